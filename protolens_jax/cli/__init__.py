@@ -1,0 +1,1 @@
+"""The `protolens` command, `train.py` and `eval.py`."""

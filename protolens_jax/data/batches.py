@@ -1,0 +1,85 @@
+"""Plan batches of similar length, so that few shapes are compiled and little is padding."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+_SHORTEST = 8
+_BATCHES_PER_POOL = 32
+_WINDOWS_PER_TRAINING_ROW = 1024
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Planned(NamedTuple):
+    """The texts of a batch, and its padded shape: rows, then a length for each size."""
+
+    indices: np.ndarray
+    shape: tuple[int, ...]
+
+
+def bucket(sizes: np.ndarray) -> np.ndarray:
+    """The power of two to which each size is padded."""
+    return 2 ** np.ceil(np.log2(np.maximum(sizes, _SHORTEST))).astype(np.int64)
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Planned]:
+    """Every text once, in batches of about `budget` windows whose rows are a `multiple`."""
+    shapes, groups = np.unique(bucket(sizes), axis=0, return_inverse=True)
+    for group, shape in enumerate(shapes.tolist()):
+        members = np.flatnonzero(groups == group)
+        rows = round_up(1 if len(sizes) == 1 else max(budget // max(shape), 1), multiple)
+        for start in range(0, len(members), rows):
+            yield Planned(members[start : start + rows], (rows, *shape))
+
+
+def plan_epoch(sizes: np.ndarray, batch_size: int, multiple: int, rng: np.random.Generator) -> list[Planned]:
+    """Every text once, shuffled. Which texts share a batch does not depend on `multiple`.
+
+    Texts are sorted by length within pools of a few batches. Very long ones get smaller batches.
+    """
+    order, plan = rng.permutation(len(sizes)), []
+    step = batch_size * _BATCHES_PER_POOL
+    for start in range(0, len(order), step):
+        pool = order[start : start + step]
+        pool = pool[np.argsort(-sizes[pool].max(axis=1), kind="stable")]
+        while len(pool):
+            longest = int(bucket(sizes[pool[0]]).max())
+            rows = int(np.clip(batch_size * _WINDOWS_PER_TRAINING_ROW // longest, 1, batch_size))
+            indices, pool = pool[:rows], pool[rows:]
+            plan.append(Planned(indices, (round_up(rows, multiple), *bucket(sizes[indices].max(axis=0)).tolist())))
+    return [plan[index] for index in rng.permutation(len(plan))]
+
+
+def chunks(texts: Iterable[str], max_texts: int, max_characters: int) -> Iterator[Sequence[str]]:
+    """Consecutive runs of texts, so that memory does not grow with their number."""
+    chunk: list[str] = []
+    characters = 0
+    for text in texts:
+        chunk.append(text)
+        characters += len(text)
+        if len(chunk) >= max_texts or characters >= max_characters:
+            yield chunk
+            chunk, characters = [], 0
+    if chunk:
+        yield chunk
+
+
+def prefetched(load: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:
+    """`map(load, items)`, with a thread working up to `depth` items ahead."""
+    with ThreadPoolExecutor(1) as pool:
+        ahead: collections.deque[Future[Result]] = collections.deque()
+        for item in items:
+            ahead.append(pool.submit(load, item))
+            if len(ahead) > depth:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

@@ -1,0 +1,43 @@
+"""Rows are split over devices, and everything else is copied to each of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+
+class Devices:
+    """This process's devices or, with `everywhere`, those of all processes."""
+
+    def __init__(self, *, everywhere: bool = False) -> None:
+        mesh = Mesh(np.array(jax.devices() if everywhere else jax.local_devices()), ("data",))
+        self.count = mesh.size
+        self.processes = jax.process_count() if everywhere else 1
+        self.rank = jax.process_index() if everywhere else 0
+        self.by_row = NamedSharding(mesh, PartitionSpec("data"))
+        self.copied = NamedSharding(mesh, PartitionSpec())
+
+    def replicate(self, tree: Any) -> Any:
+        """A copy on every device of arrays that every process holds."""
+        if self.processes == 1:
+            return jax.device_put(tree, self.copied)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.copied, np.asarray(x)), tree)
+
+    def load(self, indices: np.ndarray, rows: int, read: Callable[[np.ndarray, int], Any]) -> Any:
+        """A batch of `rows` rows, of which this process reads only its own, through `read(indices, rows)`."""
+        share = rows // self.processes
+        local = read(indices[self.rank * share :][:share], share)
+        if self.processes == 1:
+            return jax.device_put(local, self.by_row)
+        return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.by_row, x), local)
+
+    def fetch(self, tree: Any) -> Any:
+        """Arrays that are split by row, whole and on the host."""
+        return jax.device_get(tree) if self.processes == 1 else multihost_utils.process_allgather(tree, tiled=True)
+
+    def gather(self, local: np.ndarray) -> np.ndarray:
+        """Every process's `local`, stacked in order of rank. All processes wait here for each other."""
+        return local[None] if self.processes == 1 else np.asarray(multihost_utils.process_allgather(local))

@@ -1,0 +1,1 @@
+"""Window encoders: a pretrained transformer, or a light table distilled from one."""

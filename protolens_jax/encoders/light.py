@@ -1,0 +1,98 @@
+"""A table of words and one layer over each window of them."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.encoders.vocabulary import PADDING, Vocabulary
+from protolens_jax.text.words import Span, blank_markup, token_spans
+
+
+class LightWindows(nn.Module):
+    """tanh(b + sum_j table[word_{t+j}] W_j) for each window t of `length` words."""
+
+    words: int
+    dim: int
+    length: int
+    dropout: float = 0.0
+
+    @nn.compact
+    def __call__(self, ids: Int[Array, "B L"], *, training: bool = False) -> Float[Array, "B T D"]:
+        table = self.param("table", nn.initializers.normal(1.0), (self.words, self.dim))
+        kernel = self.param("kernel", nn.initializers.normal(0.02), (self.length, self.dim, self.dim))
+        bias = self.param("bias", nn.initializers.zeros, (self.dim,))
+        shown = nn.Dropout(self.dropout, deterministic=not training)((ids != PADDING).astype(table.dtype))
+        x = jnp.asarray(table)[ids] * shown[..., None]
+        count = ids.shape[1] - self.length + 1
+        return jnp.tanh(bias + sum(x[:, j : j + count] @ kernel[j] for j in range(self.length)))
+
+
+class FoldedWindows(nn.Module):
+    """`LightWindows` with the products made in advance, one table for each place in the window."""
+
+    words: int
+    dim: int
+    length: int
+
+    @nn.compact
+    def __call__(self, ids: Int[Array, "B L"], *, training: bool = False) -> Float[Array, "B T D"]:
+        count = ids.shape[1] - self.length + 1
+        tables = (self.param(f"table_{j}", nn.initializers.zeros, (self.words, self.dim)) for j in range(self.length))
+        return jnp.tanh(sum(jnp.take(t, ids[:, j : j + count], axis=0, mode="clip") for j, t in enumerate(tables)))
+
+
+@jax.jit
+def _fold(weights: dict[str, Array]) -> dict[str, Array]:
+    table = weights["table"].at[PADDING].set(0.0)
+    folded = [jnp.matmul(table, kernel, precision="highest") for kernel in weights["kernel"]]
+    folded[0] += weights["bias"]
+    return {f"table_{j}": part for j, part in enumerate(folded)}
+
+
+class TokenRows:
+    """Each text's token numbers. A text shorter than a window is one window."""
+
+    def __init__(self, ids: list[np.ndarray], length: int) -> None:
+        tokens = np.fromiter(map(len, ids), np.int64, len(ids))
+        self.sizes = np.maximum(tokens - length + 1, tokens > 0)[:, None]
+        self._ids, self._length = ids, length
+
+    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        batch = np.full((shape[0], shape[1] + self._length - 1), PADDING, np.int32)
+        for row, index in enumerate(indices.tolist()):
+            batch[row, : len(self._ids[index])] = self._ids[index]
+        return batch
+
+
+class LightEncoder:
+    """The light encoder with `weights` for `LightWindows`. Given no `dropout`, it is folded for prediction."""
+
+    def __init__(self, vocabulary: Vocabulary, weights: dict[str, Any], *, dropout: float | None = None) -> None:
+        self.vocabulary, self.weights = vocabulary, weights
+        self.length, _, self.dim = weights["kernel"].shape
+        shape = (len(vocabulary), self.dim, self.length)
+        self.module = FoldedWindows(*shape) if dropout is None else LightWindows(*shape, dropout)
+
+    @functools.cached_property
+    def params(self) -> Any:
+        return _fold(self.weights) if isinstance(self.module, FoldedWindows) else self.weights
+
+    def spans(self, text: str) -> list[Span]:
+        tokens = token_spans(blank_markup(text))
+        lasts = tokens[self.length - 1 :] or tokens[-1:]
+        return [(first[0], last[1]) for first, last in zip(tokens, lasts, strict=False)]
+
+    def read(self, texts: Sequence[str]) -> TokenRows:
+        return TokenRows([self.vocabulary.encode(text) for text in texts], self.length)
+
+    def read_phrases(self, phrases: Sequence[str]) -> TokenRows:
+        return TokenRows([self.vocabulary.encode(phrase)[: self.length] for phrase in phrases], self.length)
+
+    def trained(self, params: Any) -> "LightEncoder":
+        return LightEncoder(self.vocabulary, jax.device_get(params))

@@ -1,0 +1,82 @@
+"""A transformer with its tokenizer and weights: short strings in, embeddings out."""
+
+import functools
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import tokenizers
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from protolens_jax.encoders.transformer import PAD, Architecture, Transformer
+
+# Each length costs a compilation, so they are close together only where windows are common.
+_LENGTHS = (4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64, 128, 256, 512)
+_TOKENS_PER_BATCH = {"cpu": 1024}
+_TOKENS_PER_ACCELERATOR_BATCH = 32_768
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _embed(module: Transformer, params: Any, tokens: jax.Array) -> Any:
+    return module.apply({"params": params}, tokens)
+
+
+class Pretrained:
+    """Embeds each string on its own, on all of this process's devices."""
+
+    def __init__(self, architecture: Architecture, params: Any, tokenizer_json: str, *, dtype: str) -> None:
+        self.architecture = architecture
+        self.module = Transformer(architecture, dtype)
+        self.tokenizer_json = tokenizer_json
+        self.tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
+        self.max_tokens = min(architecture.max_tokens, _LENGTHS[-1])
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(self.max_tokens)
+        mesh = Mesh(np.array(jax.local_devices()), ("data",))
+        self.params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
+        self._by_row = NamedSharding(mesh, PartitionSpec("data"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rebuild = functools.partial(Pretrained, dtype=self.module.dtype)
+        return rebuild, (self.architecture, jax.device_get(self.params), self.tokenizer_json)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes an embedding."""
+        digest = hashlib.sha256(f"{self.architecture}{self.module.dtype}{self.tokenizer_json}".encode())
+        for leaf in jax.tree.leaves(self.params):
+            digest.update(np.ascontiguousarray(leaf).data)
+        return digest.hexdigest()[:24]
+
+    def tokenize(self, strings: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(strings))]
+
+    def encode(self, strings: Sequence[str], *, steady: bool = False) -> np.ndarray:
+        """Float32 embeddings, batched by length, with repeats encoded once.
+
+        With `steady`, a batch's shape depends on nothing but the length of its strings, so that an
+        embedding is the same to the last bit whichever strings it came with.
+        """
+        first: dict[str, int] = {}
+        order = [first.setdefault(string, len(first)) for string in strings]
+        tokens = self.tokenize(list(first))
+        buckets = np.searchsorted(_LENGTHS, [len(ids) for ids in tokens])
+        budget = _TOKENS_PER_BATCH.get(jax.default_backend(), _TOKENS_PER_ACCELERATOR_BATCH)
+        launched = []
+        for bucket in np.unique(buckets):
+            members = np.flatnonzero(buckets == bucket)
+            length = min(_LENGTHS[bucket], self.max_tokens)
+            while len(members):
+                few = not steady and len(members) * length < budget // 2
+                rows = max((budget // 16 if few else budget) // length, 1) * self._by_row.num_devices
+                taken, members = members[:rows], members[rows:]
+                batch = np.full((rows, length), PAD, np.int32)
+                for row, member in enumerate(taken):
+                    batch[row, : len(tokens[member])] = tokens[member]
+                launched.append((taken, _embed(self.module, self.params, jax.device_put(batch, self._by_row))))
+        vectors = np.empty((len(tokens), self.architecture.dim), np.float32)
+        for taken, result in launched:
+            vectors[taken] = np.asarray(result)[: len(taken)]
+        return vectors[order]

@@ -1,0 +1,77 @@
+"""A frozen transformer whose window embeddings are made before the network runs."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from tqdm import tqdm
+
+from protolens_jax.config import WindowConfig
+from protolens_jax.encoders.cache import EmbeddingCache
+from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.text.windows import span_strings, window_spans
+from protolens_jax.text.words import Span
+
+
+class VectorRows:
+    """For each text, a run of row numbers into `vectors`."""
+
+    def __init__(self, vectors: np.ndarray, rows: np.ndarray, counts: Sequence[int]) -> None:
+        self.sizes = np.array(counts, np.int64).reshape(-1, 1)
+        self._vectors, self._rows = vectors, rows
+        self._starts = np.concatenate([[0], np.cumsum(self.sizes)])
+
+    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        batch = np.zeros((*shape, self._vectors.shape[1]), self._vectors.dtype)
+        for row, index in enumerate(indices):
+            rows = self._rows[self._starts[index] : self._starts[index + 1]]
+            batch[row, : len(rows)] = self._vectors[rows]
+        return batch
+
+
+@dataclasses.dataclass(frozen=True)
+class VectorEncoder:
+    """Encodes each window on its own, through `cache` if there is one."""
+
+    pretrained: Pretrained
+    windows: WindowConfig
+    cache: EmbeddingCache | None = None
+    progress: bool = False
+    module: ClassVar[None] = None
+    params: ClassVar[None] = None
+
+    @property
+    def dim(self) -> int:
+        return self.pretrained.architecture.dim
+
+    def spans(self, text: str) -> list[Span]:
+        return window_spans(text, **vars(self.windows))
+
+    def strings(self, text: str) -> list[str]:
+        """The text's windows as the transformer reads them."""
+        return span_strings(text, self.spans(text))
+
+    def read(self, texts: Sequence[str]) -> VectorRows:
+        return self._read(map(self.strings, texts), len(texts))
+
+    def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
+        return self._read((span_strings(phrase, [(0, len(phrase))]) for phrase in phrases), len(phrases))
+
+    def trained(self, params: Any) -> "VectorEncoder":
+        return VectorEncoder(self.pretrained, self.windows)
+
+    def _read(self, groups: Iterable[list[str]], total: int) -> VectorRows:
+        counts: list[int] = []
+
+        def counted() -> Iterator[list[str]]:
+            bar = tqdm(groups, "Encoding", total, unit="text", smoothing=0, delay=2, disable=not self.progress)
+            for strings in bar:
+                counts.append(len(strings))
+                yield strings
+
+        if self.cache is None:
+            vectors = self.pretrained.encode([string for strings in counted() for string in strings])
+            return VectorRows(vectors, np.arange(len(vectors)), counts)
+        rows = self.cache.rows(counted())
+        return VectorRows(self.cache.vectors(), rows, counts)

@@ -1,0 +1,1 @@
+"""Explanations, prototypes and their displays."""

@@ -1,0 +1,1 @@
+"""The equations of ProtoLens. Arrays in, arrays out."""

@@ -1,0 +1,20 @@
+"""The trained layer between a frozen encoder and the prototypes."""
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+_HIDDEN = 256
+
+
+class Adapter(nn.Module):
+    """x + MLP(x) on unit vectors, one window at a time. It starts as the identity."""
+
+    dropout: float
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B T D"], *, training: bool) -> Float[Array, "B T D"]:
+        # The MLP works on coordinates near one, the size that initialisers and learning rates expect.
+        scale = x.shape[-1] ** 0.5
+        hidden = nn.gelu(nn.Dense(_HIDDEN, name="expand")(x * scale))
+        hidden = nn.Dropout(self.dropout, broadcast_dims=(1,), deterministic=not training)(hidden)
+        return x + nn.Dense(x.shape[-1], kernel_init=nn.initializers.zeros, name="contract")(hidden) / scale

@@ -1,0 +1,46 @@
+"""Eq 12-14, cross-entropy, and the pull that keeps prototypes on real text."""
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.model.mixture import Mixture, density
+from protolens_jax.model.similarity import cosine, unit
+
+EPSILON = 1e-3
+"""Of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
+
+
+def cross_entropy_loss(logits: Float[Array, "B C"], labels: Int[Array, " B"]) -> Float[Array, " B"]:
+    """The first term of Eq 15, for each text."""
+    return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+
+def nll_loss(
+    curve: Float[Array, "B T K"], mixture: Mixture, counts: Int[Array, " B"], *, temperature: float
+) -> Float[Array, "B K"]:
+    """Eq 12: -sum_t q_t log(p(t) + epsilon), where q is a softmax of the curve and p the mixture."""
+    positions = jnp.arange(curve.shape[1], dtype=curve.dtype)
+    real = positions[:, None] < counts[:, None, None]
+    observed = jax.nn.softmax(jnp.where(real, jax.lax.stop_gradient(curve) / temperature, -1e9), axis=1) * real
+    return -(observed * jnp.log(density(mixture, positions) + EPSILON)).sum(axis=1)
+
+
+def gmm_loss(
+    curve: Float[Array, "B T K"], mixture: Mixture, counts: Int[Array, " B"], *, temperature: float, sparsity: float
+) -> Float[Array, " B"]:
+    """Eq 13: Eq 12 plus lambda sum_m |pi_m|, averaged over the prototypes, for each text."""
+    nll = nll_loss(curve, mixture, counts, temperature=temperature)
+    return (nll + sparsity * mixture.weights.sum(axis=1)).mean(axis=-1)
+
+
+def diversity_loss(prototypes: Float[Array, "K D"]) -> Float[Array, ""]:
+    """Eq 14 with its sign put right: the positive cosines from a prototype to the others, summed, on average."""
+    cosines = cosine(prototypes, prototypes) * (1.0 - jnp.eye(len(prototypes)))
+    return jax.nn.relu(cosines).sum(axis=1).mean()
+
+
+def pull_loss(prototypes: Float[Array, "K D"], anchors: Float[Array, "K D"]) -> Float[Array, ""]:
+    """The mean cosine distance from each prototype to the embedding of its own phrase."""
+    return (1.0 - (unit(prototypes) * unit(anchors)).sum(axis=-1)).mean()

@@ -1,0 +1,91 @@
+"""The forward pass: windows, similarity curves, mixtures, spans, scores, logits."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.config import ModelConfig
+from protolens_jax.model.adapter import Adapter
+from protolens_jax.model.mixture import Mixture, MixtureNetwork
+from protolens_jax.model.similarity import rms_norm, unit
+from protolens_jax.model.spans import span_embedding, window_weights
+
+Params = dict[str, Any]
+CONSTANTS = ("centre", "mean_score")
+"""Parameters that are measured on the training data and never trained."""
+
+
+class Output(NamedTuple):
+    logits: Float[Array, "B C"]
+    scores: Float[Array, "B K"]
+    similarity: Float[Array, "B K"]
+    curve: Float[Array, "B T K"]
+    mixture: Mixture
+
+
+class Network(nn.Module):
+    """ProtoLens on a padded batch.
+
+    `encoder` maps inputs to window embeddings, [B, T, dim], and takes a keyword `training`.
+    Without one, the inputs are those embeddings.
+    """
+
+    config: ModelConfig
+    n_classes: int
+    dim: int
+    encoder: nn.Module | None = None
+
+    def setup(self) -> None:
+        config = self.config
+        if config.n_prototypes < 2:
+            raise ValueError(f"A Network needs n_prototypes of 2 or more, not {config.n_prototypes}.")
+        if config.adapter:
+            self.centre = self.param("centre", nn.initializers.zeros, (self.dim,))
+            self.adapter = Adapter(config.dropout)
+        self.prototypes = self.param(
+            "prototypes", nn.initializers.normal(self.dim**-0.5), (config.n_prototypes, self.dim)
+        )
+        self.mixture = MixtureNetwork(config.components, config.means == "peaks", config.max_width)
+        self.mean_score = self.param("mean_score", nn.initializers.zeros, (config.n_prototypes,))
+        self.head = nn.Dense(self.n_classes)
+
+    def embed(self, inputs: Any, *, training: bool = False) -> Float[Array, "B T D"]:
+        """Unit vectors in the prototypes' space, each from its own window alone."""
+        x = unit(inputs.astype("float32") if self.encoder is None else self.encoder(inputs, training=training))
+        if self.config.adapter:
+            x = unit(self.adapter(unit(x - self.centre), training=training))
+        return x
+
+    def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
+        windows, prototypes = self.embed(inputs, training=training), unit(self.prototypes)
+        curve = windows @ prototypes.T
+        mixture = self.mixture(curve, counts)
+        weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
+        similarity = (unit(span_embedding(weights, windows)) * prototypes).sum(axis=-1)
+        scores = rms_norm(similarity)
+        return Output(self.head(scores - self.mean_score), scores, similarity, curve, mixture)
+
+
+def init(network: Network, key: Array, inputs: Any, counts: Int[Array, " B"]) -> Params:
+    """Random parameters for `network`, shaped by an example batch."""
+    return dict(network.init(key, inputs, counts)["params"])
+
+
+def apply(
+    network: Network, params: Params, inputs: Any, counts: Int[Array, " B"], *, key: Array | None = None
+) -> Output:
+    """The forward pass on texts of `counts` windows each. A `key` turns dropout on."""
+    rngs = None if key is None else {"dropout": key}
+    # Accelerators otherwise round float32 products to fewer bits, and the sum would not be exact.
+    with jax.default_matmul_precision("float32"):
+        output: Any = network.apply({"params": params}, inputs, counts, training=key is not None, rngs=rngs)
+    return output
+
+
+def embed(network: Network, params: Params, inputs: Any) -> Float[Array, "B T D"]:
+    """The window embeddings that `apply` compares with the prototypes."""
+    with jax.default_matmul_precision("float32"):
+        windows: Any = network.apply({"params": params}, inputs, method=Network.embed)
+    return windows

@@ -1,0 +1,20 @@
+"""Cosines, and the RMSNorm that turns them into scores."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
+    """`x` at length one. Zero stays zero, with a finite gradient."""
+    return x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-12)
+
+
+def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B K"]:
+    """The cosine of every row of `a` with every row of `b`."""
+    return unit(a) @ unit(b).T
+
+
+def rms_norm(similarity: Float[Array, "*B K"]) -> Float[Array, "*B K"]:
+    """s / sqrt(mean(s^2)) over the prototypes. It has no gain, which the head would only absorb."""
+    return similarity * jax.lax.rsqrt(jnp.square(similarity).mean(axis=-1, keepdims=True) + 1e-6)

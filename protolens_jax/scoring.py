@@ -1,0 +1,106 @@
+"""Run the network over many texts. Training, prediction and explanation all come through here."""
+
+import collections
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from protolens_jax.data.batches import Planned, plan_scoring
+from protolens_jax.devices import Devices
+from protolens_jax.encoders.base import Rows
+from protolens_jax.model.network import Network, Params, apply, embed
+from protolens_jax.model.spans import span_extents, span_strengths
+
+Arrays = dict[str, np.ndarray]
+
+_WINDOWS_PER_BATCH = {"cpu": 4096}
+_WINDOWS_PER_ACCELERATOR_BATCH = 16_384
+_BATCHES_IN_FLIGHT = 8
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array) -> dict[str, jax.Array]:
+    output = apply(network, params, inputs, counts)
+    first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
+    return {
+        "logits": output.logits,
+        "scores": output.scores,
+        "similarity": output.similarity,
+        "first": first,
+        "last": last,
+        "strength": span_strengths(output.mixture.weights, cutoff=network.config.cutoff),
+    }
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _embed_first(network: Network, params: Params, inputs: Any) -> jax.Array:
+    return embed(network, params, inputs)[:, 0]
+
+
+def padded(values: np.ndarray, rows: int) -> np.ndarray:
+    """`values`, then zeros up to `rows`."""
+    return np.concatenate([values, np.zeros(rows - len(values), values.dtype)])
+
+
+def read_batch(rows: Rows, shape: tuple[int, ...], indices: np.ndarray, size: int) -> tuple[Any, np.ndarray]:
+    """The network's inputs and window counts for these texts, as `size` rows."""
+    return rows.take(indices, (size, *shape[1:])), padded(rows.sizes[indices, 0].astype(np.int32), size)
+
+
+def _budget(devices: Devices) -> int:
+    return _WINDOWS_PER_BATCH.get(jax.default_backend(), _WINDOWS_PER_ACCELERATOR_BATCH) * devices.count
+
+
+def score(
+    network: Network, params: Params, parts: Iterable[Rows], total: int, wanted: Sequence[str], devices: Devices
+) -> Arrays:
+    """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order."""
+    k, m = network.config.n_prototypes, network.config.components
+    shapes = {"logits": (network.n_classes,), "scores": (k,), "similarity": (k,)}
+    results = {
+        name: np.empty((total, *shapes.get(name, (m, k))), np.int32 if name in ("first", "last") else np.float32)
+        for name in wanted
+    }
+
+    def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
+        offset = 0
+        for rows in parts:
+            for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
+                output = _forward(
+                    network, params, *devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
+                )
+                yield offset + indices, {name: output[name] for name in wanted}
+            offset += len(rows.sizes)
+
+    def collect(indices: np.ndarray, output: dict[str, jax.Array]) -> None:
+        for name, values in devices.fetch(output).items():
+            results[name][indices] = values[: len(indices)]
+
+    # The device works on earlier batches while the host prepares the next.
+    in_flight: collections.deque[tuple[np.ndarray, dict[str, jax.Array]]] = collections.deque()
+    for batch in launched():
+        in_flight.append(batch)
+        if len(in_flight) > _BATCHES_IN_FLIGHT:
+            collect(*in_flight.popleft())
+    for batch in in_flight:
+        collect(*batch)
+    return results
+
+
+def phrase_shape(phrases: Rows, rows: int) -> tuple[int, ...]:
+    """The shape of a batch of single-window rows."""
+    return (rows, *np.maximum(phrases.sizes.max(axis=0), 1).tolist())
+
+
+def embed_phrases(network: Network, params: Params, phrases: Rows, devices: Devices) -> np.ndarray:
+    """Each phrase's unit vector in the prototypes' space."""
+    shape = phrase_shape(phrases, 512 * devices.count)
+    vectors = np.empty((len(phrases.sizes), network.dim), np.float32)
+    for start in range(0, len(vectors), shape[0]):
+        batch = Planned(np.arange(start, min(start + shape[0], len(vectors))), shape)
+        inputs, _ = devices.load(batch.indices, shape[0], functools.partial(read_batch, phrases, shape))
+        vectors[batch.indices] = devices.fetch(_embed_first(network, params, inputs))[: len(batch.indices)]
+    return vectors

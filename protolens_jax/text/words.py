@@ -1,0 +1,64 @@
+"""Find words and tokens without moving a character.
+
+A *token* is a run of letters, a number, a mark of punctuation, or one character of a script that is
+written without spaces. A *word* is a token, or a hyphenated group, with the punctuation around it.
+"""
+
+import re
+
+import regex
+
+_BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
+_INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"
+_ATTRIBUTES = r"""(?: +[\w-]{1,30}=(?:"[^"<>]{0,500}"|'[^'<>]{0,500}'|[^\s<>]{1,500})){0,10}"""
+# Only known tags count, so that "price <a third" or "<nothing>" stays text.
+_MARKUP = re.compile(
+    rf"</?(?:({_BLOCK_TAGS})|{_INLINE_TAGS}){_ATTRIBUTES} ?/?>"
+    rf"|\[/?(?:({_BLOCK_TAGS})|{_INLINE_TAGS})(?:=[^\s\]]{{1,500}})?\]"
+    r"|&(?:amp|quot|lt|gt|nbsp|apos|#\d{1,6});",
+    re.IGNORECASE,
+)
+
+_UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&\p{L}]"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
+_LETTERS = rf"{_LETTER}{{1,64}}(?:['\u2019]{_LETTER}{{1,16}})?"
+_CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{_LETTER})|{_LETTERS}|{_UNSPACED}\p{{M}}{{0,8}})"
+_VISIBLE = r"[^\s\p{Cc}\p{Cs}\p{L}\p{N}\p{M}\u200b\ufeff]"
+# A mark of punctuation or an emoji, with its modifiers and whatever is joined to it.
+_SIGN = rf"(?:{_VISIBLE}(?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d{_VISIBLE}){{0,12}})"
+
+_TOKEN = regex.compile(rf"{_CORE}|({_SIGN})\1{{0,63}}", regex.V1)
+_WORD = regex.compile(
+    rf"{_SIGN}{{0,3}}{_CORE}(?:-{_CORE}){{0,3}}{_SIGN}{{0,8}}(?: {_SIGN}{{1,4}}(?!\S)){{0,2}}|{_SIGN}{{1,8}}",
+    regex.V1,
+)
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Span = tuple[int, int]
+
+
+def blank_markup(text: str) -> str:
+    """`text` at the same length, with spaces for markup and a line break for block tags."""
+    if "<" not in text and "[" not in text and "&" not in text:
+        return text
+    return _MARKUP.sub(lambda tag: ("\n" if tag.lastindex else " ").ljust(len(tag[0])), text)
+
+
+def word_spans(blanked: str) -> list[Span]:
+    """Offsets of the words in a text whose markup is already blank."""
+    return [match.span() for match in _WORD.finditer(blanked)]
+
+
+def token_spans(blanked: str) -> list[Span]:
+    """Offsets of the tokens in a text whose markup is already blank. None holds white space."""
+    return [match.span() for match in _TOKEN.finditer(blanked)]
+
+
+def token_keys(blanked: str) -> list[str]:
+    """The tokens of `token_spans` as a vocabulary lists them: lower case, and "!!!" as "!"."""
+    return [match[1] or match[0].lower().replace("\u2019", "'") for match in _TOKEN.finditer(blanked)]
+
+
+def tidy(blanked: str) -> str:
+    """A stretch of text as a tokenizer should see it: single spaces and valid Unicode."""
+    return " ".join(_SURROGATE.sub(" ", blanked).split())

@@ -1,0 +1,1 @@
+"""The one training loop, and a run in a work folder."""

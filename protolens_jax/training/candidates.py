@@ -1,0 +1,99 @@
+"""The training phrases that prototypes may stand for."""
+
+import dataclasses
+import re
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from protolens_jax.config import AlignConfig, Config
+from protolens_jax.data.splits import Examples
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.text.windows import sentence_spans
+from protolens_jax.text.words import blank_markup
+
+_PHRASES_PER_TEXT = 32
+_LONGEST_SENTENCE = 400
+_ENOUGH_PER_PROTOTYPE = 25
+_BROKEN = re.compile(r"^[\W_]|[.!?\n]\s*\w|\s\s\s")
+_NOT_WORD = re.compile(r"[\W_]+")
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidates:
+    """Verbatim phrases, each with the class of the text it came from."""
+
+    phrases: list[str]
+    labels: np.ndarray
+
+    def take(self, indices: np.ndarray) -> "Candidates":
+        return Candidates([self.phrases[index] for index in indices], self.labels[indices])
+
+
+def _graded_phrases(text: str, encoder: Encoder, config: Config, rng: np.random.Generator) -> Iterator[tuple[int, str]]:
+    """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest."""
+    by_sentence = config.align.candidates == "sentences"
+    sentences = set(sentence_spans(text)) if by_sentence or config.windows.within_sentences else set()
+    short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
+    spans = short if by_sentence and short else encoder.spans(text)
+    blanked = blank_markup(text)
+    for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
+        start, end = spans[index]
+        import os
+        whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2 and not os.environ.get("NOWHOLE")
+        yield 2 if _BROKEN.search(blanked[start:end]) else 0 if whole else 1, text[start:end]
+
+
+def sample_phrases(train: Examples, encoder: Encoder, config: Config, n_prototypes: int) -> Candidates:
+    """Distinct phrases from each class: the most readable grade of which there are enough."""
+    rng = np.random.default_rng(config.train.seed)
+    classes, sizes = np.unique(train.labels, return_counts=True)
+    quota = max(config.align.sample // len(classes), 1)
+    enough = min(quota, _ENOUGH_PER_PROTOTYPE * -(-n_prototypes // len(classes)))
+    seen: set[str] = set()
+    phrases: list[str] = []
+    labels: list[int] = []
+    for label in classes[np.argsort(sizes, kind="stable")]:  # A rare class has first claim on a shared phrase.
+        grades: tuple[list[str], ...] = ([], [], [])
+        for text in train.take(rng.permutation(np.flatnonzero(train.labels == label))).texts:
+            for grade, phrase in _graded_phrases(text, encoder, config, rng):
+                key = _NOT_WORD.sub("", blank_markup(phrase).casefold()) or phrase
+                if key not in seen:
+                    seen.add(key)
+                    grades[grade].append(phrase)
+            if max(map(len, grades)) >= quota or sum(map(len, grades)) >= 4 * quota:
+                break
+        kept: list[str] = []
+        for graded in grades:
+            if len(kept) < enough:
+                kept += graded[: quota - len(kept)]
+        phrases += kept
+        labels += [label] * len(kept)
+    return Candidates(phrases, np.array(labels, np.int64))
+
+
+def cluster(vectors: np.ndarray, n: int, seed: int) -> MiniBatchKMeans:
+    """Mini-batch k-means with `n` clusters, or one for each vector if those are fewer."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # Fewer distinct vectors than clusters do no harm.
+        return MiniBatchKMeans(min(n, len(vectors)), n_init=1, max_iter=10, random_state=seed).fit(vectors)
+
+
+def typical(vectors: np.ndarray, labels: np.ndarray, config: AlignConfig, n_prototypes: int, seed: int) -> np.ndarray:
+    """Indices of the phrases nearest to each centre of k-means, run within each class so that none is left out."""
+    classes = np.unique(labels)
+    clusters = -(-max(config.clusters, n_prototypes) // len(classes))
+    kept = []
+    for label in classes:
+        members = np.flatnonzero(labels == label)
+        if len(members) <= config.per_cluster:
+            kept.append(members)
+            continue
+        means = cluster(vectors[members], clusters, seed)
+        distances = np.linalg.norm(vectors[members] - means.cluster_centers_[means.labels_], axis=1)
+        order = np.argsort(distances, kind="stable")
+        kept += [members[order[means.labels_[order] == number][: config.per_cluster]] for number in range(clusters)]
+    return np.sort(np.concatenate(kept))

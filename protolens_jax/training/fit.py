@@ -1,0 +1,83 @@
+"""From labelled texts to a finished model. `train.py`, `protolens train` and the estimator all call this."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.splits import Examples
+from protolens_jax.devices import Devices
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.explain.prototypes import usage
+from protolens_jax.model.network import Network, Params
+from protolens_jax.trained import TrainedModel
+from protolens_jax.training.anchors import assign, describe
+from protolens_jax.training.head import Scored, logits_of, recentre, refit_head
+from protolens_jax.training.loop import Loop
+from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.progress import Progress
+from protolens_jax.training.start import first_phrases, start
+from protolens_jax.training.step import ExtraLoss
+from protolens_jax.training.task import Task, read_rows
+
+HEAD_SAMPLE = 50_000
+
+
+class Fitted(NamedTuple):
+    """A model, how it got there, and the means to score more rows as it was trained: cached and on all devices."""
+
+    model: TrainedModel
+    progress: Progress
+    validation_logits: np.ndarray
+    task: Task
+    params: Params
+
+    def logits(self, examples: Examples) -> np.ndarray:
+        return self.task.output(self.params, read_rows(self.task.encoder, examples.texts, self.task.devices), "logits")
+
+
+def _finish(task: Task, progress: Progress, fixed: Params, classes: np.ndarray) -> Fitted:
+    """Take the best epoch, whose prototypes are final, and settle its head."""
+    params = progress.best | fixed
+    train = task.scored_sample(params, HEAD_SAMPLE)
+    validation = Scored(task.output(params, task.validation_rows, "scores"), task.validation.labels)
+    snapped = task.config.align.snap
+    params |= refit_head(train, validation, task.class_weights) if snapped else recentre(params, train.scores)
+
+    candidates = progress.candidates
+    vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
+    own = assign(params["prototypes"], progress.owners, vectors, candidates.labels)
+    cards = tuple(
+        dataclasses.replace(card, usage=share)
+        for card, share in zip(describe(params["prototypes"], vectors, candidates, own), usage(params, train.scores), strict=True)
+    )
+    encoder = task.encoder.trained(progress.best.get("encoder"))
+    rest = {name: value for name, value in params.items() if name != "encoder"}
+    model = TrainedModel(task.config, encoder, rest, classes, task.class_weights, cards)
+    return Fitted(model, progress, logits_of(params, validation.scores), task, params)
+
+
+def fit(
+    config: Config,
+    train: Examples,
+    validation: Examples,
+    *,
+    classes: np.ndarray,
+    class_weights: np.ndarray,
+    encoder: Encoder,
+    monitor: Monitor,
+    extra_loss: ExtraLoss | None = None,
+) -> Fitted:
+    """Train, or go on from where `monitor` says that an earlier attempt stopped."""
+    devices = Devices(everywhere=config.distributed.enabled)
+    phrases, n_prototypes = first_phrases(train, encoder, config)
+    shape = dataclasses.replace(config.model, n_prototypes=n_prototypes)
+    network = Network(shape, len(classes), encoder.dim, encoder.module)
+    train_rows, validation_rows = (read_rows(encoder, part.texts, devices) for part in (train, validation))
+    task = Task(config, encoder, network, devices, class_weights, train, train_rows, validation, validation_rows)
+    frozen = encoder.module is not None and config.encoder.kind != "light" and not config.encoder.fine_tune
+    fixed = {"encoder": encoder.params} if frozen else {}
+    progress = monitor.restore() or start(task, phrases, fixed)
+    Loop(task, progress, fixed, monitor, extra_loss).run()
+    return _finish(task, progress, fixed, classes)

@@ -1,0 +1,44 @@
+"""What the loop tells the world, and asks of it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from protolens_jax.training.progress import Progress
+
+
+class Monitor:
+    """Shows a progress bar on stderr if `verbose`, and keeps nothing. A work folder's monitor does more."""
+
+    def __init__(self, *, verbose: bool) -> None:
+        self.verbose = verbose
+        self._bar: Any = None
+
+    def restore(self) -> Progress | None:
+        """Where an earlier attempt stopped."""
+        return None
+
+    def save(self, progress: Progress) -> None:
+        """Keep `progress` for `restore`."""
+
+    def stop_requested(self) -> bool:
+        return False
+
+    def begin(self, step: int, total: int) -> None:
+        self._bar = tqdm(desc="Training", initial=step, total=total, unit="step", disable=not self.verbose)
+
+    def steps_done(self, step: int, values: Mapping[str, float]) -> None:
+        self._bar.set_postfix(loss=f"{values['loss']:.3f}", refresh=False)
+        self._bar.update(step - self._bar.n)
+
+    def epoch_done(self, step: int, record: Mapping[str, float]) -> None:
+        if self.verbose:
+            self._bar.write(
+                f"Epoch {record['epoch']}: loss {record['loss']:.3f}, training accuracy {record['accuracy']:.3f}, "
+                f"validation accuracy {record['validation_accuracy']:.3f}",
+                file=self._bar.fp,
+            )
+
+    def end(self) -> None:
+        self._bar.close()

@@ -1,0 +1,69 @@
+"""The model before its first step: real phrases as prototypes, under a head that already fits them."""
+
+import dataclasses
+import math
+import warnings
+
+import jax
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.splits import Examples
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.model.network import Params, init
+from protolens_jax.training.anchors import assign, initial_prototypes
+from protolens_jax.training.candidates import Candidates, sample_phrases, typical
+from protolens_jax.training.head import fit_head
+from protolens_jax.training.progress import Progress
+from protolens_jax.training.task import Task
+
+_HEAD_SAMPLE = 4096
+_init = jax.jit(init, static_argnums=0)
+
+
+def first_phrases(train: Examples, encoder: Encoder, config: Config) -> tuple[Candidates, int]:
+    """The phrases that candidates are picked from, and how many prototypes they can carry."""
+    n_classes = len(np.unique(train.labels))
+    wanted = config.model.n_prototypes or max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
+    phrases = sample_phrases(train, encoder, config, wanted)
+    found = len(phrases.phrases)
+    if found < 2:
+        raise ProtoLensError("The training texts hold fewer than two distinct phrases. Check the text column.")
+    if found < wanted:
+        message = f"Using {found} prototypes instead of {wanted}: the training texts hold no more distinct phrases."
+        warnings.warn(message, ProtoLensWarning, stacklevel=2)
+    return phrases, min(wanted, found)
+
+
+def _random_params(task: Task) -> Params:
+    """Parameters for all but the encoder, which has its own."""
+    bare = dataclasses.replace(task.network, encoder=None, parent=None)
+    example = np.zeros((1, 1, bare.dim), np.float32)
+    return jax.device_get(_init(bare, jax.random.key(task.config.train.seed), example, np.ones(1, np.int32)))
+
+
+def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
+    """Initial parameters and candidates. `fixed` holds a frozen encoder's weights."""
+    config, k = task.config, task.network.config.n_prototypes
+    rows = task.encoder.read_phrases(phrases.phrases)
+    params = _random_params(task)
+    if task.encoder.module is not None and not fixed:
+        params["encoder"] = jax.device_get(task.encoder.params)
+    vectors = task.embed(params | fixed, rows)
+    if config.model.adapter:
+        params["centre"] = vectors.mean(axis=0)
+        vectors = task.embed(params | fixed, rows)
+
+    kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
+    if len(kept) < k:
+        kept = np.arange(len(vectors))
+    # K-means may round differently on another host, so all follow process 0.
+    kept = np.flatnonzero(task.devices.gather(np.isin(np.arange(len(vectors)), kept))[0])
+    candidates, vectors = phrases.take(kept), vectors[kept]
+    centres, owners = initial_prototypes(vectors, candidates.labels, k, config.train.seed)
+    chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
+    params["prototypes"] = vectors[chosen]
+    head = fit_head(task.scored_sample(params | fixed, _HEAD_SAMPLE), task.class_weights)
+    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], head)
+    return Progress(candidates, owners, chosen, params, best=params)

@@ -1,0 +1,123 @@
+"""Eq 15 and one optimiser step. Pure functions of arrays."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.config import LossConfig
+from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, pull_loss
+from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply, embed
+
+
+class Batch(NamedTuple):
+    """Padded texts. A row of weight zero is padding and counts for nothing."""
+
+    inputs: Any
+    counts: Int[Array, " B"]
+    labels: Int[Array, " B"]
+    weights: Float[Array, " B"]
+
+
+class TrainState(NamedTuple):
+    """`params` are trained and `frozen` are not. `anchors` are inputs, [K, 1, ...]: each prototype's phrase."""
+
+    step: Int[Array, ""]
+    params: Params
+    frozen: Params
+    opt_state: optax.OptState
+    anchors: Any
+    key: Array
+
+
+ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
+"""A further term of the loss: one number, or one for each text."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """What a step minimises. It is hashable, and static under `jit`."""
+
+    network: Network
+    weights: LossConfig = dataclasses.field(default_factory=LossConfig)
+    extra: ExtraLoss | None = None
+    accumulate: int = 1
+
+
+def init_state(
+    params: Params, optimizer: optax.GradientTransformation, key: Array, *, anchors: Any = None, train_encoder: bool = True
+) -> TrainState:
+    """The state before the first step. Without `anchors` there is no pull loss."""
+    fixed = CONSTANTS if train_encoder else (*CONSTANTS, "encoder")
+    trained = {name: value for name, value in params.items() if name not in fixed}
+    frozen = {name: value for name, value in params.items() if name in fixed}
+    return TrainState(jnp.zeros((), jnp.int32), trained, frozen, optimizer.init(trained), anchors, key)
+
+
+def total_loss(
+    objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
+) -> tuple[Float[Array, ""], Mapping[str, Array]]:
+    """Eq 15, with the pull loss, as a weighted mean over the batch; and each term on its own."""
+    weights = objective.weights
+    output = apply(objective.network, params, batch.inputs, batch.counts, key=key)
+
+    def mean(values: Array) -> Array:
+        return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
+
+    gmm = gmm_loss(output.curve, output.mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
+    terms = {
+        "cross_entropy": mean(cross_entropy_loss(output.logits, batch.labels)),
+        "gmm": mean(gmm),
+        "diversity": diversity_loss(params["prototypes"]),
+    }
+    loss = terms["cross_entropy"] + weights.gmm * terms["gmm"] + weights.diversity * terms["diversity"]
+    if anchors is not None and weights.pull:
+        phrases = embed(objective.network, params, anchors)[:, 0]
+        import os
+        if os.environ.get("SG"): phrases = jax.lax.stop_gradient(phrases)
+        terms["pull"] = pull_loss(params["prototypes"], phrases)
+        loss += weights.pull * terms["pull"]
+    if objective.extra is not None:
+        terms["extra"] = mean(objective.extra(params, output, batch))
+        loss += terms["extra"]
+    return loss, terms | {"loss": loss, "accuracy": mean(output.logits.argmax(axis=-1) == batch.labels)}
+
+
+def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[Params, Mapping[str, Array]]:
+    def of_piece(piece: Batch, number: Array | int) -> Any:
+        def loss(params: Params) -> Any:
+            key = jax.random.fold_in(jax.random.fold_in(state.key, state.step), number)
+            return total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
+
+        return jax.grad(loss, has_aux=True)(state.params)
+
+    n = objective.accumulate
+    if n == 1:
+        return of_piece(batch, 0)
+    if len(batch.labels) % n:
+        raise ValueError(f"A batch of {len(batch.labels)} rows does not split into {n} pieces; pad it with weight 0.")
+
+    def add(total: Any, numbered: tuple[Batch, Array]) -> tuple[Any, None]:
+        share = numbered[0].weights.sum() / jnp.maximum(batch.weights.sum(), 1e-12)
+        return optax.tree.add_scale(total, share, of_piece(*numbered)), None
+
+    # A piece takes every nth row, so that each device has a share of each piece.
+    pieces = jax.tree.map(lambda x: x.reshape(-1, n, *x.shape[1:]).swapaxes(0, 1), batch)
+    zeros = optax.tree.zeros_like(jax.eval_shape(of_piece, jax.tree.map(lambda x: x[0], pieces), 0))
+    return jax.lax.scan(add, zeros, (pieces, jnp.arange(n)))[0]
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def train_step(
+    objective: Objective, optimizer: optax.GradientTransformation, state: TrainState, batch: Batch, rate: float = 1.0
+) -> tuple[TrainState, Mapping[str, Array]]:
+    """One update, scaled by `rate`, and the terms of the loss before it."""
+    gradients, terms = _gradients(objective, state, batch)
+    updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
+    params = optax.tree.add_scale(state.params, rate, updates)
+    return state._replace(step=state.step + 1, params=params, opt_state=opt_state), terms
