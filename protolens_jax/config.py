@@ -40,7 +40,7 @@ class EncoderConfig:
     fine_tune: bool = _setting(False, "Train the transformer too")
     learning_rate: float = _setting(3e-5, "Peak learning rate of a fine-tuned transformer", low=1e-12)
     rematerialise: bool = _setting(True, "Recompute layers in the backward pass when fine-tuning, to save memory")
-    light_dim: int = _setting(128, "Width of the light encoder", low=2, high=1024)
+    light_dim: int = _setting(64, "Width of the light encoder", low=2, high=1024)
     light_vocabulary: int = _setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
     word_dropout: float = _setting(0.3, "Share of words hidden from the light encoder in training", high=0.9)
 
@@ -61,6 +61,7 @@ class ModelConfig:
     max_width: float = _setting(1.0, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
+    signed: bool = _setting(True, "Let a prototype count only for the class that its phrase came from")
     dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
 
 
@@ -170,6 +171,7 @@ PAPER: Mapping[str, Any] = {
     "model.ramp": 3.0,
     "model.max_width": 1000.0,
     "model.adapter": False,
+    "model.signed": False,
     "loss.pull": 0.0,
     "align.candidates": "sentences",
     "align.clusters": 50,
@@ -179,6 +181,17 @@ PAPER: Mapping[str, Any] = {
     "train.learning_rate": 1e-4,
     "train.schedule": "steps",
 }
+
+MIN_USAGE = 0.01
+"""Pruning drops the prototypes that are used in a smaller share of the texts."""
+
+
+def encoder_settings(choice: str | None) -> dict[str, str]:
+    """The settings that `--encoder` and `encoder=` stand for."""
+    if choice is None:
+        return {}
+    return {"encoder.kind": "light"} if choice.lower() == "light" else {"encoder.name": choice}
+
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 

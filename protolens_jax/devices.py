@@ -8,6 +8,14 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+COMPILER_OPTIONS: dict[str, Any] = {
+    # The default order keeps three times the scratch memory alive, which the allocator then maps anew on
+    # every call. A light training step takes a fifth of the time with this one.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_prefer_vector_width": 512,
+}
+"""For the outermost `jit` of the heavy functions. They concern the CPU compiler alone."""
+
 
 class Devices:
     """This process's devices or, with `everywhere`, those of all processes."""

@@ -11,6 +11,10 @@ class ProtoLensWarning(UserWarning):
     """The work went on, but not quite as asked."""
 
 
+class StoppedError(Exception):
+    """Training was asked to stop, and has saved its progress."""
+
+
 def listing(items: Sequence[object], limit: int = 10) -> str:
     """The first items for a message, and how many more there are."""
     shown = ", ".join(repr(item) for item in items[:limit])

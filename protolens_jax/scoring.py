@@ -8,8 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from protolens_jax.data.batches import Planned, plan_scoring
-from protolens_jax.devices import Devices
+from protolens_jax.data.batches import bucket, plan_scoring
+from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.base import Rows
 from protolens_jax.model.network import Network, Params, apply, embed
 from protolens_jax.model.spans import span_extents, span_strengths
@@ -21,7 +21,7 @@ _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT = 8
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array) -> dict[str, jax.Array]:
     output = apply(network, params, inputs, counts)
     first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
@@ -97,10 +97,10 @@ def phrase_shape(phrases: Rows, rows: int) -> tuple[int, ...]:
 
 def embed_phrases(network: Network, params: Params, phrases: Rows, devices: Devices) -> np.ndarray:
     """Each phrase's unit vector in the prototypes' space."""
-    shape = phrase_shape(phrases, 512 * devices.count)
+    shape = phrase_shape(phrases, min(int(bucket(np.array(len(phrases.sizes)))), 512) * devices.count)
     vectors = np.empty((len(phrases.sizes), network.dim), np.float32)
     for start in range(0, len(vectors), shape[0]):
-        batch = Planned(np.arange(start, min(start + shape[0], len(vectors))), shape)
-        inputs, _ = devices.load(batch.indices, shape[0], functools.partial(read_batch, phrases, shape))
-        vectors[batch.indices] = devices.fetch(_embed_first(network, params, inputs))[: len(batch.indices)]
+        indices = np.arange(start, min(start + shape[0], len(vectors)))
+        inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, phrases, shape))
+        vectors[indices] = devices.fetch(_embed_first(network, params, inputs))[: len(indices)]
     return vectors

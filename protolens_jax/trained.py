@@ -28,9 +28,12 @@ class Example:
 
 @dataclasses.dataclass(frozen=True)
 class Card:
-    """What is known of a prototype besides its parameters. `id` survives edits of the model."""
+    """What is known of a prototype besides its parameters. `id` survives edits of the model. `owner` is
+    the number of the class that its phrase came from, or was typed for.
+    """
 
     id: int
+    owner: int
     examples: tuple[Example, ...]
     usage: float = 0.0
     name: str | None = None
@@ -47,6 +50,8 @@ class TrainedModel:
     classes: np.ndarray
     class_weights: np.ndarray
     cards: tuple[Card, ...]
+    next_id: int
+    """For the next prototype to be added, so that a removed one's id is never used again."""
 
     @property
     def network(self) -> Network:
@@ -65,7 +70,7 @@ class TrainedModel:
     def score(self, texts: Sequence[str], *wanted: str) -> Arrays:
         """The named outputs of the forward pass for each text."""
         params, devices = self._placed
-        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS[self.config.encoder.kind]))
+        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS[self.config.encoder.kind], len))
         return score(self.network, params, parts, len(texts), wanted, devices)
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:

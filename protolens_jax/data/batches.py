@@ -59,16 +59,18 @@ def plan_epoch(sizes: np.ndarray, batch_size: int, multiple: int, rng: np.random
     return [plan[index] for index in rng.permutation(len(plan))]
 
 
-def chunks(texts: Iterable[str], max_texts: int, max_characters: int) -> Iterator[Sequence[str]]:
-    """Consecutive runs of texts, so that memory does not grow with their number."""
-    chunk: list[str] = []
-    characters = 0
-    for text in texts:
-        chunk.append(text)
-        characters += len(text)
-        if len(chunk) >= max_texts or characters >= max_characters:
+def chunks(
+    items: Iterable[Item], max_items: int, max_size: int, size: Callable[[Item], int]
+) -> Iterator[Sequence[Item]]:
+    """Consecutive runs of items, so that memory does not grow with their number."""
+    chunk: list[Item] = []
+    total = 0
+    for item in items:
+        chunk.append(item)
+        total += size(item)
+        if len(chunk) >= max_items or total >= max_size:
             yield chunk
-            chunk, characters = [], 0
+            chunk, total = [], 0
     if chunk:
         yield chunk
 

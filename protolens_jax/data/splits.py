@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from protolens_jax.config import DataConfig
 from protolens_jax.errors import ProtoLensError
 
 _MOST_VALIDATION_ROWS = 10_000
@@ -71,3 +72,10 @@ def hold_out(examples: Examples, fraction: float, seed: int) -> tuple[Examples, 
     size = int(np.clip(round(fraction * len(examples)), 1, min(spare, _MOST_VALIDATION_ROWS)))
     order = stratified_order(examples.labels, seed)
     return examples.take(np.sort(order[:-size])), examples.take(np.sort(order[-size:]))
+
+
+def training_split(examples: Examples, config: DataConfig, seed: int) -> tuple[Examples, Examples]:
+    """Training and validation rows out of a sample of `config.max_train`."""
+    if 0 < config.max_train <= len(np.unique(examples.labels)):
+        raise ProtoLensError(f"data.max_train must be above the number of classes, {len(np.unique(examples.labels))}.")
+    return hold_out(stratified_sample(examples, config.max_train, seed), config.validation_fraction, seed)

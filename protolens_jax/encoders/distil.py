@@ -32,6 +32,7 @@ def distil(texts: Iterable[str], teacher: VectorEncoder, config: EncoderConfig, 
     _, directions = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     table = vectors @ directions[:, : -dim - 1 : -1].astype(np.float32)
     import os
+
     table *= float(os.environ.get("TS", 0.3)) / table.std()
     noise = np.random.default_rng(seed).normal(size=(length, dim, dim)) * float(os.environ.get("NZ", 0.3)) / dim**0.5
     weights = {

@@ -18,7 +18,7 @@ class LazyRows:
         self._encoder, self._texts = encoder, texts
         places = np.arange(round_up(len(texts), devices.processes)) % len(texts)
         shard = Subset(texts, places[devices.rank :: devices.processes])
-        sizes = np.concatenate([encoder.read(chunk).sizes for chunk in chunks(shard, 1024, 1_000_000)])
+        sizes = np.concatenate([encoder.read(chunk).sizes for chunk in chunks(shard, 1024, 1_000_000, len)])
         self.sizes = devices.gather(sizes).swapaxes(0, 1).reshape(len(places), -1)[: len(texts)]
 
     def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:

@@ -30,7 +30,8 @@ class LightWindows(nn.Module):
         shown = nn.Dropout(self.dropout, deterministic=not training)((ids != PADDING).astype(table.dtype))
         x = jnp.asarray(table)[ids] * shown[..., None]
         count = ids.shape[1] - self.length + 1
-        return jnp.tanh(bias + sum(x[:, j : j + count] @ kernel[j] for j in range(self.length)))
+        windows = jnp.concatenate([x[:, j : j + count] for j in range(self.length)], axis=-1)
+        return jnp.tanh(windows @ kernel.reshape(-1, self.dim) + bias)
 
 
 class FoldedWindows(nn.Module):

@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import numpy as np
 import tokenizers
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from protolens_jax.encoders.transformer import PAD, Architecture, Transformer
+from protolens_jax.devices import COMPILER_OPTIONS, Devices
+from protolens_jax.encoders.transformer import Architecture, Packed, Transformer, pack
 
 # Each length costs a compilation, so they are close together only where windows are common.
 _LENGTHS = (4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64, 128, 256, 512)
@@ -18,9 +18,10 @@ _TOKENS_PER_BATCH = {"cpu": 1024}
 _TOKENS_PER_ACCELERATOR_BATCH = 32_768
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _embed(module: Transformer, params: Any, tokens: jax.Array) -> Any:
-    return module.apply({"params": params}, tokens)
+@functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
+def _embed(module: Transformer, params: Any, inputs: Packed) -> Any:
+    with jax.default_matmul_precision("float32"):
+        return module.apply({"params": params}, inputs)
 
 
 class Pretrained:
@@ -34,9 +35,8 @@ class Pretrained:
         self.max_tokens = min(architecture.max_tokens, _LENGTHS[-1])
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.max_tokens)
-        mesh = Mesh(np.array(jax.local_devices()), ("data",))
-        self.params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        self._by_row = NamedSharding(mesh, PartitionSpec("data"))
+        self._devices = Devices()
+        self.params = self._devices.replicate(params)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rebuild = functools.partial(Pretrained, dtype=self.module.dtype)
@@ -70,13 +70,11 @@ class Pretrained:
             length = min(_LENGTHS[bucket], self.max_tokens)
             while len(members):
                 few = not steady and len(members) * length < budget // 2
-                rows = max((budget // 16 if few else budget) // length, 1) * self._by_row.num_devices
+                rows = max((budget // 16 if few else budget) // length, 1) * self._devices.count
                 taken, members = members[:rows], members[rows:]
-                batch = np.full((rows, length), PAD, np.int32)
-                for row, member in enumerate(taken):
-                    batch[row, : len(tokens[member])] = tokens[member]
-                launched.append((taken, _embed(self.module, self.params, jax.device_put(batch, self._by_row))))
+                batch = pack([[tokens[member]] for member in taken], (rows, 1, length, length))
+                launched.append((taken, _embed(self.module, self.params, jax.device_put(batch, self._devices.by_row))))
         vectors = np.empty((len(tokens), self.architecture.dim), np.float32)
         for taken, result in launched:
-            vectors[taken] = np.asarray(result)[: len(taken)]
+            vectors[taken] = np.asarray(result)[: len(taken), 0]
         return vectors[order]

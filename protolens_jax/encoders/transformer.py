@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -11,7 +12,6 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 PAD = -1
-"""Marks padding in token arrays, so that a literal "[PAD]" in a text stays an ordinary token."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,32 +89,49 @@ class _Layer(nn.Module):
         return norm(name="final_norm")(x + dense(arch.dim, name="contract")(hidden)), None
 
 
-def _pool(states: Float[Array, "N L D"], real: Bool[Array, "N L"], pooling: str) -> Float[Array, "N D"]:
-    if pooling == "cls":
-        return states[:, 0]
+def _pool(states: Float[Array, "L D"], windows: Int[Array, " L"], count: int, pooling: str) -> Float[Array, "T D"]:
+    """One vector for each of `count` windows, from the states of its tokens. `windows` is PAD on padding."""
+    sizes = jax.ops.segment_sum(jnp.ones_like(states[:, :1]), windows, count)
     if pooling == "max":
-        return jnp.where(real[..., None], states, -1e4).max(axis=1)
-    return (states * real[..., None]).sum(axis=1) / jnp.maximum(real.sum(axis=1, keepdims=True), 1)
+        return jnp.where(sizes > 0, jax.ops.segment_max(states, windows, count), 0.0)
+    if pooling == "cls":
+        return jax.ops.segment_sum(states * _starts(windows)[:, None], windows, count)
+    return jax.ops.segment_sum(states, windows, count) / jnp.maximum(sizes, 1.0)
+
+
+def _starts(windows: Int[Array, "*B L"]) -> Bool[Array, "*B L"]:
+    return jnp.diff(windows, prepend=PAD) != 0
+
+
+class Packed(NamedTuple):
+    """Each text's windows laid end to end in P rows of L tokens. No window crosses from one row to the next."""
+
+    tokens: Int[Array, "B P L"]
+    windows: Int[Array, "B P L"]
+    """The number of the window that each token belongs to, or PAD."""
+    slots: Int[Array, "B T"]
+    """Only its shape is read: it gives the number of windows to return."""
 
 
 class Transformer(nn.Module):
-    """One pooled embedding for each row of tokens. Rows never see each other."""
+    """One pooled embedding for each window. A token attends to its own window alone."""
 
     architecture: Architecture
     dtype: str = "float32"
     rematerialise: bool = False
 
     @nn.compact
-    def __call__(self, tokens: Int[Array, "*B L"]) -> Float[Array, "*B D"]:
-        arch, length = self.architecture, tokens.shape[-1]
-        rows = tokens.reshape(-1, length)
-        real = rows != PAD
+    def __call__(self, inputs: Packed, *, training: bool = False) -> Float[Array, "B T D"]:
+        arch, (texts, _, length) = self.architecture, inputs.tokens.shape
+        tokens, windows = inputs.tokens.reshape(-1, length), inputs.windows.reshape(-1, length)
+        places = jnp.arange(length) - jax.lax.cummax(jnp.arange(length) * _starts(windows), axis=1)
         init = nn.initializers.normal(0.02)
-        x = jnp.asarray(self.param("tokens", init, (arch.vocabulary, arch.dim)))[jnp.maximum(rows, 0)]
-        x += self.param("positions", init, (arch.positions, arch.dim))[arch.position_offset :][:length]
+        x = jnp.asarray(self.param("tokens", init, (arch.vocabulary, arch.dim)))[tokens]
+        positions = self.param("positions", init, (arch.positions, arch.dim))
+        x += jnp.take(positions, arch.position_offset + places, axis=0, mode="clip")
         x = nn.LayerNorm(epsilon=arch.epsilon, use_fast_variance=False, name="embedding_norm")(x)
 
-        bias = jnp.where(real, 0.0, -1e9)[:, None, None, :]
+        bias = jnp.where(windows[:, None, :, None] == windows[:, None, None, :], 0.0, -1e9)
         if arch.relative_buckets:
             table = self.param("relative_bias", init, (arch.relative_buckets, arch.heads))
             bias += table[relative_position_buckets(length, arch.relative_buckets)].transpose(2, 0, 1)
@@ -124,7 +141,29 @@ class Transformer(nn.Module):
             layer, variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=nn.broadcast, length=arch.layers
         )
         states, _ = stack(arch, self.dtype, name="layers")(x.reshape(-1, arch.dim), bias)
-        pooled = _pool(states.reshape(x.shape), real, arch.pooling)
+        pool = functools.partial(_pool, count=inputs.slots.shape[1], pooling=arch.pooling)
+        pooled = jax.vmap(pool)(states.reshape(texts, -1, arch.dim), windows.reshape(texts, -1))
         if arch.normalize:
-            pooled *= jax.lax.rsqrt(jnp.square(pooled).sum(axis=-1, keepdims=True) + 1e-24)
-        return pooled.reshape(*tokens.shape[:-1], arch.dim)
+            pooled *= jax.lax.rsqrt(jnp.square(pooled).sum(axis=-1, keepdims=True) + 1e-12)
+        return pooled
+
+
+def pack(texts: Sequence[Sequence[Sequence[int]]], shape: tuple[int, ...]) -> Any:
+    """`Packed` host arrays from each text's windows of tokens. `shape` is B, T, P * L and L."""
+    rows, count, capacity, length = shape
+    tokens, windows = np.zeros((rows, capacity), np.int32), np.full((rows, capacity), PAD, np.int32)
+    for row, text in enumerate(texts):
+        for number, (ids, start) in enumerate(zip(text, pack_starts(text, length), strict=True)):
+            tokens[row, start : start + len(ids)] = ids
+            windows[row, start : start + len(ids)] = number
+    parts: Any = (tokens.reshape(rows, -1, length), windows.reshape(rows, -1, length), np.zeros((rows, count), np.int8))
+    return Packed(*parts)
+
+
+def pack_starts(text: Sequence[Sequence[int]], length: int) -> list[int]:
+    """Where each window starts when one that does not fit in a row of `length` goes to the next."""
+    starts, end = [], 0
+    for ids in text:
+        starts.append(end if end % length + len(ids) <= length else end + -end % length)
+        end = starts[-1] + len(ids)
+    return starts

@@ -14,6 +14,11 @@ from protolens_jax.text.windows import span_strings, window_spans
 from protolens_jax.text.words import Span
 
 
+def phrase_string(phrase: str) -> str:
+    """A whole phrase as the transformer reads it."""
+    return span_strings(phrase, [(0, len(phrase))])[0]
+
+
 class VectorRows:
     """For each text, a run of row numbers into `vectors`."""
 
@@ -56,7 +61,7 @@ class VectorEncoder:
         return self._read(map(self.strings, texts), len(texts))
 
     def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
-        return self._read((span_strings(phrase, [(0, len(phrase))]) for phrase in phrases), len(phrases))
+        return self._read(([phrase_string(phrase)] for phrase in phrases), len(phrases))
 
     def trained(self, params: Any) -> "VectorEncoder":
         return VectorEncoder(self.pretrained, self.windows)

@@ -50,6 +50,8 @@ class Vocabulary:
         return _code(UNKNOWN)
 
     def _chunk(self, chunk: str) -> bytes:
+        if chunk.isascii() and (code := self._codes.get(chunk.lower())):
+            return code
         return b"".join([self._codes.get(key) or self._stem(key) for key in token_keys(chunk)])
 
     def encode(self, text: str) -> np.ndarray:

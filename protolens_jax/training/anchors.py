@@ -62,13 +62,18 @@ def align_on_devices(prototypes: np.ndarray, vectors: np.ndarray, config: AlignC
     return np.asarray(moved).reshape(-1, dim)[:k]
 
 
-def describe(prototypes: np.ndarray, vectors: np.ndarray, candidates: Candidates, own: np.ndarray) -> tuple[Card, ...]:
-    """Each prototype's nearest candidates. Among equally near ones, its `own` comes first."""
+def describe(
+    prototypes: np.ndarray, vectors: np.ndarray, candidates: Candidates, owners: np.ndarray
+) -> tuple[Card, ...]:
+    """Each prototype's nearest candidates. Among equally near ones, the one assigned to it comes first."""
+    own = assign(prototypes, owners, vectors, candidates.labels)
     cards = []
     for number, prototype in enumerate(_unit(prototypes)):
         cosines = np.clip(vectors @ prototype, -1.0, 1.0)
         if cosines[own[number]] > cosines.max() - 1e-6:
             cosines = np.minimum(cosines, cosines[own[number]])
         nearest = np.lexsort((np.arange(len(cosines)) != own[number], -cosines))[:_EXAMPLES_SHOWN]
-        cards.append(Card(number, tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest)))
+        cards.append(
+            Card(number, int(owners[number]), tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest))
+        )
     return tuple(cards)

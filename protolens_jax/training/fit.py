@@ -1,18 +1,24 @@
 """From labelled texts to a finished model. `train.py`, `protolens train` and the estimator all call this."""
 
 import dataclasses
-from typing import NamedTuple
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.splits import Examples, training_split
+from protolens_jax.data.values import find_classes, weigh_classes
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.choose import cached_transformer, training_encoder
 from protolens_jax.explain.prototypes import usage
+from protolens_jax.metrics import measure
 from protolens_jax.model.network import Network, Params
 from protolens_jax.trained import TrainedModel
-from protolens_jax.training.anchors import assign, describe
+from protolens_jax.training.anchors import describe
+from protolens_jax.training.estimate import estimate
 from protolens_jax.training.head import Scored, logits_of, recentre, refit_head
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
@@ -33,6 +39,9 @@ class Fitted(NamedTuple):
     task: Task
     params: Params
 
+    def validation_metrics(self) -> dict[str, Any]:
+        return measure(self.validation_logits, self.task.validation.labels, self.model.classes)
+
     def logits(self, examples: Examples) -> np.ndarray:
         return self.task.output(self.params, read_rows(self.task.encoder, examples.texts, self.task.devices), "logits")
 
@@ -42,19 +51,24 @@ def _finish(task: Task, progress: Progress, fixed: Params, classes: np.ndarray) 
     params = progress.best | fixed
     train = task.scored_sample(params, HEAD_SAMPLE)
     validation = Scored(task.output(params, task.validation_rows, "scores"), task.validation.labels)
-    snapped = task.config.align.snap
-    params |= refit_head(train, validation, task.class_weights) if snapped else recentre(params, train.scores)
+    if task.config.align.snap:
+        params |= refit_head(train, validation, task.class_weights, task.signs(progress.owners))
+    else:
+        params |= recentre(params, train.scores)
 
     candidates = progress.candidates
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
-    own = assign(params["prototypes"], progress.owners, vectors, candidates.labels)
     cards = tuple(
         dataclasses.replace(card, usage=share)
-        for card, share in zip(describe(params["prototypes"], vectors, candidates, own), usage(params, train.scores), strict=True)
+        for card, share in zip(
+            describe(params["prototypes"], vectors, candidates, progress.owners),
+            usage(params, train.scores),
+            strict=True,
+        )
     )
     encoder = task.encoder.trained(progress.best.get("encoder"))
     rest = {name: value for name, value in params.items() if name != "encoder"}
-    model = TrainedModel(task.config, encoder, rest, classes, task.class_weights, cards)
+    model = TrainedModel(task.config, encoder, rest, classes, task.class_weights, cards, len(cards))
     return Fitted(model, progress, logits_of(params, validation.scores), task, params)
 
 
@@ -81,3 +95,29 @@ def fit(
     progress = monitor.restore() or start(task, phrases, fixed)
     Loop(task, progress, fixed, monitor, extra_loss).run()
     return _finish(task, progress, fixed, classes)
+
+
+def fit_labelled(
+    config: Config,
+    texts: Sequence[str],
+    labels: Sequence[Any],
+    *,
+    verbose: bool,
+    class_weight: Any = None,
+    encoder: Encoder | None = None,
+    extra_loss: ExtraLoss | None = None,
+) -> Fitted:
+    """`fit` without a work folder, from labels as the user gave them."""
+    classes, numbers = find_classes(labels)
+    train, validation = training_split(Examples(texts, numbers), config.data, config.train.seed)
+    weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
+    if encoder is None:
+        transformer = cached_transformer(config, progress=verbose)
+        if verbose:
+            cost = estimate(config, transformer, train.texts, len(validation))
+            print(f"{len(texts):,} texts in {len(classes)} classes. {cost}", file=sys.stderr)
+        encoder = training_encoder(config, transformer, train.texts)
+    return fit(
+        config, train, validation,
+        classes=classes, class_weights=weights, encoder=encoder, monitor=Monitor(verbose=verbose), extra_loss=extra_loss,
+    )  # fmt: skip

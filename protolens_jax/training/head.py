@@ -1,16 +1,16 @@
 """Fit the linear head to fixed scores."""
 
-import warnings
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
+from scipy.optimize import Bounds, minimize
+from scipy.special import log_softmax, softmax
 
+from protolens_jax.config import ModelConfig
 from protolens_jax.model.network import Params
 
-_STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+_PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 
 
 class Scored(NamedTuple):
@@ -31,25 +31,49 @@ def brier(logits: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> 
     return float(np.square(errors).sum(axis=1) @ class_weights[labels] / max(class_weights[labels].sum(), 1e-12))
 
 
-def fit_head(train: Scored, class_weights: np.ndarray, inverse_penalty: float = 1.0) -> Params:
-    """The parameters `head` and `mean_score`, by logistic regression. Every class must occur."""
+def signs_of(owners: np.ndarray, n_classes: int, config: ModelConfig) -> np.ndarray:
+    """[K, C]: 1 where a weight may only rise from zero, -1 where it may only fall, and 0 where it is free.
+
+    Free weights on similar prototypes cancel each other, and then praise can count as a complaint.
+    """
+    return (2.0 * np.eye(n_classes, dtype=np.float32)[owners] - 1.0) * config.signed
+
+
+def _regress(
+    train: Scored, class_weights: np.ndarray, signs: np.ndarray, penalties: Sequence[float]
+) -> Iterator[Params]:
+    """Logistic regression within `signs` for each L2 penalty, starting from the last solution."""
     mean = train.scores.mean(axis=0, dtype=np.float64)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # Stopping early only regularises a little more.
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        fitted = LogisticRegression(C=inverse_penalty, max_iter=200, tol=1e-6).fit(
-            train.scores - mean, train.labels, sample_weight=class_weights[train.labels]
-        )
-    kernel, bias = fitted.coef_.T, fitted.intercept_
-    if len(bias) == 1:
-        kernel, bias = kernel * [-0.5, 0.5], bias * [-0.5, 0.5]
-    head = {"kernel": np.ascontiguousarray(kernel, np.float32), "bias": bias.astype(np.float32)}
-    return {"head": head, "mean_score": mean.astype(np.float32)}
+    features = np.column_stack([train.scores - mean, np.ones(len(train.labels))])
+    weights, rows = class_weights[train.labels] / len(features), np.arange(len(features))
+    limits = np.vstack([signs, np.zeros(signs.shape[1])])
+    bounds = Bounds(np.where(limits > 0, 0.0, -np.inf).ravel(), np.where(limits < 0, 0.0, np.inf).ravel())
+
+    def loss(flat: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+        matrix = flat.reshape(limits.shape)
+        log_p = log_softmax(features @ matrix, axis=1)
+        errors = np.exp(log_p)
+        errors[rows, train.labels] -= 1.0
+        gradient = features.T @ (errors * weights[:, None])
+        gradient[:-1] += penalty * matrix[:-1]
+        return 0.5 * penalty * np.square(matrix[:-1]).sum() - weights @ log_p[rows, train.labels], gradient.ravel()
+
+    flat = np.zeros(limits.size)
+    for penalty in penalties:
+        options = {"maxiter": 150, "gtol": 1e-6}
+        flat = minimize(loss, flat, (penalty / len(features),), "L-BFGS-B", jac=True, bounds=bounds, options=options).x
+        matrix = flat.reshape(limits.shape).astype(np.float32)
+        yield {"head": {"kernel": matrix[:-1], "bias": matrix[-1]}, "mean_score": mean.astype(np.float32)}
 
 
-def refit_head(train: Scored, validation: Scored, class_weights: np.ndarray) -> Params:
-    """`fit_head` with the penalty that does best on `validation`."""
-    heads = (fit_head(train, class_weights, strength) for strength in _STRENGTHS)
+def fit_head(train: Scored, class_weights: np.ndarray, signs: np.ndarray) -> Params:
+    """The parameters `head` and `mean_score`, with a cautious penalty."""
+    return next(_regress(train, class_weights, signs, [10.0]))
+
+
+def refit_head(train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray) -> Params:
+    """`head` and `mean_score`, with the penalty that does best on `validation`."""
+    heads = _regress(train, class_weights, signs, _PENALTIES)
     return min(heads, key=lambda head: brier(logits_of(head, validation.scores), validation.labels, class_weights))
 
 

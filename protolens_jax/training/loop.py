@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from protolens_jax.data.batches import Planned, plan_epoch, prefetched
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.devices import COMPILER_OPTIONS
+from protolens_jax.errors import ProtoLensError, StoppedError
 from protolens_jax.model.network import Params
 from protolens_jax.scoring import padded, read_batch
 from protolens_jax.training.anchors import align_on_devices, assign
@@ -25,26 +26,28 @@ _STEPS_PER_REPORT = 10
 """Reading a loss waits for the device, so it is done for several steps at once."""
 
 # The loop never looks at an old state again, so its memory can hold the new one.
-_step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2)
-
-
-class StoppedError(Exception):
-    """Training was asked to stop, and has saved its progress."""
+_step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
 
 
 class Loop:
     """Trains on from `progress`, which it keeps up to date. `fixed` holds a frozen encoder's weights."""
 
-    def __init__(self, task: Task, progress: Progress, fixed: Params, monitor: Monitor, extra: ExtraLoss | None) -> None:
+    def __init__(
+        self, task: Task, progress: Progress, fixed: Params, monitor: Monitor, extra: ExtraLoss | None
+    ) -> None:
         self._task, self._progress, self._fixed, self._monitor = task, progress, fixed, monitor
         config = task.config
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate)
         self._optimiser = make_optimiser(config)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         key = np.asarray(jax.random.PRNGKey(config.train.seed))
-        state = init_state(progress.params | fixed, self._optimiser, key, train_encoder=not fixed)
+        state = init_state(
+            progress.params | fixed, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not fixed
+        )
         if progress.opt_state is not None:
-            state = state._replace(opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state))
+            state = state._replace(
+                opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
+            )
         # Copies, because a step gives up its input's memory.
         self._state = task.devices.replicate(jax.tree.map(np.array, state._replace(step=np.int32(progress.step))))
         self._set_anchors()
@@ -63,7 +66,9 @@ class Loop:
     def _plan(self, epoch: int) -> list[Planned]:
         config = self._task.config.train
         rng = np.random.default_rng([config.seed, epoch])
-        return plan_epoch(self._task.train_rows.sizes, config.batch_size, self._task.devices.count * config.accumulate, rng)
+        return plan_epoch(
+            self._task.train_rows.sizes, config.batch_size, self._task.devices.count * config.accumulate, rng
+        )
 
     def _load(self, planned: Planned) -> Batch:
         return self._task.devices.load(planned.indices, planned.shape[0], functools.partial(self._read, planned.shape))
@@ -128,8 +133,13 @@ class Loop:
         trained = params["prototypes"]
         aligned = align_on_devices(trained, vectors, config) if config.enabled else trained
         import os
-        progress.chosen = assign(trained if not os.environ.get("AFTER") else aligned, progress.owners, vectors, progress.candidates.labels)
-        self._state = self._state._replace(params=self._state.params | {"prototypes": task.devices.replicate(np.array(aligned))})
+
+        progress.chosen = assign(
+            trained if not os.environ.get("AFTER") else aligned, progress.owners, vectors, progress.candidates.labels
+        )
+        self._state = self._state._replace(
+            params=self._state.params | {"prototypes": task.devices.replicate(np.array(aligned))}
+        )
         self._set_anchors()
 
         params["prototypes"] = vectors[progress.chosen] if config.snap else aligned

@@ -64,6 +64,6 @@ def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     centres, owners = initial_prototypes(vectors, candidates.labels, k, config.train.seed)
     chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
     params["prototypes"] = vectors[chosen]
-    head = fit_head(task.scored_sample(params | fixed, _HEAD_SAMPLE), task.class_weights)
+    head = fit_head(task.scored_sample(params | fixed, _HEAD_SAMPLE), task.class_weights, task.signs(owners))
     params |= jax.tree.map(lambda x: task.devices.gather(x)[0], head)
     return Progress(candidates, owners, chosen, params, best=params)

@@ -14,6 +14,9 @@ from protolens_jax.config import LossConfig
 from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, pull_loss
 from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply, embed
 
+_GMM_SAMPLE = 8
+"""All prototypes share the mixture's MLP, so in training a few at random estimate Eq 13 well, and far faster."""
+
 
 class Batch(NamedTuple):
     """Padded texts. A row of weight zero is padding and counts for nothing."""
@@ -25,13 +28,18 @@ class Batch(NamedTuple):
 
 
 class TrainState(NamedTuple):
-    """`params` are trained and `frozen` are not. `anchors` are inputs, [K, 1, ...]: each prototype's phrase."""
+    """`params` are trained and `frozen` are not.
+
+    `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
+    weights above zero (1) or below it (-1), or leave it free (0).
+    """
 
     step: Int[Array, ""]
     params: Params
     frozen: Params
     opt_state: optax.OptState
     anchors: Any
+    signs: Any
     key: Array
 
 
@@ -50,13 +58,19 @@ class Objective:
 
 
 def init_state(
-    params: Params, optimizer: optax.GradientTransformation, key: Array, *, anchors: Any = None, train_encoder: bool = True
+    params: Params,
+    optimizer: optax.GradientTransformation,
+    key: Array,
+    *,
+    anchors: Any = None,
+    signs: Any = None,
+    train_encoder: bool = True,
 ) -> TrainState:
     """The state before the first step. Without `anchors` there is no pull loss."""
     fixed = CONSTANTS if train_encoder else (*CONSTANTS, "encoder")
     trained = {name: value for name, value in params.items() if name not in fixed}
     frozen = {name: value for name, value in params.items() if name in fixed}
-    return TrainState(jnp.zeros((), jnp.int32), trained, frozen, optimizer.init(trained), anchors, key)
+    return TrainState(jnp.zeros((), jnp.int32), trained, frozen, optimizer.init(trained), anchors, signs, key)
 
 
 def total_loss(
@@ -69,7 +83,11 @@ def total_loss(
     def mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
 
-    gmm = gmm_loss(output.curve, output.mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
+    curve, mixture = output.curve, output.mixture
+    if key is not None and curve.shape[-1] > _GMM_SAMPLE:
+        some = jax.random.randint(jax.random.fold_in(key, 1), (_GMM_SAMPLE,), 0, curve.shape[-1])
+        curve, mixture = jax.tree.map(lambda x: x[..., some], (jax.lax.stop_gradient(curve), mixture))
+    gmm = gmm_loss(curve, mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
     terms = {
         "cross_entropy": mean(cross_entropy_loss(output.logits, batch.labels)),
         "gmm": mean(gmm),
@@ -79,7 +97,9 @@ def total_loss(
     if anchors is not None and weights.pull:
         phrases = embed(objective.network, params, anchors)[:, 0]
         import os
-        if os.environ.get("SG"): phrases = jax.lax.stop_gradient(phrases)
+
+        if os.environ.get("SG"):
+            phrases = jax.lax.stop_gradient(phrases)
         terms["pull"] = pull_loss(params["prototypes"], phrases)
         loss += weights.pull * terms["pull"]
     if objective.extra is not None:
@@ -120,4 +140,7 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
+    if state.signs is not None:
+        kernel = params["head"]["kernel"]
+        params["head"]["kernel"] = jnp.where(kernel * state.signs < 0, 0.0, kernel)
     return state._replace(step=state.step + 1, params=params, opt_state=opt_state), terms

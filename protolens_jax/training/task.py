@@ -13,7 +13,7 @@ from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.lazy import LazyRows
 from protolens_jax.model.network import Network, Params
 from protolens_jax.scoring import embed_phrases, phrase_shape, score
-from protolens_jax.training.head import Scored
+from protolens_jax.training.head import Scored, signs_of
 
 
 class _SomeRows:
@@ -60,6 +60,9 @@ class Task:
     def embed(self, params: Params, phrases: Rows) -> np.ndarray:
         """Each phrase's vector in the prototypes' space, on every process."""
         return embed_phrases(self.network, self.devices.replicate(params), phrases, self.devices)
+
+    def signs(self, owners: np.ndarray) -> np.ndarray:
+        return signs_of(owners, self.network.n_classes, self.config.model)
 
     def anchor_inputs(self, phrases: Rows, chosen: np.ndarray) -> Any:
         return self.devices.replicate(phrases.take(chosen, phrase_shape(phrases, len(chosen))))

@@ -1,0 +1,5 @@
+"""IMDB movie reviews, through tensorflow-datasets."""
+
+
+def get_config() -> dict[str, object]:
+    return {"data.name": "imdb"}

@@ -1,0 +1,5 @@
+"""Yelp polarity reviews, through tensorflow-datasets."""
+
+
+def get_config() -> dict[str, object]:
+    return {"data.name": "yelp"}

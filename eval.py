@@ -1,0 +1,8 @@
+"""Score a finished run: python eval.py --workdir=runs/quickstart"""
+
+import sys
+
+from protolens_jax.cli.scripts import eval_main
+
+if __name__ == "__main__":
+    sys.exit(eval_main())

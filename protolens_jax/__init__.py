@@ -1,0 +1,33 @@
+"""ProtoLens: a text classifier whose explanation is its computation."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+
+if TYPE_CHECKING:
+    from protolens_jax.classifier import ProtoLensClassifier
+    from protolens_jax.explain.explanation import Evidence, Explanation, Span
+    from protolens_jax.explain.prototypes import Prototype
+
+__version__ = "0.1.0"
+__all__ = ["Evidence", "Explanation", "ProtoLensClassifier", "ProtoLensError", "ProtoLensWarning", "Prototype", "Span"]
+
+# Imported on first use, so that `protolens --help` does not wait for JAX.
+_HOMES = {
+    "ProtoLensClassifier": "classifier",
+    "Evidence": "explain.explanation",
+    "Explanation": "explain.explanation",
+    "Span": "explain.explanation",
+    "Prototype": "explain.prototypes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,69 @@
+"""Open the model, tables and output files that a command's flags name."""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import IO
+
+from tqdm import tqdm
+
+from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.config import DataConfig
+from protolens_jax.data.batches import Item, chunks
+from protolens_jax.data.header import Wanted
+from protolens_jax.data.splits import Examples
+from protolens_jax.data.tables import Table
+from protolens_jax.data.values import number_labels
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.files import atomically
+from protolens_jax.storage import load_model
+from protolens_jax.trained import TrainedModel
+
+_CHUNK_ROWS = {"transformer": 512, "light": 8192}
+_CHUNK_CHARACTERS = 8_000_000
+
+
+def open_model(arguments: argparse.Namespace) -> TrainedModel:
+    keep_compiled_code()
+    return load_model(arguments.model)
+
+
+def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig) -> Table:
+    """Columns come from the flags, or else have the names in `usual`, or else a common name."""
+    text = Wanted("text", arguments.text_column, usual.text_column)
+    return Table(path, text, Wanted("label", arguments.label_column, usual.label_column))
+
+
+def read_examples(path: Path, arguments: argparse.Namespace, model: TrainedModel) -> Examples:
+    texts, labels = open_table(path, arguments, model.config.data).labelled()
+    return Examples(texts, number_labels(labels, model.classes, loosely=True))
+
+
+def in_chunks(
+    items: Iterable[Item], total: int, model: TrainedModel, size: Callable[[Item], int]
+) -> Iterator[Sequence[Item]]:
+    """Runs of `items` to score together, under a progress bar. `size` gives an item's characters."""
+    with tqdm(desc="Scoring", total=total, unit="text", delay=2) as bar:
+        for chunk in chunks(items, _CHUNK_ROWS[model.config.encoder.kind], _CHUNK_CHARACTERS, size):
+            yield chunk
+            bar.update(len(chunk))
+
+
+def check_output(out: Path | None, *inputs: Path) -> None:
+    """Refuse an output that cannot be a file, or that would replace an input."""
+    if out is not None and out.is_dir():
+        raise ProtoLensError(f"{out} is a folder. Give the name of a file.")
+    if out is not None and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise ProtoLensError(f"{out} is also the input. Write to another file.")
+
+
+@contextlib.contextmanager
+def output(out: Path | None) -> Iterator[IO[str]]:
+    """Stdout, or a file that appears only once it is whole."""
+    if out is None:
+        yield sys.stdout
+    else:
+        with atomically(out) as draft, draft.open("w", encoding="utf-8") as file:
+            yield file

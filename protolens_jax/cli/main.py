@@ -1,0 +1,159 @@
+"""The flags of the `protolens` command. The work is imported only once they are parsed."""
+
+import argparse
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from protolens_jax import __version__
+from protolens_jax.cli.shell import Parser, guarded
+from protolens_jax.config import MIN_USAGE
+
+_TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
+_EXAMPLES = {
+    "": ["train reviews.csv --out model", "predict model new.csv", 'explain model --text "The room was filthy."'],
+    "train": [
+        "train reviews.csv --out model",
+        "train reviews.xlsx --out model --encoder light --text-column Comment --label-column Mood",
+        "train reviews.csv --out model --set windows.length=8 --set windows.stride=4",
+    ],
+    "eval": ["eval model test.csv", "eval model test.csv --json --report report.html"],
+    "predict": ["predict model new.csv > predictions.csv", "predict model new.xlsx --out predictions.xlsx"],
+    "explain": [
+        'explain model --text "The room was filthy."',
+        "explain model new.csv --out explanations.jsonl",
+        "explain model test.csv --limit 200 --out explanations.html",
+    ],
+    "prototypes": ["prototypes model", "prototypes model --out prototypes.html"],
+    "edit": ["edit remove model 3 17 --data reviews.csv --out edited", "edit add --help"],
+    "edit name": ['edit name model 3 "Dirty rooms" --out edited'],
+    "edit remove": ["edit remove model 3 17 --data reviews.csv --out edited"],
+    "edit add": ['edit add model "found bed bugs" negative --data reviews.csv --out edited'],
+    "edit prune": ["edit prune model --data reviews.csv --test test.csv --out edited"],
+    "edit refit": ["edit refit model --data corrected.csv --out edited"],
+}
+
+
+def _examples(name: str) -> str:
+    return "examples:\n" + "\n".join(f"  protolens {example}" for example in _EXAMPLES[name])
+
+
+def _command(commands: Any, name: str, handler: str, summary: str, *, model: bool = True) -> Parser:
+    parser: Parser = commands.add_parser(name.split()[-1], help=summary, description=summary, epilog=_examples(name))
+    parser.set_defaults(handler=handler)
+    if model:
+        parser.add_argument("model", type=Path, help="the folder of a saved model")
+    return parser
+
+
+def add_columns(parser: Parser) -> None:
+    parser.add_argument(
+        "--text-column", default="", metavar="NAME", help="column of the texts (default: found by name)"
+    )
+    parser.add_argument(
+        "--label-column", default="", metavar="NAME", help="column of the labels (default: found by name)"
+    )
+
+
+def _add_model_target(parser: Parser) -> None:
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the new model")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model that is there already")
+
+
+def _add_training(commands: Any) -> None:
+    train = _command(commands, "train", "training.train", "Train a model on a labelled table.", model=False)
+    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
+    _add_model_target(train)
+    add_columns(train)
+    train.add_argument(
+        "--encoder",
+        metavar="NAME",
+        help="`light`, or a transformer's hub name or folder (default: intfloat/e5-small-v2)",
+    )
+    train.add_argument("--prototypes", metavar="K", help="number of prototypes (default: chosen from the data)")
+    train.add_argument("--epochs", metavar="N", help="passes over the data")
+    train.add_argument(
+        "--class-weight", choices=["none", "balanced"], help="`balanced` makes rare classes count as much"
+    )
+    train.add_argument("--seed", metavar="N", help="the random seed (default: 0)")
+    train.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="any setting in docs/configuration.md"
+    )
+
+
+def _add_scoring(commands: Any) -> None:
+    evaluate = _command(commands, "eval", "scoring.evaluate", "Score a model on a labelled table.")
+    evaluate.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
+    evaluate.add_argument("--json", action="store_true", help="write JSON instead of a table")
+    evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
+    evaluate.add_argument("--out", type=Path, metavar="FILE", help="write the scores here instead of to stdout")
+    add_columns(evaluate)
+
+    predict = _command(commands, "predict", "scoring.predict", "Add a predicted label and probabilities to each row.")
+    predict.add_argument("data", type=Path, help=f"a table with texts: {_TABLE}")
+    predict.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
+    predict.add_argument(
+        "--verbatim", action="store_true", help="in CSV and TSV, put no ' before text that looks like a formula"
+    )
+    add_columns(predict)
+
+    explain = _command(commands, "explain", "explaining.explain", "Show why the model decides as it does.")
+    explain.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({_TABLE}), or a text")
+    explain.add_argument("--text", help="a text, even if it looks like a file name")
+    explain.add_argument("--limit", type=int, metavar="N", help="explain only the first N rows")
+    add_columns(explain)
+    prototypes = _command(commands, "prototypes", "explaining.prototypes", "List a model's prototypes.")
+    for parser in (explain, prototypes):
+        parser.add_argument("--out", type=Path, metavar="FILE", help="a .txt, .jsonl or .html file (default: stdout)")
+        parser.add_argument(
+            "--format", choices=["text", "jsonl", "html"], help="default: by the ending of --out, or text"
+        )
+
+
+def _add_editing(commands: Any) -> None:
+    summary = "Make a new model by naming, removing, adding or pruning prototypes."
+    edits = _command(commands, "edit", "", summary, model=False).add_subparsers(dest="edit", required=True)
+    name = _command(edits, "edit name", "training.edit", "Give a prototype a name to show beside its phrase.")
+    name.add_argument("id", type=int, help="as `protolens prototypes` lists it")
+    name.add_argument("name", help="the name")
+    remove = _command(edits, "edit remove", "training.edit", "Remove prototypes and refit the head.")
+    remove.add_argument("ids", type=int, nargs="+", help="as `protolens prototypes` lists them")
+    add = _command(edits, "edit add", "training.edit", "Add a typed phrase as a prototype and refit the head.")
+    add.add_argument("phrase", help="a few words")
+    add.add_argument("label", help="the class that the phrase speaks for")
+    add.add_argument("--name", help="a name to show beside it")
+    prune = _command(edits, "edit prune", "training.edit", "Remove prototypes that are hardly used and refit the head.")
+    prune.add_argument("--min-usage", type=float, default=MIN_USAGE, metavar="SHARE", help=f"default: {MIN_USAGE}")
+    refit = _command(edits, "edit refit", "training.edit", "Keep the prototypes and fit the head again.")
+    for parser in (name, remove, add, prune, refit):
+        parser.add_argument(
+            "--data",
+            type=Path,
+            required=parser is not name,
+            metavar="FILE",
+            help="labelled rows, usually the training table",
+        )
+        parser.add_argument(
+            "--test", type=Path, metavar="FILE", help="rows to measure accuracy on (default: held out of --data)"
+        )
+        _add_model_target(parser)
+        add_columns(parser)
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    module, _, function = arguments.handler.partition(".")
+    getattr(importlib.import_module(f"protolens_jax.cli.{module}"), function)(arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = Parser(
+        "protolens", description="A text classifier whose reasons can be read and checked.", epilog=_examples("")
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_training(commands)
+    _add_scoring(commands)
+    _add_editing(commands)
+    arguments = parser.parse_args(argv)
+    return guarded(lambda: _dispatch(arguments))

@@ -1,0 +1,74 @@
+"""How every command meets the shell: one plain message for a fault, and notices on stderr."""
+
+import argparse
+import errno
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning, StoppedError
+from protolens_jax.text.display import visible
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, without the whole usage, and takes no abbreviated flags."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"Error: {visible(message)}. See `{self.prog} --help`.\n")
+
+
+def say(message: str) -> None:
+    print(visible(message), file=sys.stderr)
+
+
+def keep_compiled_code(cache_dir: str = "") -> None:
+    """Turn on JAX's persistent compilation cache in the cache folder, unless the user has set one up."""
+    import jax
+
+    from protolens_jax.encoders.cache import cache_folder
+
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        folder = cache_folder(cache_dir) / "compiled"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError:  # A saved model must also work for a user who has nowhere to write.
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def guarded(command: Callable[[], None]) -> int:
+    """Run `command` and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    with warnings.catch_warnings():
+        show_others = warnings.showwarning
+
+        def show(message: Any, category: type[Warning], *rest: Any) -> None:
+            say(f"Notice: {message}") if category is ProtoLensWarning else show_others(message, category, *rest)
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.simplefilter("always", ProtoLensWarning)
+        try:
+            command()
+            sys.stdout.flush()
+        except BrokenPipeError:  # As when piped into `head`. Python would complain again on its way out.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (ProtoLensError, OSError) as error:
+            full = getattr(error, "errno", None) == errno.ENOSPC
+            say(f"Error: {'The disk is full. Free some space and run the same command again.' if full else error}")
+            return 1
+        except StoppedError as stop:
+            say(str(stop))
+            return 128 + signal.SIGTERM
+        except KeyboardInterrupt:
+            say("Interrupted.")
+            return 128 + signal.SIGINT
+    return 0

@@ -1,0 +1,83 @@
+"""`protolens train` and `protolens edit`: the commands that write a model."""
+
+import argparse
+import dataclasses
+
+from protolens_jax.cli.inputs import open_model, open_table, read_examples
+from protolens_jax.cli.shell import keep_compiled_code, say
+from protolens_jax.config import Config, encoder_settings
+from protolens_jax.data.values import number_labels
+from protolens_jax.encoders.choose import with_cache
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.explain.html import report, sample_cases
+from protolens_jax.explain.prototypes import leading, prototypes_of
+from protolens_jax.explain.terminal import metrics_text, prototypes_text
+from protolens_jax.storage import REPORT, check_target, save_model
+from protolens_jax.trained import TrainedModel
+from protolens_jax.training import editing
+from protolens_jax.training.fit import fit_labelled
+
+_SETTING_OF = {
+    "prototypes": "model.n_prototypes",
+    "epochs": "train.epochs",
+    "class_weight": "train.class_weight",
+    "seed": "train.seed",
+}
+
+
+def _config(arguments: argparse.Namespace) -> Config:
+    if bare := [pair for pair in arguments.set if "=" not in pair]:
+        raise ProtoLensError(f"--set takes NAME=VALUE, as in --set windows.length=8, not {bare[0]!r}.")
+    flags = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(arguments, name)) is not None}
+    return Config().updated(
+        encoder_settings(arguments.encoder), dict(pair.split("=", 1) for pair in arguments.set), flags
+    )
+
+
+def train(arguments: argparse.Namespace) -> None:
+    config = _config(arguments)
+    check_target(arguments.out, overwrite=arguments.overwrite)
+    table = open_table(arguments.data, arguments, config.data)
+    config = config.updated({"data.text_column": table.text_name, "data.label_column": table.label_name()})
+    say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
+    keep_compiled_code(config.encoder.cache_dir)
+    fitted = fit_labelled(config, *table.labelled(), verbose=True)
+
+    model, held = fitted.model, fitted.task.validation
+    prototypes, metrics = prototypes_of(model), fitted.validation_metrics()
+    cached = dataclasses.replace(model, encoder=with_cache(model.encoder, config))
+    cases = sample_cases(cached, held.texts, held.labels, fitted.validation_logits)
+    page = report(prototypes, cases=cases, metrics={"validation": metrics}, history=fitted.progress.history)
+    save_model(model, arguments.out, report=page)
+    print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
+    print(metrics_text(metrics, "Validation"))
+    say(f"\nSaved the model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
+
+
+def _changed(model: TrainedModel, arguments: argparse.Namespace) -> TrainedModel:
+    match arguments.edit:
+        case "name":
+            return editing.renamed(model, arguments.id, arguments.name)
+        case "remove":
+            return editing.without(model, arguments.ids)
+        case "add":
+            (owner,) = number_labels([arguments.label], model.classes, loosely=True).tolist()
+            return editing.with_phrase(model, arguments.phrase, owner, arguments.name)
+        case "prune":
+            return editing.pruned(model, arguments.min_usage)
+    return model
+
+
+def edit(arguments: argparse.Namespace) -> None:
+    check_target(arguments.out, overwrite=arguments.overwrite)
+    old = open_model(arguments)
+    new = _changed(old, arguments)
+    data, test = (read_examples(path, arguments, old) if path else None for path in (arguments.data, arguments.test))
+    result: object = "Accuracy is the same before and after: a name changes no prediction"
+    if rows := data or test:
+        new, result = editing.settle(old, new, rows, test, refit=arguments.edit != "name")
+    save_model(new, arguments.out)
+    print(f"Prototypes: {len(old.cards)} before, {len(new.cards)} after\n{result}")
+    if arguments.edit == "add":
+        print(prototypes_text(prototypes_of(new)[-1:]))
+    say(f"Saved the new model in {arguments.out}.")

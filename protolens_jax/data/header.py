@@ -1,0 +1,70 @@
+"""Find a table's header row, and its text and label columns."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from protolens_jax.data.values import is_blank
+from protolens_jax.errors import ProtoLensError, listing
+
+_OTHER_NAMES = {
+    "text": {"texts", "review", "reviewtext", "sentence", "comment", "content", "message", "body", "document", "tweet"},
+    "label": {"labels", "class", "category", "sentiment", "target", "intent", "topic"},
+}
+
+
+class Wanted(NamedTuple):
+    """A column to find: its `role`, the name the user gave if any, and the name that it had in training."""
+
+    role: str
+    given: str = ""
+    usual: str = ""
+
+
+def _plain(name: Any) -> str:
+    return "".join(str(name).casefold().replace("_", " ").split())
+
+
+def _matches(names: Sequence[Any], wanted: Wanted) -> list[int]:
+    if wanted.given and wanted.given in names:
+        return [index for index, name in enumerate(names) if name == wanted.given]
+    choices = [{wanted.given}] if wanted.given else [{wanted.usual}, {wanted.role}, _OTHER_NAMES[wanted.role]]
+    for choice in choices:
+        keys = {_plain(name) for name in choice if name}
+        if found := [index for index, name in enumerate(names) if _plain(name) in keys]:
+            return found
+    return []
+
+
+def find_column(names: Sequence[str], wanted: Wanted, source: str) -> int:
+    """The one column that fits, in any letter case."""
+    found = _matches(names, wanted)
+    if len(found) == 1:
+        return found[0]
+    if found:
+        problem = f"more than one column could hold the {wanted.role}s ({listing([names[i] for i in found])})"
+    else:
+        problem = f"no column is named {wanted.given or wanted.role!r}"
+    raise ProtoLensError(
+        f"In {source}, {problem}. Its columns are {listing([name[:60] for name in names], 40)}. "
+        f"Choose one with --{wanted.role}-column (data.{wanted.role}_column in a config), or fix the header row."
+    )
+
+
+def filled(row: Sequence[Any]) -> int:
+    return sum(not is_blank(cell) for cell in row)
+
+
+def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> int | None:
+    """Which of a table's first rows names the text column, if any does.
+
+    A data row can hold a word such as "comment" too. So a lower row counts only if it also names the label
+    column, is wider than all above it, or follows an empty row.
+    """
+    named = []
+    for index, row in enumerate(rows):
+        if _matches(row, text):
+            labelled = bool(_matches(row, label))
+            wider = all(filled(above) < filled(row) for above in rows[:index])
+            if labelled or wider or not filled(rows[index - 1]):
+                named.append((not labelled, not wider or filled(row) < 2, index))
+    return min(named)[2] if named else None

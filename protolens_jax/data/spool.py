@@ -1,0 +1,36 @@
+"""Texts kept in a temporary file, so that memory does not grow with the data set."""
+
+import array
+import tempfile
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from protolens_jax.data.splits import Subset
+
+
+class TextSpool(Sequence[str]):
+    """Append all the texts first, then read them in any order, from any thread."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object
+        weakref.finalize(self, self._file.close)
+        self._ends = array.array("q", [0])
+        self._lock = threading.Lock()
+
+    def append(self, text: str) -> None:
+        self._ends.append(self._ends[-1] + self._file.write(text.encode("utf-8", "surrogatepass")))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Subset(self, np.arange(len(self))[index])
+        index = range(len(self))[index]
+        with self._lock:
+            self._file.seek(self._ends[index])
+            return self._file.read(self._ends[index + 1] - self._ends[index]).decode("utf-8", "surrogatepass")

@@ -1,0 +1,15 @@
+"""The model as pure functions, for use with `jax.jit`, `jax.vmap` and `jax.grad`. See docs/extending.md."""
+
+from protolens_jax.config import LossConfig, ModelConfig
+from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.model.alignment import align
+from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, nll_loss, pull_loss
+from protolens_jax.model.mixture import Mixture
+from protolens_jax.model.network import Network, Output, apply, embed, init
+from protolens_jax.training.step import Batch, Objective, TrainState, init_state, total_loss, train_step
+
+__all__ = [
+    "Batch", "Encoder", "LossConfig", "Mixture", "ModelConfig", "Network", "Objective", "Output", "Rows", "TrainState",
+    "align", "apply", "cross_entropy_loss", "diversity_loss", "embed", "gmm_loss", "init", "init_state", "nll_loss",
+    "pull_loss", "total_loss", "train_step",
+]  # fmt: skip

@@ -1,0 +1,73 @@
+"""`Progress` on disk, through Orbax. Arrays are stored whole, so any number of devices can restore them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from orbax.checkpoint import v1 as ocp
+
+from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.training.candidates import Candidates
+from protolens_jax.training.progress import Progress
+
+FORMAT = 1
+_COUNTERS = ("step", "epoch", "batch", "best_epoch", "sums", "history")
+
+
+class Checkpoints:
+    """Keeps the latest checkpoint, which holds the best parameters so far too. All processes take part."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._checkpointer = ocp.training.Checkpointer(
+            folder.resolve(),
+            save_decision_policy=ocp.training.save_decision_policies.FixedIntervalPolicy(1),
+            # Orbax drops old checkpoints before the new one is whole, so it takes two to always have one.
+            preservation_policy=ocp.training.preservation_policies.LatestN(2),
+            cleanup_tmp_directories=True,
+        )
+
+    def save(self, progress: Progress) -> None:
+        arrays = {
+            "params": progress.params,
+            "best": progress.best,
+            "opt_state": {str(number): leaf for number, leaf in enumerate(progress.opt_state or ())},
+            "labels": progress.candidates.labels,
+            "owners": progress.owners,
+            "chosen": progress.chosen,
+        }
+        notes = {name: getattr(progress, name) for name in _COUNTERS}
+        notes |= {"format": FORMAT, "phrases": progress.candidates.phrases}
+        try:
+            self._checkpointer.save_checkpointables(progress.step, {"arrays": arrays, "notes": notes}, force=True)
+        except Exception as error:  # A full disk surfaces as several types, from Orbax and from TensorStore.
+            full = "No space left" in str(error) or "quota" in str(error)
+            raise ProtoLensError(
+                f"Could not write a checkpoint to {self._folder}: {'the disk is full' if full else first_line(error)}. "
+                "Earlier checkpoints are whole, so put that right and run the same command again."
+            ) from error
+
+    def restore(self) -> Progress | None:
+        if (latest := self._checkpointer.latest) is None:
+            return None
+        try:
+            stored: dict[str, Any] = self._checkpointer.load_checkpointables(latest.step)
+            arrays, notes = stored["arrays"], stored["notes"]
+        except Exception as error:
+            raise ProtoLensError(
+                f"The checkpoint {self._folder / str(latest.step)} is damaged ({first_line(error)}). "
+                "Delete it to go on from the one before."
+            ) from error
+        if notes["format"] > FORMAT:
+            raise ProtoLensError(
+                f"{self._folder} has format {notes['format']}, which is too new. Upgrade protolens-jax."
+            )
+        return Progress(
+            Candidates(notes["phrases"], arrays["labels"]),
+            arrays["owners"],
+            arrays["chosen"],
+            arrays["params"],
+            arrays["best"],
+            [np.asarray(arrays["opt_state"][str(number)]) for number in range(len(arrays["opt_state"]))],
+            **{name: notes[name] for name in _COUNTERS},
+        )

@@ -1,0 +1,114 @@
+"""A work folder: which run it belongs to, and the monitor that keeps that run's checkpoints and curves."""
+
+import json
+import signal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import tensorboardX
+
+from protolens_jax.config import Config
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.files import write_text
+from protolens_jax.training.checkpoints import Checkpoints
+from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.progress import Progress
+
+FORMAT = 1
+LOCK = ".lock"
+_FREE_TO_CHANGE = (
+    "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
+)  # fmt: skip
+_ELSEWHERE = "Pass another --workdir, or delete this one."
+
+
+def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None) -> None:
+    """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
+    record = workdir / "config.json"
+    if not record.exists():
+        if workdir.exists() and (not workdir.is_dir() or any(p.name[0] != "." for p in workdir.iterdir())):
+            raise ProtoLensError(f"{workdir} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
+        return
+    try:
+        stored = json.loads(record.read_bytes())
+        version, stored_fingerprint = stored.pop("format"), stored.pop("fingerprint")
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
+        raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
+    if version > FORMAT:
+        raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
+    then, now = Config().updated(stored).flat(), config.flat()
+    changed = [name for name in now if now[name] != then[name] and not name.startswith(_FREE_TO_CHANGE)]
+    if changed:
+        details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
+        raise ProtoLensError(f"{workdir} holds a run with a different config: {details}. {_ELSEWHERE}")
+    if fingerprint not in (None, stored_fingerprint):
+        raise ProtoLensError(f"{workdir} holds a run on different data or encoder weights. {_ELSEWHERE}")
+
+
+def claim_workdir(workdir: Path, config: Config, fingerprint: str) -> None:
+    if not (workdir / "config.json").exists():
+        sections = {name: vars(section) for name, section in vars(config).items()}
+        write_text(
+            workdir / "config.json", json.dumps({"format": FORMAT, "fingerprint": fingerprint, **sections}, indent=2)
+        )
+
+
+class WorkdirMonitor(Monitor):
+    """Saves checkpoints, writes TensorBoard events from process 0, and turns SIGTERM into a request to stop."""
+
+    def __init__(self, workdir: Path, *, profile: bool) -> None:
+        super().__init__(verbose=jax.process_index() == 0)
+        self._events = str(workdir / "tensorboard")
+        self._checkpoints = Checkpoints(workdir / "checkpoints")
+        self._writer: Any = None
+        self._profile, self._tracing = profile and self.verbose, False
+        self._terminated = False
+
+    def restore(self) -> Progress | None:
+        return self._checkpoints.restore()
+
+    def save(self, progress: Progress) -> None:
+        self._checkpoints.save(progress)
+
+    def stop_requested(self) -> bool:
+        return self._terminated
+
+    def _on_sigterm(self, *_: object) -> None:
+        self._terminated = True
+
+    def begin(self, step: int, total: int) -> None:
+        self._old_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
+        super().begin(step, total)
+        if self.verbose:
+            self._writer = tensorboardX.SummaryWriter(self._events, purge_step=step + 1, flush_secs=10)
+
+    def _write(self, group: str, step: int, values: Mapping[str, float]) -> None:
+        for name, value in values.items() if self._writer else ():
+            self._writer.add_scalar(f"{group}/{name}", value, step)
+
+    def steps_done(self, step: int, values: Mapping[str, float]) -> None:
+        super().steps_done(step, values)
+        self._write("train", step, values)
+        # The trace covers the steps from the first report to the second, by when the first have compiled.
+        self._stop_trace()
+        if self._profile:
+            jax.profiler.start_trace(self._events)
+            self._profile, self._tracing = False, True
+
+    def _stop_trace(self) -> None:
+        if self._tracing:
+            jax.profiler.stop_trace()
+            self._tracing = False
+
+    def epoch_done(self, step: int, record: Mapping[str, float]) -> None:
+        super().epoch_done(step, record)
+        self._write("epoch", step, record)
+
+    def end(self) -> None:
+        super().end()
+        self._stop_trace()
+        signal.signal(signal.SIGTERM, self._old_handler)
+        if self._writer:
+            self._writer.close()
