@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+
+import jax
+import pytest
+from hypothesis import settings as hypothesis_settings
+from synthetic import ROOT, planted, settings, write_csv
+
+from protolens_jax import ProtoLensClassifier
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keep away from the user's cache, and share compiled code with the processes that tests start."""
+    folder = tmp_path_factory.mktemp("cache")
+    os.environ |= {
+        "PROTOLENS_CACHE": str(folder),
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+@pytest.fixture(scope="session")
+def light():
+    return ProtoLensClassifier(settings=settings("light")).fit(*planted(240))
+
+
+@pytest.fixture(scope="session")
+def transformer():
+    return ProtoLensClassifier(settings=settings("transformer")).fit(*planted(240))
+
+
+@pytest.fixture(params=["light", "transformer"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def saved(light, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "model"
+    light.save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_csv(folder / "train.csv", zip(*planted(230), strict=True))
+    write_csv(folder / "test.csv", zip(*planted(41, seed=1), strict=True))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def flags(data_folder):
+    """The arguments of a small run of train.py."""
+
+    def make(workdir, kind="transformer", preset="hotel.py", **changes):
+        chosen = settings(kind) | {"data.path": data_folder} | {name.replace("__", "."): x for name, x in changes.items()}
+        return [f"--config={ROOT / 'configs' / preset}", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in chosen.items())]
+
+    return make
+
+
+@pytest.fixture
+def python():
+    """Start Python in the project's root. Whatever is still running at the end of the test is killed."""
+    started = []
+
+    def start(*arguments, **environment):
+        command, options = [sys.executable, *map(str, arguments)], {"cwd": ROOT, "env": os.environ | environment}
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()

@@ -1,0 +1,45 @@
+"""A made-up task: filler words, with one phrase planted in each text to give its class away."""
+
+import csv
+import random
+from pathlib import Path
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ROOT = Path(__file__).parent.parent
+TINY_BERT = str(FIXTURES / "encoders" / "bert")
+
+FILLER = [
+    *("we", "they", "went", "came", "to", "from", "the", "a", "town", "river", "road", "market", "station", "bridge"),
+    *("on", "monday", "friday", "and", "then", "walked", "drove", "past", "near", "old", "green", "long", "after", "noon"),
+]
+PHRASES = {"bad": "filthy broken sink", "good": "lovely sunny terrace", "odd": "purple dancing goat"}
+
+
+def planted(n, seed=0, classes=("bad", "good")):
+    rng = random.Random(seed)
+    texts, labels = [], []
+    for row in range(n):
+        words = rng.choices(FILLER, k=rng.randint(4, 7))
+        labels.append(classes[row % len(classes)])
+        words.insert(rng.randint(0, len(words)), PHRASES[labels[-1]])
+        texts.append(" ".join(words))
+    return texts, labels
+
+
+def write_csv(path, rows, header=("text", "label"), **options):
+    with open(path, "w", encoding="utf-8", newline="") as file:
+        csv.writer(file, **options).writerows([header, *rows])
+    return path
+
+
+def settings(kind):
+    """Small and quick, on the tiny random BERT."""
+    shared = {"encoder.name": TINY_BERT, "windows.length": 3, "windows.stride": 1, "align.clusters": 8}
+    return {"encoder.kind": kind, "model.n_prototypes": 6, "train.epochs": 4, "train.batch_size": 16, **shared}
+
+
+def finish(process, status=0):
+    """The output of a process, which must end with `status`."""
+    output, _ = process.communicate(timeout=300)
+    assert process.returncode == status, output
+    return output

@@ -1,0 +1,113 @@
+import csv
+import io
+import json
+
+import openpyxl
+import pandas as pd
+import pytest
+from synthetic import finish, planted, settings, write_csv
+
+from protolens_jax import ProtoLensClassifier
+from protolens_jax.cli.main import main
+
+ROWS = [["007", "a filthy broken sink"], ["2", ""], ["-3", "=1+1 lovely sunny terrace"], ["4", "NA"], ["5", "a\rb"]]
+
+
+@pytest.fixture
+def run(capsys):
+    def call(*arguments, status=0):
+        assert main([str(argument) for argument in arguments]) == status, capsys.readouterr()
+        return capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def table(tmp_path):
+    return write_csv(tmp_path / "new.csv", ROWS, header=("id", "Text"), delimiter=";")
+
+
+def test_train_then_eval_and_edit(run, tmp_path):
+    data = write_csv(tmp_path / "train.csv", zip(*planted(240), strict=True), header=("Remark", "Mood"))
+    options = [f"--set={name}={value}" for name, value in settings("light").items()]
+    command = ["train", data, "--out", tmp_path / "model", "--text-column", "remark", "--label-column", "mood", *options]
+    out, err = run(*command)
+    assert "Validation (24 rows)" in out
+    assert "Epoch 4" in err
+    assert "Epoch" not in out
+    assert (tmp_path / "model" / "report.html").exists()
+    assert "--overwrite" in run(*command, status=1).err
+
+    scores = json.loads(run("eval", tmp_path / "model", data, "--json", "--report", tmp_path / "r.html").out)
+    assert scores["accuracy"] > 0.95
+    assert sum(map(sum, scores["confusion_matrix"])) == 240
+    for edit in (["remove", 1, 2], ["add", "broken old sink", "BAD"], ["prune"], ["refit"], ["name", 0, "Mine"]):
+        out, _ = run("edit", edit[0], tmp_path / "model", *edit[1:], "--data", data, "--out", tmp_path / edit[0])
+        assert "Accuracy on 24 held-out rows" in out
+    assert [p.id for p in ProtoLensClassifier.load(tmp_path / "remove").prototypes()] == [0, 3, 4, 5]
+    assert '"broken old sink" (typed)' in run("prototypes", tmp_path / "add").out
+    assert json.loads(run("prototypes", tmp_path / "name", "--format", "jsonl").out.splitlines()[0])["name"] == "Mine"
+
+
+def test_predict_keeps_columns_and_rows(run, saved, light, table):
+    out, err = run("predict", saved, table)
+    header, *rows = csv.reader(io.StringIO(out, newline=""))
+    assert header == ["id", "Text", "predicted_label", "probability_bad", "probability_good"]
+    assert [row[0] for row in rows] == ["007", "2", "-3", "4", "5"]
+    assert [row[1:3] for row in rows[:3]] == [[ROWS[0][1], "bad"], ["", ""], ["'" + ROWS[2][1], "good"]]
+    assert float(rows[3][4]) == pytest.approx(light.predict_proba(["NA"])[0, 1], abs=1e-5)
+    assert "blank in rows 3" in err
+    assert "\n-3,=1+1" in run("predict", saved, table, "--verbatim").out
+
+
+def test_predict_writes_each_format(run, saved, table, tmp_path):
+    readers = {".tsv": lambda p: pd.read_csv(p, sep="\t"), ".jsonl": lambda p: pd.read_json(p, lines=True), ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
+    for ending, read in readers.items():
+        assert run("predict", saved, table, "--out", tmp_path / f"out{ending}").out == ""
+        assert read(tmp_path / f"out{ending}")["predicted_label"].fillna("").tolist()[:3] == ["bad", "", "good"]
+    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["B4"]
+    assert (cell.value, cell.data_type) == (ROWS[2][1], "s")
+
+
+def test_explain_a_text_or_a_file(run, saved, table, tmp_path, monkeypatch):
+    out = run("explain", saved, "the \x1b[2J\x07filthy broken sink").out
+    assert out.startswith("bad (")
+    assert "resembles" in out
+    assert "\\x1b" in out
+    assert "\x1b" not in out
+    run("explain", saved, table, "--out", tmp_path / "e.jsonl")
+    lines = [json.loads(line) for line in (tmp_path / "e.jsonl").read_text().splitlines()]
+    assert [(line["row"], line["text"]) for line in lines] == [(n, text) for n, (_, text) in enumerate(ROWS, 2)]
+    run("explain", saved, table, "--limit", 2, "--out", tmp_path / "e.html")
+    assert (tmp_path / "e.html").read_text().count("<article") == 2
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[4;36m" in run("explain", saved, "--text", "filthy broken sink.csv").out
+
+
+def test_faults_get_one_message_and_no_output(run, saved, table, tmp_path):
+    unseen = write_csv(tmp_path / "unseen.csv", [["a", "neutral"]])
+    late = write_csv(tmp_path / "late.csv", [["a", "bad"]] * 9000 + [["a" * 500_001, "bad"]])
+    wide = write_csv(tmp_path / "wide.csv", [["a " * 20_000, "bad"]])
+    faults = {
+        "'neutral'": ["eval", saved, unseen],
+        "row 9002": ["predict", saved, late],
+        "does not fit in .xlsx": ["predict", saved, wide, "--out", tmp_path / "out.xlsx"],
+        "also the input": ["predict", saved, table, "--out", table],
+        "no file": ["explain", saved, "mistyped.csv"],
+        "no model folder": ["predict", tmp_path / "nothing", table],
+        "Did you mean train.epochs": ["train", unseen, "--out", tmp_path / "m", "--set", "epochs=3"],
+    }
+    for message, command in faults.items():
+        out, err = run(*command, status=1)
+        assert (out, err.count("\n")) == ("", 1)
+        assert message in err
+
+
+def test_help_needs_no_heavy_import(python):
+    code = (
+        "import sys, contextlib; from protolens_jax.cli.main import main\n"
+        "with contextlib.suppress(SystemExit): main(['train', '--help'])\n"
+        "assert not {'jax', 'numpy', 'pandas', 'sklearn'} & set(sys.modules)"
+    )
+    assert "examples:\n  protolens train" in finish(python("-c", code))

@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from synthetic import FIXTURES, TINY_BERT, planted
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError
+from protolens_jax.config import Config, WindowConfig
+from protolens_jax.data.batches import bucket
+from protolens_jax.encoders import cache as cache_module
+from protolens_jax.encoders.cache import EmbeddingCache
+from protolens_jax.encoders.distil import distil
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.vectors import VectorEncoder
+
+FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert"]
+
+
+@pytest.fixture(scope="module")
+def bert():
+    return load_pretrained(TINY_BERT)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Every string that the transformer is asked to encode."""
+    seen, tokenize = [], Pretrained.tokenize
+    monkeypatch.setattr(Pretrained, "tokenize", lambda self, strings: seen.extend(strings) or tokenize(self, strings))
+    return seen
+
+
+def windows_of(encoder, texts):
+    rows = encoder.read(texts)
+    inputs = rows.take(np.arange(len(texts)), (len(texts), *bucket(rows.sizes.max(axis=0))))
+    vectors = inputs if encoder.module is None else jax.jit(encoder.module.apply)({"params": encoder.params}, inputs)
+    return [np.asarray(row)[:count] for row, count in zip(vectors, rows.sizes[:, 0], strict=True)]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_matches_pytorch_alone_and_packed(family):
+    folder = FIXTURES / "encoders" / family
+    expected = json.loads((folder / "expected.json").read_text())
+    pretrained = load_pretrained(str(folder))
+    assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
+    packed = StreamingEncoder(VectorEncoder(pretrained, WindowConfig(64, 64)))
+    assert_allclose(windows_of(packed, ["\n".join(expected), ""])[0], list(expected.values()), atol=1e-4)
+
+
+def test_bfloat16_is_close_and_returns_float32(bert):
+    texts = planted(8)[0]
+    half = load_pretrained(TINY_BERT, dtype="bfloat16")
+    assert {leaf.dtype for leaf in jax.tree.leaves(half.params)} == {np.dtype("float32")}
+    assert 0 < abs(half.encode(texts) - bert.encode(texts)).max() < 0.05
+
+
+def test_light_windows_see_only_their_own_words_folded_or_not(bert):
+    config = Config().updated({"encoder.kind": "light"})
+    training = distil(planted(20)[0], VectorEncoder(bert, config.windows), config.encoder, 3, 0)
+    texts = ["we saw the old bridge then", "goat the old bridge", "the old bridge", "old"]
+    plain, folded = windows_of(training, texts), windows_of(training.trained(training.params), texts)
+    assert_allclose(np.concatenate(plain), np.concatenate(folded), atol=1e-5)
+    assert_allclose(folded[0][2], folded[2][0], atol=1e-6)
+    assert_allclose(folded[1][1], folded[2][0], atol=1e-6)
+
+
+def test_repeats_are_encoded_once(bert, encoded):
+    vectors = bert.encode(["a road", "the town", "a road"])
+    assert encoded == ["a road", "the town"]
+    assert_array_equal(vectors[0], vectors[2])
+
+
+def test_the_cache_encodes_only_what_it_lacks(bert, encoded, tmp_path):
+    first = EmbeddingCache(tmp_path, bert).rows([["a", "b"], [], ["a"]])
+    cache = EmbeddingCache(tmp_path, bert)
+    assert cache.rows([["b", "c"]]).tolist() == [first[1], 2]
+    assert encoded == ["a", "b", "c"]
+    assert isinstance(cache.vectors(), np.memmap)
+    assert cache.vectors().dtype == np.float16
+    assert_allclose(cache.vectors(), bert.encode(["a", "b", "c"]), atol=2e-3)
+
+
+def test_other_weights_have_another_cache(bert, tmp_path):
+    EmbeddingCache(tmp_path, bert).rows([["a"]])
+    other = Pretrained(bert.architecture, bert.params | {"tokens": bert.params["tokens"] * 2}, bert.tokenizer_json, dtype="float32")
+    assert EmbeddingCache(tmp_path, other).missing(["a"]) == 1
+
+
+@pytest.mark.parametrize(("name", "lost"), [("keys.u64", 11), ("vectors.f16", 70)])
+def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, monkeypatch, name, lost):
+    monkeypatch.setattr(cache_module, "_WINDOWS_PER_WRITE", 2)
+    strings = list("abcde")
+    EmbeddingCache(tmp_path, bert).rows([strings])
+    (path,) = tmp_path.rglob(name)
+    path.write_bytes(path.read_bytes()[:-lost])
+    cache = EmbeddingCache(tmp_path, bert)
+    assert cache.missing(strings) == 2
+    rows = cache.rows([["z", *strings]])
+    assert_allclose(cache.vectors()[rows], bert.encode(["z", *strings]), atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "config.json").write_text('{"model_type": "gpt2"}'), "gpt2, is not supported"),
+        (lambda folder: (folder / "config.json").unlink(), "config.json"),
+        (lambda folder: (folder / "model.safetensors").unlink(), "model.safetensors"),
+        (lambda folder: (folder / "model.safetensors").write_bytes(b"junk"), "Cannot use the encoder"),
+        (lambda folder: (folder / "modules.json").write_text('[{"type": "x.Dense"}]'), "Dense module"),
+        (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
+    ],
+)
+def test_an_unusable_encoder_is_refused(tmp_path, damage, message):
+    damage(shutil.copytree(TINY_BERT, tmp_path / "encoder"))
+    with pytest.raises(ProtoLensError, match=message):
+        load_pretrained(str(tmp_path / "encoder"))
+
+
+@pytest.mark.hub
+def test_the_multilingual_encoder_learns_chinese_and_carries_it_to_german():
+    things = ["房间", "早餐", "服务", "浴室", "床", "大堂", "前台", "电梯", "晚餐", "花园"]
+    moods = {"bad": ["非常脏", "太糟糕了", "让人很失望", "很差", "又旧又臭"], "good": ["非常干净", "太棒了", "让人很满意", "很好", "又新又漂亮"]}
+    rows = [(f"我们上周来到这里。{thing}{mood}。", label) for thing in things for label in moods for mood in moods[label]]
+    model = ProtoLensClassifier(8, encoder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", epochs=3)
+    model.fit(*zip(*rows, strict=True))
+    texts = ["我们昨天到的。游泳池糟透了。", "Das Zimmer war wunderbar."]
+    assert model.predict(texts).tolist() == ["bad", "good"]
+    assert model.explain(texts)[0].top()[0].spans[0].text == "游泳池糟透了。"

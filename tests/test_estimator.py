@@ -1,0 +1,148 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from synthetic import FILLER, PHRASES, planted, settings
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax.data.values import weigh_classes
+from protolens_jax.encoders.pretrained import Pretrained
+
+TEXTS, LABELS = planted(240)
+NEW, NEW_LABELS = planted(40, seed=1)
+
+
+def make(kind="transformer", changes=None, **options):
+    return ProtoLensClassifier(settings=settings(kind) | (changes or {}), **options)
+
+
+def test_works_with_scikit_learn_tools():
+    assert cross_val_score(make(epochs=1), TEXTS, LABELS, cv=2, scoring="roc_auc").min() > 0.9
+    pipeline = make_pipeline(make(epochs=1), LogisticRegression())
+    search = GridSearchCV(pipeline, {"protolensclassifier__learning_rate": [1e-3, 1e-2]}, cv=2, error_score="raise")
+    assert search.fit(TEXTS, LABELS).score(NEW, NEW_LABELS) > 0.9
+
+
+def test_clone_pickle_and_features(model):
+    assert clone(model).get_params() == model.get_params()
+    with pytest.raises(NotFittedError):
+        clone(model).predict(NEW)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(NEW), model.predict_proba(NEW))
+    assert model.transform(NEW).shape == (40, len(model.get_feature_names_out()))
+    assert model.predict([]).shape == (0,)
+    assert model.predict_proba([]).shape == (0, 2)
+
+
+def test_the_same_seed_gives_the_same_model_from_a_shuffled_column(model):
+    other = clone(model).set_params(random_state=1).fit(TEXTS, LABELS)
+    frame = pd.DataFrame({"text": TEXTS, "label": LABELS}, index=np.random.default_rng(0).permutation(240))
+    again = clone(model).fit(frame["text"], frame["label"])
+    assert_array_equal(again.predict_proba(pd.Series(NEW, index=range(40, 0, -1))), model.predict_proba(NEW))
+    assert not np.allclose(other.predict_proba(NEW), model.predict_proba(NEW))
+
+
+def test_another_k_or_learning_rate_encodes_nothing(transformer, monkeypatch):
+    monkeypatch.setattr(Pretrained, "encode", lambda *args, **options: pytest.fail("encoded again"))
+    assert len(make(n_prototypes=4, learning_rate=1e-3, epochs=1).fit(TEXTS, LABELS).prototypes()) == 4
+
+
+@pytest.mark.parametrize("names", [(10, -2), (True, False), (0.5, 3.0)])
+def test_labels_come_back_as_given(names, tmp_path):
+    given = dict(zip(("bad", "good"), names, strict=True))
+    make().fit(TEXTS, [given[label] for label in LABELS]).save(tmp_path / "model")
+    model = ProtoLensClassifier.load(tmp_path / "model")
+    assert model.classes_.tolist() == sorted(names)
+    predicted = model.predict(NEW).tolist()
+    assert predicted == [given[label] for label in NEW_LABELS]
+    assert {type(label) for label in [*predicted, model.explain(NEW)[0].label]} == {type(names[0])}
+
+
+def test_a_rare_class_gets_a_prototype_and_its_own_scores():
+    texts = planted(990, classes=["good"])[0] + planted(10, classes=["bad"])[0]
+    model = make(class_weight="balanced", epochs=2).fit(texts, ["good"] * 990 + ["bad"] * 10)
+    assert any(p.label == "bad" and p.weights["bad"] > 0 for p in model.prototypes())
+    assert model.validation_["per_class"]["bad"]["rows"] == 1
+    assert model.score(NEW, NEW_LABELS) > 0.9
+
+
+def test_class_weights():
+    labels, classes = np.array([0, 0, 0, 1]), np.array(["a", "b"])
+    assert_allclose(weigh_classes("balanced", labels, classes), [2 / 3, 2])
+    assert_allclose(weigh_classes({"b": 5}, labels, classes), [0.5, 2.5])
+
+
+def test_many_classes_choose_their_own_k():
+    labels = [f"{first} {second}" for first in FILLER[:4] for second in FILLER[10:15]] * 6
+    texts = [f"{label} {FILLER[row % 7 + 20]}" for row, label in enumerate(labels)]
+    model = make(changes={"model.n_prototypes": 0}).fit(texts, labels)
+    assert {prototype.label for prototype in model.prototypes()} == set(labels)
+    assert model.decision_function(texts).shape == (120, 20)
+    assert model.score(texts, labels) > 0.8
+
+
+def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
+    texts = [f"{PHRASES[label]}.{' After noon.' * (row % 4 < 2)}" for row, label in enumerate(LABELS)]
+    with pytest.warns(ProtoLensWarning, match="Using 3 prototypes instead of 6"):
+        model = make(epochs=1).fit(texts, LABELS)
+    assert sorted(p.text for p in model.prototypes()) == ["After noon.", "filthy broken sink.", "lovely sunny terrace."]
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "message"),
+    [
+        (["a", "b"], ["x", "x"], "at least two classes"),
+        ([], [], "at least two classes"),
+        (["a", "b"], [["x"], ["x", "y"]], "Row 0 .* list"),
+        (["a", "b"], np.eye(2), "one column of labels"),
+        (["a", "b", "c"], ["Good", "good ", "bad"], "'Good' and 'good '"),
+        (["a", "b", "c"], ["x", None, float("nan")], "rows 1, 2"),
+        (["a", "b"], ["x", 1], "mix text and numbers"),
+        (["a", "b"], ["x"], "2 texts but 1 labels"),
+        (["a", "b"], ["x", "y"], "a label of its own"),
+        ("ab", ["x", "y"], "not one string"),
+        (["a", 3], ["x", "y"], "row 1 .* int"),
+        (["a", "b" * 500_001], ["x", "y"], "row 1 .* limit is 500,000"),
+    ],
+)
+def test_bad_data_is_refused_before_the_encoder_loads(texts, labels, message, tmp_path):
+    with pytest.raises(ProtoLensError, match=message):
+        ProtoLensClassifier(encoder=tmp_path).fit(texts, labels)
+
+
+def test_an_unseen_label_is_refused_before_encoding(transformer, monkeypatch):
+    monkeypatch.setattr(Pretrained, "encode", lambda *args, **options: pytest.fail("encoded"))
+    with pytest.raises(ProtoLensError, match="'neutral'"):
+        transformer.score(["a"], ["neutral"])
+
+
+def test_a_missing_text_keeps_its_row(light):
+    with pytest.warns(ProtoLensWarning, match="rows 1"):
+        chances = light.predict_proba(pd.Series([NEW[0], None, NEW[1]]))
+    assert_allclose(chances, light.predict_proba([NEW[0], "", NEW[1]]))
+
+
+def test_a_loss_that_is_not_finite_stops_training():
+    with pytest.raises(ProtoLensError, match="no longer finite"):
+        make(learning_rate=1e30).fit(TEXTS, LABELS)
+
+
+def test_streaming_learns_and_fine_tuning_is_saved(transformer, tmp_path):
+    weights = transformer._model.encoder.pretrained.fingerprint
+    streamed = make(changes={"encoder.mode": "streaming"}).fit(TEXTS, LABELS)
+    assert streamed._model.encoder.pretrained.fingerprint == weights
+    assert streamed.score(NEW, NEW_LABELS) >= 0.95
+
+    changes = {"encoder.fine_tune": True, "encoder.learning_rate": 3e-3, "encoder.dtype": "bfloat16", "train.accumulate": 2}
+    make(changes=changes).fit(TEXTS, LABELS).save(tmp_path / "tuned")
+    tuned = ProtoLensClassifier.load(tmp_path / "tuned")
+    before, after = (model._model.encoder.pretrained.params["tokens"] for model in (transformer, tuned))
+    assert abs(before - after).max() > 1e-3
+    assert tuned.score(NEW, NEW_LABELS) >= 0.95
+    assert tuned.transform([p.text for p in tuned.prototypes()]).diagonal().min() > 0.99

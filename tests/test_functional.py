@@ -1,0 +1,116 @@
+"""The exported pure functions, and the examples that build on them."""
+
+import runpy
+
+import jax
+import numpy as np
+import optax
+import pytest
+from numpy.testing import assert_allclose
+from synthetic import ROOT, TINY_BERT, planted
+
+from protolens_jax import functional as pl
+from protolens_jax.config import Config
+from protolens_jax.encoders.choose import cached_transformer, training_encoder
+
+RNG = np.random.default_rng(0)
+BATCH = pl.Batch(
+    RNG.normal(size=(4, 12, 8)).astype("f4"), np.array([12, 7, 1, 0]), np.array([0, 1, 2, 0]), np.array([1, 2, 1, 0.5], "f4")
+)
+NETWORK = pl.Network(pl.ModelConfig(n_prototypes=5, dropout=0.0), n_classes=3, dim=8)
+SGD = optax.sgd(0.1)
+init = jax.jit(pl.init, static_argnums=0)
+apply = jax.jit(pl.apply, static_argnums=0)
+
+
+@pytest.fixture(scope="module")
+def params():
+    return init(NETWORK, jax.random.key(0), *BATCH[:2])
+
+
+def same(a, b, atol=1e-5):
+    jax.tree.map(lambda x, y: assert_allclose(x, y, atol=atol), a, b)
+
+
+def test_eq15_weighs_its_terms(params):
+    weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6)
+    anchors = RNG.normal(size=(5, 1, 8)).astype("f4")
+    loss, _ = jax.jit(pl.total_loss, static_argnums=0)(pl.Objective(NETWORK, weights), params, BATCH, anchors=anchors)
+    out = apply(NETWORK, params, *BATCH[:2])
+    gmm = pl.gmm_loss(out.curve, out.mixture, BATCH.counts, temperature=0.5, sparsity=0.6)
+    per_text = np.average(pl.cross_entropy_loss(out.logits, BATCH.labels) + 0.2 * gmm, weights=BATCH.weights)
+    shared = 0.3 * pl.diversity_loss(params["prototypes"]) + 0.4 * pl.pull_loss(params["prototypes"], anchors[:, 0])
+    assert_allclose(loss, per_text + shared, rtol=1e-5)
+
+
+@pytest.mark.parametrize("changes", [{}, {"model.means": "mlp", "model.ramp": 3, "model.max_width": 99}, {"encoder.kind": "light"}, {"encoder.fine_tune": True}])
+def test_gradients_reach_every_trained_parameter(changes):
+    config = Config().updated(changes, {"encoder.name": TINY_BERT, "windows.length": 2, "windows.stride": 1, "model.n_prototypes": 4})
+    texts, _ = planted(4)
+    encoder = training_encoder(config, cached_transformer(config, progress=False), texts)
+    rows = encoder.read(texts)
+    batch = pl.Batch(rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4))
+    network = pl.Network(config.model, 2, encoder.dim, encoder.module)
+    start = init(network, jax.random.key(0), *batch[:2])
+    state = pl.init_state(start, SGD, jax.random.key(1))
+    state, _ = pl.train_step(pl.Objective(network), SGD, state, batch)  # The adapter's last layer starts at zero.
+    after, _ = pl.train_step(pl.Objective(network), SGD, state, batch, 1e3)
+    moved = jax.tree.leaves_with_path(jax.tree.map(lambda a, b: float(abs(a - b).max()), state.params, after.params))
+    # A key's bias shifts all attention scores alike, so it has no gradient in any transformer.
+    assert [path for path, change in moved if not 0 < change < np.inf and "['key']['bias']" not in jax.tree_util.keystr(path)] == []
+    assert set(after.frozen) <= {"centre", "mean_score"}
+    same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
+
+
+@pytest.mark.parametrize("means", ["peaks", "mlp"])
+def test_padding_changes_nothing(means):
+    network = pl.Network(pl.ModelConfig(n_prototypes=5, means=means, ramp=3.0), 3, 8)
+    params = init(network, jax.random.key(0), *BATCH[:2])
+    noisy = RNG.normal(size=(4, 40, 8)).astype("f4")
+    for row, count in enumerate(BATCH.counts):
+        noisy[row, :count] = BATCH.inputs[row, :count]
+    same(apply(network, params, noisy, BATCH.counts).logits, apply(network, params, *BATCH[:2]).logits)
+
+
+def test_accumulation_and_masked_rows_give_the_same_step(params):
+    state = pl.init_state(params, SGD, jax.random.key(0))
+    whole = pl.train_step(pl.Objective(NETWORK), SGD, state, BATCH)
+    padded = jax.tree.map(lambda x: np.concatenate([x, x[:2]]), BATCH)._replace(weights=np.pad(BATCH.weights, (0, 2)))
+    pieces = pl.train_step(pl.Objective(NETWORK, accumulate=3), SGD, state, padded)
+    same((whole[0].params, whole[1]), (pieces[0].params, pieces[1]))
+
+
+def test_vmap_over_models_and_grad_through_everything(params):
+    keys = jax.random.split(jax.random.key(0), 2)
+    states = jax.jit(jax.vmap(lambda key: pl.init_state(pl.init(NETWORK, key, *BATCH[:2]), SGD, key)))(keys)
+    _, terms = jax.jit(jax.vmap(lambda state: pl.train_step(pl.Objective(NETWORK), SGD, state, BATCH)))(states)
+    _, alone = pl.train_step(pl.Objective(NETWORK), SGD, jax.tree.map(lambda x: x[1], states), BATCH)
+    assert_allclose(terms["loss"][1], alone["loss"], rtol=1e-5)
+
+    def aligned_logit(prototypes, inputs):
+        moved = pl.align(prototypes, BATCH.inputs[0], top=3, threshold=0.5, sharpness=10.0)
+        return pl.apply(NETWORK, params | {"prototypes": moved}, inputs, BATCH.counts).logits[:, 0].sum()
+
+    by_prototype, by_input = jax.jit(jax.grad(aligned_logit, (0, 1)))(params["prototypes"], BATCH.inputs)
+    assert 0 < abs(by_prototype).max() < np.inf
+    assert abs(by_input[1, :7]).max() > 0
+    assert abs(by_input[1, 7:]).max() == 0
+
+
+def test_example_extra_loss():
+    example = runpy.run_path(ROOT / "examples" / "extra_loss.py")
+    plain, sparse = example["compare"](*planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6})
+    assert sparse < plain
+
+
+def test_example_own_encoder():
+    example = runpy.run_path(ROOT / "examples" / "own_encoder.py")
+    model = example["train"](*planted(240))
+    texts, labels = planted(40, seed=1)
+    assert model.score(texts, labels) > 0.9
+    assert model.explain(texts)[0].top()[0].spans[0].text in texts[0]
+
+
+def test_example_own_loop():
+    losses = runpy.run_path(ROOT / "examples" / "own_loop.py")["train"]()
+    assert losses[-1] < losses[0] / 2

@@ -1,0 +1,73 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from synthetic import FIXTURES, finish, planted
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError
+
+TEXTS = planted(10, seed=1)[0]
+
+
+def test_a_saved_model_is_the_same_model(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = ProtoLensClassifier.load(tmp_path / "model")
+    assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
+    assert loaded.prototypes() == model.prototypes()
+    assert clone(loaded)._config() == model._config()
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+
+
+@pytest.mark.parametrize("kind", ["light", "transformer"])
+def test_format_1_still_opens(kind):
+    expected = json.loads((FIXTURES / "format-1" / f"{kind}.json").read_text())
+    model = ProtoLensClassifier.load(FIXTURES / "format-1" / kind)
+    assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
+    assert [prototype.text for prototype in model.prototypes()] == expected["prototypes"]
+
+
+def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
+    code = (
+        "import sys; from protolens_jax import ProtoLensClassifier as P\n"
+        "print([P.load(f'tests/fixtures/format-1/{k}').predict(['a filthy broken sink']).tolist() for k in ('light', 'transformer')])\n"
+        "assert not {'transformers', 'torch'} & set(sys.modules)"
+    )
+    output = finish(python("-c", code, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path), PROTOLENS_CACHE=str(tmp_path)))
+    assert "[['bad'], ['bad']]" in output
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("kind", ["light", "transformer"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
+def test_a_missing_or_damaged_file_is_named(kind, damage, tmp_path):
+    for path in (FIXTURES / "format-1" / kind).iterdir():
+        folder = shutil.copytree(path.parent, tmp_path / path.stem)
+        damage(folder / path.name)
+        with pytest.raises(ProtoLensError, match=path.name):
+            ProtoLensClassifier.load(folder)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"format": 2}')
+    with pytest.raises(ProtoLensError, match=r"format 2.*Upgrade"):
+        ProtoLensClassifier.load(tmp_path)
+
+
+def test_saving_replaces_only_a_model_and_only_whole(light, transformer, tmp_path, monkeypatch):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ProtoLensError, match=r"notes\.txt"):
+        light.save(tmp_path)
+    transformer.save(tmp_path / "model")
+    light.save(tmp_path / "model")
+
+    def full(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", full)
+    with pytest.raises(OSError, match="No space"):
+        transformer.save(tmp_path / "model")
+    assert ProtoLensClassifier.load(tmp_path / "model").prototypes() == light.prototypes()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "notes.txt"]
