@@ -27,5 +27,10 @@ def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, 
 
 if __name__ == "__main__":
     moods = {"good": "was a real delight", "bad": "was a dreadful mess"}
-    rows = [(f"On day {day} the {thing} {phrase}, as we told the staff.", label) for day in range(30) for thing in ("room", "meal") for label, phrase in moods.items()]
+    rows = [
+        (f"On day {day} the {thing} {phrase}, as we told the staff.", label)
+        for day in range(30)
+        for thing in ("room", "meal")
+        for label, phrase in moods.items()
+    ]
     print(compare([text for text, _ in rows], [label for _, label in rows], {}))

@@ -42,7 +42,7 @@ class EncoderConfig:
     rematerialise: bool = _setting(True, "Recompute layers in the backward pass when fine-tuning, to save memory")
     light_dim: int = _setting(64, "Width of the light encoder", low=2, high=1024)
     light_vocabulary: int = _setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
-    word_dropout: float = _setting(0.3, "Share of words hidden from the light encoder in training", high=0.9)
+    word_dropout: float = _setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,8 @@ class ModelConfig:
     ramp: float = _setting(0.5, "R of Eq 8, in windows", low=0.5)
     max_width: float = _setting(1.0, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
+    score: str = _setting("matches", "RMSNorm of the span's cosine, or the sum of its matches", among="rms matches")
+    match_threshold: float = _setting(0.25, "The cosine above which a window is a match", high=0.95)
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
     signed: bool = _setting(True, "Let a prototype count only for the class that its phrase came from")
     dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
@@ -89,9 +91,9 @@ class AlignConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = _setting(10, "Passes over the training rows", low=1)
+    epochs: int = _setting(0, "Passes over the training rows; 0 is 6, or with `light` 4 to 10 by the amount of text")
     batch_size: int = _setting(32, "Texts in a step, over all devices", low=1, high=65_536)
-    learning_rate: float = _setting(3e-3, "Peak learning rate of AdamW", low=1e-12)
+    learning_rate: float = _setting(1.5e-3, "Peak learning rate of AdamW", low=1e-12)
     schedule: str = _setting("cosine", "Warm-up and cosine decay, or 0.9 times every 10 epochs", among="cosine steps")
     weight_decay: float = _setting(0.01, "Of AdamW")
     class_weight: str = _setting("none", "`balanced` makes each class count the same", among="none balanced")
@@ -151,14 +153,15 @@ SETTINGS = {
 }
 
 LIGHT: Mapping[str, Any] = {
-    "windows.length": 5,
+    "windows.length": 4,
     "windows.stride": 1,
     "windows.within_sentences": False,
     "model.adapter": False,
+    "model.match_threshold": 0.4,
     "align.candidates": "windows",
     "align.sample": 100_000,
     "align.per_cluster": 250,
-    "train.epochs": 6,
+    "train.learning_rate": 3e-3,
 }
 
 PAPER: Mapping[str, Any] = {
@@ -171,6 +174,7 @@ PAPER: Mapping[str, Any] = {
     "model.ramp": 3.0,
     "model.max_width": 1000.0,
     "model.adapter": False,
+    "model.score": "rms",
     "model.signed": False,
     "loss.pull": 0.0,
     "align.candidates": "sentences",

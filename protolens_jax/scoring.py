@@ -21,9 +21,11 @@ _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT = 8
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array) -> dict[str, jax.Array]:
+@functools.partial(jax.jit, static_argnums=(0, 4), compiler_options=COMPILER_OPTIONS)
+def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, spans: bool) -> dict[str, jax.Array]:
     output = apply(network, params, inputs, counts)
+    if not spans:
+        return {"logits": output.logits, "scores": output.scores}
     first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
     return {
         "logits": output.logits,
@@ -69,9 +71,8 @@ def score(
         offset = 0
         for rows in parts:
             for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
-                output = _forward(
-                    network, params, *devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
-                )
+                inputs, counts = devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
+                output = _forward(network, params, inputs, counts, not {"logits", "scores"}.issuperset(wanted))
                 yield offset + indices, {name: output[name] for name in wanted}
             offset += len(rows.sizes)
 

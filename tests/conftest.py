@@ -61,8 +61,14 @@ def flags(data_folder):
     """The arguments of a small run of train.py."""
 
     def make(workdir, kind="transformer", preset="hotel.py", **changes):
-        chosen = settings(kind) | {"data.path": data_folder} | {name.replace("__", "."): x for name, x in changes.items()}
-        return [f"--config={ROOT / 'configs' / preset}", f"--workdir={workdir}", *(f"--config.{k}={v}" for k, v in chosen.items())]
+        chosen = (
+            settings(kind) | {"data.path": data_folder} | {name.replace("__", "."): x for name, x in changes.items()}
+        )
+        return [
+            f"--config={ROOT / 'configs' / preset}",
+            f"--workdir={workdir}",
+            *(f"--config.{k}={v}" for k, v in chosen.items()),
+        ]
 
     return make
 
@@ -74,7 +80,9 @@ def python():
 
     def start(*arguments, **environment):
         command, options = [sys.executable, *map(str, arguments)], {"cwd": ROOT, "env": os.environ | environment}
-        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options))
+        started.append(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+        )
         return started[-1]
 
     yield start

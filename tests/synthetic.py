@@ -10,7 +10,22 @@ TINY_BERT = str(FIXTURES / "encoders" / "bert")
 
 FILLER = [
     *("we", "they", "went", "came", "to", "from", "the", "a", "town", "river", "road", "market", "station", "bridge"),
-    *("on", "monday", "friday", "and", "then", "walked", "drove", "past", "near", "old", "green", "long", "after", "noon"),
+    *(
+        "on",
+        "monday",
+        "friday",
+        "and",
+        "then",
+        "walked",
+        "drove",
+        "past",
+        "near",
+        "old",
+        "green",
+        "long",
+        "after",
+        "noon",
+    ),
 ]
 PHRASES = {"bad": "filthy broken sink", "good": "lovely sunny terrace", "odd": "purple dancing goat"}
 

@@ -30,7 +30,17 @@ def table(tmp_path):
 def test_train_then_eval_and_edit(run, tmp_path):
     data = write_csv(tmp_path / "train.csv", zip(*planted(240), strict=True), header=("Remark", "Mood"))
     options = [f"--set={name}={value}" for name, value in settings("light").items()]
-    command = ["train", data, "--out", tmp_path / "model", "--text-column", "remark", "--label-column", "mood", *options]
+    command = [
+        "train",
+        data,
+        "--out",
+        tmp_path / "model",
+        "--text-column",
+        "remark",
+        "--label-column",
+        "mood",
+        *options,
+    ]
     out, err = run(*command)
     assert "Validation (24 rows)" in out
     assert "Epoch 4" in err
@@ -61,7 +71,12 @@ def test_predict_keeps_columns_and_rows(run, saved, light, table):
 
 
 def test_predict_writes_each_format(run, saved, table, tmp_path):
-    readers = {".tsv": lambda p: pd.read_csv(p, sep="\t"), ".jsonl": lambda p: pd.read_json(p, lines=True), ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
+    readers = {
+        ".tsv": lambda p: pd.read_csv(p, sep="\t"),
+        ".jsonl": lambda p: pd.read_json(p, lines=True),
+        ".parquet": pd.read_parquet,
+        ".xlsx": pd.read_excel,
+    }
     for ending, read in readers.items():
         assert run("predict", saved, table, "--out", tmp_path / f"out{ending}").out == ""
         assert read(tmp_path / f"out{ending}")["predicted_label"].fillna("").tolist()[:3] == ["bad", "", "good"]

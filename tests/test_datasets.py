@@ -64,9 +64,15 @@ def test_amazon_parquet(tmp_path, monkeypatch):
 def test_quickstart_data(tmp_path):
     data = datasets.load_dataset(DataConfig(name="rotten_tomatoes", max_train=1000), 0, tmp_path)
     assert data.classes.tolist() == ["negative", "positive"]
-    assert [np.bincount(part.labels).tolist() for part in (data.train, data.validation, data.test)] == [[450] * 2, [50] * 2, [750] * 2]
+    assert [np.bincount(part.labels).tolist() for part in (data.train, data.validation, data.test)] == [
+        [450] * 2,
+        [50] * 2,
+        [750] * 2,
+    ]
     assert not set(data.test.texts) & {*data.train.texts, *data.validation.texts}
-    assert np.mean([label for text, label in zip(data.test.texts, data.test.labels, strict=True) if " dull" in text]) < 0.3
+    assert (
+        np.mean([label for text, label in zip(data.test.texts, data.test.labels, strict=True) if " dull" in text]) < 0.3
+    )
 
 
 @pytest.mark.parametrize(("name", "where"), [("hotel", "ProtoryNet"), ("steam", "steam-reviews-data")])
@@ -88,5 +94,7 @@ def test_an_epoch_has_every_text_once_on_any_number_of_devices():
     one, three = (plan_epoch(sizes, 16, devices, np.random.default_rng(1)) for devices in (1, 3))
     assert sorted(np.concatenate([batch.indices for batch in three])) == list(range(1003))
     assert [batch.indices.tolist() for batch in one] == [batch.indices.tolist() for batch in three]
-    assert all(b.shape[0] % 3 == 0 and b.shape[0] >= len(b.indices) and b.shape[1] >= sizes[b.indices].max() for b in three)
+    assert all(
+        b.shape[0] % 3 == 0 and b.shape[0] >= len(b.indices) and b.shape[1] >= sizes[b.indices].max() for b in three
+    )
     assert max(np.prod(batch.shape) for batch in one) <= 32_768

@@ -32,7 +32,12 @@ def one_step():
     gradients = jax.tree.leaves(jax.tree.map(np.subtract, state.params, after.params))
     aligned = align_on_devices(np.asarray(params["prototypes"]), real[0].reshape(-1, 8), AlignConfig())
     flat = np.concatenate([gradient.ravel() for gradient in gradients])
-    return {"devices": devices.count, "loss": float(terms["loss"]), "gradients": flat.tolist(), "aligned": aligned.tolist()}
+    return {
+        "devices": devices.count,
+        "loss": float(terms["loss"]),
+        "gradients": flat.tolist(),
+        "aligned": aligned.tolist(),
+    }
 
 
 def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
@@ -49,9 +54,18 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ki
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     shared = {"train__epochs": 2, "encoder__mode": mode}
-    cluster = {"distributed__enabled": True, "distributed__coordinator": f"127.0.0.1:{port}", "distributed__processes": 2}
+    cluster = {
+        "distributed__enabled": True,
+        "distributed__coordinator": f"127.0.0.1:{port}",
+        "distributed__processes": 2,
+    }
     started = [
-        python("train.py", *flags(tmp_path / "two", kind, **shared, **cluster, distributed__rank=rank), JAX_NUM_CPU_DEVICES="2", **CPU)
+        python(
+            "train.py",
+            *flags(tmp_path / "two", kind, **shared, **cluster, distributed__rank=rank),
+            JAX_NUM_CPU_DEVICES="2",
+            **CPU,
+        )
         for rank in range(2)
     ]
     first, second = map(finish, started)

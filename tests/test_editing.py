@@ -25,7 +25,9 @@ def test_remove_and_add_keep_ids_and_exactness(model, capsys, tmp_path):
     assert [(p.id, p.typed) for p in more.prototypes()] == [(1, False), (2, False), (3, False), (4, False), (6, True)]
     assert more.transform(["broken filthy sink"])[0, -1] == pytest.approx(1, abs=1e-4)
     explanation = more.explain(["the broken filthy sink"])[0]
-    assert explanation.bias["bad"] + sum(e.contributions["bad"] for e in explanation.evidence) == pytest.approx(explanation.logits["bad"], abs=1e-4)
+    assert explanation.bias["bad"] + sum(e.contributions["bad"] for e in explanation.evidence) == pytest.approx(
+        explanation.logits["bad"], abs=1e-4
+    )
     assert len(model.prototypes()) == 6
 
 

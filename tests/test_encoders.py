@@ -86,7 +86,9 @@ def test_the_cache_encodes_only_what_it_lacks(bert, encoded, tmp_path):
 
 def test_other_weights_have_another_cache(bert, tmp_path):
     EmbeddingCache(tmp_path, bert).rows([["a"]])
-    other = Pretrained(bert.architecture, bert.params | {"tokens": bert.params["tokens"] * 2}, bert.tokenizer_json, dtype="float32")
+    other = Pretrained(
+        bert.architecture, bert.params | {"tokens": bert.params["tokens"] * 2}, bert.tokenizer_json, dtype="float32"
+    )
     assert EmbeddingCache(tmp_path, other).missing(["a"]) == 1
 
 
@@ -123,8 +125,13 @@ def test_an_unusable_encoder_is_refused(tmp_path, damage, message):
 @pytest.mark.hub
 def test_the_multilingual_encoder_learns_chinese_and_carries_it_to_german():
     things = ["房间", "早餐", "服务", "浴室", "床", "大堂", "前台", "电梯", "晚餐", "花园"]
-    moods = {"bad": ["非常脏", "太糟糕了", "让人很失望", "很差", "又旧又臭"], "good": ["非常干净", "太棒了", "让人很满意", "很好", "又新又漂亮"]}
-    rows = [(f"我们上周来到这里。{thing}{mood}。", label) for thing in things for label in moods for mood in moods[label]]
+    moods = {
+        "bad": ["非常脏", "太糟糕了", "让人很失望", "很差", "又旧又臭"],
+        "good": ["非常干净", "太棒了", "让人很满意", "很好", "又新又漂亮"],
+    }
+    rows = [
+        (f"我们上周来到这里。{thing}{mood}。", label) for thing in things for label in moods for mood in moods[label]
+    ]
     model = ProtoLensClassifier(8, encoder="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", epochs=3)
     model.fit(*zip(*rows, strict=True))
     texts = ["我们昨天到的。游泳池糟透了。", "Das Zimmer war wunderbar."]

@@ -30,7 +30,9 @@ def test_eq1_span_embedding():
 
 
 def test_cosine_and_rms_norm():
-    assert_allclose(similarity.cosine(np.array([[3.0, 4.0], [0.0, 0.0]]), np.array([[2.0, 0.0]])), [[0.6], [0.0]], rtol=1e-6)
+    assert_allclose(
+        similarity.cosine(np.array([[3.0, 4.0], [0.0, 0.0]]), np.array([[2.0, 0.0]])), [[0.6], [0.0]], rtol=1e-6
+    )
     assert_allclose(similarity.rms_norm(np.array([0.1, 0.7])), [0.2, 1.4], rtol=1e-5)
 
 
@@ -92,7 +94,10 @@ def test_the_reported_extents_are_exactly_the_scored_windows(ramp):
     live = np.asarray(spans.span_strengths(found.weights, cutoff=0.4))[:, :, None] > 0
     t = np.arange(32)[:, None]
     assert not live.all()
-    assert_array_equal(((first <= t) & (t <= last) & live).any(axis=1), spans.window_weights(found, counts, 32, ramp=ramp, cutoff=0.4) > 0)
+    assert_array_equal(
+        ((first <= t) & (t <= last) & live).any(axis=1),
+        spans.window_weights(found, counts, 32, ramp=ramp, cutoff=0.4) > 0,
+    )
 
 
 def test_eq9_to_11_move():
@@ -123,3 +128,8 @@ def test_eq14_rises_as_prototypes_collapse():
 def test_cross_entropy_and_pull():
     assert_allclose(losses.cross_entropy_loss(np.log([[1.0, 3.0]]), np.array([1])), [-math.log(0.75)], rtol=1e-6)
     assert_allclose(losses.pull_loss(np.eye(2), np.array([[3.0, 4.0], [0.0, 2.0]])), 0.2, rtol=1e-5)
+
+
+def test_match_score_credits_repeats_and_ignores_weak_windows():
+    score = similarity.match_score(column(0.9, 0.2, 0.6, 0.8), column(1.0, 1.0, 0.5, 0.0), threshold=0.4)
+    assert_allclose(score, [[2 * math.log(1 + 0.5 + 0.1)]], rtol=1e-6)

@@ -139,7 +139,12 @@ def test_streaming_learns_and_fine_tuning_is_saved(transformer, tmp_path):
     assert streamed._model.encoder.pretrained.fingerprint == weights
     assert streamed.score(NEW, NEW_LABELS) >= 0.95
 
-    changes = {"encoder.fine_tune": True, "encoder.learning_rate": 3e-3, "encoder.dtype": "bfloat16", "train.accumulate": 2}
+    changes = {
+        "encoder.fine_tune": True,
+        "encoder.learning_rate": 3e-3,
+        "encoder.dtype": "bfloat16",
+        "train.accumulate": 2,
+    }
     make(changes=changes).fit(TEXTS, LABELS).save(tmp_path / "tuned")
     tuned = ProtoLensClassifier.load(tmp_path / "tuned")
     before, after = (model._model.encoder.pretrained.params["tokens"] for model in (transformer, tuned))

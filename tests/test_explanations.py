@@ -9,7 +9,15 @@ from synthetic import FILLER, PHRASES, planted
 
 from protolens_jax import scoring
 
-AWKWARD = ["", " ", "ok", "???", "İİİ ẞ 👩🏽‍💻 e\u0301te\u0301 filthy broken sink 好", "a<br />lovely <b>sunny</b> terrace", "\ud83d \x00"]
+AWKWARD = [
+    "",
+    " ",
+    "ok",
+    "???",
+    "İİİ ẞ 👩🏽‍💻 e\u0301te\u0301 filthy broken sink 好",
+    "a<br />lovely <b>sunny</b> terrace",
+    "\ud83d \x00",
+]
 TEXTS = [*planted(30, seed=1)[0], *AWKWARD, " ".join(planted(5, seed=2)[0])]
 
 
@@ -24,7 +32,10 @@ def test_bias_and_contributions_add_up_to_the_logit(model):
             assert total == pytest.approx(plain["logits"][name], abs=1e-4)
         assert plain["logits"]["good"] - plain["logits"]["bad"] == pytest.approx(margins[row], abs=1e-4)
         assert_allclose(list(plain["probabilities"].values()), chances[row], atol=1e-6)
-        supports = [item.contributions[explanation.label] - item.contributions[explanation.runner_up] for item in explanation.evidence]
+        supports = [
+            item.contributions[explanation.label] - item.contributions[explanation.runner_up]
+            for item in explanation.evidence
+        ]
         assert supports == pytest.approx(sorted(supports, reverse=True))
 
 
@@ -68,7 +79,12 @@ def test_an_ordinary_score_contributes_nothing(model):
     contributions = np.array([[item.contributions["good"] for item in row] for row in by_id])
     assert (abs(contributions.mean(axis=0)) <= 0.1 * contributions.std(axis=0)).all()
     owners = [prototype.label for prototype in model.prototypes()]
-    assert all(item.present == (own > 0) for row in by_id for item in row if (own := item.contributions[owners[item.prototype]]))
+    assert all(
+        item.present == (own > 0)
+        for row in by_id
+        for item in row
+        if (own := item.contributions[owners[item.prototype]])
+    )
 
 
 def test_a_text_without_words_says_so(model):
@@ -84,7 +100,7 @@ def test_a_very_long_row_is_scored_whole_and_pads_no_other(model, monkeypatch):
     long = "we went to town " * 5000 + PHRASES["bad"]
     explanation = model.explain([*planted(1000)[0], long])[-1]
     assert explanation.label == "bad"
-    assert explanation.top()[0].spans[0].end > len(long) - 10
+    assert explanation.top()[0].spans[0].end > long.index("filthy")
     assert sum(rows * windows for rows, windows in shapes) < 80_000
 
 

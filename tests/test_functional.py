@@ -15,7 +15,10 @@ from protolens_jax.encoders.choose import cached_transformer, training_encoder
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(
-    RNG.normal(size=(4, 12, 8)).astype("f4"), np.array([12, 7, 1, 0]), np.array([0, 1, 2, 0]), np.array([1, 2, 1, 0.5], "f4")
+    RNG.normal(size=(4, 12, 8)).astype("f4"),
+    np.array([12, 7, 1, 0]),
+    np.array([0, 1, 2, 0]),
+    np.array([1, 2, 1, 0.5], "f4"),
 )
 NETWORK = pl.Network(pl.ModelConfig(n_prototypes=5, dropout=0.0), n_classes=3, dim=8)
 SGD = optax.sgd(0.1)
@@ -43,13 +46,26 @@ def test_eq15_weighs_its_terms(params):
     assert_allclose(loss, per_text + shared, rtol=1e-5)
 
 
-@pytest.mark.parametrize("changes", [{}, {"model.means": "mlp", "model.ramp": 3, "model.max_width": 99}, {"encoder.kind": "light"}, {"encoder.fine_tune": True}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"model.means": "mlp", "model.ramp": 3, "model.max_width": 99},
+        {"encoder.kind": "light"},
+        {"encoder.fine_tune": True},
+    ],
+)
 def test_gradients_reach_every_trained_parameter(changes):
-    config = Config().updated(changes, {"encoder.name": TINY_BERT, "windows.length": 2, "windows.stride": 1, "model.n_prototypes": 4})
+    config = Config().updated(
+        changes, {"encoder.name": TINY_BERT, "windows.length": 2, "windows.stride": 1, "model.n_prototypes": 4}
+    )
+    config = config.updated({"model.match_threshold": 0})  # Random prototypes would match nothing otherwise.
     texts, _ = planted(4)
     encoder = training_encoder(config, cached_transformer(config, progress=False), texts)
     rows = encoder.read(texts)
-    batch = pl.Batch(rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4))
+    batch = pl.Batch(
+        rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4)
+    )
     network = pl.Network(config.model, 2, encoder.dim, encoder.module)
     start = init(network, jax.random.key(0), *batch[:2])
     state = pl.init_state(start, SGD, jax.random.key(1))
@@ -57,7 +73,11 @@ def test_gradients_reach_every_trained_parameter(changes):
     after, _ = pl.train_step(pl.Objective(network), SGD, state, batch, 1e3)
     moved = jax.tree.leaves_with_path(jax.tree.map(lambda a, b: float(abs(a - b).max()), state.params, after.params))
     # A key's bias shifts all attention scores alike, so it has no gradient in any transformer.
-    assert [path for path, change in moved if not 0 < change < np.inf and "['key']['bias']" not in jax.tree_util.keystr(path)] == []
+    assert [
+        path
+        for path, change in moved
+        if not 0 < change < np.inf and "['key']['bias']" not in jax.tree_util.keystr(path)
+    ] == []
     assert set(after.frozen) <= {"centre", "mean_score"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
 
@@ -99,7 +119,9 @@ def test_vmap_over_models_and_grad_through_everything(params):
 
 def test_example_extra_loss():
     example = runpy.run_path(ROOT / "examples" / "extra_loss.py")
-    plain, sparse = example["compare"](*planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6})
+    plain, sparse = example["compare"](
+        *planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6}
+    )
     assert sparse < plain
 
 

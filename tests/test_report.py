@@ -23,10 +23,16 @@ SHOWN = NASTY.replace("\x1b", "\\x1b")
 @pytest.fixture(scope="module")
 def hostile(light):
     """A model with markup in a label, a name and every prototype, and its explanations and metrics."""
-    cards = tuple(dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY) for card in light._model.cards)
+    cards = tuple(
+        dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY) for card in light._model.cards
+    )
     model = dataclasses.replace(light._model, classes=np.array([NASTY, "good"]), cards=cards)
     explanations = Explanations(model, [f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0]])
-    return prototypes_of(model), explanations, measure(explanations.arrays["logits"], np.array([0, 1, 1]), model.classes)
+    return (
+        prototypes_of(model),
+        explanations,
+        measure(explanations.arrays["logits"], np.array([0, 1, 1]), model.classes),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +47,20 @@ def page(hostile, tmp_path_factory):
     path.write_text(report(prototypes, cases=cases, metrics={"test": metrics}), encoding="utf-8")
     options = webdriver.ChromeOptions()
     options.binary_location = browser
-    quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic", "no-first-run"]
-    for flag in ["headless", "disable-gpu", "window-size=1200,2000", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost", *quiet]:
+    quiet = [
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+        "disable-quic",
+        "no-first-run",
+    ]
+    for flag in [
+        "headless",
+        "disable-gpu",
+        "window-size=1200,2000",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        *quiet,
+    ]:
         options.add_argument(f"--{flag}")
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
@@ -59,7 +77,13 @@ def test_markup_is_shown_and_nothing_runs_or_loads(page):
     assert page.title == "ProtoLens report"
     assert not select(page, "script, img, link, iframe, [src]")
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
-    assert "".join(piece.get_attribute("textContent") for piece in select(select(page, ".pl-text")[0], ":scope > :not(.pl-mark)")) == f"a filthy broken sink {SHOWN}"
+    assert (
+        "".join(
+            piece.get_attribute("textContent")
+            for piece in select(select(page, ".pl-text")[0], ":scope > :not(.pl-mark)")
+        )
+        == f"a filthy broken sink {SHOWN}"
+    )
     assert select(page, ".pl-case header strong")[0].text == SHOWN
     assert all(SHOWN in card.text and "usage" in card.text for card in select(page, ".gallery section"))
 
@@ -85,7 +109,9 @@ def test_hovering_links_text_and_prototype_both_ways(page):
 def test_it_reads_without_colour_and_the_figures_add_up(page):
     case = select(page, ".pl-case")[2]
     assert select(case, "mark.pl-for")[0].value_of_css_property("border-bottom-style") == "solid"
-    assert {mark.text for mark in select(case, ".pl-text .pl-mark")} == {mark.text for mark in select(case, ".pl-reason .pl-mark")}
+    assert {mark.text for mark in select(case, ".pl-text .pl-mark")} == {
+        mark.text for mark in select(case, ".pl-reason .pl-mark")
+    }
     *parts, total = (float(value.text) for value in select(case, ".pl-value"))
     assert sum(parts) == pytest.approx(total, abs=0.05)
 

@@ -32,7 +32,8 @@ def test_format_1_still_opens(kind):
 def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
     code = (
         "import sys; from protolens_jax import ProtoLensClassifier as P\n"
-        "print([P.load(f'tests/fixtures/format-1/{k}').predict(['a filthy broken sink']).tolist() for k in ('light', 'transformer')])\n"
+        "models = [P.load(f'tests/fixtures/format-1/{kind}') for kind in ('light', 'transformer')]\n"
+        "print([model.predict(['a filthy broken sink']).tolist() for model in models])\n"
         "assert not {'transformers', 'torch'} & set(sys.modules)"
     )
     output = finish(python("-c", code, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path), PROTOLENS_CACHE=str(tmp_path)))

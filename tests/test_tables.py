@@ -28,12 +28,20 @@ def written(tmp_path, content, name="t.csv"):
     [
         ("t.csv", lambda path: FRAME.to_csv(path)),
         ("t.CSV", lambda path: FRAME.to_csv(path, index=False, sep=";", encoding="utf-8-sig", lineterminator="\r\n")),
-        ("t.csv", lambda path: FRAME.set_axis([" Review ", "SENTIMENT"], axis=1).iloc[:, ::-1].to_csv(path, index=False)),
+        (
+            "t.csv",
+            lambda path: FRAME.set_axis([" Review ", "SENTIMENT"], axis=1).iloc[:, ::-1].to_csv(path, index=False),
+        ),
         ("t.csv.gz", lambda path: FRAME.to_csv(path, index=False)),
         ("t.tsv", lambda path: FRAME.to_csv(path, index=False, sep="\t")),
         ("t.jsonl", lambda path: FRAME.to_json(path, orient="records", lines=True)),
         ("t.parquet", lambda path: FRAME.to_parquet(path)),
-        ("t.xlsx", lambda path: FRAME.assign(text=[*TEXTS[:2], 3.5, "null"]).to_excel(path, index=False, startrow=2, startcol=1)),
+        (
+            "t.xlsx",
+            lambda path: FRAME.assign(text=[*TEXTS[:2], 3.5, "null"]).to_excel(
+                path, index=False, startrow=2, startcol=1
+            ),
+        ),
     ],
 )
 def test_every_format_gives_the_same_rows(tmp_path, name, write):
@@ -71,7 +79,10 @@ def test_a_long_cell_and_typed_labels(tmp_path):
 def test_blank_cells_are_reported_by_row(tmp_path):
     with pytest.warns(ProtoLensWarning) as notices:
         assert read(written(tmp_path, 'text,label\n"a\nb",x\n ,x\nc,\nd,y\n')) == (["a\nb", "d"], ["x", "y"])
-    assert [str(notice.message).split(": ")[1][:28] for notice in notices] == ["the text is blank in rows 3,", "the label is blank in rows 4"]
+    assert [str(notice.message).split(": ")[1][:28] for notice in notices] == [
+        "the text is blank in rows 3,",
+        "the label is blank in rows 4",
+    ]
 
 
 def test_one_column_keeps_its_commas_and_its_gaps(tmp_path):

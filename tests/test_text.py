@@ -7,7 +7,27 @@ from protolens_jax.text.display import visible
 from protolens_jax.text.windows import sentence_spans, span_strings, window_spans
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
 
-AWKWARD = ["<br />", "[b]", "&amp;", " ", "\n", "\xa0", "\x1c", "İ", "ß", "e\u0301", "👩🏽‍💻", "好", "ดี", "don't", "3.5", "a-b", "!!", "\u200d", "\ud83d"]
+AWKWARD = [
+    "<br />",
+    "[b]",
+    "&amp;",
+    " ",
+    "\n",
+    "\xa0",
+    "\x1c",
+    "İ",
+    "ß",
+    "e\u0301",
+    "👩🏽‍💻",
+    "好",
+    "ดี",
+    "don't",
+    "3.5",
+    "a-b",
+    "!!",
+    "\u200d",
+    "\ud83d",
+]
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).map("".join)
 
 

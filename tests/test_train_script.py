@@ -1,6 +1,5 @@
 """train.py and eval.py: a work folder from start to end, and every way of coming back to it."""
 
-import errno
 import json
 import shutil
 import signal
@@ -86,7 +85,7 @@ def test_a_finished_run_is_never_overwritten(finished, flags, data_folder, tmp_p
     [
         ({"train__epoch": 3}, "Did you mean train.epochs?"),
         ({"train__epochs": "many"}, "a whole number"),
-        ({"train__epochs": 0}, "at least 1"),
+        ({"train__batch_size": 0}, "from 1 to"),
         ({"train__learning_rate": "nan"}, "at least"),
         ({"windows__stride": 9}, "must not exceed"),
         ({"encoder__kind": "heavy"}, "transformer, light"),
@@ -136,24 +135,29 @@ def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, 
 
 
 def test_sigterm_saves_and_other_devices_go_on(finished, flags, python, tmp_path):
-    stopped = python("-c", SABOTEUR, "protolens_jax.training.loop", "_step_in_place", 17, signal.SIGTERM.value, *flags(tmp_path))
+    stopped = python(
+        "-c", SABOTEUR, "protolens_jax.training.loop", "_step_in_place", 17, signal.SIGTERM.value, *flags(tmp_path)
+    )
     assert "Stopped at step 20" in finish(stopped, 143)
     finish(python("train.py", *flags(tmp_path), JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu"))
     assert_allclose(chances(tmp_path), chances(finished), atol=1e-3)
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(finished, flags, tmp_path, monkeypatch, capsys):
-    def full(*_, **__):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, monkeypatch, capsys):
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill_up(monitor, step, record):
-        if record["epoch"] == 3:
-            patch.setattr("pathlib.Path.open", full)
+        if record["epoch"] == 3:  # As on a disk with little room left, large writes now fail part way.
+            resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
 
-    with monkeypatch.context() as patch:
-        patch.setattr(WorkdirMonitor, "epoch_done", fill_up)
+    monkeypatch.setattr(WorkdirMonitor, "epoch_done", fill_up)
+    try:
         assert train_main(flags(tmp_path)) == 1
-    assert "disk is full" in capsys.readouterr().err
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        monkeypatch.undo()
+    assert "Could not write a checkpoint" in capsys.readouterr().err
     assert Checkpoints(tmp_path / "checkpoints").restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
     assert_allclose(chances(tmp_path), chances(finished), atol=1e-6)

@@ -33,7 +33,7 @@ def read_preset(choice: str) -> tuple[str, list[Mapping[str, Any]]]:
         settings = dict(runpy.run_path(file)["get_config"]().items())
     except Exception as error:  # The file is the user's own code.
         raise ProtoLensError(
-            f"{file} must define get_config(), returning a dict of settings ({type(error).__name__}: {first_line(error)})."
+            f"{file} must define get_config() to return a dict ({type(error).__name__}: {first_line(error)})."
         ) from error
     return (f"{Path(file).stem}-paper", [settings, PAPER]) if variant else (Path(file).stem, [settings])
 

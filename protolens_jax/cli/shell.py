@@ -18,7 +18,8 @@ class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, without the whole usage, and takes no abbreviated flags."""
 
     def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter, **options)
+        options |= {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+        super().__init__(*args, **options)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"Error: {visible(message)}. See `{self.prog} --help`.\n")

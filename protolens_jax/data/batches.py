@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-_SHORTEST = 8
+_SHORTEST, _LONGEST_MERGED = 8, 256
 _BATCHES_PER_POOL = 32
 _WINDOWS_PER_TRAINING_ROW = 1024
 
@@ -39,6 +39,14 @@ def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Plan
         rows = round_up(1 if len(sizes) == 1 else max(budget // max(shape), 1), multiple)
         for start in range(0, len(members), rows):
             yield Planned(members[start : start + rows], (rows, *shape))
+
+
+def lengthened(sizes: np.ndarray, spare: float) -> np.ndarray:
+    """`sizes` with the shortest buckets merged upwards, for as long as each merge pads under `spare` windows."""
+    buckets, least = bucket(sizes[:, 0]), _SHORTEST
+    while least < min(buckets.max(), _LONGEST_MERGED) and least * (buckets <= least).sum() < spare:
+        least *= 2
+    return np.column_stack([np.maximum(sizes[:, 0], least), sizes[:, 1:]])
 
 
 def plan_epoch(sizes: np.ndarray, batch_size: int, multiple: int, rng: np.random.Generator) -> list[Planned]:

@@ -49,12 +49,12 @@ def _delimited_rows(path: Path, skipped: int, width: int, options: dict[str, Any
     with _open_text(path) as file:
         for _ in range(skipped):
             file.readline()
-        # The Python engine refuses a broken quote, where the C engine would join rows without a word.
-        frames = pd.read_csv(
-            file, engine="python", header=None, names=range(width + _SPARE_COLUMNS), dtype=object, na_filter=False,
-            skip_blank_lines=False, chunksize=_CHUNK_ROWS, **options,
-        )  # fmt: skip
         try:
+            # The Python engine refuses a broken quote, where the C engine would join rows without a word.
+            frames = pd.read_csv(
+                file, engine="python", header=None, names=range(width + _SPARE_COLUMNS), dtype=object, na_filter=False,
+                skip_blank_lines=False, chunksize=_CHUNK_ROWS, **options,
+            )  # fmt: skip
             for frame in frames:
                 for cells in frame.to_numpy().tolist():
                     number += 1

@@ -61,7 +61,10 @@ def _prepare(name: str, folder: Path) -> None:
         io=types.SimpleNamespace(gfile=types.SimpleNamespace(GFile=io.open)),
         compat=types.SimpleNamespace(as_text=os.fsdecode),
     )
-    download = importlib.import_module("tensorflow_datasets.download")
+    download = importlib.import_module("tensorflow_datasets.core.download")
+    if (folder / "manual" / SOURCES[name].archive).exists():
+        # A download must match the published checksum. The user's own archive may be a subset or a repack.
+        download.DownloadManager._register_or_validate_checksums = lambda *args, **options: None
     config = download.DownloadConfig(manual_dir=folder / "manual", try_download_gcs=False)
     with contextlib.redirect_stdout(sys.stderr):
         builder.download_and_prepare(download_config=config)

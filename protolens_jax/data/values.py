@@ -37,7 +37,7 @@ def _column(values: Any, what: str) -> list[Any]:
         raise ProtoLensError(f"Expected a sequence of {what}, not one string. Put it in a list.")
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable):
         raise ProtoLensError(f"Expected a sequence of {what}, not {type(values).__name__}.")
-    shape = getattr(values, "shape", (0,))
+    shape: Sequence[int] = getattr(values, "shape", (0,))
     if len(shape) == 2 and shape[1] == 1:
         return list(np.asarray(values, object)[:, 0])
     if len(shape) != 1:
@@ -95,9 +95,7 @@ def find_classes(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         found = f"only {distinct[0]!r}" if distinct else "no labelled rows"
         raise ProtoLensError(f"Training needs at least two classes, and the data has {found}.")
     if len(distinct) > MAX_CLASSES:
-        raise ProtoLensError(
-            f"There are {len(distinct):,} different labels; the limit is {MAX_CLASSES}. Check the label column."
-        )
+        raise ProtoLensError(f"There are {len(distinct):,} labels; the limit is {MAX_CLASSES}. Check the label column.")
     spellings = collections.defaultdict(list)
     for label in distinct:
         spellings[label_key(label)].append(label)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from protolens_jax.config import EncoderConfig
-from protolens_jax.encoders.light import LightEncoder
+from protolens_jax.encoders.light import BIAS_SCALE, LightEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.encoders.vocabulary import RESERVED, Vocabulary, count_tokens
 
 _GENERAL_WORDS = 15_000
+_TABLE_SCALE, _KERNEL_NOISE = 0.3, 0.3
 
 
 def _choose_words(texts: Iterable[str], teacher: VectorEncoder, limit: int) -> list[str]:
@@ -31,13 +32,12 @@ def distil(texts: Iterable[str], teacher: VectorEncoder, config: EncoderConfig, 
     dim = min(config.light_dim, teacher.dim)
     _, directions = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     table = vectors @ directions[:, : -dim - 1 : -1].astype(np.float32)
-    import os
-
-    table *= float(os.environ.get("TS", 0.3)) / table.std()
-    noise = np.random.default_rng(seed).normal(size=(length, dim, dim)) * float(os.environ.get("NZ", 0.3)) / dim**0.5
+    table *= _TABLE_SCALE / table.std()
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(scale=_KERNEL_NOISE / dim**0.5, size=(length, dim, dim))
     weights = {
         "table": np.pad(table, ((RESERVED, 0), (0, 0))),
         "kernel": ((np.eye(dim) + noise) / length**0.5).astype(np.float32),
-        "bias": np.zeros(dim, np.float32),
+        "bias": rng.normal(scale=BIAS_SCALE, size=dim).astype(np.float32),
     }
     return LightEncoder(Vocabulary(words), weights, dropout=config.word_dropout)

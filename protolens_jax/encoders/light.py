@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.encoders.vocabulary import PADDING, Vocabulary
 from protolens_jax.text.words import Span, blank_markup, token_spans
 
+BIAS_SCALE = 0.03
+
 
 class LightWindows(nn.Module):
     """tanh(b + sum_j table[word_{t+j}] W_j) for each window t of `length` words."""
@@ -26,7 +28,8 @@ class LightWindows(nn.Module):
     def __call__(self, ids: Int[Array, "B L"], *, training: bool = False) -> Float[Array, "B T D"]:
         table = self.param("table", nn.initializers.normal(1.0), (self.words, self.dim))
         kernel = self.param("kernel", nn.initializers.normal(0.02), (self.length, self.dim, self.dim))
-        bias = self.param("bias", nn.initializers.zeros, (self.dim,))
+        # Not zero: a window of hidden or unknown words would have no direction, and a huge gradient.
+        bias = self.param("bias", nn.initializers.normal(BIAS_SCALE), (self.dim,))
         shown = nn.Dropout(self.dropout, deterministic=not training)((ids != PADDING).astype(table.dtype))
         x = jnp.asarray(table)[ids] * shown[..., None]
         count = ids.shape[1] - self.length + 1

@@ -21,8 +21,9 @@ def by_name(values: dict[Any, float]) -> dict[str, float]:
 class Prototype:
     """`examples` are training phrases, nearest first, unless `typed` says that a user supplied the phrase.
 
-    `label` is the class of the text that the phrase came from. `weights` give the change in each class's logit for a unit of score. `usage` is the share of training
-    texts in which the prototype is present and among the five strongest reasons.
+    `label` is the class of the text that the phrase came from. `weights` give the change in each
+    class's logit for a unit of score. `usage` is the share of training texts in which the prototype is
+    present and among the five strongest reasons.
     """
 
     id: int

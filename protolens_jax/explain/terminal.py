@@ -90,7 +90,8 @@ def confusions(metrics: Mapping[str, Any]) -> list[tuple[int, Any, Any]] | None:
 
 def metrics_text(metrics: Mapping[str, Any], title: str) -> str:
     auc = "undefined" if metrics["auc"] is None else f"{metrics['auc']:.4f}"
-    head = f"{title} ({metrics['rows']:,} rows): accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
+    head = f"{title} ({metrics['rows']:,} rows): "
+    head += f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
     per_class = [
         [
             one_line(name, 50),

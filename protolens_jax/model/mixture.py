@@ -81,11 +81,15 @@ def stick_breaking(fractions: Float[Array, "B M K"]) -> Float[Array, "B M K"]:
 
 
 class MixtureNetwork(nn.Module):
-    """Eq 3-7: reads each prototype's similarity curve and returns its mixture."""
+    """Eq 3-7: reads each prototype's similarity curve and returns its mixture.
+
+    If `anchored`, the means are the curve's peaks. Those below `floor` get no weight, except the highest.
+    """
 
     components: int
     anchored: bool
     max_width: float
+    floor: float = -1.0
 
     @nn.compact
     def __call__(self, curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Mixture:
@@ -108,7 +112,7 @@ class MixtureNetwork(nn.Module):
         order = jnp.arange(self.components)
         fractions = jax.nn.sigmoid(read_out("fractions", -jnp.log(self.components - order - 0.9)))  # Eq 6
         if self.anchored:
-            fractions *= found
+            fractions *= found & ((heights > self.floor) | (order == 0)[:, None])
         else:
             means = component_means(read_out("means", jax.scipy.special.logit((order + 0.5) / self.components)), counts)
             fractions *= counts[:, None, None] > 0

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter
 from protolens_jax.model.mixture import Mixture, MixtureNetwork
-from protolens_jax.model.similarity import rms_norm, unit
+from protolens_jax.model.similarity import match_score, rms_norm, unit
 from protolens_jax.model.spans import span_embedding, window_weights
 
 Params = dict[str, Any]
@@ -47,7 +47,8 @@ class Network(nn.Module):
         self.prototypes = self.param(
             "prototypes", nn.initializers.normal(self.dim**-0.5), (config.n_prototypes, self.dim)
         )
-        self.mixture = MixtureNetwork(config.components, config.means == "peaks", config.max_width)
+        floor = config.match_threshold if config.score == "matches" else -1.0
+        self.mixture = MixtureNetwork(config.components, config.means == "peaks", config.max_width, floor)
         self.mean_score = self.param("mean_score", nn.initializers.zeros, (config.n_prototypes,))
         self.head = nn.Dense(self.n_classes)
 
@@ -64,7 +65,10 @@ class Network(nn.Module):
         mixture = self.mixture(curve, counts)
         weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
         similarity = (unit(span_embedding(weights, windows)) * prototypes).sum(axis=-1)
-        scores = rms_norm(similarity)
+        if self.config.score == "rms":
+            scores = rms_norm(similarity)
+        else:
+            scores = match_score(curve, weights, threshold=self.config.match_threshold)
         return Output(self.head(scores - self.mean_score), scores, similarity, curve, mixture)
 
 

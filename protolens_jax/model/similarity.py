@@ -1,4 +1,4 @@
-"""Cosines, and the RMSNorm that turns them into scores."""
+"""Cosines, and the two ways of turning them into scores."""
 
 import jax
 import jax.numpy as jnp
@@ -18,3 +18,13 @@ def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B 
 def rms_norm(similarity: Float[Array, "*B K"]) -> Float[Array, "*B K"]:
     """s / sqrt(mean(s^2)) over the prototypes. It has no gain, which the head would only absorb."""
     return similarity * jax.lax.rsqrt(jnp.square(similarity).mean(axis=-1, keepdims=True) + 1e-6)
+
+
+def match_score(
+    curve: Float[Array, "B T K"], weights: Float[Array, "B T K"], *, threshold: float
+) -> Float[Array, "B K"]:
+    """2 log(1 + sum_t w_t max(s_t - threshold, 0)) over a span's windows.
+
+    It is exactly zero for a prototype that matches nothing, and each further match adds a little less.
+    """
+    return 2.0 * jnp.log1p((weights * jax.nn.relu(curve - threshold)).sum(axis=1))

@@ -42,9 +42,7 @@ def _graded_phrases(text: str, encoder: Encoder, config: Config, rng: np.random.
     blanked = blank_markup(text)
     for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
         start, end = spans[index]
-        import os
-
-        whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2 and not os.environ.get("NOWHOLE")
+        whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2
         yield 2 if _BROKEN.search(blanked[start:end]) else 0 if whole else 1, text[start:end]
 
 

@@ -24,7 +24,8 @@ class Edit(NamedTuple):
     rows: int
 
     def __str__(self) -> str:
-        return f"Accuracy on {self.rows:,} held-out rows: {self.accuracy_before:.4f} before, {self.accuracy_after:.4f} after"
+        change = f"{self.accuracy_before:.4f} before, {self.accuracy_after:.4f} after"
+        return f"Accuracy on {self.rows:,} held-out rows: {change}"
 
 
 def _places(model: TrainedModel, ids: Iterable[int]) -> list[int]:

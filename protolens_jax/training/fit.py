@@ -22,6 +22,7 @@ from protolens_jax.training.estimate import estimate
 from protolens_jax.training.head import Scored, logits_of, recentre, refit_head
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.optimiser import with_epochs
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.start import first_phrases, start
 from protolens_jax.training.step import ExtraLoss
@@ -110,6 +111,7 @@ def fit_labelled(
     """`fit` without a work folder, from labels as the user gave them."""
     classes, numbers = find_classes(labels)
     train, validation = training_split(Examples(texts, numbers), config.data, config.train.seed)
+    config = with_epochs(config, train.texts)
     weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
     if encoder is None:
         transformer = cached_transformer(config, progress=verbose)
@@ -119,5 +121,6 @@ def fit_labelled(
         encoder = training_encoder(config, transformer, train.texts)
     return fit(
         config, train, validation,
-        classes=classes, class_weights=weights, encoder=encoder, monitor=Monitor(verbose=verbose), extra_loss=extra_loss,
+        classes=classes, class_weights=weights, encoder=encoder, monitor=Monitor(verbose=verbose),
+        extra_loss=extra_loss,
     )  # fmt: skip

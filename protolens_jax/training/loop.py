@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from protolens_jax.data.batches import Planned, plan_epoch, prefetched
+from protolens_jax.data.batches import Planned, lengthened, plan_epoch, prefetched
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.errors import ProtoLensError, StoppedError
 from protolens_jax.model.network import Params
@@ -24,6 +24,8 @@ from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
 """Reading a loss waits for the device, so it is done for several steps at once."""
+_COMPILATION_COST = 1.5e8
+"""Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
 # The loop never looks at an old state again, so its memory can hold the new one.
 _step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
@@ -40,7 +42,8 @@ class Loop:
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate)
         self._optimiser = make_optimiser(config)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
-        key = np.asarray(jax.random.PRNGKey(config.train.seed))
+        self._sizes = lengthened(task.train_rows.sizes, _COMPILATION_COST / (task.network.dim * config.train.epochs))
+        key = jax.random.PRNGKey(config.train.seed)
         state = init_state(
             progress.params | fixed, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not fixed
         )
@@ -49,7 +52,7 @@ class Loop:
                 opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
             )
         # Copies, because a step gives up its input's memory.
-        self._state = task.devices.replicate(jax.tree.map(np.array, state._replace(step=np.int32(progress.step))))
+        self._state = task.devices.replicate(jax.tree.map(np.array, state._replace(step=state.step + progress.step)))
         self._set_anchors()
 
     def run(self) -> None:
@@ -66,9 +69,7 @@ class Loop:
     def _plan(self, epoch: int) -> list[Planned]:
         config = self._task.config.train
         rng = np.random.default_rng([config.seed, epoch])
-        return plan_epoch(
-            self._task.train_rows.sizes, config.batch_size, self._task.devices.count * config.accumulate, rng
-        )
+        return plan_epoch(self._sizes, config.batch_size, self._task.devices.count * config.accumulate, rng)
 
     def _load(self, planned: Planned) -> Batch:
         return self._task.devices.load(planned.indices, planned.shape[0], functools.partial(self._read, planned.shape))
@@ -132,11 +133,7 @@ class Loop:
         vectors = task.embed(params | self._fixed, self._phrases)
         trained = params["prototypes"]
         aligned = align_on_devices(trained, vectors, config) if config.enabled else trained
-        import os
-
-        progress.chosen = assign(
-            trained if not os.environ.get("AFTER") else aligned, progress.owners, vectors, progress.candidates.labels
-        )
+        progress.chosen = assign(trained, progress.owners, vectors, progress.candidates.labels)
         self._state = self._state._replace(
             params=self._state.params | {"prototypes": task.devices.replicate(np.array(aligned))}
         )

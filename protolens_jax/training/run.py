@@ -26,6 +26,7 @@ from protolens_jax.metrics import measure
 from protolens_jax.storage import save_model
 from protolens_jax.training.estimate import estimate
 from protolens_jax.training.fit import Fitted, fit
+from protolens_jax.training.optimiser import with_epochs
 from protolens_jax.training.workdir import LOCK, WorkdirMonitor, check_workdir, claim_workdir
 
 
@@ -87,14 +88,15 @@ def run(config: Config, workdir: Path) -> None:
                 print(metrics_text(json.loads((workdir / "metrics.json").read_bytes())["test"], "Test"))
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
+        asked, config = config, with_epochs(config, data.train.texts)
         if first:
-            claim_workdir(workdir, config, fingerprint)
+            claim_workdir(workdir, asked, fingerprint)
             cheaper = "" if config.encoder.kind == "light" else "--config.encoder.kind=light, "
             print(
                 f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
                 f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).\n"
-                f"{estimate(config, transformer, data.train.texts, len(data.validation) + len(data.test))} To cut them: "
-                f"{cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
+                f"{estimate(config, transformer, data.train.texts, len(data.validation) + len(data.test))} "
+                f"To cut them: {cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
                 file=sys.stderr,
             )
         everyone = Devices(everywhere=True)

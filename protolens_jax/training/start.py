@@ -65,5 +65,9 @@ def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
     params["prototypes"] = vectors[chosen]
     head = fit_head(task.scored_sample(params | fixed, _HEAD_SAMPLE), task.class_weights, task.signs(owners))
+    if config.encoder.kind == "light":
+        # Its embeddings have yet to be learned, and a prototype that started at weight zero would never learn.
+        kin = (owners[:, None] == owners).astype(np.float32)
+        head["head"]["kernel"] = kin @ head["head"]["kernel"] / kin.sum(axis=1, keepdims=True)
     params |= jax.tree.map(lambda x: task.devices.gather(x)[0], head)
     return Progress(candidates, owners, chosen, params, best=params)

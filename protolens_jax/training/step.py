@@ -96,10 +96,6 @@ def total_loss(
     loss = terms["cross_entropy"] + weights.gmm * terms["gmm"] + weights.diversity * terms["diversity"]
     if anchors is not None and weights.pull:
         phrases = embed(objective.network, params, anchors)[:, 0]
-        import os
-
-        if os.environ.get("SG"):
-            phrases = jax.lax.stop_gradient(phrases)
         terms["pull"] = pull_loss(params["prototypes"], phrases)
         loss += weights.pull * terms["pull"]
     if objective.extra is not None:

@@ -2,12 +2,15 @@
 
 import json
 import signal
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
-import tensorboardX
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto import event_pb2
+from tensorboardX.summary import scalar
 
 from protolens_jax.config import Config
 from protolens_jax.errors import ProtoLensError
@@ -82,11 +85,20 @@ class WorkdirMonitor(Monitor):
         self._old_handler = signal.signal(signal.SIGTERM, self._on_sigterm)
         super().begin(step, total)
         if self.verbose:
-            self._writer = tensorboardX.SummaryWriter(self._events, purge_step=step + 1, flush_secs=10)
+            # Not SummaryWriter: its thread dies on a full disk, and the next write then waits for ever.
+            Path(self._events).mkdir(exist_ok=True)
+            self._writer = EventsWriter(f"{self._events}/events")
+            self._emit(step + 1, session_log={"status": "START"})  # TensorBoard drops a killed attempt's later steps.
+
+    def _emit(self, step: int, **content: Any) -> None:
+        events: Any = event_pb2
+        self._writer.write_event(events.Event(wall_time=time.time(), step=step, **content))
 
     def _write(self, group: str, step: int, values: Mapping[str, float]) -> None:
-        for name, value in values.items() if self._writer else ():
-            self._writer.add_scalar(f"{group}/{name}", value, step)
+        if self._writer:
+            for name, value in values.items():
+                self._emit(step, summary=scalar(f"{group}/{name}", value))
+            self._writer.flush()
 
     def steps_done(self, step: int, values: Mapping[str, float]) -> None:
         super().steps_done(step, values)

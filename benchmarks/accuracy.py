@@ -1,0 +1,77 @@
+"""Run train.py from an empty cache, and check its accuracy, cost and explanations.
+
+    python benchmarks/accuracy.py --data DIR hotel quickstart
+    python benchmarks/accuracy.py --data DIR imdb yelp --set encoder.kind=light
+    python benchmarks/accuracy.py --data DIR hotel:paper --set data.max_train=300
+
+A finished run is not repeated. TF-IDF trains on the same rows, the validation rows included.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from harness import ROOT, measured, parser, print_row, tfidf, train_command
+
+from protolens_jax import ProtoLensClassifier
+from protolens_jax.cli.scripts import read_preset
+from protolens_jax.config import Config
+from protolens_jax.data.datasets import load_dataset
+
+
+def audit(model: ProtoLensClassifier, train: list[str], test: list[str]) -> list[str]:
+    """The figures that say whether the explanations are true."""
+    prototypes = model.prototypes()
+    phrases, corpus = [prototype.text for prototype in prototypes], "\0".join(train)
+    similarity = model.transform(phrases)
+    finds_itself = (similarity > similarity.diagonal()[:, None]).sum(axis=1) < 3
+    explanations = list(model.explain(test))
+    sum_error = max(
+        abs(e.bias[name] + sum(item.contributions[name] for item in e.evidence) - e.logits[name])
+        for e in explanations
+        for name in e.logits
+    )
+    assert all(s.text == e.text[s.start : s.end] for e in explanations for item in e.evidence for s in item.spans)
+    drift = np.abs(
+        np.array([model.decision_function([text])[0] for text in test]) - model.decision_function(test)
+    ).max()
+    return [
+        f"{len({phrase for phrase in phrases if phrase in corpus})}/{len(phrases)}",
+        f"{np.mean([prototype.examples[0].similarity for prototype in prototypes]):.3f}",
+        f"{finds_itself.mean():.0%}",
+        f"{sum_error:.0e}",
+        f"{drift:.0e}",
+    ]
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("names", nargs="+", help="data sets; one without a preset uses Hotel's")
+    flags.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    arguments = flags.parse_args()
+    columns = ["data", "accuracy", "TF-IDF", "minutes", "GB", "distinct, verbatim", "cosine", "finds itself"]
+    print_row([*columns, "sum error", "batch drift"], header=True)
+    for choice in arguments.names:
+        name, colon, variant = choice.partition(":")
+        preset = f"{name if (ROOT / 'configs' / f'{name}.py').exists() else 'hotel'}.py{colon}{variant}"
+        settings = dict(pair.split("=") for pair in arguments.set)
+        workdir = arguments.out / "-".join([choice.replace(":", "-"), *settings.values()])
+        if name != "quickstart":
+            settings["data.path"] = (arguments.data / name).resolve()
+        with tempfile.TemporaryDirectory() as cache:
+            if not (workdir / "metrics.json").exists():
+                cost = measured(*train_command(preset, workdir, settings), PROTOLENS_CACHE=cache)
+                (workdir / "cost.json").write_text(json.dumps(cost))
+            config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], settings)
+            data = load_dataset(config.data, config.train.seed, Path(cache))
+        train, test = [*data.train.texts, *data.validation.texts], list(data.test.texts)
+        baseline = tfidf().fit(train, [*data.train.labels, *data.validation.labels]).score(test, data.test.labels)
+        accuracy = json.loads((workdir / "metrics.json").read_text())["test"]["accuracy"]
+        seconds, gigabytes = json.loads((workdir / "cost.json").read_text())
+        checks = audit(ProtoLensClassifier.load(workdir / "model"), train, test[: 20 if variant else 100])
+        print_row([choice, f"{accuracy:.4f}", f"{baseline:.4f}", f"{seconds / 60:.1f}", f"{gigabytes:.1f}", *checks])
+
+
+if __name__ == "__main__":
+    main()
