@@ -79,7 +79,7 @@ def as_labels(values: Any, n_texts: int) -> list[Any]:
 def check_label(label: Any, where: str) -> None:
     if not isinstance(label, str | int | float):
         raise ProtoLensError(
-            f"{where} has a {type(label).__name__} as its label. Each text takes one label: a string, number or boolean."
+            f"{where} has a {type(label).__name__} as its label. Each text takes one string, number or boolean."
         )
 
 

@@ -52,10 +52,10 @@ def _finish(task: Task, progress: Progress, fixed: Params, classes: np.ndarray) 
     params = progress.best | fixed
     train = task.scored_sample(params, HEAD_SAMPLE)
     validation = Scored(task.output(params, task.validation_rows, "scores"), task.validation.labels)
+    head = recentre(params, train.scores)
     if task.config.align.snap:
-        params |= refit_head(train, validation, task.class_weights, task.signs(progress.owners))
-    else:
-        params |= recentre(params, train.scores)
+        head = refit_head(train, validation, task.class_weights, task.signs(progress.owners), [head])
+    params |= head
 
     candidates = progress.candidates
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))

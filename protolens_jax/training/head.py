@@ -71,9 +71,11 @@ def fit_head(train: Scored, class_weights: np.ndarray, signs: np.ndarray) -> Par
     return next(_regress(train, class_weights, signs, [10.0]))
 
 
-def refit_head(train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray) -> Params:
-    """`head` and `mean_score`, with the penalty that does best on `validation`."""
-    heads = _regress(train, class_weights, signs, _PENALTIES)
+def refit_head(
+    train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray, rivals: Sequence[Params] = ()
+) -> Params:
+    """`head` and `mean_score` with the penalty that does best on `validation`, unless one of `rivals` does better."""
+    heads = [*rivals, *_regress(train, class_weights, signs, _PENALTIES)]
     return min(heads, key=lambda head: brier(logits_of(head, validation.scores), validation.labels, class_weights))
 
 
