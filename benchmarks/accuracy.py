@@ -49,6 +49,7 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("names", nargs="+", help="data sets; one without a preset uses Hotel's")
     flags.add_argument("--set", action="append", default=[], metavar="NAME=VALUE")
+    flags.add_argument("--untimed", action="store_true", help="use the usual cache, and show no time")
     arguments = flags.parse_args()
     columns = ["data", "accuracy", "TF-IDF", "minutes", "GB", "distinct, verbatim", "cosine", "finds itself"]
     print_row([*columns, "sum error", "batch drift"], header=True)
@@ -61,7 +62,8 @@ def main() -> None:
             settings["data.path"] = (arguments.data / name).resolve()
         with tempfile.TemporaryDirectory() as cache:
             if not (workdir / "metrics.json").exists():
-                cost = measured(*train_command(preset, workdir, settings), PROTOLENS_CACHE=cache)
+                environment = {} if arguments.untimed else {"PROTOLENS_CACHE": cache}
+                cost = measured(*train_command(preset, workdir, settings), **environment)
                 (workdir / "cost.json").write_text(json.dumps(cost))
             config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], settings)
             data = load_dataset(config.data, config.train.seed, Path(cache))
@@ -69,8 +71,9 @@ def main() -> None:
         baseline = tfidf().fit(train, [*data.train.labels, *data.validation.labels]).score(test, data.test.labels)
         accuracy = json.loads((workdir / "metrics.json").read_text())["test"]["accuracy"]
         seconds, gigabytes = json.loads((workdir / "cost.json").read_text())
+        minutes = "-" if arguments.untimed else f"{seconds / 60:.1f}"
         checks = audit(ProtoLensClassifier.load(workdir / "model"), train, test[: 20 if variant else 100])
-        print_row([choice, f"{accuracy:.4f}", f"{baseline:.4f}", f"{seconds / 60:.1f}", f"{gigabytes:.1f}", *checks])
+        print_row([choice, f"{accuracy:.4f}", f"{baseline:.4f}", minutes, f"{gigabytes:.1f}", *checks])
 
 
 if __name__ == "__main__":

@@ -48,6 +48,7 @@ def test_refit_follows_the_new_data(light):
         (lambda model: model.remove_prototypes(range(5), *DATA), "at least two"),
         (lambda model: model.add_prototype(" ", "bad", *DATA), "no words"),
         (lambda model: model.add_prototype("one two three four", "bad", *DATA), "at most 3 words"),
+        (lambda model: model.add_prototype("xyzzy", "bad", *DATA), "none of the words"),
         (lambda model: model.add_prototype("a goat", "odd", *DATA), "'odd'"),
         (lambda model: model.add_prototype(model.prototypes()[2].text, "bad", *DATA), "Prototype 2 is that"),
         (lambda model: model.refit_head(*planted(20, classes=["good"])), "none of 'bad'"),

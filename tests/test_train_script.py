@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from synthetic import FIXTURES, ROOT, finish, planted, write_csv
+from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, read_preset, train_main
@@ -165,7 +165,12 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
 
 def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
     workdir = shutil.copytree(FIXTURES / "format-1" / "workdir", tmp_path / "run")
-    assert train_main(flags(workdir, "light")) == 0
+    stored = json.loads((workdir / "config.json").read_text())
+    settings = {f"{part}__{key}": x for part in vars(Config()) for key, x in stored[part].items()}
+    del settings["data__path"], settings["encoder__name"]
+    stored["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
+    (workdir / "config.json").write_text(json.dumps(stored))
+    assert train_main(flags(workdir, **settings)) == 0
     metrics = json.loads((workdir / "metrics.json").read_text())
     assert metrics["history"][0] == json.loads((FIXTURES / "format-1" / "first-epoch.json").read_text())
     assert metrics["test"]["accuracy"] >= 0.95

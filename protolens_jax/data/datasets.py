@@ -99,6 +99,10 @@ def _rotten_tomatoes() -> tuple[Labelled, Labelled]:
     return train, test
 
 
+def downloads(config: DataConfig) -> bool:
+    return not config.path and config.name in (*SOURCES, "amazon")
+
+
 def _splits(config: DataConfig, cache: Path) -> tuple[Labelled, Labelled]:
     if config.path:
         return _from_folder(config)

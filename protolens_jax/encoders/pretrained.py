@@ -43,12 +43,18 @@ class Pretrained:
         return rebuild, (self.architecture, jax.device_get(self.params), self.tokenizer_json)
 
     @functools.cached_property
-    def fingerprint(self) -> str:
-        """Changes with anything that changes an embedding."""
-        digest = hashlib.sha256(f"{self.architecture}{self.module.dtype}{self.tokenizer_json}".encode())
+    def weights_digest(self) -> str:
+        """Changes with the weights alone, so it outlasts an upgrade of the tokenizer's library."""
+        digest = hashlib.sha256()
         for leaf in jax.tree.leaves(self.params):
             digest.update(np.ascontiguousarray(leaf).data)
-        return digest.hexdigest()[:24]
+        return digest.hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes an embedding."""
+        parts = f"{self.weights_digest}{self.architecture}{self.module.dtype}{self.tokenizer_json}"
+        return hashlib.sha256(parts.encode()).hexdigest()[:24]
 
     def tokenize(self, strings: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(strings))]

@@ -8,6 +8,8 @@ import numpy as np
 
 from protolens_jax.data.splits import Examples, stratified_sample, training_split
 from protolens_jax.encoders.choose import with_cache
+from protolens_jax.encoders.light import LightEncoder
+from protolens_jax.encoders.vocabulary import UNKNOWN
 from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.explain.prototypes import usage
 from protolens_jax.text.words import blank_markup, word_spans
@@ -74,6 +76,8 @@ def with_phrase(model: TrainedModel, phrase: str, owner: int, name: str | None) 
     if len(model.encoder.spans(phrase)) > 1 if light else words > 4 * length:
         limit = f"{length} words and marks of punctuation" if light else f"{4 * length} words"
         raise ProtoLensError(f"The phrase is too long: this model compares short windows, so use at most {limit}.")
+    if isinstance(model.encoder, LightEncoder) and (model.encoder.vocabulary.encode(phrase) == UNKNOWN).all():
+        raise ProtoLensError("This model knows none of the words in the phrase.")
     if same := [
         card.id for card in model.cards if card.examples[0].text.casefold().split() == phrase.casefold().split()
     ]:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from protolens_jax.config import Config, DistributedConfig
-from protolens_jax.data.datasets import Dataset, load_dataset
+from protolens_jax.data.datasets import Dataset, downloads, load_dataset
 from protolens_jax.data.values import weigh_classes
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.cache import cache_folder
@@ -78,9 +78,11 @@ def run(config: Config, workdir: Path) -> None:
     check_workdir(workdir, config)
     join_processes(config.distributed)
     first = jax.process_index() == 0
+    # Whichever may need a long download comes second, so that a mistake in the other shows at once.
+    early = cached_transformer(config, progress=first) if downloads(config.data) else None
     data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
-    transformer = cached_transformer(config, progress=first)
-    fingerprint = f"{data.fingerprint()}-{transformer.pretrained.fingerprint}"
+    transformer = early or cached_transformer(config, progress=first)
+    fingerprint = f"{data.fingerprint()}-{transformer.pretrained.weights_digest}"
     with _locked(workdir) if first else contextlib.nullcontext():
         check_workdir(workdir, config, fingerprint)
         if (workdir / "metrics.json").exists():
