@@ -44,7 +44,7 @@ def main() -> None:
 
     one = train(1, [{}])
     print_row(["against one device", "mean difference", "largest"], header=True)
-    layouts = {
+    layouts: dict[str, tuple[int, list[dict[str, object]]]] = {
         "four devices": (4, [{}]),
         "two processes": (1, [cluster | {"distributed.rank": rank} for rank in (0, 1)]),
     }

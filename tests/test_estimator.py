@@ -102,6 +102,7 @@ def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
         (["a", "b"], [["x"], ["x", "y"]], "Row 0 .* list"),
         (["a", "b"], np.eye(2), "one column of labels"),
         (["a", "b", "c"], ["Good", "good ", "bad"], "'Good' and 'good '"),
+        (["a", "b", "c"], ["caf\xe9", "cafe\u0301.", "bad"], "differ only in"),
         (["a", "b", "c"], ["x", None, float("nan")], "rows 1, 2"),
         (["a", "b"], ["x", 1], "mix text and numbers"),
         (["a", "b"], ["x"], "2 texts but 1 labels"),

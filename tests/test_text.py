@@ -83,5 +83,11 @@ def test_an_unknown_word_falls_back_on_its_stem():
     assert Vocabulary(["disappoint", "di", "!"]).encode("DISAPPOINTINGLY dire!!!").tolist() == [2, UNKNOWN, 4]
 
 
+def test_accents_and_spaces_read_the_same_however_they_are_typed():
+    plain, typed = "un caf\xe9", "un\xa0cafe\u0301"
+    assert token_keys(typed) == token_keys(plain)
+    assert span_strings(typed, [(0, len(typed))]) == [plain]
+
+
 def test_control_characters_are_spelled_out():
     assert visible("\x1b[31m\x9b\u202e a\rb\r\n\t") == "\\x1b[31m\\x9b\\u202e a\\rb\r\n\t"

@@ -2,6 +2,7 @@
 
 import collections
 import numbers
+import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -84,8 +85,10 @@ def check_label(label: Any, where: str) -> None:
 
 
 def label_key(label: Any) -> str:
-    """What is left of a label when case, spacing and the way a file spells it are ignored."""
-    return "".join(str(int(label) if isinstance(label, float) and label.is_integer() else label).casefold().split())
+    """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
+    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    key = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text).casefold())).replace(" ", "")
+    return key.rstrip(".") or key
 
 
 def find_classes(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,7 +104,7 @@ def find_classes(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         spellings[label_key(label)].append(label)
     if clashes := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
         raise ProtoLensError(
-            f"Some labels differ only in case, spaces or type: {'; '.join(clashes[:10])}. Spell each one way."
+            f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
         )
     if len({isinstance(label, str) for label in distinct}) > 1:
         raise ProtoLensError(f"The labels mix text and numbers: {listing(distinct)}. Use one kind.")

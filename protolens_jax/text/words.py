@@ -5,6 +5,7 @@ written without spaces. A *word* is a token, or a hyphenated group, with the pun
 """
 
 import re
+import unicodedata
 
 import regex
 
@@ -55,10 +56,11 @@ def token_spans(blanked: str) -> list[Span]:
 
 
 def token_keys(blanked: str) -> list[str]:
-    """The tokens of `token_spans` as a vocabulary lists them: lower case, and "!!!" as "!"."""
-    return [match[1] or match[0].lower().replace("\u2019", "'") for match in _TOKEN.finditer(blanked)]
+    """The tokens of `token_spans` as a vocabulary lists them: lower case, composed, and "!!!" as "!"."""
+    tokens = (match[1] or match[0] for match in _TOKEN.finditer(blanked))
+    return [unicodedata.normalize("NFC", token.lower()).replace("\u2019", "'") for token in tokens]
 
 
 def tidy(blanked: str) -> str:
-    """A stretch of text as a tokenizer should see it: single spaces and valid Unicode."""
-    return " ".join(_SURROGATE.sub(" ", blanked).split())
+    """A stretch of text as a tokenizer should see it: single spaces and valid, composed Unicode."""
+    return unicodedata.normalize("NFC", " ".join(_SURROGATE.sub(" ", blanked).split()))

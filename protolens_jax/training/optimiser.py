@@ -41,7 +41,7 @@ def _scale_by_row() -> optax.GradientTransformation:
 
         return jax.tree.map(scaled, gradients, squares), (mass, squares)
 
-    return optax.GradientTransformation(init, update)  # type: ignore[arg-type]
+    return optax.GradientTransformation(init, update)
 
 
 @functools.lru_cache(maxsize=16)  # The same object again lets a second fit use the steps compiled for the first.
