@@ -12,7 +12,7 @@ from protolens_jax.data.batches import bucket, plan_scoring
 from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.base import Rows
 from protolens_jax.model.network import Network, Params, apply, embed
-from protolens_jax.model.spans import span_extents, span_strengths
+from protolens_jax.model.spans import span_extents, span_strengths, trimmed
 
 Arrays = dict[str, np.ndarray]
 
@@ -27,6 +27,9 @@ def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, s
     if not spans:
         return {"logits": output.logits, "scores": output.scores}
     first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
+    if network.trims:
+        threshold = network.config.match_threshold
+        first, last = (trimmed(edge, output.curve, output.mixture, threshold=threshold) for edge in (first, last))
     return {
         "logits": output.logits,
         "scores": output.scores,

@@ -133,3 +133,12 @@ def test_cross_entropy_and_pull():
 def test_match_score_credits_repeats_and_ignores_weak_windows():
     score = similarity.match_score(column(0.9, 0.2, 0.6, 0.8), column(1.0, 1.0, 0.5, 0.0), threshold=0.4)
     assert_allclose(score, [[2 * math.log(1 + 0.5 + 0.1)]], rtol=1e-6)
+
+
+def test_a_span_sheds_neighbours_that_do_not_match():
+    curve, peak = column(0.1, 0.2, 0.9, 0.6, 0.1), Mixture(column(1.0), column(2.0), column(1.0))
+    edges = spans.span_extents(peak, np.array([5]), ramp=0.5)
+    for threshold, kept in {0.4: [2, 3], 0.95: [2]}.items():
+        weights = spans.matching_only(column(0, 1, 1, 1, 0), curve, peak, threshold=threshold)
+        assert np.flatnonzero(weights).tolist() == kept
+        assert [spans.trimmed(edge, curve, peak, threshold=threshold).item() for edge in edges] == [kept[0], kept[-1]]

@@ -10,7 +10,7 @@ from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter
 from protolens_jax.model.mixture import Mixture, MixtureNetwork
 from protolens_jax.model.similarity import match_score, rms_norm, unit
-from protolens_jax.model.spans import span_embedding, window_weights
+from protolens_jax.model.spans import matching_only, span_embedding, window_weights
 
 Params = dict[str, Any]
 CONSTANTS = ("centre", "mean_score")
@@ -36,6 +36,11 @@ class Network(nn.Module):
     n_classes: int
     dim: int
     encoder: nn.Module | None = None
+
+    @property
+    def trims(self) -> bool:
+        """Whether a span sheds the windows beside its peak that add nothing to the score."""
+        return self.config.score == "matches" and self.config.means == "peaks"
 
     def setup(self) -> None:
         config = self.config
@@ -64,6 +69,8 @@ class Network(nn.Module):
         curve = windows @ prototypes.T
         mixture = self.mixture(curve, counts)
         weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
+        if self.trims:
+            weights = matching_only(weights, curve, mixture, threshold=self.config.match_threshold)
         similarity = (unit(span_embedding(weights, windows)) * prototypes).sum(axis=-1)
         if self.config.score == "rms":
             scores = rms_norm(similarity)

@@ -45,6 +45,22 @@ def span_extents(
     return first.astype(jnp.int32), last.astype(jnp.int32)
 
 
+def matching_only(
+    weights: Float[Array, "B T K"], curve: Float[Array, "B T K"], mixture: Mixture, *, threshold: float
+) -> Float[Array, "B T K"]:
+    """`weights` without the windows that do not match. The highest peak stays, so a span is never empty."""
+    highest = jnp.arange(curve.shape[1])[:, None] == mixture.means[:, :1]
+    return jnp.where((curve > threshold) | highest, weights, 0.0)
+
+
+def trimmed(
+    edge: Int[Array, "B M K"], curve: Float[Array, "B T K"], mixture: Mixture, *, threshold: float
+) -> Int[Array, "B M K"]:
+    """An edge from `span_extents`, one window nearer its peak if `matching_only` leaves that window out."""
+    unmatched = jnp.take_along_axis(curve, edge, axis=1, mode="clip") <= threshold
+    return edge + unmatched * jnp.sign(mixture.means.astype(edge.dtype) - edge)
+
+
 def span_embedding(weights: Float[Array, "B T K"], windows: Float[Array, "B T D"]) -> Float[Array, "B K D"]:
     """Eq 1, as the weighted sum of window embeddings. Only its direction is used, so this is their mean."""
     return jnp.einsum("btk,btd->bkd", weights, windows)
