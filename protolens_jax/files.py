@@ -7,6 +7,15 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from protolens_jax.errors import ProtoLensError
+
+
+def check_writable(target: Path) -> None:
+    """Refuse now a place that `atomically` would fail to write after the work is done."""
+    parent = next(folder for folder in target.resolve().parents if folder.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
+        raise ProtoLensError(f"Cannot write {target}: {parent} is not a folder that you can write to.")
+
 
 @contextlib.contextmanager
 def atomically(target: Path) -> Iterator[Path]:

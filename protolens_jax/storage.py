@@ -20,7 +20,7 @@ from protolens_jax.encoders.transformer import Architecture
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.encoders.vocabulary import Vocabulary
 from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.files import atomically
+from protolens_jax.files import atomically, check_writable
 from protolens_jax.trained import Card, Example, TrainedModel
 
 FORMAT = 1
@@ -69,6 +69,7 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
 
 def check_target(folder: Path, *, overwrite: bool) -> None:
     """Refuse a place where saving would destroy anything but, with `overwrite`, an older model."""
+    check_writable(folder)
     if folder.exists() and not folder.is_dir():
         raise ProtoLensError(f"{folder} is a file, and a model is saved as a folder. Choose another name.")
     names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []

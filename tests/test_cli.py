@@ -93,7 +93,7 @@ def test_explain_a_text_or_a_file(run, saved, table, tmp_path, monkeypatch):
     run("explain", saved, table, "--out", tmp_path / "e.jsonl")
     lines = [json.loads(line) for line in (tmp_path / "e.jsonl").read_text().splitlines()]
     assert [(line["row"], line["text"]) for line in lines] == [(n, text) for n, (_, text) in enumerate(ROWS, 2)]
-    run("explain", saved, table, "--limit", 2, "--out", tmp_path / "e.html")
+    run("explain", saved, "--limit", 2, table, "--out", tmp_path / "e.html")
     assert (tmp_path / "e.html").read_text().count("<article") == 2
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.delenv("NO_COLOR", raising=False)
@@ -109,6 +109,7 @@ def test_faults_get_one_message_and_no_output(run, saved, table, tmp_path):
         "row 9002": ["predict", saved, late],
         "does not fit in .xlsx": ["predict", saved, wide, "--out", tmp_path / "out.xlsx"],
         "also the input": ["predict", saved, table, "--out", table],
+        "Cannot write": ["train", unseen, "--out", unseen / "model"],
         "no file": ["explain", saved, "mistyped.csv"],
         "no model folder": ["predict", tmp_path / "nothing", table],
         "Did you mean train.epochs": ["train", unseen, "--out", tmp_path / "m", "--set", "epochs=3"],

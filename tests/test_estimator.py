@@ -87,6 +87,11 @@ def test_many_classes_choose_their_own_k():
     assert model.score(texts, labels) > 0.8
 
 
+def test_fewer_prototypes_than_classes_get_a_notice():
+    with pytest.raises(ProtoLensWarning, match="1 classes get none"):  # The tests turn notices into errors.
+        make(n_prototypes=2).fit(*planted(30, classes=list(PHRASES)))
+
+
 def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
     texts = [f"{PHRASES[label]}.{' After noon.' * (row % 4 < 2)}" for row, label in enumerate(LABELS)]
     with pytest.warns(ProtoLensWarning, match="Using 3 prototypes instead of 6"):

@@ -2,12 +2,15 @@ import gzip
 import json
 import warnings
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.tables import Table
+from protolens_jax.data.values import number_labels
+from protolens_jax.data.writing import write_table
 
 TEXTS, LABELS = ["NA", 'a, "b"; c\nd é', "3.5", "null"], ["None", "x", "None", "x"]
 FRAME = pd.DataFrame({"text": TEXTS, "label": LABELS})
@@ -120,3 +123,30 @@ def test_flags_choose_the_columns(tmp_path):
 def test_faults_are_named(tmp_path, name, content, message):
     with pytest.raises(ProtoLensError, match=message):
         read(written(tmp_path, content, name))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("t.csv", "id,source,text,dept\n1,web,a,b\n2,review,c,Target\n3,email,d,e\n", ["a", "c", "d"]),
+        ("t.csv", "Review\na\nHappy, content\nb\n", ["a", "Happy, content", "b"]),
+        ("t.csv", 'id,"Rating\n(1-5)",text\n1,5,a\n', ["a"]),
+        ("t.csv", 'text\na\n""\n\n', ["a", ""]),
+        ("t.jsonl", '{"text": "a"}\n{"text": null}\n', ["a", ""]),
+        ("t.tsv", 'text\tlabel\n"Great\tx\nbad\ty\nit was 12"\tx\n', ['"Great', "bad", 'it was 12"']),
+    ],
+)
+def test_no_row_is_lost(tmp_path, name, content, texts):
+    table = Table(written(tmp_path, content, name), Wanted("text"), Wanted("label"))
+    assert [record.text for record in table.records()] == texts
+
+
+def test_a_label_matches_however_a_file_spells_it():
+    assert number_labels(["1.0", 0, "1"], np.array([0.0, 1.0]), loosely=True).tolist() == [1, 0, 1]
+    assert number_labels(["TRUE", False], np.array([False, True]), loosely=True).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])
+def test_half_an_emoji_can_be_written(tmp_path, name):
+    write_table(tmp_path / name, ["text", "label"], [[["cut \ud83d", "x"]]], types=[None, None], verbatim=False)
+    assert read(tmp_path / name)[0] == ["cut \\ud83d"]

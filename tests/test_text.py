@@ -84,7 +84,7 @@ def test_an_unknown_word_falls_back_on_its_stem():
 
 
 def test_accents_and_spaces_read_the_same_however_they_are_typed():
-    plain, typed = "un caf\xe9", "un\xa0cafe\u0301"
+    plain, typed = "un caf\xe9 isn't", "un\xa0cafe\u0301 isn&#39;t"
     assert token_keys(typed) == token_keys(plain)
     assert span_strings(typed, [(0, len(typed))]) == [plain]
 

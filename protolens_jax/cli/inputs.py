@@ -17,7 +17,7 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
 from protolens_jax.data.values import number_labels
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.files import atomically
+from protolens_jax.files import atomically, check_writable
 from protolens_jax.storage import load_model
 from protolens_jax.trained import TrainedModel
 
@@ -53,9 +53,12 @@ def in_chunks(
 
 def check_output(out: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be a file, or that would replace an input."""
-    if out is not None and out.is_dir():
+    if out is None:
+        return
+    check_writable(out)
+    if out.is_dir():
         raise ProtoLensError(f"{out} is a folder. Give the name of a file.")
-    if out is not None and out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
         raise ProtoLensError(f"{out} is also the input. Write to another file.")
 
 

@@ -155,5 +155,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_training(commands)
     _add_scoring(commands)
     _add_editing(commands)
-    arguments = parser.parse_args(argv)
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse gives up on an optional positional argument once it has seen a flag.
+    if rest and arguments.command == "explain" and arguments.source is None and not rest[0].startswith("-"):
+        arguments.source = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return guarded(lambda: _dispatch(arguments))

@@ -31,6 +31,8 @@ class Grid(NamedTuple):
     rows: Callable[[], Iterator[Row]]
     above: int = 0
     schema: Any = None
+    loose_end: bool = False
+    """Whether empty lines at the end are only layout. Their cells are None, unlike an empty quoted cell."""
 
 
 def _open_text(path: Path) -> IO[str]:
@@ -77,23 +79,38 @@ def read_delimited(path: Path, text: Wanted, label: Wanted) -> Grid:
         raise ProtoLensError(f"{path} is empty.")
     readings = []
     for separator in ",;\t|":
-        rows = [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
         found = find_header(rows, text, label)
         index = _likeliest_header(rows) if found is None else found
-        readings.append(((found is not None, filled(rows[index]) > 1, -index), separator, rows, index))
-    _, separator, rows, index = max(readings, key=lambda reading: reading[0])
+        readings.append(
+            ((found is not None, filled(rows[index]) > 1, -index), separator, rows, index, (0, *ends)[index])
+        )
+    _, separator, rows, index, line = max(readings, key=lambda reading: reading[0])
     names = rows[index]
     options = {
         "sep": separator if len(names) > 1 else _NO_SEPARATOR,
-        "skipinitialspace": f"{separator} " in lines[index],
+        "skipinitialspace": f"{separator} " in lines[line],
     }
-    read = functools.partial(_delimited_rows, path, index, len(names), options)
-    if separator == "\t" or ".tsv" in path.name.lower():
-        try:
-            sum(1 for _ in read())
-        except ProtoLensError:  # TSV has two dialects. In the older one, a quotation mark is an ordinary character.
-            options["quoting"] = csv.QUOTE_NONE
-    return Grid(names, read, sum(filled(row) > 0 for row in rows[:index]))
+    read = functools.partial(_delimited_rows, path, line, len(names), options)
+    if (separator == "\t" or ".tsv" in path.name.lower()) and _quotes_are_text(path, line, read):
+        options["quoting"] = csv.QUOTE_NONE
+    return Grid(names, read, sum(filled(row) > 0 for row in rows[:index]), loose_end=True)
+
+
+def _quotes_are_text(path: Path, skipped: int, read: Callable[[], Iterator[Row]]) -> bool:
+    """Whether a TSV file is in the older dialect, where a quotation mark is an ordinary character.
+
+    It is if reading quotes fails, or joins lines that each have all their columns.
+    """
+    try:
+        joined = sum("\t" in cell and "\n" in cell for _, row in read() for cell in row if isinstance(cell, str))
+    except ProtoLensError:
+        return True
+    if not joined:
+        return False
+    with _open_text(path) as file:
+        return len({line.count("\t") for line in itertools.islice(file, skipped, None) if line.strip()}) == 1
 
 
 def read_xlsx(path: Path, text: Wanted, label: Wanted) -> Grid:

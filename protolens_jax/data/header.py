@@ -55,16 +55,21 @@ def filled(row: Sequence[Any]) -> int:
 
 
 def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> int | None:
-    """Which of a table's first rows names the text column, if any does.
+    """The first of a table's rows that names the text column, if any does.
 
     A data row can hold a word such as "comment" too. So a lower row counts only if it also names the label
-    column, is wider than all above it, or follows an empty row.
+    column, is wider than all above it, or follows an empty row. A lone cell may be a title or a header, and
+    gives way only to a row that is plainly a header.
     """
-    named = []
+    lone = None
     for index, row in enumerate(rows):
-        if _matches(row, text):
-            labelled = bool(_matches(row, label))
-            wider = all(filled(above) < filled(row) for above in rows[:index])
-            if labelled or wider or not filled(rows[index - 1]):
-                named.append((not labelled, not wider or filled(row) < 2, index))
-    return min(named)[2] if named else None
+        if not _matches(row, text):
+            continue
+        labelled = bool(_matches(row, label))
+        if not (labelled or all(filled(above) < filled(row) for above in rows[:index]) or not filled(rows[index - 1])):
+            continue
+        if filled(row) == 1:
+            lone = index if lone is None else lone
+        elif lone is None or labelled or _matches(row, text._replace(given=text.given or text.role)):
+            return index
+    return lone

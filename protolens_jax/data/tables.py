@@ -61,7 +61,7 @@ class Table:
             raise ProtoLensError(f"Cannot read {self.path}: {first_line(error)}") from error
 
     def records(self, *, notices: bool = True) -> Iterator[Record]:
-        """Every row that holds anything. With a single column, an empty row between others is a blank text."""
+        """Every row that holds anything. With a single column, an empty row is a blank text."""
         width, names = len(self.names), list(self._grid.names)
         empty: list[int] = []
         skipped: list[int] = []
@@ -73,7 +73,8 @@ class Table:
                         f"Row {number} of {self.path} has more cells than the header's {width}. "
                         "A text that holds the separator must be in quotes."
                     )
-                if is_blank(text) and not filled(cells):
+                written = width == 1 and (text == "" or not self._grid.loose_end)
+                if is_blank(text) and not filled(cells) and not written:
                     empty.append(number)
                     continue
                 if width == 1:

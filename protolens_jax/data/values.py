@@ -2,6 +2,7 @@
 
 import collections
 import numbers
+import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -88,7 +89,7 @@ def label_key(label: Any) -> str:
     """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
     text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
     key = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text).casefold())).replace(" ", "")
-    return key.rstrip(".") or key
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
 
 
 def find_classes(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,8 @@ _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]+(?:[eE][-+]?\d+)?\s*$))")
 def _as_text(cell: Any) -> str | None:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return None
-    return json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
+    text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()  # Half an emoji.
 
 
 def write_delimited(file: IO[str], names: Sequence[str], chunks: Chunks, *, separator: str, verbatim: bool) -> None:

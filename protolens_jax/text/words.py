@@ -12,17 +12,18 @@ import regex
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
 _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"
 _ATTRIBUTES = r"""(?: +[\w-]{1,30}=(?:"[^"<>]{0,500}"|'[^'<>]{0,500}'|[^\s<>]{1,500})){0,10}"""
+_APOSTROPHE = "&(?:apos|#0?39|#x27|#8217);"  # Within a word it is not markup: "don&#39;t" must stay a negation.
 # Only known tags count, so that "price <a third" or "<nothing>" stays text.
 _MARKUP = re.compile(
     rf"</?(?:({_BLOCK_TAGS})|{_INLINE_TAGS}){_ATTRIBUTES} ?/?>"
     rf"|\[/?(?:({_BLOCK_TAGS})|{_INLINE_TAGS})(?:=[^\s\]]{{1,500}})?\]"
-    r"|&(?:amp|quot|lt|gt|nbsp|apos|#\d{1,6});",
+    rf"|(?!(?<=[a-z]){_APOSTROPHE}[a-z])&(?:amp|quot|lt|gt|nbsp|apos|#\d{{1,6}}|#x[\da-f]{{1,5}});",
     re.IGNORECASE,
 )
 
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&\p{L}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
-_LETTERS = rf"{_LETTER}{{1,64}}(?:['\u2019]{_LETTER}{{1,16}})?"
+_LETTERS = rf"{_LETTER}{{1,64}}(?:(?:['\u2019]|{_APOSTROPHE}){_LETTER}{{1,16}})?"
 _CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{_LETTER})|{_LETTERS}|{_UNSPACED}\p{{M}}{{0,8}})"
 _VISIBLE = r"[^\s\p{Cc}\p{Cs}\p{L}\p{N}\p{M}\u200b\ufeff]"
 # A mark of punctuation or an emoji, with its modifiers and whatever is joined to it.
@@ -55,12 +56,16 @@ def token_spans(blanked: str) -> list[Span]:
     return [match.span() for match in _TOKEN.finditer(blanked)]
 
 
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", re.sub(_APOSTROPHE, "'", text) if "&" in text else text)
+
+
 def token_keys(blanked: str) -> list[str]:
     """The tokens of `token_spans` as a vocabulary lists them: lower case, composed, and "!!!" as "!"."""
     tokens = (match[1] or match[0] for match in _TOKEN.finditer(blanked))
-    return [unicodedata.normalize("NFC", token.lower()).replace("\u2019", "'") for token in tokens]
+    return [_composed(token.lower()).replace("\u2019", "'") for token in tokens]
 
 
 def tidy(blanked: str) -> str:
     """A stretch of text as a tokenizer should see it: single spaces and valid, composed Unicode."""
-    return unicodedata.normalize("NFC", " ".join(_SURROGATE.sub(" ", blanked).split()))
+    return _composed(" ".join(_SURROGATE.sub(" ", blanked).split()))

@@ -1,6 +1,7 @@
 """Change a finished model's prototypes, refit its head, and measure what that did."""
 
 import dataclasses
+import warnings
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -10,12 +11,12 @@ from protolens_jax.data.splits import Examples, stratified_sample, training_spli
 from protolens_jax.encoders.choose import with_cache
 from protolens_jax.encoders.light import LightEncoder
 from protolens_jax.encoders.vocabulary import UNKNOWN
-from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.explain.prototypes import usage
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.trained import Card, Example, TrainedModel
 from protolens_jax.training.fit import HEAD_SAMPLE
-from protolens_jax.training.head import Scored, refit_head, signs_of
+from protolens_jax.training.head import Scored, recentre, refit_head, signs_of
 
 
 class Edit(NamedTuple):
@@ -106,6 +107,9 @@ def settle(
     The rows are held out as in training. Given the training table, they are rows that `old` never trained on.
     """
     config = old.config
+    if 0 < config.data.max_train < len(data):
+        message = f"Using {config.data.max_train:,} of the {len(data):,} rows, as in training (data.max_train)."
+        warnings.warn(message, ProtoLensWarning, stacklevel=4)
     train, validation = training_split(data, config.data, config.train.seed)
     if refit:
         if absent := np.delete(old.classes, np.unique(train.labels)).tolist():
@@ -116,7 +120,9 @@ def settle(
             for part in (stratified_sample(train, HEAD_SAMPLE, config.train.seed), validation)
         )
         signs = signs_of(np.array([card.owner for card in new.cards]), len(new.classes), config.model)
-        params = new.params | refit_head(fitting, checking, new.class_weights, signs)
+        same = [card.id for card in old.cards] == [card.id for card in new.cards]
+        rivals = [recentre(old.params, fitting.scores)] if same else []
+        params = new.params | refit_head(fitting, checking, new.class_weights, signs, rivals)
         shares = zip(new.cards, usage(params, fitting.scores), strict=True)
         new = dataclasses.replace(new, params=params, cards=tuple(dataclasses.replace(c, usage=u) for c, u in shares))
     judged = test or validation

@@ -26,6 +26,12 @@ def first_phrases(train: Examples, encoder: Encoder, config: Config) -> tuple[Ca
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
     n_classes = len(np.unique(train.labels))
     wanted = config.model.n_prototypes or max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
+    if wanted < n_classes:
+        message = (
+            f"With {wanted} prototypes for {n_classes} classes, {n_classes - wanted} classes get none and will "
+            "rarely be predicted. Ask for more, or leave the number to be chosen."
+        )
+        warnings.warn(message, ProtoLensWarning, stacklevel=2)
     phrases = sample_phrases(train, encoder, config, wanted)
     found = len(phrases.phrases)
     if found < 2:
