@@ -71,7 +71,7 @@ def _prepare(name: str, folder: Path) -> None:
 
 
 def _examples(files: list[Any]) -> Iterator[tuple[dict[str, str], int]]:
-    example = importlib.import_module("tensorflow_datasets.proto.tf_example_pb2").Example
+    example = importlib.import_module("tensorflow_datasets.proto").tf_example_pb2.Example
     for path in files:
         with pyarrow.parquet.ParquetFile(os.fspath(path), buffer_size=1 << 20) as file:
             for batch in file.iter_batches(1000, use_threads=False):
