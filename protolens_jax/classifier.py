@@ -107,6 +107,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         own = None if isinstance(self.encoder, str | os.PathLike) else self.encoder
         if own is not None and not hasattr(own, "read_phrases"):
             raise ProtoLensError(f"encoder must be 'light', a hub name, a folder or an Encoder, not {own!r}.")
+        if own is not None and config.model.span_embedding == "literal":
+            raise ProtoLensError("model.span_embedding=literal needs a transformer, not an encoder of your own.")
         fitted = fit_labelled(
             config, texts, as_labels(y, len(texts)),
             class_weight=self.class_weight, encoder=own, extra_loss=self.extra_loss, verbose=bool(self.verbose),

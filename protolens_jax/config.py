@@ -9,6 +9,8 @@ from typing import Any
 
 from protolens_jax.errors import ProtoLensError
 
+MAX_TREE_DEPTH = 100
+
 
 def _setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
     metadata = {"meaning": meaning, "low": low, "high": high, "among": among.split()}
@@ -48,7 +50,7 @@ class EncoderConfig:
 @dataclasses.dataclass(frozen=True)
 class WindowConfig:
     length: int = _setting(12, "Words in a window", low=1, high=64)
-    stride: int = _setting(6, "Most words from one window's start to the next", low=1, high=64)
+    stride: int = _setting(6, "Most words from one window's start to the next; 0 cuts at clauses instead", high=64)
     within_sentences: bool = _setting(True, "Keep each window inside one sentence")
 
 
@@ -60,11 +62,16 @@ class ModelConfig:
     ramp: float = _setting(0.5, "R of Eq 8, in windows", low=0.5)
     max_width: float = _setting(1.0, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
+    span_embedding: str = _setting(
+        "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
+    )
     score: str = _setting("matches", "RMSNorm of the span's cosine, or the sum of its matches", among="rms matches")
     match_threshold: float = _setting(0.25, "The cosine above which a window is a match", high=0.95)
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
     signed: bool = _setting(True, "Let a prototype count only for the class that its phrase came from")
     dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
+    head: str = _setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
+    tree_depth: int = _setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -241,7 +248,7 @@ def _checked(name: str, value: Any) -> Any:
 
 def _check_together(config: Config) -> None:
     encoder, windows, cluster = config.encoder, config.windows, config.distributed
-    light = encoder.kind == "light"
+    light, literal = encoder.kind == "light", config.model.span_embedding == "literal"
     faults = {
         f"windows.stride ({windows.stride}) must not exceed windows.length ({windows.length}), "
         "or words would be skipped.": windows.stride > windows.length,
@@ -250,6 +257,8 @@ def _check_together(config: Config) -> None:
         and (windows.stride != 1 or windows.within_sentences or config.align.candidates != "windows"),
         "encoder.fine_tune is for the transformer; the light encoder always trains.": light and encoder.fine_tune,
         "encoder.mode=cached needs a frozen transformer.": encoder.mode == "cached" and (light or encoder.fine_tune),
+        "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
+        and (light or config.model.score != "rms" or encoder.mode == "cached"),
         "train.accumulate must not exceed train.batch_size.": config.train.accumulate > config.train.batch_size,
         "distributed.rank must be below distributed.processes.": cluster.rank >= cluster.processes,
         "distributed.coordinator needs distributed.enabled=true.": bool(cluster.coordinator) and not cluster.enabled,

@@ -13,26 +13,30 @@ from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.base import Rows
 from protolens_jax.model.network import Network, Params, apply, embed
 from protolens_jax.model.spans import span_extents, span_strengths, trimmed
+from protolens_jax.model.tree import tree_path
 
 Arrays = dict[str, np.ndarray]
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT = 8
+_WHOLE_NUMBERS = ("first", "last", "path")
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4), compiler_options=COMPILER_OPTIONS)
 def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, spans: bool) -> dict[str, jax.Array]:
     output = apply(network, params, inputs, counts)
+    answers = {"logits": output.logits, "scores": output.scores}
+    if "tree" in params:
+        answers["path"] = tree_path(params["tree"], output.scores, depth=network.config.tree_depth)
+        answers["logits"] = params["tree"]["logits"][answers["path"][:, -1]]
     if not spans:
-        return {"logits": output.logits, "scores": output.scores}
+        return answers
     first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
     if network.trims:
         threshold = network.config.match_threshold
         first, last = (trimmed(edge, output.curve, output.mixture, threshold=threshold) for edge in (first, last))
-    return {
-        "logits": output.logits,
-        "scores": output.scores,
+    return answers | {
         "similarity": output.similarity,
         "first": first,
         "last": last,
@@ -65,8 +69,9 @@ def score(
     """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order."""
     k, m = network.config.n_prototypes, network.config.components
     shapes = {"logits": (network.n_classes,), "scores": (k,), "similarity": (k,)}
+    shapes["path"] = (network.config.tree_depth + 1,)
     results = {
-        name: np.empty((total, *shapes.get(name, (m, k))), np.int32 if name in ("first", "last") else np.float32)
+        name: np.empty((total, *shapes.get(name, (m, k))), np.int32 if name in _WHOLE_NUMBERS else np.float32)
         for name in wanted
     }
 

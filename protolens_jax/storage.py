@@ -15,6 +15,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from protolens_jax.config import Config
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.light import LightEncoder
+from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.transformer import Architecture
 from protolens_jax.encoders.vectors import VectorEncoder
@@ -53,7 +54,7 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "prototypes": [dataclasses.asdict(card) for card in model.cards],
         "next_id": model.next_id,
     }
-    encoder = model.encoder
+    encoder = model.encoder.source if isinstance(model.encoder, LiteralEncoder) else model.encoder
     if isinstance(encoder, LightEncoder):
         files = {"encoder.safetensors": _tensors(encoder.weights), "words.json": _json(encoder.vocabulary.words)}
     elif isinstance(encoder, VectorEncoder):
@@ -135,7 +136,8 @@ def load_model(folder: Path) -> TrainedModel:
     else:
         architecture = Architecture(**description["architecture"])
         pretrained = Pretrained(architecture, weights, read("tokenizer.json").decode(), dtype=config.encoder.dtype)
-        encoder = VectorEncoder(pretrained, config.windows)
+        plain = VectorEncoder(pretrained, config.windows)
+        encoder = LiteralEncoder(plain) if config.model.span_embedding == "literal" else plain
     cards = tuple(
         Card(**card | {"examples": tuple(Example(**example) for example in card["examples"])})
         for card in description["prototypes"]

@@ -12,6 +12,7 @@ from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.cache import EmbeddingCache, cache_folder
 from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 
@@ -40,7 +41,7 @@ def sample_texts(texts: Sequence[str]) -> Sequence[str]:
 
 def streams(config: Config, transformer: VectorEncoder, texts: Sequence[str]) -> bool:
     """Whether the transformer is to run inside each step."""
-    if config.encoder.fine_tune or config.encoder.mode != "auto":
+    if config.encoder.fine_tune or config.model.span_embedding == "literal" or config.encoder.mode != "auto":
         return config.encoder.mode != "cached"
     windows = np.mean([len(transformer.spans(text)) for text in sample_texts(texts)]) * len(texts)
     return jax.process_count() > 1 or bool(windows * transformer.dim * 2 > config.encoder.max_cache_gb * 1e9)
@@ -50,6 +51,8 @@ def training_encoder(config: Config, transformer: VectorEncoder, texts: Sequence
     """The encoder to train on `texts` with."""
     if config.encoder.kind == "light":
         return distil(texts, transformer, config.encoder, config.windows.length, config.train.seed)
+    if config.model.span_embedding == "literal":
+        return LiteralEncoder(transformer)
     if streams(config, transformer, texts):
         return StreamingEncoder(transformer, config.encoder.fine_tune and config.encoder.rematerialise)
     return transformer

@@ -89,14 +89,16 @@ class _Layer(nn.Module):
         return norm(name="final_norm")(x + dense(arch.dim, name="contract")(hidden)), None
 
 
-def _pool(states: Float[Array, "L D"], windows: Int[Array, " L"], count: int, pooling: str) -> Float[Array, "T D"]:
+def _pool(
+    states: Float[Array, "L D"], windows: Int[Array, " L"], shares: Float[Array, "L 1"], count: int, pooling: str
+) -> Float[Array, "T D"]:
     """One vector for each of `count` windows, from the states of its tokens. `windows` is PAD on padding."""
-    sizes = jax.ops.segment_sum(jnp.ones_like(states[:, :1]), windows, count)
+    sizes = jax.ops.segment_sum(shares, windows, count)
     if pooling == "max":
         return jnp.where(sizes > 0, jax.ops.segment_max(states, windows, count), 0.0)
     if pooling == "cls":
         return jax.ops.segment_sum(states * _starts(windows)[:, None], windows, count)
-    return jax.ops.segment_sum(states, windows, count) / jnp.maximum(sizes, 1.0)
+    return jax.ops.segment_sum(states * shares, windows, count) / jnp.maximum(sizes, 1.0)
 
 
 def _starts(windows: Int[Array, "*B L"]) -> Bool[Array, "*B L"]:
@@ -114,14 +116,19 @@ class Packed(NamedTuple):
 
 
 class Transformer(nn.Module):
-    """One pooled embedding for each window. A token attends to its own window alone."""
+    """One pooled embedding for each window. A token attends to its own window alone.
+
+    `emphasis`, above 0 and up to 1, scales each token's part in the attention and in a mean.
+    """
 
     architecture: Architecture
     dtype: str = "float32"
     rematerialise: bool = False
 
     @nn.compact
-    def __call__(self, inputs: Packed, *, training: bool = False) -> Float[Array, "B T D"]:
+    def __call__(
+        self, inputs: Packed, *, training: bool = False, emphasis: Float[Array, "B P L"] | None = None
+    ) -> Float[Array, "B T D"]:
         arch, (texts, _, length) = self.architecture, inputs.tokens.shape
         tokens, windows = inputs.tokens.reshape(-1, length), inputs.windows.reshape(-1, length)
         places = jnp.arange(length) - jax.lax.cummax(jnp.arange(length) * _starts(windows), axis=1)
@@ -132,6 +139,8 @@ class Transformer(nn.Module):
         x = nn.LayerNorm(epsilon=arch.epsilon, use_fast_variance=False, name="embedding_norm")(x)
 
         bias = jnp.where(windows[:, None, :, None] == windows[:, None, None, :], 0.0, -1e9)
+        if emphasis is not None:
+            bias += jnp.log(emphasis).reshape(-1, 1, 1, length)
         if arch.relative_buckets:
             table = self.param("relative_bias", init, (arch.relative_buckets, arch.heads))
             bias += table[relative_position_buckets(length, arch.relative_buckets)].transpose(2, 0, 1)
@@ -142,7 +151,8 @@ class Transformer(nn.Module):
         )
         states, _ = stack(arch, self.dtype, name="layers")(x.reshape(-1, arch.dim), bias)
         pool = functools.partial(_pool, count=inputs.slots.shape[1], pooling=arch.pooling)
-        pooled = jax.vmap(pool)(states.reshape(texts, -1, arch.dim), windows.reshape(texts, -1))
+        shares = (jnp.ones(tokens.shape) if emphasis is None else emphasis).reshape(texts, -1, 1)
+        pooled = jax.vmap(pool)(states.reshape(texts, -1, arch.dim), windows.reshape(texts, -1), shares)
         if arch.normalize:
             pooled *= jax.lax.rsqrt(jnp.square(pooled).sum(axis=-1, keepdims=True) + 1e-12)
         return pooled

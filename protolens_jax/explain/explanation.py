@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -49,6 +50,19 @@ class Evidence:
         }
 
 
+class Question(NamedTuple):
+    """A step through a tree head: was this prototype's `score` above `threshold`?"""
+
+    evidence: Evidence
+    score: float
+    threshold: float
+    above: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON values, with the prototype's id in place of its evidence."""
+        return {"prototype": self.evidence.prototype, "score": self.score, "threshold": self.threshold, "above": self.above}
+
+
 class Explanation:
     """One prediction. For each class, `bias` plus every contribution in `evidence` is the logit."""
 
@@ -62,7 +76,34 @@ class Explanation:
         self.probabilities: dict[Any, float] = dict(zip(classes, source.probabilities[row].tolist(), strict=True))
         self.bias: dict[Any, float] = dict(source.bias)
         self._excess = source.arrays["scores"][row] - source.mean_score
-        self._support = self._excess * (source.kernel[:, self._first] - source.kernel[:, self._second])
+        self._contributions = self._along_path() if source.tree else self._excess[:, None] * source.kernel
+        self._support = self._contributions[:, self._first] - self._contributions[:, self._second]
+
+    def _steps(self) -> list[tuple[int, int]]:
+        """Each node on the way through the tree, with the child that was taken."""
+        nodes = self._source.arrays["path"][self._row].tolist() if self._source.tree else []
+        return [(node, child) for node, child in itertools.pairwise(nodes) if node != child]
+
+    def _along_path(self) -> np.ndarray:
+        """[K, C]: each question's prototype is credited with the change that its answer makes to the logits."""
+        tree, contributions = self._source.tree, np.zeros_like(self._source.kernel)
+        for node, child in self._steps():
+            contributions[tree["prototype"][node]] += tree["logits"][child] - tree["logits"][node]
+        return contributions
+
+    @functools.cached_property
+    def path(self) -> list[Question]:
+        """The questions that a tree head asked, in order. Empty for the linear head."""
+        tree, scores = self._source.tree, self._source.arrays["scores"][self._row].tolist()
+        return [
+            Question(
+                self._evidence(index := int(tree["prototype"][node])),
+                scores[index],
+                float(tree["threshold"][node]),
+                bool(child == tree["children"][node, 1]),
+            )
+            for node, child in self._steps()
+        ]
 
     @functools.cached_property
     def evidence(self) -> list[Evidence]:
@@ -103,7 +144,7 @@ class Explanation:
             similarity=min(float(source.arrays["similarity"][self._row, index]), 1.0),
             present=bool(excess > 0),
             support=float(self._support[index]),
-            contributions=dict(zip(source.classes, (excess * source.kernel[index]).tolist(), strict=True)),
+            contributions=dict(zip(source.classes, self._contributions[index].tolist(), strict=True)),
             spans=self._spans(index),
             examples=prototype.examples,
         )
@@ -117,7 +158,7 @@ class Explanation:
             "logits": by_name(self.logits),
             "bias": by_name(self.bias),
             "evidence": [evidence.to_dict() for evidence in self.evidence],
-        }
+        } | ({"path": [question.to_dict() for question in self.path]} if self._source.tree else {})
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, probability={self.probabilities[self.label]:.3f})"
@@ -138,7 +179,9 @@ class Explanations(Sequence[Explanation]):
 
     def __init__(self, model: TrainedModel, texts: Sequence[str]) -> None:
         self.model, self.texts = model, texts
-        self.arrays = model.score(texts, "logits", "scores", "similarity", "first", "last", "strength")
+        self.tree = model.params.get("tree", {})
+        wanted = ("logits", "scores", "similarity", "first", "last", "strength", *(["path"] if self.tree else []))
+        self.arrays = model.score(texts, *wanted)
         self.probabilities = probabilities(self.arrays["logits"])
         self.classes, self.prototypes = model.classes.tolist(), prototypes_of(model)
         self.kernel = model.params["head"]["kernel"].astype(np.float64)

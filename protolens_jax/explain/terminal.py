@@ -39,6 +39,12 @@ def explanation_text(explanation: Explanation, *, colour: bool) -> str:
         paint(f"{label} ({explanation.probabilities[explanation.label]:.1%})", _BOLD),
         *(f"  | {line}" for line in marked.splitlines()),
         *([f"  {summary.caution}"] if summary.caution else []),
+        *(["  Path through the tree:"] if explanation.path else []),
+        *(
+            f"    {'yes' if step.above else 'no ':3}  Resembles {_phrase(step.evidence)} enough? "
+            f"(prototype {step.evidence.prototype} scores {step.score:.2f}, and needs over {step.threshold:.2f})"
+            for step in explanation.path
+        ),
         f"  Evidence for {label} (+) or for {one_line(explanation.runner_up)} (-):",
     ]
     for reason in summary.reasons:

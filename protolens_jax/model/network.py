@@ -29,7 +29,8 @@ class Network(nn.Module):
     """ProtoLens on a padded batch.
 
     `encoder` maps inputs to window embeddings, [B, T, dim], and takes a keyword `training`.
-    Without one, the inputs are those embeddings.
+    Without one, the inputs are those embeddings. For the literal Eq 1, it also maps inputs and a keyword
+    `weights`, [B, T, K], to span embeddings, [B, K, dim].
     """
 
     config: ModelConfig
@@ -59,7 +60,11 @@ class Network(nn.Module):
 
     def embed(self, inputs: Any, *, training: bool = False) -> Float[Array, "B T D"]:
         """Unit vectors in the prototypes' space, each from its own window alone."""
-        x = unit(inputs.astype("float32") if self.encoder is None else self.encoder(inputs, training=training))
+        x = inputs.astype("float32") if self.encoder is None else self.encoder(inputs, training=training)
+        return self._adapted(x, training)
+
+    def _adapted(self, x: Float[Array, "B N D"], training: bool) -> Float[Array, "B N D"]:
+        x = unit(x)
         if self.config.adapter:
             x = unit(self.adapter(unit(x - self.centre), training=training))
         return x
@@ -71,7 +76,11 @@ class Network(nn.Module):
         weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
         if self.trims:
             weights = matching_only(weights, curve, mixture, threshold=self.config.match_threshold)
-        similarity = (unit(span_embedding(weights, windows)) * prototypes).sum(axis=-1)
+        if self.config.span_embedding == "literal" and self.encoder is not None:  # Eq 1, as printed
+            spans = self._adapted(self.encoder(inputs, weights=weights), training) * (counts > 0)[:, None, None]
+        else:
+            spans = unit(span_embedding(weights, windows))
+        similarity = (spans * prototypes).sum(axis=-1)
         if self.config.score == "rms":
             scores = rms_norm(similarity)
         else:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from protolens_jax.text.clauses import clauses
 from protolens_jax.text.words import Span, blank_markup, tidy, word_spans
 
 _FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
@@ -34,15 +35,25 @@ def _slide(words: list[Span], length: int, stride: int) -> list[Span]:
     return [(words[first][0], words[first + length - 1][1]) for first in firsts]
 
 
+def _clause_spans(blanked: str, words: list[Span], length: int) -> list[Span]:
+    runs = clauses([blanked[start:end] for start, end in words], length)
+    return [(words[run[0]][0], words[run[-1]][1]) for run in runs]
+
+
 def sentence_spans(text: str) -> list[Span]:
     """Offsets of the sentences of `text`."""
     return [(words[0][0], words[-1][1]) for words in _sentences(blank_markup(text))]
 
 
 def window_spans(text: str, *, length: int, stride: int, within_sentences: bool) -> list[Span]:
-    """Offsets of windows of up to `length` words that together cover every word of `text`."""
+    """Offsets of windows of up to `length` words that together cover every word of `text`.
+
+    With a `stride` of 0 they are clauses, and do not overlap.
+    """
     blanked = blank_markup(text)
     runs = _sentences(blanked) if within_sentences else [word_spans(blanked)]
+    if not stride:
+        return [span for words in runs for span in _clause_spans(blanked, words, length)]
     return [span for words in runs for span in _slide(words, length, stride)]
 
 

@@ -66,6 +66,11 @@ def token_keys(blanked: str) -> list[str]:
     return [_composed(token.lower()).replace("\u2019", "'") for token in tokens]
 
 
+def without_surrogates(text: str) -> str:
+    """`text` at the same length, as valid Unicode."""
+    return _SURROGATE.sub(" ", text)
+
+
 def tidy(blanked: str) -> str:
     """A stretch of text as a tokenizer should see it: single spaces and valid, composed Unicode."""
-    return _composed(" ".join(_SURROGATE.sub(" ", blanked).split()))
+    return _composed(" ".join(without_surrogates(blanked).split()))

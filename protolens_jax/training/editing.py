@@ -17,6 +17,7 @@ from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.trained import Card, Example, TrainedModel
 from protolens_jax.training.fit import HEAD_SAMPLE
 from protolens_jax.training.head import Scored, recentre, refit_head, signs_of
+from protolens_jax.training.tree import fit_tree
 
 
 class Edit(NamedTuple):
@@ -49,6 +50,7 @@ def _with_prototypes(model: TrainedModel, cards: list[Card], vectors: np.ndarray
     """These prototypes under a blank head, which `settle` fills in."""
     head = {"kernel": np.zeros((len(cards), len(model.classes)), np.float32), "bias": model.params["head"]["bias"]}
     params = model.params | {"prototypes": vectors, "head": head, "mean_score": np.zeros(len(cards), np.float32)}
+    params.pop("tree", None)
     return dataclasses.replace(model, params=params, cards=tuple(cards), next_id=max(model.next_id, cards[-1].id + 1))
 
 
@@ -120,9 +122,12 @@ def settle(
             for part in (stratified_sample(train, HEAD_SAMPLE, config.train.seed), validation)
         )
         signs = signs_of(np.array([card.owner for card in new.cards]), len(new.classes), config.model)
-        same = [card.id for card in old.cards] == [card.id for card in new.cards]
-        rivals = [recentre(old.params, fitting.scores)] if same else []
-        params = new.params | refit_head(fitting, checking, new.class_weights, signs, rivals)
+        if config.model.head == "tree":
+            params = new.params | fit_tree(fitting, checking, new.class_weights, signs, depth=config.model.tree_depth)
+        else:
+            same = [card.id for card in old.cards] == [card.id for card in new.cards]
+            rivals = [recentre(old.params, fitting.scores)] if same else []
+            params = new.params | refit_head(fitting, checking, new.class_weights, signs, rivals)
         shares = zip(new.cards, usage(params, fitting.scores), strict=True)
         new = dataclasses.replace(new, params=params, cards=tuple(dataclasses.replace(c, usage=u) for c, u in shares))
     judged = test or validation

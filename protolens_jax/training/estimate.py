@@ -15,6 +15,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 _ENCODER_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 0.4
 _FLOPS_PER_WINDOW_STEP = {"transformer": 1.2e7, "light": 1.2e6}
 _START_UP_SECONDS = 50
+_USUAL_PROTOTYPES = 40
 
 
 def matmul_flops(dtype: str, size: int = 1024, repeats: int = 5) -> float:
@@ -50,6 +51,8 @@ def estimate(config: Config, transformer: VectorEncoder, train: Sequence[str], o
         per_text = sum(map(len, transformer.pretrained.tokenize(strings))) / len(sample) * architecture.flops_per_token
         if streams(config, transformer, train):
             passes = config.train.epochs * (4 if config.encoder.fine_tune else 1) + 1
+            if config.model.span_embedding == "literal":
+                passes += 3 * config.train.epochs * (config.model.n_prototypes or _USUAL_PROTOTYPES)
             encoding = per_text * (len(train) * passes + others * 2) / _STREAMING_EFFICIENCY
             disk = weights * (9 if config.encoder.fine_tune else 1)
         else:

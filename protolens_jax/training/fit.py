@@ -27,6 +27,7 @@ from protolens_jax.training.progress import Progress
 from protolens_jax.training.start import first_phrases, start
 from protolens_jax.training.step import ExtraLoss
 from protolens_jax.training.task import Task, read_rows
+from protolens_jax.training.tree import fit_tree
 
 HEAD_SAMPLE = 50_000
 
@@ -53,8 +54,11 @@ def _finish(task: Task, progress: Progress, fixed: Params, classes: np.ndarray) 
     train = task.scored_sample(params, HEAD_SAMPLE)
     validation = Scored(task.output(params, task.validation_rows, "scores"), task.validation.labels)
     head = recentre(params, train.scores)
-    if task.config.align.snap:
-        head = refit_head(train, validation, task.class_weights, task.signs(progress.owners), [head])
+    shape, signs = task.config.model, task.signs(progress.owners)
+    if shape.head == "tree":
+        head = fit_tree(train, validation, task.class_weights, signs, depth=shape.tree_depth)
+    elif task.config.align.snap:
+        head = refit_head(train, validation, task.class_weights, signs, [head])
     params |= head
 
     candidates = progress.candidates

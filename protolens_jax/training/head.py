@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax, softmax
 
-from protolens_jax.config import ModelConfig
+from protolens_jax.config import MAX_TREE_DEPTH, ModelConfig
 from protolens_jax.model.network import Params
+from protolens_jax.model.tree import tree_path
 
 _PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)
 
@@ -21,6 +23,8 @@ class Scored(NamedTuple):
 
 
 def logits_of(head: Params, scores: np.ndarray) -> np.ndarray:
+    if tree := head.get("tree"):
+        return tree["logits"][np.asarray(tree_path(tree, jnp.asarray(scores), depth=MAX_TREE_DEPTH))[:, -1]]
     return (scores - head["mean_score"]) @ head["head"]["kernel"] + head["head"]["bias"]
 
 

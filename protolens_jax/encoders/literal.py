@@ -1,0 +1,106 @@
+"""Eq 1 as the paper prints it: the transformer reads the masked text again, once for each prototype."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import tokenizers
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.encoders.streaming import PackedRows, StreamingEncoder
+from protolens_jax.encoders.transformer import PAD, Packed, Transformer
+from protolens_jax.text.words import blank_markup, without_surrogates
+
+_SPECIAL = -1
+
+
+class WithText(NamedTuple):
+    """`tokens` are the whole text's. Each lies in the windows from `first` up to, but not including, `stop`.
+
+    `first` is -1 for a special token such as [CLS], which every mask keeps.
+    """
+
+    windows: Packed
+    tokens: Int[Array, "B L"]
+    first: Int[Array, "B L"]
+    stop: Int[Array, "B L"]
+
+
+def token_masks(inputs: WithText, weights: Float[Array, "B T K"], *, overlap: int) -> Float[Array, "B K L"]:
+    """R of Eq 1: for each token the weight of its heaviest window, out of one. At most `overlap` windows hold it."""
+    weights /= weights.max(axis=1, keepdims=True) + 1e-12
+    masks = (inputs.first == _SPECIAL)[..., None] * jnp.ones_like(weights[:, :1])
+    for offset in range(overlap):
+        window = (inputs.first + offset)[..., None]
+        held = jnp.take_along_axis(weights, window, axis=1, mode="clip")
+        masks = jnp.maximum(masks, jnp.where((window >= 0) & (window < inputs.stop[..., None]), held, 0.0))
+    return masks.swapaxes(1, 2)
+
+
+class SpanReader(Transformer):
+    """Embeds each window or, given the windows' `weights`, each prototype's span."""
+
+    overlap: int = 1
+
+    def __call__(self, inputs: Any, *, training: bool = False, weights: Any = None) -> Array:  # type: ignore[override]
+        if weights is None:
+            return super().__call__(inputs.windows)
+        masks = token_masks(inputs, weights, overlap=self.overlap)
+        # A span's tokens close ranks, so not even their positions tell of the rest. Of a span that is longer
+        # than the transformer reads, the heaviest stay.
+        heaviest = jnp.argsort(-(masks + (inputs.first == _SPECIAL)[:, None]), axis=-1)
+        heaviest = heaviest[..., : self.architecture.max_tokens]
+        length = masks.shape[-1]
+        order = jnp.sort(jnp.where(jnp.take_along_axis(masks, heaviest, axis=-1) > 0, heaviest, length), axis=-1)
+        tokens, emphasis = (jnp.take_along_axis(x, order, -1, mode="clip") for x in (inputs.tokens[:, None], masks))
+        spans = jnp.where(order < length, jnp.arange(masks.shape[1])[:, None], PAD)
+        return super().__call__(Packed(tokens, spans, spans[..., 0]), emphasis=jnp.where(order < length, emphasis, 1.0))
+
+
+class TextRows:
+    """Packed windows, and for each text an array of `WithText`'s three other fields."""
+
+    def __init__(self, windows: PackedRows, texts: list[np.ndarray]) -> None:
+        self._windows, self._texts = windows, texts
+        self.sizes = np.column_stack([windows.sizes, np.array([text.shape[1] for text in texts], np.int64)])
+
+    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
+        fields: Any = np.zeros((3, shape[0], shape[-1]), np.int32)
+        for row, index in enumerate(indices):
+            fields[:, row, : self.sizes[index, -1]] = self._texts[index]
+        return WithText(self._windows.take(indices, shape[:-1]), *fields)
+
+
+@dataclasses.dataclass(frozen=True)
+class LiteralEncoder(StreamingEncoder):
+    """Windows as `StreamingEncoder` gives them, and the whole text's tokens beside them."""
+
+    @property
+    def module(self) -> SpanReader:
+        plain, windows = self.source.pretrained.module, self.source.windows
+        return SpanReader(plain.architecture, plain.dtype, True, windows.length + 1 if windows.stride else 2)
+
+    @functools.cached_property
+    def _tokenizer(self) -> tokenizers.Tokenizer:
+        tokenizer = tokenizers.Tokenizer.from_str(self.source.pretrained.tokenizer_json)
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def _located(self, text: str) -> np.ndarray:
+        encoding = self._tokenizer.encode(without_surrogates(blank_markup(text)))
+        (starts, ends), windows = np.array(encoding.offsets).reshape(-1, 2).T, np.array(self.spans(text)).reshape(-1, 2)
+        first, stop = np.searchsorted(windows[:, 1], starts, "right"), np.searchsorted(windows[:, 0], ends, "left")
+        return np.stack([encoding.ids, np.where(encoding.special_tokens_mask, _SPECIAL, first), stop])
+
+    def read(self, texts: Sequence[str]) -> Any:
+        return TextRows(super().read(texts), [self._located(text) for text in texts])
+
+    def read_phrases(self, phrases: Sequence[str]) -> Any:
+        return TextRows(super().read_phrases(phrases), [np.empty((3, 0), np.int32)] * len(phrases))
+
+    def trained(self, params: Any) -> Any:
+        return LiteralEncoder(super().trained(params))

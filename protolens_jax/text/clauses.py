@@ -1,0 +1,46 @@
+"""Cut a sentence where a reader would pause."""
+
+import re
+from collections.abc import Sequence
+
+_PAUSE = re.compile(r"[,;:)\u2013\u2014\u3001\uff0c\uff1b\u060c-]\W*$")
+_TURNS = frozenset("but although though however because whereas unless except yet".split())
+_JOINS = frozenset("and or so which who when while if since until where as that after before then".split())
+_LEADS = frozenset("with without for in on at from about by to than like into i we it they you he she there".split())
+_NEEDS_MORE = frozenset(
+    "a an the my our your their his her its of not no never very too really is are was were be been am have has had "
+    "will would could can should more most".split()
+)
+_SHORTEST = 3
+_FRAGMENT_COST = 2.0
+
+
+def _cut_cost(before: str, after: str) -> float:
+    """How badly a cut between two lower-case words reads. Below zero, it is made even where nothing forces it."""
+    if after in _TURNS:
+        return -1.0
+    if _PAUSE.search(before) or after.startswith("("):
+        return 0.25
+    if before.endswith(("n't", "n\u2019t")) or any(before in words for words in (_NEEDS_MORE, _TURNS, _JOINS, _LEADS)):
+        return 6.0
+    return 1.0 if after in _JOINS else 2.0 if after in _LEADS else 4.0
+
+
+def clauses(words: Sequence[str], length: int) -> list[range]:
+    """Consecutive runs of at most `length` words, with the cuts that cost least in total.
+
+    The word lists are English. Other languages are cut at punctuation, or else into even parts.
+    """
+    words = [word.lower() for word in words]
+    costs = [0.0, *map(_cut_cost, words, words[1:])]
+    # The square favours parts of even length.
+    of_size = [_FRAGMENT_COST * max(_SHORTEST - size, 0) + 0.5 * (size / length) ** 2 for size in range(length + 1)]
+    best = [(0.0, 0)]
+    for end in range(1, len(words) + 1):
+        starts = range(max(end - length, 0), end)
+        best.append(min((best[start][0] + costs[start] + of_size[end - start], start) for start in starts))
+    runs, end = [], len(words)
+    while end:
+        runs.append(range(best[end][1], end))
+        end = runs[-1].start
+    return runs[::-1]
