@@ -7,17 +7,27 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 
 if TYPE_CHECKING:
     from protolens_jax.classifier import ProtoLensClassifier
-    from protolens_jax.explain.explanation import Evidence, Explanation, Span
+    from protolens_jax.explain.explanation import Evidence, Explanation, Question, Span
     from protolens_jax.explain.prototypes import Prototype
 
 __version__ = "0.1.0"
-__all__ = ["Evidence", "Explanation", "ProtoLensClassifier", "ProtoLensError", "ProtoLensWarning", "Prototype", "Span"]
+__all__ = [
+    "Evidence",
+    "Explanation",
+    "ProtoLensClassifier",
+    "ProtoLensError",
+    "ProtoLensWarning",
+    "Prototype",
+    "Question",
+    "Span",
+]
 
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
     "ProtoLensClassifier": "classifier",
     "Evidence": "explain.explanation",
     "Explanation": "explain.explanation",
+    "Question": "explain.explanation",
     "Span": "explain.explanation",
     "Prototype": "explain.prototypes",
 }

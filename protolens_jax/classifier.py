@@ -18,7 +18,9 @@ from protolens_jax.data.values import as_labels, as_texts, number_labels
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.explain.explanation import Explanation, Explanations
-from protolens_jax.explain.prototypes import Prototype, prototypes_of
+from protolens_jax.explain.faithfulness import faithfulness, overlap
+from protolens_jax.explain.prototypes import TOP, Prototype, prototypes_of
+from protolens_jax.explain.rationales import marked_spans
 from protolens_jax.metrics import probabilities
 from protolens_jax.storage import load_model, save_model
 from protolens_jax.trained import TrainedModel
@@ -155,6 +157,24 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def prototypes(self) -> list[Prototype]:
         """The prototypes, in the order of `transform`'s columns."""
         return prototypes_of(self._fitted)
+
+    def faithfulness(self, X: Any, y: Any = None, *, top: int = TOP, lime_samples: int = 0) -> dict[str, Any]:
+        """What deleting and keeping the spans of the `top` present prototypes does, beside random spans.
+
+        With `lime_samples` for each text, also beside LIME. `y` is needed only for the prototypes' class purity.
+        """
+        labels = None if y is None else self._examples(X, y).labels
+        return faithfulness(
+            self._fitted, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
+        )
+
+    def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int = TOP) -> dict[str, Any]:
+        """Precision and recall of the top spans' words. A text's rationales are phrases of it, or `(start, end)`."""
+        texts, marks = as_texts(X), list(rationales)
+        if len(marks) != len(texts):
+            raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")
+        spans = [marked_spans(text, marks[at], f"Text {at} (from 0)") for at, text in enumerate(texts)]
+        return overlap(self._fitted, texts, spans, top=top)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that works on its own. It may replace a saved model, but nothing else."""

@@ -45,6 +45,25 @@ def test_windows_can_stay_inside_sentences():
     assert windows("Dr. No was dull.The end<br />Bye now", 5, 2, True) == ["Dr. No was dull.", "The end", "Bye now"]
 
 
+def test_clauses_end_where_a_reader_would_pause():
+    assert windows("The food was great but the service was not", 12, 0) == [
+        "The food was great",
+        "but the service was not",
+    ]
+    assert windows("We waited for an hour, and it was not very good", 8, 0) == [
+        "We waited for an hour,",
+        "and it was not very good",
+    ]
+    assert windows("a fine, old, quiet inn", 12, 0) == ["a fine, old, quiet inn"]
+
+
+@given(st.lists(st.sampled_from(["but", "and", "not", "so,", "inn", "end."]), max_size=40), st.integers(1, 12))
+def test_clauses_hold_each_word_once_and_are_never_too_long(words, length):
+    parts = windows(" ".join(words), length, 0)
+    assert " ".join(parts).split() == words
+    assert all(len(part.split()) <= length for part in parts)
+
+
 def test_markup_is_skipped_but_not_deleted():
     text = "very <b>good</b> film<br /><br />"
     spans = window_spans(text, length=3, stride=1, within_sentences=False)
@@ -63,7 +82,7 @@ def test_tiny_texts(text, count):
     assert len(windows(text, 5, 2)) == len(sentence_spans(text)) == count
 
 
-@given(TEXTS, st.integers(1, 6), st.integers(1, 6), st.booleans())
+@given(TEXTS, st.integers(1, 6), st.integers(0, 6), st.booleans())
 def test_windows_are_ordered_and_cover_every_letter(text, length, stride, within):
     spans = window_spans(text, length=length, stride=min(stride, length), within_sentences=within)
     assert spans == sorted(set(spans))

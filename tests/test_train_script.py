@@ -61,6 +61,16 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
         assert json.loads(capsys.readouterr().out)["confusion_matrix"] == metrics["test"]["confusion_matrix"]
 
 
+def test_faithfulness_is_measured_on_the_runs_own_test_split(finished, data_folder, tmp_path, capsys):
+    assert eval_main([f"--workdir={finished}", "--json", "--faithfulness"]) == 0
+    assert json.loads(capsys.readouterr().out)["faithfulness"]["texts"] == 41
+    moved, other = shutil.copytree(finished, tmp_path / "run"), shutil.copytree(data_folder, tmp_path / "data")
+    write_csv(other / "test.csv", zip(*planted(41, seed=2), strict=True))
+    (moved / "config.json").write_text((finished / "config.json").read_text().replace(str(data_folder), str(other)))
+    assert eval_main([f"--workdir={moved}", "--faithfulness"]) == 1
+    assert "has changed" in capsys.readouterr().err
+
+
 def test_metrics_by_hand():
     scores = measure(np.log([[9, 1], [2, 8], [4, 6], [1, 9]]), np.array([0, 0, 1, 1]), np.array(["a", "b"]))
     assert (scores["accuracy"], scores["auc"], scores["confusion_matrix"]) == (0.75, 0.75, [[1, 1], [0, 2]])

@@ -18,7 +18,11 @@ _EXAMPLES = {
         "train reviews.xlsx --out model --encoder light --text-column Comment --label-column Mood",
         "train reviews.csv --out model --set windows.length=8 --set windows.stride=4",
     ],
-    "eval": ["eval model test.csv", "eval model test.csv --json --report report.html"],
+    "eval": [
+        "eval model test.csv",
+        "eval model test.csv --json --report report.html",
+        "eval model test.csv --faithfulness --rationales marked.csv",
+    ],
     "predict": ["predict model new.csv > predictions.csv", "predict model new.xlsx --out predictions.xlsx"],
     "explain": [
         'explain model --text "The room was filthy."',
@@ -56,6 +60,20 @@ def add_columns(parser: Parser) -> None:
     )
 
 
+def add_faithfulness(parser: Parser) -> None:
+    group = parser.add_argument_group("measuring the explanations")
+    group.add_argument("--faithfulness", action="store_true", help="delete and keep the top spans, and random ones")
+    group.add_argument(
+        "--lime", type=int, nargs="?", const=500, default=0, metavar="N",
+        help="--faithfulness, and beside it LIME with N samples for each text (default: 500)",
+    )  # fmt: skip
+    group.add_argument("--sample", type=int, default=200, metavar="N", help="rows for these (default: 200; 0 is all)")
+    group.add_argument(
+        "--rationales", type=Path, metavar="FILE", help="a table of texts and the phrases marked in them"
+    )
+    group.add_argument("--rationale-column", default="", metavar="NAME", help="its column of phrases")
+
+
 def _add_model_target(parser: Parser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the new model")
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is there already")
@@ -89,6 +107,7 @@ def _add_scoring(commands: Any) -> None:
     evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
     evaluate.add_argument("--out", type=Path, metavar="FILE", help="write the scores here instead of to stdout")
     add_columns(evaluate)
+    add_faithfulness(evaluate)
 
     predict = _command(commands, "predict", "scoring.predict", "Add a predicted label and probabilities to each row.")
     predict.add_argument("data", type=Path, help=f"a table with texts: {_TABLE}")

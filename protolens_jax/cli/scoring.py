@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 
+from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_marks
 from protolens_jax.cli.inputs import check_output, in_chunks, open_model, open_table, output, read_examples
 from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
@@ -30,13 +31,15 @@ def show_metrics(metrics: Mapping[str, Any], title: str, *, as_json: bool, out: 
 
 def evaluate(arguments: argparse.Namespace) -> None:
     for out in (arguments.out, arguments.report):
-        check_output(out, arguments.data)
+        check_output(out, *filter(None, (arguments.data, arguments.rationales)))
+    check_flags(arguments)
     model = open_model(arguments)
-    data = read_examples(arguments.data, arguments, model)
+    data, marks = read_examples(arguments.data, arguments, model), read_marks(arguments, model)
     logits = np.concatenate(
         [model.score(texts, "logits")["logits"] for texts in in_chunks(data.texts, len(data), model, len)]
     )
     metrics = measure(logits, data.labels, model.classes)
+    metrics |= further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
     as_json = arguments.json or (arguments.out is not None and arguments.out.suffix.lower() == ".json")
     show_metrics(metrics, "Scores", as_json=as_json, out=arguments.out)
     if arguments.report:

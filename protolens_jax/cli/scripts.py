@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.cli.main import add_columns
+from protolens_jax.cli.main import add_columns, add_faithfulness
 from protolens_jax.cli.shell import Parser, guarded, keep_compiled_code, say
 from protolens_jax.config import PAPER, SETTINGS, Config
 from protolens_jax.errors import ProtoLensError, first_line
@@ -69,20 +69,34 @@ def train_main(argv: Sequence[str] | None = None) -> int:
     return guarded(lambda: _train(arguments, unknown))
 
 
+def _measure_explanations(arguments: argparse.Namespace) -> dict[str, Any]:
+    from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_marks
+    from protolens_jax.cli.inputs import open_model
+    from protolens_jax.training.workdir import held_out_rows
+
+    check_flags(arguments)
+    model = open_model(arguments)
+    marks = read_marks(arguments, model)
+    test = held_out_rows(arguments.workdir) if arguments.faithfulness or arguments.lime else None
+    return further_metrics(arguments, model, test, marks)
+
+
 def _evaluate(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import scoring
 
     stored = arguments.workdir / "metrics.json"
     if not stored.is_file():
         raise ProtoLensError(f"{arguments.workdir} holds no finished run. Run train.py with this --workdir first.")
+    arguments.model, arguments.report, arguments.out = arguments.workdir / "model", None, None
     if arguments.data:
-        arguments.model, arguments.report, arguments.out = arguments.workdir / "model", None, None
         scoring.evaluate(arguments)
         return
     try:
         metrics = json.loads(stored.read_bytes())["test"]
     except (ValueError, KeyError) as error:
         raise ProtoLensError(f"{stored} is damaged. Delete it and run train.py again to rewrite it.") from error
+    if arguments.faithfulness or arguments.lime or arguments.rationales:
+        metrics |= _measure_explanations(arguments)
     say("These are the scores from the end of training. Pass --data=FILE to score a table.")
     scoring.show_metrics(metrics, "Test", as_json=arguments.json, out=None)
 
@@ -93,5 +107,6 @@ def eval_main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--data", type=Path, metavar="FILE", help="a labelled table to score instead of the test split")
     parser.add_argument("--json", action="store_true", help="write JSON instead of a table")
     add_columns(parser)
+    add_faithfulness(parser)
     arguments = parser.parse_args(argv)
     return guarded(lambda: _evaluate(arguments))

@@ -9,6 +9,7 @@ from protolens_jax.errors import ProtoLensError, listing
 _OTHER_NAMES = {
     "text": {"texts", "review", "reviewtext", "sentence", "comment", "content", "message", "body", "document", "tweet"},
     "label": {"labels", "class", "category", "sentiment", "target", "intent", "topic"},
+    "rationale": {"rationales", "evidence", "highlight", "highlights"},
 }
 
 
@@ -44,9 +45,10 @@ def find_column(names: Sequence[str], wanted: Wanted, source: str) -> int:
         problem = f"more than one column could hold the {wanted.role}s ({listing([names[i] for i in found])})"
     else:
         problem = f"no column is named {wanted.given or wanted.role!r}"
+    setting = "" if wanted.role == "rationale" else f" (data.{wanted.role}_column in a config)"
     raise ProtoLensError(
         f"In {source}, {problem}. Its columns are {listing([name[:60] for name in names], 40)}. "
-        f"Choose one with --{wanted.role}-column (data.{wanted.role}_column in a config), or fix the header row."
+        f"Choose one with --{wanted.role}-column{setting}, or fix the header row."
     )
 
 

@@ -60,7 +60,12 @@ class Question(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, with the prototype's id in place of its evidence."""
-        return {"prototype": self.evidence.prototype, "score": self.score, "threshold": self.threshold, "above": self.above}
+        return {
+            "prototype": self.evidence.prototype,
+            "score": self.score,
+            "threshold": self.threshold,
+            "above": self.above,
+        }
 
 
 class Explanation:

@@ -94,8 +94,36 @@ def confusions(metrics: Mapping[str, Any]) -> list[tuple[int, Any, Any]] | None:
     return sorted(cells, key=lambda cell: -cell[0])[:_CONFUSIONS_SHOWN]
 
 
+def _figure(value: float | None, form: str = ".3f") -> str:
+    return "undefined" if value is None else format(value, form)
+
+
+def _faithfulness_lines(found: Mapping[str, Any]) -> list[str]:
+    names, prototypes = (
+        {"protolens": "top spans", "random": "random spans", "lime": "LIME's words"},
+        found["prototypes"],
+    )
+    rows = ([names[method], *map(_figure, values.values())] for method, values in found["methods"].items())
+    return [
+        "",
+        f"Faithfulness ({found['texts']:,} rows): the spans of the top {found['top']} prototypes hold "
+        f"{_figure(found['share_of_words'], '.1%')} of the words, {_figure(found['words_per_span'], '.1f')} to a span",
+        *_columns([["", "comprehensiveness (high is good)", "sufficiency (low is good)", "same label"], *rows]),
+        f"Prototypes: {prototypes['distinct']} distinct of {prototypes['count']}, mean cosine "
+        f"{prototypes['cosine']:.3f}, class purity {_figure(prototypes['purity'])}",
+    ]
+
+
+def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
+    precision, chance, recall, f1 = (_figure(found[name]) for name in ("precision", "chance", "recall", "f1"))
+    return [
+        "",
+        f"Marks ({found['texts']:,} texts): precision {precision} ({chance} by chance), recall {recall}, F1 {f1}",
+    ]
+
+
 def metrics_text(metrics: Mapping[str, Any], title: str) -> str:
-    auc = "undefined" if metrics["auc"] is None else f"{metrics['auc']:.4f}"
+    auc = _figure(metrics["auc"], ".4f")
     head = f"{title} ({metrics['rows']:,} rows): "
     head += f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
     per_class = [
@@ -113,4 +141,6 @@ def metrics_text(metrics: Mapping[str, Any], title: str) -> str:
     else:
         body = ([one_line(true, 50), one_line(predicted, 50), str(count)] for count, true, predicted in mistakes)
         matrix = _columns([["commonest mistakes: true", "predicted", "rows"], *body], left=(0, 1))
-    return "\n".join([head, "", *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]), "", *matrix])
+    lines = [head, "", *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]), "", *matrix]
+    lines += _faithfulness_lines(metrics["faithfulness"]) if "faithfulness" in metrics else []
+    return "\n".join(lines + (_overlap_lines(metrics["rationales"]) if "rationales" in metrics else []))

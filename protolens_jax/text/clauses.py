@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-_PAUSE = re.compile(r"[,;:)\u2013\u2014\u3001\uff0c\uff1b\u060c-]\W*$")
-_TURNS = frozenset("but although though however because whereas unless except yet".split())
-_JOINS = frozenset("and or so which who when while if since until where as that after before then".split())
-_LEADS = frozenset("with without for in on at from about by to than like into i we it they you he she there".split())
-_NEEDS_MORE = frozenset(
-    "a an the my our your their his her its of not no never very too really is are was were be been am have has had "
-    "will would could can should more most".split()
+_PAUSE = re.compile(r"[.!?,;:)\u2013\u2014\u3001\uff0c\uff1b\u060c-]\W*$")
+_TURNS = re.compile("but|although|though|however|because|whereas|unless|except|yet")
+_JOINS = re.compile("and|or|so|which|who|when|while|if|since|until|where|as|that|after|before|then")
+_LEADS = re.compile("with|without|for|in|on|at|from|about|by|to|than|like|into|i|we|it|they|you|he|she|there")
+_NEEDS_MORE = re.compile(
+    f"{_TURNS.pattern}|{_JOINS.pattern}|{_LEADS.pattern}|.*n['\u2019]t|a|an|the|my|our|your|their|his|her|its|of|not|"
+    "no|never|very|too|really|is|are|was|were|be|been|am|have|has|had|will|would|could|can|should|more|most"
 )
 _SHORTEST = 3
 _FRAGMENT_COST = 2.0
@@ -17,13 +17,13 @@ _FRAGMENT_COST = 2.0
 
 def _cut_cost(before: str, after: str) -> float:
     """How badly a cut between two lower-case words reads. Below zero, it is made even where nothing forces it."""
-    if after in _TURNS:
+    if _TURNS.fullmatch(after):
         return -1.0
     if _PAUSE.search(before) or after.startswith("("):
         return 0.25
-    if before.endswith(("n't", "n\u2019t")) or any(before in words for words in (_NEEDS_MORE, _TURNS, _JOINS, _LEADS)):
+    if _NEEDS_MORE.fullmatch(before):
         return 6.0
-    return 1.0 if after in _JOINS else 2.0 if after in _LEADS else 4.0
+    return 1.0 if _JOINS.fullmatch(after) else 2.0 if _LEADS.fullmatch(after) else 4.0
 
 
 def clauses(words: Sequence[str], length: int) -> list[range]:

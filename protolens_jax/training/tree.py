@@ -35,9 +35,7 @@ def _slopes(tree: Params, visits: Any, scores: np.ndarray) -> np.ndarray:
     return (slopes / np.maximum(np.square(centred).sum(axis=0), 1e-12)[:, None]).astype(np.float32)
 
 
-def fit_tree(
-    train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray, *, depth: int
-) -> Params:
+def fit_tree(train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray, *, depth: int) -> Params:
     """The parameters `tree`, `head` and `mean_score`, with the leaf size that does best on `validation`.
 
     `signs` bind only with two classes, which is all that scikit-learn can constrain.

@@ -13,6 +13,9 @@ from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
 from protolens_jax.config import Config
+from protolens_jax.data.datasets import load_dataset
+from protolens_jax.data.splits import Examples
+from protolens_jax.encoders.cache import cache_folder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import write_text
 from protolens_jax.training.checkpoints import Checkpoints
@@ -27,6 +30,30 @@ _FREE_TO_CHANGE = (
 _ELSEWHERE = "Pass another --workdir, or delete this one."
 
 
+def _read_record(record: Path) -> tuple[Config, str]:
+    """The configuration and the fingerprint of a run."""
+    try:
+        stored = json.loads(record.read_bytes())
+        version, fingerprint = stored.pop("format"), stored.pop("fingerprint")
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
+        raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
+    if version > FORMAT:
+        raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
+    return Config().updated(stored), fingerprint
+
+
+def held_out_rows(workdir: Path) -> Examples:
+    """The run's test split, loaded again."""
+    config, fingerprint = _read_record(workdir / "config.json")
+    try:
+        data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
+    except ProtoLensError as error:
+        raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
+    if not fingerprint.startswith(data.fingerprint()):
+        raise ProtoLensError(f"The data of {workdir} has changed since the run. Pass --data=FILE.")
+    return data.test
+
+
 def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None) -> None:
     """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
     record = workdir / "config.json"
@@ -34,14 +61,8 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
         if workdir.exists() and (not workdir.is_dir() or any(p.name[0] != "." for p in workdir.iterdir())):
             raise ProtoLensError(f"{workdir} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
         return
-    try:
-        stored = json.loads(record.read_bytes())
-        version, stored_fingerprint = stored.pop("format"), stored.pop("fingerprint")
-    except (ValueError, KeyError, AttributeError, TypeError) as error:
-        raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
-    if version > FORMAT:
-        raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
-    then, now = Config().updated(stored).flat(), config.flat()
+    stored, stored_fingerprint = _read_record(record)
+    then, now = stored.flat(), config.flat()
     changed = [name for name in now if now[name] != then[name] and not name.startswith(_FREE_TO_CHANGE)]
     if changed:
         details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])

@@ -1,0 +1,112 @@
+"""One experiment of `reproduce.py`: what it trains on, how it runs, and where its figures are kept."""
+
+import dataclasses
+import functools
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from harness import read_split, tfidf
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from protolens_jax.config import PAPER, Config, DataConfig
+from protolens_jax.data.datasets import load_dataset
+from protolens_jax.encoders.choose import cached_transformer, with_cache
+from protolens_jax.explain.faithfulness import faithfulness
+from protolens_jax.files import write_text
+from protolens_jax.training.fit import fit_labelled
+
+Split = tuple[list[str], list[Any]]
+LONG_REVIEW = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """`rows` are the first so many of the training and the test split, or all where 0.
+
+    `explained` test texts of `LONG_REVIEW` words or more are measured for faithfulness.
+    """
+
+    data: str
+    rows: tuple[int, int]
+    model: str = "default"
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    explained: int = 0
+    lime_samples: int = 0
+
+    @property
+    def key(self) -> str:
+        parts = self.settings | {"explained": self.explained or None, "lime": self.lime_samples or None}
+        shown = (f"{name}={value}" for name, value in sorted(parts.items()) if value is not None)
+        return " ".join([self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown])
+
+
+@functools.lru_cache(maxsize=1)
+def _splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
+    if folder.name == "rotten_tomatoes":
+        data = load_dataset(DataConfig(name=folder.name), 0, folder)
+        shuffled = (part.take(np.random.default_rng(0).permutation(len(part))) for part in (data.train, data.test))
+        whole = [(list(part.texts), part.labels.tolist()) for part in shuffled]
+    else:
+        whole = [read_split(folder, split) for split in ("train", "test")]
+    train, test = ((texts[: n or None], labels[: n or None]) for (texts, labels), n in zip(whole, rows, strict=True))
+    return train, test
+
+
+def _whole_text(config: Config, train: Split, test: Split) -> float:
+    encoder = cached_transformer(config, progress=True)
+    fitting, held = (
+        encoder.read_phrases(texts).take(np.arange(len(texts)), (len(texts), 1))[:, 0].astype(np.float32)
+        for texts, _ in (train, test)
+    )
+    head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 9), max_iter=500, use_legacy_attributes=False)
+    return float(make_pipeline(StandardScaler(), head).fit(fitting, train[1]).score(held, test[1]))
+
+
+def _protolens(experiment: Experiment, config: Config, train: Split, test: Split) -> dict[str, Any]:
+    model = fit_labelled(config, *train, verbose=True).model
+    model = dataclasses.replace(model, encoder=with_cache(model.encoder, config, progress=True))
+    labels = np.searchsorted(model.classes, test[1])
+    figures: dict[str, Any] = {
+        "accuracy": float((model.score(test[0], "logits")["logits"].argmax(axis=1) == labels).mean()),
+        "cosine": float(np.mean([card.examples[0].similarity for card in model.cards])),
+    }
+    if experiment.explained:
+        long = [at for at, text in enumerate(test[0]) if len(text.split()) >= LONG_REVIEW][: experiment.explained]
+        figures["faithfulness"] = faithfulness(
+            model, [test[0][at] for at in long], labels[long], top=5, lime_samples=experiment.lime_samples
+        )
+    return figures
+
+
+def run(experiment: Experiment, data: Path) -> dict[str, Any]:
+    """The experiment's figures on its test rows."""
+    (train, test), began = _splits(data / experiment.data, experiment.rows), time.perf_counter()
+    config = Config().updated(PAPER if experiment.model == "paper" else {}, experiment.settings)
+    if experiment.model == "tfidf":
+        figures = {"accuracy": float(tfidf().fit(*train).score(*test))}
+    elif experiment.model == "whole-text":
+        figures = {"accuracy": _whole_text(config, train, test)}
+    else:
+        figures = _protolens(experiment, config, train, test)
+    return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": round(time.perf_counter() - began)}
+
+
+class Results:
+    """Figures by experiment, in a JSON file that is rewritten after each one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._figures: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+
+    def get(self, experiment: Experiment) -> dict[str, Any] | None:
+        return self._figures.get(experiment.key)
+
+    def put(self, experiment: Experiment, figures: dict[str, Any]) -> None:
+        self._figures[experiment.key] = figures
+        lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(self._figures.items()))
+        write_text(self._path, "{\n" + ",\n".join(lines) + "\n}\n")

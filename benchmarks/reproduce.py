@@ -1,0 +1,144 @@
+"""The paper's experiments, their baselines, and the faithfulness of the explanations.
+
+    pip install -e ".[demo]" matplotlib
+    python benchmarks/reproduce.py --data DIR [PART ...]
+    python benchmarks/reproduce.py --data DIR --show
+
+Each finished experiment goes into --results and is not run again, and windows stay in the embedding cache. So the
+same command goes on after a stop. Pass a new --results file to measure everything yourself.
+"""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from experiments import Experiment, Results, run
+from harness import ROOT, parser, print_row
+from matplotlib.figure import Figure
+from scipy import stats
+
+from protolens_jax.cli.shell import keep_compiled_code
+
+Table = dict[str, dict[str, list[Experiment]]]
+"""For each row and column, the experiments that a cell is the mean of."""
+
+SETS = ("hotel", "amazon", "yelp", "steam", "imdb")
+SEEDS = (0, 1, 2)
+SUBSETS = {"amazon": (3000, 1000), "yelp": (2000, 1000), "steam": (3000, 1000), "imdb": (2000, 1000)}
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "ProtoLens": {},
+    "without diversity": {"loss.diversity": 0},
+    "without alignment": {"align.enabled": False, "align.snap": False, "loss.pull": 0},
+}
+LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
+
+
+def plan(dtype: str, subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
+    def one(data: str, settings: dict[str, Any], *, seed: int = 0, **options: Any) -> Experiment:
+        chosen = {"encoder.dtype": dtype, "train.seed": seed} | settings
+        return Experiment(data, options.pop("rows", subsets.get(data, (0, 0))), settings=chosen, **options)
+
+    light = {"encoder.kind": "light"}
+    return {
+        "table1": {
+            "ProtoLens": {data: [one(data, {}, seed=seed) for seed in SEEDS] for data in SETS},
+            "TF-IDF": {data: [Experiment(data, subsets.get(data, (0, 0)), "tfidf")] for data in SETS},
+            "E5-small on the whole text": {data: [one(data, {}, model="whole-text")] for data in SETS},
+        },
+        "table2": {name: {data: [one(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
+        "sweeps": {
+            "Prototypes, K": {str(k): [one("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
+            "Words in a window, n (light encoder)": {
+                str(n): [one("amazon", light | {"windows.length": n})] for n in (1, 3, 5, 7, 9)
+            },
+        },
+        "tree": {
+            head: {data: [one(data, changes)] for data in SETS[:2]}
+            for head, changes in {"linear head": {}, "tree of depth 6": {"model.head": "tree"}}.items()
+        },
+        "literal": {
+            f"Eq 1, {form}": {
+                "rotten_tomatoes": [one("rotten_tomatoes", LITERAL | {"model.span_embedding": form}, rows=(300, 300))]
+            }
+            for form in ("mean", "literal")
+        },
+        "faithfulness": {
+            "default": {"amazon": [one("amazon", {}, explained=400)]},
+            "light": {"amazon": [one("amazon", light, explained=100, lime_samples=500)]},
+        },
+        "paper": {"paper settings": {"hotel": [one("hotel", {}, model="paper")]}},
+    }
+
+
+def accuracy_cell(runs: list[dict[str, Any] | None]) -> str:
+    """The mean, with the 95% t-interval over seeds."""
+    values = [figures["accuracy"] for figures in runs if figures]
+    if len(values) < len(runs):
+        return "not run"
+    spread = f" ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):.3f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.3f}{spread}"
+
+
+def accuracy_rows(table: Table, results: Results) -> Iterator[list[str]]:
+    columns: list[str] = []
+    for name, cells in table.items():
+        if list(cells) != columns:
+            columns = list(cells)
+            yield ["", *columns]
+        yield [name, *(accuracy_cell([*map(results.get, cell)]) for cell in cells.values())]
+
+
+def faithfulness_rows(table: Table, results: Results) -> Iterator[list[str]]:
+    yield ["", "texts", "words from", "share of words", "comprehensiveness", "sufficiency", "same label"]
+    for name, cells in table.items():
+        found = (results.get(cells["amazon"][0]) or {}).get("faithfulness", {"methods": {}})
+        for method, values in found["methods"].items():
+            yield [name, found["texts"], method, *(f"{x:.3f}" for x in (found["share_of_words"], *values.values()))]
+
+
+def plot_sweeps(table: Table, results: Results, path: Path) -> None:
+    figure = Figure((8, 2.8), layout="constrained")
+    for axes, (name, cells) in zip(figure.subplots(1, len(table), sharey=True), table.items(), strict=True):
+        done = {int(value): found for value, (experiment,) in cells.items() if (found := results.get(experiment))}
+        errors = [(found["accuracy"] * (1 - found["accuracy"]) / found["test"]) ** 0.5 for found in done.values()]
+        axes.errorbar(list(done), [found["accuracy"] for found in done.values()], errors, marker="o", capsize=3)
+        axes.set(xlabel=name, xticks=list(done))
+        axes.grid(alpha=0.3)
+    figure.supylabel("Amazon test accuracy", size="medium")
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("parts", nargs="*", help=f"any of {', '.join(plan('', {}))} (default: all)")
+    flags.add_argument("--only", nargs="+", metavar="NAME", help="run only the experiments on these data sets")
+    flags.add_argument(
+        "--full", action="store_true", help="use all rows, in place of the subsets that two cores afford"
+    )
+    flags.add_argument("--dtype", default="bfloat16", choices=["bfloat16", "float32"], help="of the transformer")
+    flags.add_argument("--results", type=Path, default=ROOT / "benchmarks" / "results.json")
+    flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
+    arguments = flags.parse_args()
+    tables, results = plan(arguments.dtype, {} if arguments.full else SUBSETS), Results(arguments.results)
+    if unknown := set(arguments.parts) - set(tables):
+        flags.error(f"there is no part {unknown.pop()!r}")
+    keep_compiled_code()
+    for part in arguments.parts or tables:
+        table = tables[part]
+        for experiment in (one for cells in table.values() for cell in cells.values() for one in cell):
+            if not (arguments.show or results.get(experiment)) and experiment.data in (
+                arguments.only or [experiment.data]
+            ):
+                results.put(experiment, run(experiment, arguments.data))
+        print(f"\n{part}\n")
+        for row in (faithfulness_rows if part == "faithfulness" else accuracy_rows)(table, results):
+            print_row(row, header=not row[0])
+        if part == "sweeps":
+            arguments.out.mkdir(parents=True, exist_ok=True)
+            plot_sweeps(table, results, arguments.out / "sweeps.png")
+            print(f"\nPlotted in {arguments.out / 'sweeps.png'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""What `--faithfulness` and `--rationales` add to an evaluation."""
+
+import argparse
+import re
+from typing import Any
+
+from protolens_jax.cli.inputs import open_table
+from protolens_jax.data.header import Wanted, find_column
+from protolens_jax.data.splits import Examples, stratified_sample
+from protolens_jax.data.values import is_blank
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.explain.faithfulness import check_options, faithfulness, overlap
+from protolens_jax.explain.prototypes import TOP
+from protolens_jax.explain.rationales import marked_spans
+from protolens_jax.text.words import Span
+from protolens_jax.trained import TrainedModel
+
+Marks = dict[str, list[Span]]
+
+
+def _phrases(cell: Any) -> Any:
+    return cell if isinstance(cell, list) or is_blank(cell) else re.split(r"[|\r\n]", str(cell))
+
+
+def read_marks(arguments: argparse.Namespace, model: TrainedModel) -> Marks:
+    """What the `--rationales` table marks in each of its texts. Rows with the same text add up."""
+    if arguments.rationales is None:
+        return {}
+    table = open_table(arguments.rationales, arguments, model.config.data)
+    column = find_column(table.names, Wanted("rationale", arguments.rationale_column), str(table.path))
+    marks: Marks = {}
+    for number, text, cells in table.records():
+        where = f"Row {number} of {table.path}"
+        if not text:
+            raise ProtoLensError(f"{where} has no text. Repeat the text in each row that marks a part of it.")
+        marks.setdefault(text, []).extend(marked_spans(text, _phrases(cells[column]), where))
+    if not any(marks.values()):
+        raise ProtoLensError(f"{table.path} marks nothing in its column {table.names[column]!r}.")
+    return marks
+
+
+def check_flags(arguments: argparse.Namespace) -> None:
+    if arguments.sample < 0:
+        raise ProtoLensError(f"--sample must be a number of rows, or 0 for all, not {arguments.sample}.")
+    check_options(1, TOP, arguments.lime)
+
+
+def further_metrics(
+    arguments: argparse.Namespace, model: TrainedModel, data: Examples | None, marks: Marks
+) -> dict[str, Any]:
+    """The faithfulness on a sample of `data`, if there is any, and the overlap with `marks`, if there are any."""
+    metrics = {}
+    if data is not None:
+        some = stratified_sample(data, arguments.sample, 0)
+        metrics["faithfulness"] = faithfulness(
+            model, some.texts, some.labels, top=TOP, lime_samples=arguments.lime, progress=True
+        )
+    if marks:
+        metrics["rationales"] = overlap(model, list(marks), list(marks.values()), top=TOP)
+    return metrics
