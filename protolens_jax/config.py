@@ -60,7 +60,7 @@ class ModelConfig:
     components: int = _setting(4, "M, the most Gaussians for one prototype in one text", low=1, high=16)
     means: str = _setting("peaks", "Where the Gaussians' means come from", among="peaks mlp")
     ramp: float = _setting(0.5, "R of Eq 8, in windows", low=0.5)
-    max_width: float = _setting(1.0, "Upper bound on a Gaussian's width, in windows", low=0.5)
+    max_width: float = _setting(0.5, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
     span_embedding: str = _setting(
         "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
@@ -166,9 +166,7 @@ LIGHT: Mapping[str, Any] = {
     "windows.stride": 1,
     "windows.within_sentences": False,
     "model.adapter": False,
-    "model.components": 4,
     "model.max_width": 1.0,
-    "model.cutoff": 0.1,
     "model.match_threshold": 0.4,
     "model.window_dropout": 0.0,
     "model.noise": 0.0,
@@ -190,7 +188,6 @@ PAPER: Mapping[str, Any] = {
     "model.adapter": False,
     "model.score": "rms",
     "model.signed": False,
-    "model.cutoff": 0.1,
     "model.window_dropout": 0.0,
     "model.noise": 0.0,
     "loss.pull": 0.0,

@@ -19,7 +19,7 @@ Arrays = dict[str, np.ndarray]
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
-_BATCHES_IN_FLIGHT = 8
+_BATCHES_IN_FLIGHT = 32
 _WHOLE_NUMBERS = ("first", "last", "path")
 
 

@@ -1,6 +1,7 @@
 """The light encoder's words, and a fast way from a text to their numbers."""
 
 import collections
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ RESERVED = 2
 _SHORTEST_STEM = 4
 _MEMO_ENTRIES = 300_000
 _LONGEST_MEMO_KEY = 40
+_PLAIN = re.compile(r"""(["(]?)([A-Za-z]{1,64})([.,;:!?")]{0,3})""")
+"""A short cut for the commonest stretches: one English word with some punctuation."""
 
 
 class _Memo(dict[str, bytes]):
@@ -52,6 +55,9 @@ class Vocabulary:
     def _chunk(self, chunk: str) -> bytes:
         if chunk.isascii() and (code := self._codes.get(chunk.lower())):
             return code
+        if plain := _PLAIN.fullmatch(chunk):
+            word = plain[2].lower()
+            return self._memo[plain[1]] + (self._codes.get(word) or self._stem(word)) + self._memo[plain[3]]
         return b"".join([self._codes.get(key) or self._stem(key) for key in token_keys(chunk)])
 
     def encode(self, text: str) -> np.ndarray:

@@ -52,6 +52,9 @@ def highest_peaks(
     values = jnp.where(positions < counts[:, None, None], curve, _NOWHERE)
     around = jnp.pad(values, ((0, 0), (1, 1), (0, 0)), constant_values=_NOWHERE)
     peaks = jnp.where((values > around[:, :-2]) & (values >= around[:, 2:]), values, _NOWHERE)
+    if length % 2 == 0:  # Neighbours cannot both be peaks, so the searches below need only one of each pair.
+        even, odd = peaks[:, ::2], peaks[:, 1::2]
+        peaks, positions = jnp.maximum(even, odd), positions[::2] + (odd > even)
     heights = [peaks.max(axis=1)]
     for _ in range(n - 1):
         heights.append(jnp.where(peaks < heights[-1][:, None], peaks, _NOWHERE).max(axis=1))

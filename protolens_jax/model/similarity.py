@@ -7,7 +7,9 @@ from jaxtyping import Array, Float
 
 def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
     """`x` at length one. Zero stays zero, with a finite gradient."""
-    return x * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + 1e-12)
+    # On a CPU, XLA sums a last axis five times faster as a matrix product.
+    squares = jnp.matmul(jnp.square(x), jnp.ones((x.shape[-1], 1), x.dtype), precision="highest")
+    return x * jax.lax.rsqrt(squares + 1e-12)
 
 
 def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B K"]:

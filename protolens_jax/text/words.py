@@ -14,10 +14,11 @@ _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|str
 _ATTRIBUTES = r"""(?: +[\w-]{1,30}=(?:"[^"<>]{0,500}"|'[^'<>]{0,500}'|[^\s<>]{1,500})){0,10}"""
 _APOSTROPHE = "&(?:apos|#0?39|#x27|#8217);"  # Within a word it is not markup: "don&#39;t" must stay a negation.
 # Only known tags count, so that "price <a third" or "<nothing>" stays text.
+# Each branch starts with a plain character, which lets the search skip ahead.
 _MARKUP = re.compile(
     rf"</?(?:({_BLOCK_TAGS})|{_INLINE_TAGS}){_ATTRIBUTES} ?/?>"
     rf"|\[/?(?:({_BLOCK_TAGS})|{_INLINE_TAGS})(?:=[^\s\]]{{1,500}})?\]"
-    rf"|(?!(?<=[a-z]){_APOSTROPHE}[a-z])&(?:amp|quot|lt|gt|nbsp|apos|#\d{{1,6}}|#x[\da-f]{{1,5}});",
+    rf"|&(?!(?<=[a-z]&){_APOSTROPHE[1:]}[a-z])(?:amp|quot|lt|gt|nbsp|apos|#\d{{1,6}}|#x[\da-f]{{1,5}});",
     re.IGNORECASE,
 )
 
