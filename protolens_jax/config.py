@@ -70,8 +70,6 @@ class ModelConfig:
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
     signed: bool = _setting(True, "Let a prototype count only for the class that its phrase came from")
     dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
-    window_dropout: float = _setting(0.2, "Share of windows hidden from the prototypes in training", high=0.9)
-    noise: float = _setting(0.6, "Length of a random vector added to each unit embedding in training", high=10.0)
     head: str = _setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
     tree_depth: int = _setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
 
@@ -168,8 +166,6 @@ LIGHT: Mapping[str, Any] = {
     "model.adapter": False,
     "model.max_width": 1.0,
     "model.match_threshold": 0.4,
-    "model.window_dropout": 0.0,
-    "model.noise": 0.0,
     "align.candidates": "windows",
     "align.sample": 100_000,
     "align.per_cluster": 250,
@@ -188,8 +184,6 @@ PAPER: Mapping[str, Any] = {
     "model.adapter": False,
     "model.score": "rms",
     "model.signed": False,
-    "model.window_dropout": 0.0,
-    "model.noise": 0.0,
     "loss.pull": 0.0,
     "align.candidates": "sentences",
     "align.clusters": 50,

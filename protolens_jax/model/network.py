@@ -65,19 +65,10 @@ class Network(nn.Module):
 
     def _adapted(self, x: Float[Array, "B N D"], training: bool) -> Float[Array, "B N D"]:
         x = unit(x)
-        if self.config.adapter:
-            x = unit(x - self.centre)
-        if training and self.config.noise:  # Uniform noise is cheaper to draw than Gaussian.
-            reach = self.config.noise * (3 / self.dim) ** 0.5
-            x = unit(x + jax.random.uniform(self.make_rng("dropout"), x.shape, minval=-reach, maxval=reach))
-        return unit(self.adapter(x, training=training)) if self.config.adapter else x
+        return unit(self.adapter(unit(x - self.centre), training=training)) if self.config.adapter else x
 
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
         windows, prototypes = self.embed(inputs, training=training), unit(self.prototypes)
-        if training and self.config.window_dropout:
-            windows *= jax.random.bernoulli(
-                self.make_rng("dropout"), 1 - self.config.window_dropout, windows.shape[:2]
-            )[..., None]
         curve = windows @ prototypes.T
         mixture = self.mixture(curve, counts)
         weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
