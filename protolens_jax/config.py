@@ -81,6 +81,7 @@ class LossConfig:
     sparsity: float = _setting(1e-3, "Lambda of Eq 13")
     temperature: float = _setting(0.1, "Of the softmax that weights positions in Eq 12", low=1e-3)
     pull: float = _setting(1.0, "Weight of the loss that pulls each prototype to its candidate")
+    adversary: float = _setting(0.0, "How far a training text's word vectors are moved against its label; `light` only")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,6 +167,7 @@ LIGHT: Mapping[str, Any] = {
     "model.adapter": False,
     "model.max_width": 1.0,
     "model.match_threshold": 0.4,
+    "loss.adversary": 0.4,
     "align.candidates": "windows",
     "align.sample": 100_000,
     "align.per_cluster": 250,
@@ -196,6 +198,11 @@ PAPER: Mapping[str, Any] = {
 
 MIN_USAGE = 0.01
 """Pruning drops the prototypes that are used in a smaller share of the texts."""
+
+
+def stored_config(settings: Mapping[str, Any]) -> Config:
+    """The config of a saved model or run. A setting that is newer than it takes its plain default, not `LIGHT`'s."""
+    return Config().updated(Config().flat() | dict(_flatten(settings)))
 
 
 def encoder_settings(choice: str | None) -> dict[str, str]:
@@ -257,6 +264,7 @@ def _check_together(config: Config) -> None:
         "The light encoder needs windows.stride=1, windows.within_sentences=false and align.candidates=windows.": light
         and (windows.stride != 1 or windows.within_sentences or config.align.candidates != "windows"),
         "encoder.fine_tune is for the transformer; the light encoder always trains.": light and encoder.fine_tune,
+        "loss.adversary needs the light encoder.": config.loss.adversary > 0 and not light,
         "encoder.mode=cached needs a frozen transformer.": encoder.mode == "cached" and (light or encoder.fine_tune),
         "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
         and (light or config.model.score != "rms" or encoder.mode == "cached"),

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from protolens_jax.config import Config
+from protolens_jax.config import stored_config
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.light import LightEncoder
 from protolens_jax.encoders.literal import LiteralEncoder
@@ -128,7 +128,7 @@ def load_model(folder: Path) -> TrainedModel:
         return content
 
     description = json.loads(read("model.json"))
-    config = Config().updated(description["settings"])
+    config = stored_config(description["settings"])
     weights = _tree(read("encoder.safetensors"))
     encoder: Encoder
     if config.encoder.kind == "light":

@@ -12,6 +12,8 @@ from synthetic import ROOT, TINY_BERT, planted
 from protolens_jax import functional as pl
 from protolens_jax.config import Config
 from protolens_jax.encoders.choose import cached_transformer, training_encoder
+from protolens_jax.encoders.light import LightWindows
+from protolens_jax.training.adversary import hardened
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(
@@ -80,6 +82,18 @@ def test_gradients_reach_every_trained_parameter(changes):
     ] == []
     assert set(after.frozen) <= {"centre", "mean_score"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
+
+
+def test_the_adversary_moves_each_text_by_its_distance_against_its_label():
+    shape = pl.ModelConfig(n_prototypes=5, adapter=False, match_threshold=0.0)
+    network, key = pl.Network(shape, 2, 8, LightWindows(words=20, dim=8, length=2)), jax.random.key(0)
+    ids, counts, labels = np.array([[2, 3, 4, 5], [6, 7, 8, 0], [0] * 4]), np.array([3, 2, 0]), np.array([0, 1, 0])
+    params = init(network, key, ids, counts)
+    moved = jax.jit(lambda: hardened(network, params, ids, counts, labels, distance=0.01, key=key))()
+    assert_allclose(np.linalg.norm(moved.shift, axis=(1, 2)), [0.01, 0.01, 0], atol=1e-6)
+    assert not moved.shift[1, 3].any()
+    before, after = (pl.cross_entropy_loss(apply(network, params, x, counts).logits, labels) for x in (ids, moved))
+    assert (after > before)[:2].all()
 
 
 @pytest.mark.parametrize("means", ["peaks", "mlp"])

@@ -27,6 +27,7 @@ def test_format_1_still_opens(kind):
     model = ProtoLensClassifier.load(FIXTURES / "format-1" / kind)
     assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
     assert [prototype.text for prototype in model.prototypes()] == expected["prototypes"]
+    assert model._config().loss.adversary == 0  # It was trained without this setting.
 
 
 def test_it_opens_offline_without_the_transformers_library(python, tmp_path):

@@ -91,7 +91,7 @@ def test_windows_are_ordered_and_cover_every_letter(text, length, stride, within
 
 
 @given(TEXTS)
-@example('(Good), "bad"!! ok?! wait... 3.5, a.b. ' + 'x' * 65 + '.')
+@example('(Good), "bad"!! ok?! wait... 3.5, a.b. ' + "x" * 65 + ".")
 def test_the_fast_lookup_agrees_with_the_offsets(text):
     blanked = blank_markup(text)
     words = list(dict.fromkeys(token_keys(blanked)))

@@ -11,7 +11,7 @@ from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, read_preset, train_main
-from protolens_jax.config import SETTINGS, Config
+from protolens_jax.config import SETTINGS, Config, stored_config
 from protolens_jax.metrics import measure
 from protolens_jax.training.checkpoints import Checkpoints
 from protolens_jax.training.workdir import WorkdirMonitor
@@ -176,8 +176,8 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
 def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
     workdir = shutil.copytree(FIXTURES / "format-1" / "workdir", tmp_path / "run")
     stored = json.loads((workdir / "config.json").read_text())
-    settings = {f"{part}__{key}": x for part in vars(Config()) for key, x in stored[part].items()}
-    del settings["data__path"], settings["encoder__name"]
+    settings = stored_config({part: stored[part] for part in vars(Config())}).flat()
+    del settings["data.path"], settings["encoder.name"]
     stored["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
     (workdir / "config.json").write_text(json.dumps(stored))
     assert train_main(flags(workdir, **settings)) == 0

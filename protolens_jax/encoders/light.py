@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -16,6 +16,13 @@ from protolens_jax.text.words import Span, blank_markup, token_spans
 BIAS_SCALE = 0.03
 
 
+class Shifted(NamedTuple):
+    """Word numbers, and what to add to each word's vector."""
+
+    ids: Int[Array, "B L"]
+    shift: Float[Array, "B L D"] | float = 0.0
+
+
 class LightWindows(nn.Module):
     """tanh(b + sum_j table[word_{t+j}] W_j) for each window t of `length` words."""
 
@@ -25,13 +32,14 @@ class LightWindows(nn.Module):
     dropout: float = 0.0
 
     @nn.compact
-    def __call__(self, ids: Int[Array, "B L"], *, training: bool = False) -> Float[Array, "B T D"]:
+    def __call__(self, words: Int[Array, "B L"] | Shifted, *, training: bool = False) -> Float[Array, "B T D"]:
+        ids, shift = words if isinstance(words, Shifted) else Shifted(words)
         table = self.param("table", nn.initializers.normal(1.0), (self.words, self.dim))
         kernel = self.param("kernel", nn.initializers.normal(0.02), (self.length, self.dim, self.dim))
         # Not zero: a window of hidden or unknown words would have no direction, and a huge gradient.
         bias = self.param("bias", nn.initializers.normal(BIAS_SCALE), (self.dim,))
         shown = nn.Dropout(self.dropout, deterministic=not training)((ids != PADDING).astype(table.dtype))
-        x = jnp.asarray(table)[ids] * shown[..., None]
+        x = (jnp.asarray(table)[ids] + shift) * shown[..., None]
         count = ids.shape[1] - self.length + 1
         windows = jnp.concatenate([x[:, j : j + count] for j in range(self.length)], axis=-1)
         return jnp.tanh(windows @ kernel.reshape(-1, self.dim) + bias)

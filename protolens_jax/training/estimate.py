@@ -13,7 +13,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 # Fitted to runs on two CPU cores: the share of peak speed that each kind of work reaches, and the fixed
 # cost of compiling and of choosing candidates.
 _ENCODER_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 0.4
-_FLOPS_PER_WINDOW_STEP = {"transformer": 1.2e7, "light": 1.2e6}
+_FLOPS_PER_WINDOW_STEP = {"transformer": 1.2e7, "light": 2.2e6}
 _START_UP_SECONDS = 50
 _USUAL_PROTOTYPES = 40
 

@@ -14,7 +14,7 @@ from protolens_jax.config import Config, TrainConfig
 from protolens_jax.encoders.choose import sample_texts
 
 _WARM_UP = 0.03
-_EPOCHS, _LIGHT_EPOCHS, _LIGHT_WORDS = 6, (4, 10), 4_000_000
+_EPOCHS, _LIGHT_EPOCHS, _LIGHT_WORDS = 6, (4, 10), 30_000_000
 
 
 _TABLE_BOOST, _TABLE_DAMPING, _TABLE_MEMORY = 20.0, 10.0, 0.999

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.config import LossConfig
 from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, pull_loss
 from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply, embed
+from protolens_jax.training.adversary import hardened
 
 _GMM_SAMPLE = 8
 """All prototypes share the mixture's MLP, so in training a few at random estimate Eq 13 well, and far faster."""
@@ -77,8 +78,12 @@ def total_loss(
     objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
 ) -> tuple[Float[Array, ""], Mapping[str, Array]]:
     """Eq 15, with the pull loss, as a weighted mean over the batch; and each term on its own."""
-    weights = objective.weights
-    output = apply(objective.network, params, batch.inputs, batch.counts, key=key)
+    weights, inputs = objective.weights, batch.inputs
+    if key is not None and weights.adversary:
+        inputs = hardened(
+            objective.network, params, inputs, batch.counts, batch.labels, distance=weights.adversary, key=key
+        )
+    output = apply(objective.network, params, inputs, batch.counts, key=key)
 
     def mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)

@@ -12,7 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
-from protolens_jax.config import Config
+from protolens_jax.config import Config, stored_config
 from protolens_jax.data.datasets import load_dataset
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.cache import cache_folder
@@ -39,7 +39,7 @@ def _read_record(record: Path) -> tuple[Config, str]:
         raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
     if version > FORMAT:
         raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
-    return Config().updated(stored), fingerprint
+    return stored_config(stored), fingerprint
 
 
 def held_out_rows(workdir: Path) -> Examples:
