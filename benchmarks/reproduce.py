@@ -116,7 +116,7 @@ def main() -> None:
     flags.add_argument(
         "--full", action="store_true", help="use all rows, in place of the subsets that two cores afford"
     )
-    flags.add_argument("--dtype", default="bfloat16", choices=["bfloat16", "float32"], help="of the transformer")
+    flags.add_argument("--dtype", default="float32", choices=["bfloat16", "float32"], help="of the transformer")
     flags.add_argument("--results", type=Path, default=ROOT / "benchmarks" / "results.json")
     flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
     arguments = flags.parse_args()
