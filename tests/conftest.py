@@ -15,15 +15,20 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
-    """Keep away from the user's cache, and share compiled code with the processes that tests start."""
+    """Keep away from the user's cache, and share compiled code with the processes that tests start.
+
+    The models are tiny, so compiling takes most of the time, and XLA's slow optimisations are left out.
+    """
     folder = tmp_path_factory.mktemp("cache")
     os.environ |= {
         "PROTOLENS_CACHE": str(folder),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
     }
     jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    jax.config.update("jax_disable_most_optimizations", True)
 
 
 @pytest.fixture(scope="session")
