@@ -6,6 +6,7 @@ The archives repeat the reviews in DIR/yelp, so accuracy on them means nothing a
 """
 
 import itertools
+import json
 import tarfile
 import tempfile
 from pathlib import Path
@@ -42,6 +43,8 @@ def main() -> None:
             converting = measured("-c", PREPARE, cache / "tfds")
             command = train_command("yelp.py", Path(scratch) / "run", {"encoder.kind": "light", "train.epochs": 1})
             running = measured(*command, PROTOLENS_CACHE=str(cache))
+            scored = json.loads((Path(scratch) / "run" / "metrics.json").read_text())["test"]["rows"]
+            assert scored == reviews * 38 // 560, f"Only {scored:,} test rows were read."
         print_row([f"{reviews:,}", *(cell for s, gb in (converting, running) for cell in (f"{s:.0f}", f"{gb:.2f}"))])
 
 

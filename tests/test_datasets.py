@@ -5,6 +5,7 @@ import tarfile
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 
 from protolens_jax import ProtoLensError
@@ -16,15 +17,16 @@ from protolens_jax.data.tfds import SOURCES
 
 YELP = '"1","Not ""good"".\\nAt all"\n"2","Tasty"\n'
 NEWS = '"1","Talks","End today"\n"4","Chips","Get, faster"\n'
+PAIRS = 175  # Enough for several of the batches of 100 rows in which the library writes a split.
 ARCHIVES = {
     "imdb": {
         f"aclImdb/{split}/{kind}/{n}_1.txt": f"{kind}<br />film"
         for split, kinds in {"train": ["neg", "pos", "unsup"], "test": ["neg", "pos"]}.items()
         for kind in kinds
-        for n in range(3)
+        for n in range(PAIRS)
     },
-    "yelp": {f"yelp_review_polarity_csv/{split}.csv": YELP * 3 for split in ("train", "test")},
-    "ag_news": {f"ag_news_csv/{split}.csv": NEWS * 3 for split in ("train", "test")},
+    "yelp": {f"yelp_review_polarity_csv/{split}.csv": YELP * PAIRS for split in ("train", "test")},
+    "ag_news": {f"ag_news_csv/{split}.csv": NEWS * PAIRS for split in ("train", "test")},
 }
 EXPECTED = {
     "imdb": {("neg<br />film", "negative"), ("pos<br />film", "positive")},
@@ -46,18 +48,24 @@ def test_tensorflow_datasets(name, tmp_path):
             entry.size = len(content)
             archive.addfile(entry, io.BytesIO(content.encode()))
     data = datasets.load_dataset(DataConfig(name=name), 0, tmp_path)
-    assert (len(data.train), len(data.validation), len(data.test)) == (5, 1, 6)
+    assert (len(data.train), len(data.validation), len(data.test)) == (315, 35, 350)
     assert pairs(data, data.train) == pairs(data, data.test) == EXPECTED[name]
+
+    (shard,) = (tmp_path / "tfds").rglob("*-test.parquet-*")
+    pyarrow.parquet.write_table(pyarrow.parquet.ParquetFile(shard).read()[:200], shard)
+    with pytest.raises(ProtoLensError, match="holds 200 of the 350 test rows"):
+        datasets.load_dataset(DataConfig(name=name), 0, tmp_path)
 
 
 def test_amazon_parquet(tmp_path, monkeypatch):
     (tmp_path / "amazon_polarity").mkdir()
     frame = pd.DataFrame({"label": [0, 1] * 2, "title": ["Junk", None] * 2, "content": ["It broke", "Fine"] * 2})
+    frame = pd.concat([frame] * 600)  # More than one batch of the reader.
     for name in ("train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"):
         frame.to_parquet(tmp_path / "amazon_polarity" / f"{name}.parquet")
     monkeypatch.setattr(datasets, "snapshot_download", lambda *args, **options: tmp_path)
     data = datasets.load_dataset(DataConfig(name="amazon"), 0, tmp_path)
-    assert (len(data.train) + len(data.validation), len(data.test)) == (8, 4)
+    assert (len(data.train) + len(data.validation), len(data.test)) == (4800, 2400)
     assert pairs(data, data.test) == {("Junk\nIt broke", "negative"), ("Fine", "positive")}
 
 

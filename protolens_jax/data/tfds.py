@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import filelock
 import pyarrow.parquet
 
+from protolens_jax.data.batches import chunks
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled
 from protolens_jax.errors import ProtoLensError, first_line
@@ -61,6 +62,9 @@ def _prepare(name: str, folder: Path) -> None:
         io=types.SimpleNamespace(gfile=types.SimpleNamespace(GFile=io.open)),
         compat=types.SimpleNamespace(as_text=os.fsdecode),
     )
+    # The Parquet writer's own batching skips ever more rows after the first 100 of a file, and says nothing.
+    adapters: Any = importlib.import_module("tensorflow_datasets.core.file_adapters")
+    adapters._batched = lambda examples, size: chunks(examples, size, size, lambda _: 1)
     download = importlib.import_module("tensorflow_datasets.core.download")
     if (folder / "manual" / SOURCES[name].archive).exists():
         # A download must match the published checksum. The user's own archive may be a subset or a repack.
@@ -101,5 +105,10 @@ def load_tfds(name: str, folder: Path) -> tuple[Labelled, Labelled]:
         for fields, label in _examples(info.splits[split].filepaths):
             texts.append(source.text(fields))
             labels.append(source.classes[label])
+        if len(labels) != info.splits[split].num_examples:
+            raise ProtoLensError(
+                f"{info.data_dir} holds {len(labels):,} of the {info.splits[split].num_examples:,} {split} rows. "
+                "Delete that folder, and the same command will convert the archive again."
+            )
         splits.append(Labelled(texts, labels))
     return splits[0], splits[1]
