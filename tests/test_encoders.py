@@ -137,3 +137,10 @@ def test_the_multilingual_encoder_learns_chinese_and_carries_it_to_german():
     texts = ["我们昨天到的。游泳池糟透了。", "Das Zimmer war wunderbar."]
     assert model.predict(texts).tolist() == ["bad", "good"]
     assert model.explain(texts)[0].top()[0].spans[0].text == "游泳池糟透了。"
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet"])
+def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
+    encoder = load_pretrained(str(FIXTURES / "encoders" / family))
+    strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
+    assert_allclose(encoder.encode(strings), encoder.encode(strings, steady=True), atol=1e-5)

@@ -1,5 +1,7 @@
 """A transformer with its tokenizer and weights: short strings in, embeddings out."""
 
+import bisect
+import collections
 import functools
 import hashlib
 from collections.abc import Sequence
@@ -16,6 +18,29 @@ from protolens_jax.encoders.transformer import Architecture, Packed, Transformer
 _LENGTHS = (4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64, 128, 256, 512)
 _TOKENS_PER_BATCH = {"cpu": 1024}
 _TOKENS_PER_ACCELERATOR_BATCH = 32_768
+_SHARED_LENGTH, _SHARED_SLOTS = 32, 8
+
+
+def _layout(sizes: Sequence[int], limit: int, *, share: bool) -> dict[tuple[int, int], list[list[int]]]:
+    """Rows of string numbers, by the tokens and the strings that a row has room for.
+
+    With `share`, short strings fill rows together, longest first. That leaves little padding and one shape.
+    """
+    rows: dict[tuple[int, int], list[list[int]]] = collections.defaultdict(list)
+    waiting: list[list[int]] = [[] for _ in range(_SHARED_LENGTH + 1)]
+    for number, size in enumerate(sizes):
+        if share and size <= _SHARED_LENGTH:
+            waiting[max(size, _SHARED_LENGTH // _SHARED_SLOTS)].append(number)
+        else:
+            rows[min(_LENGTHS[bisect.bisect_left(_LENGTHS, size)], limit), 1].append([number])
+    while any(waiting):
+        row, room = [], _SHARED_LENGTH
+        for size in range(_SHARED_LENGTH, 0, -1):
+            while waiting[size] and size <= room:
+                row.append(waiting[size].pop())
+                room -= size
+        rows[_SHARED_LENGTH, _SHARED_SLOTS].append(row)
+    return rows
 
 
 @functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
@@ -60,7 +85,7 @@ class Pretrained:
         return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(strings))]
 
     def encode(self, strings: Sequence[str], *, steady: bool = False) -> np.ndarray:
-        """Float32 embeddings, batched by length, with repeats encoded once.
+        """Float32 embeddings, with repeats encoded once.
 
         With `steady`, a batch's shape depends on nothing but the length of its strings, so that an
         embedding is the same to the last bit whichever strings it came with.
@@ -68,19 +93,18 @@ class Pretrained:
         first: dict[str, int] = {}
         order = [first.setdefault(string, len(first)) for string in strings]
         tokens = self.tokenize(list(first))
-        buckets = np.searchsorted(_LENGTHS, [len(ids) for ids in tokens])
         budget = _TOKENS_PER_BATCH.get(jax.default_backend(), _TOKENS_PER_ACCELERATOR_BATCH)
         launched = []
-        for bucket in np.unique(buckets):
-            members = np.flatnonzero(buckets == bucket)
-            length = min(_LENGTHS[bucket], self.max_tokens)
-            while len(members):
-                few = not steady and len(members) * length < budget // 2
+        for (length, slots), group in _layout([len(ids) for ids in tokens], self.max_tokens, share=not steady).items():
+            done = 0
+            while done < len(group):
+                few = not steady and (len(group) - done) * length < budget // 2
                 rows = max((budget // 16 if few else budget) // length, 1) * self._devices.count
-                taken, members = members[:rows], members[rows:]
-                batch = pack([[tokens[member]] for member in taken], (rows, 1, length, length))
+                taken, done = group[done : done + rows], done + rows
+                batch = pack([[tokens[member] for member in row] for row in taken], (rows, slots, length, length))
                 launched.append((taken, _embed(self.module, self.params, jax.device_put(batch, self._devices.by_row))))
         vectors = np.empty((len(tokens), self.architecture.dim), np.float32)
         for taken, result in launched:
-            vectors[taken] = np.asarray(result)[: len(taken), 0]
+            for row, found in zip(taken, np.asarray(result), strict=False):
+                vectors[row] = found[: len(row)]
         return vectors[order]
