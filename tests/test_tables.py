@@ -111,7 +111,7 @@ def test_flags_choose_the_columns(tmp_path):
         ("t.csv", "", "empty"),
         ("t.csv", "text,label\n", "no row"),
         ("t.csv", f"text,label\na,x\n{'a' * 500_001},x\n", "row 3 .* limit"),
-        ("t.csv.gz", gzip.compress(b"text,label\na,x\n")[:-12], "Cannot read"),
+        ("t.csv.gz", gzip.compress(b"text,label\na,x\n", mtime=0)[:-12], "Cannot read"),
         ("t.jsonl", '{"text": "a", "label": ["x", "y"]}', "Row 1 .* list"),
         ("t.jsonl", '{"text": "a", "label": "x"}\n{"text', "Line 2"),
         ("t.xlsx", "text,label", "Cannot read"),
