@@ -42,7 +42,7 @@ def main() -> None:
         }
         difference = np.abs(jobs["ours"]() - jobs["theirs"]()).max()  # This warms both up.
         mine, other = (len(windows) / seconds for seconds in side_by_side(jobs, arguments.rounds).values())
-        print_row([name, f"{difference:.0e}", f"{mine:.0f}", f"{other:.0f}", f"{mine / other:.2f}"])
+        print_row([name, f"{difference:.1e}", f"{mine:.0f}", f"{other:.0f}", f"{mine / other:.2f}"])
 
 
 if __name__ == "__main__":
