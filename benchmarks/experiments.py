@@ -63,7 +63,7 @@ def _whole_text(config: Config, train: Split, test: Split) -> float:
         encoder.read_phrases(texts).take(np.arange(len(texts)), (len(texts), 1))[:, 0].astype(np.float32)
         for texts, _ in (train, test)
     )
-    head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 9), max_iter=500, use_legacy_attributes=False)
+    head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 9), max_iter=500, scoring="accuracy", use_legacy_attributes=False)
     return float(make_pipeline(StandardScaler(), head).fit(fitting, train[1]).score(held, test[1]))
 
 

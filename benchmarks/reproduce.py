@@ -18,6 +18,7 @@ from harness import ROOT, parser, print_row
 from matplotlib.figure import Figure
 from scipy import stats
 
+from protolens_jax.cli.scripts import read_preset
 from protolens_jax.cli.shell import keep_compiled_code
 
 Table = dict[str, dict[str, list[Experiment]]]
@@ -34,9 +35,16 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
 
 
+def preset(data: str) -> dict[str, Any]:
+    """The settings of a data set's preset, less those that choose its rows."""
+    file = ROOT / "configs" / f"{data}.py"
+    (settings,) = read_preset(str(file))[1] if file.exists() else [{}]
+    return {name: value for name, value in settings.items() if not name.startswith("data.")}
+
+
 def plan(dtype: str, subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
     def one(data: str, settings: dict[str, Any], *, seed: int = 0, **options: Any) -> Experiment:
-        chosen = {"encoder.dtype": dtype, "train.seed": seed} | settings
+        chosen = preset(data) | {"encoder.dtype": dtype, "train.seed": seed} | settings
         return Experiment(data, options.pop("rows", subsets.get(data, (0, 0))), settings=chosen, **options)
 
     light = {"encoder.kind": "light"}

@@ -2,4 +2,4 @@
 
 
 def get_config() -> dict[str, object]:
-    return {"data.name": "yelp"}
+    return {"data.name": "yelp", "windows.tight": True}

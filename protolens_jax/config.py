@@ -52,6 +52,7 @@ class WindowConfig:
     length: int = _setting(12, "Words in a window", low=1, high=64)
     stride: int = _setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = _setting(True, "Keep each window inside one sentence")
+    tight: bool = _setting(False, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
 
 
 @dataclasses.dataclass(frozen=True)

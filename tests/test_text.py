@@ -31,8 +31,9 @@ AWKWARD = [
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).map("".join)
 
 
-def windows(text, length, stride, within=False):
-    return [text[a:b] for a, b in window_spans(text, length=length, stride=stride, within_sentences=within)]
+def windows(text, length, stride, within=False, tight=False):
+    spans = window_spans(text, length=length, stride=stride, within_sentences=within, tight=tight)
+    return [text[a:b] for a, b in spans]
 
 
 def test_windows_slide_by_whole_words_to_the_last():
@@ -62,6 +63,28 @@ def test_clauses_hold_each_word_once_and_are_never_too_long(words, length):
     parts = windows(" ".join(words), length, 0)
     assert " ".join(parts).split() == words
     assert all(len(part.split()) <= length for part in parts)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("We waited an hour, and it was not good", ["waited an hour,", "not good"]),
+        ("The food was great but the service was not", ["food was great", "but the service was not"]),
+        ("a fine, old, quiet inn", ["fine, old, quiet inn"]),
+        ("It was a little dry", ["a little dry"]),
+        ("IT was down again", ["IT was down again"]),
+        ("It\u2019s at best average", ["at best average"]),
+        ("So it is", ["is"]),
+    ],
+)
+def test_tight_clauses_skip_filler_and_keep_their_meaning(text, expected):
+    assert windows(text, 12, 0, tight=True) == expected
+
+
+@given(st.lists(st.sampled_from(["but", "and", "not", "it", "so,", "inn", "end."]), max_size=40), st.integers(1, 12))
+def test_tight_clauses_lose_nothing_but_filler(words, length):
+    kept = " ".join(windows(" ".join(words), length, 0, tight=True)).split()
+    assert [word for word in kept if word not in ("and", "it")] == [word for word in words if word not in ("and", "it")]
 
 
 def test_markup_is_skipped_but_not_deleted():

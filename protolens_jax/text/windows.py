@@ -35,8 +35,8 @@ def _slide(words: list[Span], length: int, stride: int) -> list[Span]:
     return [(words[first][0], words[first + length - 1][1]) for first in firsts]
 
 
-def _clause_spans(blanked: str, words: list[Span], length: int) -> list[Span]:
-    runs = clauses([blanked[start:end] for start, end in words], length)
+def _clause_spans(blanked: str, words: list[Span], length: int, tight: bool) -> list[Span]:
+    runs = clauses([blanked[start:end] for start, end in words], length, tight=tight)
     return [(words[run[0]][0], words[run[-1]][1]) for run in runs]
 
 
@@ -45,15 +45,15 @@ def sentence_spans(text: str) -> list[Span]:
     return [(words[0][0], words[-1][1]) for words in _sentences(blank_markup(text))]
 
 
-def window_spans(text: str, *, length: int, stride: int, within_sentences: bool) -> list[Span]:
+def window_spans(text: str, *, length: int, stride: int, within_sentences: bool, tight: bool = False) -> list[Span]:
     """Offsets of windows of up to `length` words that together cover every word of `text`.
 
-    With a `stride` of 0 they are clauses, and do not overlap.
+    With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
     """
     blanked = blank_markup(text)
     runs = _sentences(blanked) if within_sentences else [word_spans(blanked)]
     if not stride:
-        return [span for words in runs for span in _clause_spans(blanked, words, length)]
+        return [span for words in runs for span in _clause_spans(blanked, words, length, tight)]
     return [span for words in runs for span in _slide(words, length, stride)]
 
 
