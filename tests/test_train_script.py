@@ -153,7 +153,7 @@ def test_sigterm_saves_and_other_devices_go_on(finished, flags, python, tmp_path
     assert_allclose(chances(tmp_path), chances(finished), atol=1e-3)
 
 
-def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, monkeypatch, capsys):
+def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, monkeypatch, capsys, caplog):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
@@ -168,6 +168,7 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         monkeypatch.undo()
     assert "Could not write a checkpoint" in capsys.readouterr().err
+    assert "Traceback" not in caplog.text
     assert Checkpoints(tmp_path / "checkpoints").restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
     assert_allclose(chances(tmp_path), chances(finished), atol=1e-6)

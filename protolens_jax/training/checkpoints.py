@@ -1,5 +1,6 @@
 """`Progress` on disk, through Orbax. Arrays are stored whole, so any number of devices can restore them."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,10 @@ from protolens_jax.training.progress import Progress
 
 FORMAT = 1
 _COUNTERS = ("step", "epoch", "batch", "best_epoch", "sums", "history")
+
+
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
 
 
 class Checkpoints:
@@ -38,6 +43,8 @@ class Checkpoints:
         }
         notes = {name: getattr(progress, name) for name in _COUNTERS}
         notes |= {"format": FORMAT, "phrases": progress.candidates.phrases}
+        # Orbax logs a failure's traceback before raising it, which would bury the message below.
+        logging.getLogger("absl").addFilter(_has_no_traceback)
         try:
             self._checkpointer.save_checkpointables(progress.step, {"arrays": arrays, "notes": notes}, force=True)
         except Exception as error:  # A full disk surfaces as several types, from Orbax and from TensorStore.
@@ -46,6 +53,8 @@ class Checkpoints:
                 f"Could not write a checkpoint to {self._folder}: {'the disk is full' if full else first_line(error)}. "
                 "Earlier checkpoints are whole, so put that right and run the same command again."
             ) from error
+        finally:
+            logging.getLogger("absl").removeFilter(_has_no_traceback)
 
     def restore(self) -> Progress | None:
         if (latest := self._checkpointer.latest) is None:

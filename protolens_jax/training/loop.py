@@ -86,7 +86,9 @@ class Loop:
         began = ready = time.perf_counter()
         waited = 0.0
         for batch in prefetched(self._load, plan[progress.batch :], depth=4):
-            waited += time.perf_counter() - ready
+            # Steps run behind this loop. While the last one is still running, a wait here costs nothing.
+            if not unread or unread[-1][1]["loss"].is_ready():
+                waited += time.perf_counter() - ready
             rate = np.float32(rate_factor(config, progress.epoch + (progress.batch + 0.5) / len(plan)))
             self._state, terms = _step_in_place(self._objective, self._optimiser, self._state, batch, rate)
             unread.append((len(plan[progress.batch].indices), terms))
