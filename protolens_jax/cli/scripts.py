@@ -49,9 +49,11 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     workdir = arguments.workdir or Path("runs") / (f"{name}-light" if config.encoder.kind == "light" else name)
 
     from protolens_jax.training.run import run
+    from protolens_jax.training.workdir import later_settings
 
+    workdir = workdir.expanduser()
     keep_compiled_code(config.encoder.cache_dir)
-    run(config, workdir.expanduser())
+    run(config.updated(later_settings(workdir), flags), workdir)
 
 
 def train_main(argv: Sequence[str] | None = None) -> int:

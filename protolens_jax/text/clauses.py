@@ -51,7 +51,7 @@ def clauses(words: Sequence[str], length: int, *, tight: bool = False) -> list[r
     `tight` runs end at every pause that leaves no fragment, and skip the filler that they would start with.
     The word lists are English. Other languages are cut at punctuation, or else into even parts.
     """
-    costs = [0.0, *(_cut_cost(a.lower(), b.lower(), tight=tight) for a, b in itertools.pairwise(words))]
+    costs = [0.0, *(_cut_cost(a, b, tight=tight) for a, b in itertools.pairwise(map(str.lower, words)))]
     # The square favours parts of even length.
     of_size = [_FRAGMENT_COST * max(_SHORTEST - size, 0) + 0.5 * (size / length) ** 2 for size in range(length + 1)]
     best = [(0.0, 0)]

@@ -12,7 +12,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
-from protolens_jax.config import Config, stored_config
+from protolens_jax.config import SETTINGS, Config, stored_config
 from protolens_jax.data.datasets import load_dataset
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.cache import cache_folder
@@ -40,6 +40,19 @@ def _read_record(record: Path) -> tuple[Config, str]:
     if version > FORMAT:
         raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
     return stored_config(stored), fingerprint
+
+
+def later_settings(workdir: Path) -> dict[str, Any]:
+    """The settings that are newer than the run in `workdir`, at the values that it ran with.
+
+    Laid over a preset, they let the command that began a run resume it, though the preset now sets them.
+    """
+    record = workdir / "config.json"
+    if not record.is_file():
+        return {}
+    values, sections = _read_record(record)[0].flat(), json.loads(record.read_bytes())
+    known = {f"{section}.{name}" for section in vars(Config()) for name in sections.get(section, ())}
+    return {name: values[name] for name in SETTINGS if name not in known}
 
 
 def held_out_rows(workdir: Path) -> Examples:
