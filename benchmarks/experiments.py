@@ -83,16 +83,20 @@ def _protolens(experiment: Experiment, config: Config, train: Split, test: Split
     return figures
 
 
-def run(experiment: Experiment, data: Path) -> dict[str, Any]:
-    """The experiment's figures on its test rows."""
+def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
+    """The experiment's figures on its test rows, with the transformer's products in `dtype`."""
     (train, test), began = _splits(data / experiment.data, experiment.rows), time.perf_counter()
-    config = Config().updated(PAPER if experiment.model == "paper" else {}, experiment.settings)
+    config = Config().updated(
+        PAPER if experiment.model == "paper" else {}, experiment.settings, {"encoder.dtype": dtype}
+    )
     if experiment.model == "tfidf":
-        figures = {"accuracy": float(tfidf().fit(*train).score(*test))}
+        figures: dict[str, Any] = {"accuracy": float(tfidf().fit(*train).score(*test))}
     elif experiment.model == "whole-text":
         figures = {"accuracy": _whole_text(config, train, test)}
     else:
         figures = _protolens(experiment, config, train, test)
+    if experiment.model != "tfidf":
+        figures["dtype"] = dtype
     return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": round(time.perf_counter() - began)}
 
 

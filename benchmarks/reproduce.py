@@ -9,7 +9,7 @@ same command goes on after a stop. Pass a new --results file to measure everythi
 """
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ Table = dict[str, dict[str, list[Experiment]]]
 
 SETS = ("hotel", "amazon", "yelp", "steam", "imdb")
 SEEDS = (0, 1, 2)
+ALL = (0, 0)
 SUBSETS = {"amazon": (3000, 1000), "yelp": (2000, 1000), "steam": (3000, 1000), "imdb": (2000, 1000)}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "ProtoLens": {},
@@ -42,18 +43,24 @@ def preset(data: str) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if not name.startswith("data.")}
 
 
-def plan(dtype: str, subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
+def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
     def one(data: str, settings: dict[str, Any], *, seed: int = 0, **options: Any) -> Experiment:
-        chosen = preset(data) | {"encoder.dtype": dtype, "train.seed": seed} | settings
-        return Experiment(data, options.pop("rows", subsets.get(data, (0, 0))), settings=chosen, **options)
+        chosen = preset(data) | {"train.seed": seed} | settings
+        return Experiment(data, options.pop("rows", subsets.get(data, ALL)), settings=chosen, **options)
+
+    def with_baselines(sets: dict[str, tuple[int, int]], whole_text: Container[str]) -> Table:
+        return {
+            "ProtoLens": {data: [one(data, {}, seed=seed, rows=sets[data]) for seed in SEEDS] for data in sets},
+            "TF-IDF": {data: [Experiment(data, sets[data], "tfidf")] for data in sets},
+            "E5-small on the whole text": {
+                data: [Experiment(data, sets[data], "whole-text")] if data in whole_text else [] for data in sets
+            },
+        }
 
     light = {"encoder.kind": "light"}
     return {
-        "table1": {
-            "ProtoLens": {data: [one(data, {}, seed=seed) for seed in SEEDS] for data in SETS},
-            "TF-IDF": {data: [Experiment(data, subsets.get(data, (0, 0)), "tfidf")] for data in SETS},
-            "E5-small on the whole text": {data: [one(data, {}, model="whole-text")] for data in SETS},
-        },
+        "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, SETS),
+        "all-rows": with_baselines({"imdb": ALL, "amazon": ALL}, ["amazon"]),
         "table2": {name: {data: [one(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
         "sweeps": {
             "Prototypes, K": {str(k): [one("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
@@ -82,7 +89,7 @@ def plan(dtype: str, subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
 def accuracy_cell(runs: list[dict[str, Any] | None]) -> str:
     """The mean, with the 95% t-interval over seeds."""
     values = [figures["accuracy"] for figures in runs if figures]
-    if len(values) < len(runs):
+    if not runs or len(values) < len(runs):
         return "not run"
     spread = f" ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):.3f}" if len(values) > 1 else ""
     return f"{statistics.mean(values):.3f}{spread}"
@@ -119,16 +126,18 @@ def plot_sweeps(table: Table, results: Results, path: Path) -> None:
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("parts", nargs="*", help=f"any of {', '.join(plan('', {}))} (default: all)")
+    flags.add_argument("parts", nargs="*", help=f"any of {', '.join(plan({}))} (default: all)")
     flags.add_argument("--only", nargs="+", metavar="NAME", help="run only the experiments on these data sets")
     flags.add_argument(
         "--full", action="store_true", help="use all rows, in place of the subsets that two cores afford"
     )
-    flags.add_argument("--dtype", default="float32", choices=["bfloat16", "float32"], help="of the transformer")
+    flags.add_argument(
+        "--dtype", default="float32", choices=["bfloat16", "float32"], help="of the transformer, in new runs"
+    )
     flags.add_argument("--results", type=Path, default=ROOT / "benchmarks" / "results.json")
     flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
     arguments = flags.parse_args()
-    tables, results = plan(arguments.dtype, {} if arguments.full else SUBSETS), Results(arguments.results)
+    tables, results = plan({} if arguments.full else SUBSETS), Results(arguments.results)
     if unknown := set(arguments.parts) - set(tables):
         flags.error(f"there is no part {unknown.pop()!r}")
     keep_compiled_code()
@@ -138,7 +147,7 @@ def main() -> None:
             if not (arguments.show or results.get(experiment)) and experiment.data in (
                 arguments.only or [experiment.data]
             ):
-                results.put(experiment, run(experiment, arguments.data))
+                results.put(experiment, run(experiment, arguments.data, arguments.dtype))
         print(f"\n{part}\n")
         for row in (faithfulness_rows if part == "faithfulness" else accuracy_rows)(table, results):
             print_row(row, header=not row[0])
