@@ -13,7 +13,8 @@ from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.model.tree import tree_path
-from protolens_jax.training.tree import _arrays
+from protolens_jax.training.head import Scored, logits_of
+from protolens_jax.training.tree import _arrays, fit_tree
 
 TEXTS, LABELS = planted(40, seed=1)
 
@@ -29,6 +30,23 @@ def test_the_walk_reaches_the_leaves_of_scikit_learn():
     fitted = DecisionTreeClassifier(max_depth=4, random_state=0).fit(scores[:200], rng.integers(0, 3, 200))
     arrays = jax.tree.map(jax.numpy.asarray, _arrays(fitted.tree_, fitted.classes_, 3))
     assert_array_equal(tree_path(arrays, scores[200:], depth=6)[:, -1], fitted.apply(scores[200:]))
+
+
+def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_class():
+    rng, directions = np.random.default_rng(0), np.array([1, -1, 1, -1, 1, -1])
+    scores = rng.exponential(size=(4000, 6)).astype(np.float32)
+    labels = (scores @ directions + rng.normal(size=4000) > 0).astype(int)
+    train, held = Scored(scores[:3000], labels[:3000]), Scored(scores[3000:], labels[3000:])
+    head = fit_tree(train, held, np.ones(2), np.outer(directions, [-1, 1]), depth=8)
+    free = DecisionTreeClassifier(criterion="log_loss", max_depth=8, min_samples_leaf=10, random_state=0).fit(*train)
+    assert (logits_of(head, held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held) - 0.02
+
+    directions[0] = -1  # The data now pulls against this prototype's class.
+    head = fit_tree(train, held, np.ones(2), np.outer(directions, [-1, 1]), depth=8)
+    nodes = head["tree"]
+    changes = nodes["logits"][nodes["children"], 1] - nodes["logits"][:, 1:]
+    assert changes.any()
+    assert (changes * directions[nodes["prototype"], None] * [-1, 1] >= 0).all()
 
 
 def test_a_tree_is_explained_by_its_path(tree):

@@ -26,6 +26,21 @@ def _arrays(fitted: Any, classes: np.ndarray, n_classes: int) -> Params:
     }
 
 
+def _within_signs(tree: Params, directions: np.ndarray) -> Params:
+    """A tree of two classes, ended at each question whose answer would count against its prototype's direction.
+
+    The nodes below such a question keep their numbers and take its logits. Scikit-learn's `monotonic_cst` is
+    not used, since it bounds every later leaf by the first splits and so stops the tree after a few questions.
+    """
+    children, logits = tree["children"].copy(), tree["logits"].copy()
+    ended = np.zeros(len(children), bool)
+    for node, (prototype, pair) in enumerate(zip(tree["prototype"], tree["children"], strict=True)):  # Parents first.
+        below, above = directions[prototype] * (logits[pair, 1] - logits[node, 1])
+        if ended[node] or below > 0 or above < 0:
+            ended[pair], logits[pair], children[node] = True, logits[node], node
+    return tree | {"children": children, "logits": logits}
+
+
 def _slopes(tree: Params, visits: Any, scores: np.ndarray) -> np.ndarray:
     """[K, C]: the least-squares slope of each prototype's contribution on its score, which stands as its weight."""
     centred = scores - scores.mean(axis=0)
@@ -38,15 +53,15 @@ def _slopes(tree: Params, visits: Any, scores: np.ndarray) -> np.ndarray:
 def fit_tree(train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray, *, depth: int) -> Params:
     """The parameters `tree`, `head` and `mean_score`, with the leaf size that does best on `validation`.
 
-    `signs` bind only with two classes, which is all that scikit-learn can constrain.
+    `signs` bind only with two classes.
     """
-    directions = signs[:, 1].astype(int) if len(class_weights) == 2 else None
     rivals = []
     for size in _LEAF_SIZES:
-        fitted = DecisionTreeClassifier(
-            criterion="log_loss", max_depth=depth, min_samples_leaf=size, monotonic_cst=directions, random_state=0
-        ).fit(train.scores, train.labels, class_weights[train.labels])
+        fitted = DecisionTreeClassifier(criterion="log_loss", max_depth=depth, min_samples_leaf=size, random_state=0)
+        fitted.fit(train.scores, train.labels, class_weights[train.labels])
         tree = _arrays(fitted.tree_, fitted.classes_, len(class_weights))
+        if len(class_weights) == 2:
+            tree = _within_signs(tree, signs[:, 1])
         rivals.append((fitted, tree, tree["logits"][fitted.apply(validation.scores)]))
     fitted, tree, _ = min(rivals, key=lambda rival: brier(rival[2], validation.labels, class_weights))
     head = {"kernel": _slopes(tree, fitted.decision_path(train.scores), train.scores), "bias": tree["logits"][0]}
