@@ -1,4 +1,7 @@
-"""Every setting, with its default, its range and its meaning."""
+"""Every setting, with its default, its range and its meaning.
+
+A new setting goes last in its class, since callers may pass the others by position.
+"""
 
 import dataclasses
 import difflib
@@ -63,9 +66,6 @@ class ModelConfig:
     ramp: float = _setting(0.5, "R of Eq 8, in windows", low=0.5)
     max_width: float = _setting(0.5, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
-    span_embedding: str = _setting(
-        "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
-    )
     score: str = _setting("matches", "RMSNorm of the span's cosine, or the sum of its matches", among="rms matches")
     match_threshold: float = _setting(0.25, "The cosine above which a window is a match", high=0.95)
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
@@ -73,6 +73,9 @@ class ModelConfig:
     dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
     head: str = _setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
     tree_depth: int = _setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
+    span_embedding: str = _setting(
+        "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +103,7 @@ class AlignConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = _setting(0, "Passes over the training rows; 0 is 6, or with `light` 4 to 10 by the amount of text")
+    epochs: int = _setting(0, "Passes over the training rows; 0 leaves it to the encoder: 4 to 10 with `light`")
     batch_size: int = _setting(32, "Texts in a step, over all devices", low=1, high=65_536)
     learning_rate: float = _setting(1.5e-3, "Peak learning rate of AdamW", low=1e-12)
     schedule: str = _setting("cosine", "Warm-up and cosine decay, or 0.9 times every 10 epochs", among="cosine steps")
@@ -110,6 +113,7 @@ class TrainConfig:
     seed: int = _setting(0, "Of the split, the initial values, the order of rows and dropout", high=2**32 - 1)
     checkpoint_every: int = _setting(2000, "Steps between checkpoints, besides the end of each epoch", low=1)
     profile: bool = _setting(False, "Record a trace of a few steps for TensorBoard")
+    transformer_epochs: int = _setting(6, "What `train.epochs=0` stands for with a transformer", low=1)
 
 
 @dataclasses.dataclass(frozen=True)

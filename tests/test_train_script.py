@@ -14,6 +14,7 @@ from protolens_jax.cli.scripts import eval_main, read_preset, train_main
 from protolens_jax.config import SETTINGS, Config, stored_config
 from protolens_jax.metrics import measure
 from protolens_jax.training.checkpoints import Checkpoints
+from protolens_jax.training.optimiser import with_epochs
 from protolens_jax.training.workdir import WorkdirMonitor
 
 TEXTS = planted(30, seed=5)[0]
@@ -122,6 +123,21 @@ def test_every_preset_takes_both_variants_and_the_light_flag(preset):
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "configuration.md").read_text()
     assert [name for name, field in SETTINGS.items() if f"| `{name}` | `{field.default!r}` |" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "epochs"),
+    [
+        ("hotel.py", {}, 6),
+        ("imdb.py", {}, 3),
+        ("imdb.py", {"train.epochs": 7}, 7),
+        ("imdb.py", {"encoder.kind": "light"}, 10),
+        ("imdb.py:paper", {}, 25),
+    ],
+)
+def test_a_presets_epochs_bind_only_the_default_transformer(preset, changes, epochs):
+    config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], changes)
+    assert with_epochs(config, TEXTS).train.epochs == epochs
 
 
 def test_the_paper_variant_learns(flags, tmp_path, capsys):

@@ -14,7 +14,7 @@ from protolens_jax.config import Config, TrainConfig
 from protolens_jax.encoders.choose import sample_texts
 
 _WARM_UP = 0.03
-_EPOCHS, _LIGHT_EPOCHS, _LIGHT_WORDS = 6, (4, 10), 30_000_000
+_LIGHT_EPOCHS, _LIGHT_WORDS = (4, 10), 30_000_000
 
 
 _TABLE_BOOST, _TABLE_DAMPING, _TABLE_MEMORY = 20.0, 10.0, 0.999
@@ -71,7 +71,7 @@ def with_epochs(config: Config, texts: Sequence[str]) -> Config:
     """`config` with the number of epochs settled. The light encoder needs more passes over less text."""
     if config.train.epochs:
         return config
-    epochs = _EPOCHS
+    epochs = config.train.transformer_epochs
     if config.encoder.kind == "light":
         words = len(texts) * statistics.mean(len(text.split()) for text in sample_texts(texts))
         epochs = min(max(round(_LIGHT_WORDS / max(words, 1)), _LIGHT_EPOCHS[0]), _LIGHT_EPOCHS[1])
