@@ -33,6 +33,10 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without diversity": {"loss.diversity": 0},
     "without alignment": {"align.enabled": False, "align.snap": False, "loss.pull": 0},
 }
+PAPER_RUNS = {"K from the rows": {}} | {
+    f"K=20, {name}": {"model.n_prototypes": 20} | changes for name, changes in ABLATIONS.items()
+}
+"""The paper found 20 prototypes best on Hotel."""
 LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
 
 
@@ -82,7 +86,7 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
             "default": {"amazon": [one("amazon", {}, explained=400)]},
             "light": {"amazon": [one("amazon", light, explained=100, lime_samples=500)]},
         },
-        "paper": {"paper settings": {"hotel": [one("hotel", {}, model="paper")]}},
+        "paper": {name: {"hotel": [one("hotel", changes, model="paper")]} for name, changes in PAPER_RUNS.items()},
     }
 
 
