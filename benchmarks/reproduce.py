@@ -152,8 +152,10 @@ def main() -> None:
                 arguments.only or [experiment.data]
             ):
                 results.put(experiment, run(experiment, arguments.data, arguments.dtype))
-        print(f"\n{part}\n")
+        print(f"\n{part}")
         for row in (faithfulness_rows if part == "faithfulness" else accuracy_rows)(table, results):
+            if not row[0]:
+                print()
             print_row(row, header=not row[0])
         if part == "sweeps":
             arguments.out.mkdir(parents=True, exist_ok=True)
