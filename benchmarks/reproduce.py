@@ -33,7 +33,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without diversity": {"loss.diversity": 0},
     "without alignment": {"align.enabled": False, "align.snap": False, "loss.pull": 0},
 }
-PAPER_RUNS = {"K from the rows": {}} | {
+PAPER_RUNS: dict[str, dict[str, Any]] = {"K from the rows": {}} | {
     f"K=20, {name}": {"model.n_prototypes": 20} | changes for name, changes in ABLATIONS.items()
 }
 """The paper found 20 prototypes best on Hotel."""
