@@ -9,7 +9,7 @@ same command goes on after a stop. Pass a new --results file to measure everythi
 """
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,19 +52,19 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
         chosen = preset(data) | {"train.seed": seed} | settings
         return Experiment(data, options.pop("rows", subsets.get(data, ALL)), settings=chosen, **options)
 
-    def with_baselines(sets: dict[str, tuple[int, int]], *, whole_text: bool) -> Table:
+    def with_baselines(sets: dict[str, tuple[int, int]], *, whole_text: Sequence[str]) -> Table:
         return {
             "ProtoLens": {data: [one(data, {}, seed=seed, rows=sets[data]) for seed in SEEDS] for data in sets},
             "TF-IDF": {data: [Experiment(data, sets[data], "tfidf")] for data in sets},
             "E5-small on the whole text": {
-                data: [Experiment(data, sets[data], "whole-text")] if whole_text else [] for data in sets
+                data: [Experiment(data, sets[data], "whole-text")] if data in whole_text else [] for data in sets
             },
         }
 
     light = {"encoder.kind": "light"}
     return {
-        "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, whole_text=True),
-        "all-rows": with_baselines({"imdb": ALL}, whole_text=False),
+        "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, whole_text=SETS),
+        "all-rows": with_baselines(dict.fromkeys(("amazon", "yelp", "imdb"), ALL), whole_text=("amazon", "yelp")),
         "table2": {name: {data: [one(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
         "sweeps": {
             "Prototypes, K": {str(k): [one("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
