@@ -37,6 +37,8 @@ PAPER_RUNS: dict[str, dict[str, Any]] = {"K from the rows": {}} | {
     f"K=20, {name}": {"model.n_prototypes": 20} | changes for name, changes in ABLATIONS.items()
 }
 """The paper found 20 prototypes best on Hotel."""
+NOTHING_TO_LIGHT = ("encoder.lexicon", "model.extra_cutoff", "train.transformer_epochs")
+"""Settings that the light encoder ignores, and that therefore stay out of its experiments' names."""
 LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
 
 
@@ -50,6 +52,8 @@ def preset(data: str) -> dict[str, Any]:
 def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
     def one(data: str, settings: dict[str, Any], *, seed: int = 0, **options: Any) -> Experiment:
         chosen = preset(data) | {"train.seed": seed} | settings
+        if chosen.get("encoder.kind") == "light":
+            chosen = {name: value for name, value in chosen.items() if name not in NOTHING_TO_LIGHT}
         return Experiment(data, options.pop("rows", subsets.get(data, ALL)), settings=chosen, **options)
 
     def with_baselines(sets: dict[str, tuple[int, int]], *, whole_text: Sequence[str]) -> Table:

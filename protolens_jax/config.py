@@ -48,6 +48,7 @@ class EncoderConfig:
     light_dim: int = _setting(64, "Width of the light encoder", low=2, high=1024)
     light_vocabulary: int = _setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
     word_dropout: float = _setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
+    lexicon: bool = _setting(False, "Add a window's naive Bayes odds to its embedding; not with `light` or `literal`")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,6 +77,12 @@ class ModelConfig:
     span_embedding: str = _setting(
         "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
     )
+    extra_cutoff: float = _setting(0.0, "Added to `model.cutoff` where a component is one window", high=0.99)
+
+    @property
+    def full_cutoff(self) -> float:
+        one_window = self.means == "peaks" and self.ramp + self.max_width <= 1
+        return min(self.cutoff + self.extra_cutoff * one_window, 0.99)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -181,6 +188,7 @@ LIGHT: Mapping[str, Any] = {
 
 PAPER: Mapping[str, Any] = {
     "encoder.name": "sentence-transformers/all-mpnet-base-v2",
+    "encoder.lexicon": False,
     "windows.length": 5,
     "windows.stride": 1,
     "windows.within_sentences": False,

@@ -40,7 +40,7 @@ def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, s
         "similarity": output.similarity,
         "first": first,
         "last": last,
-        "strength": span_strengths(output.mixture.weights, cutoff=network.config.cutoff),
+        "strength": span_strengths(output.mixture.weights, cutoff=network.config.full_cutoff),
     }
 
 

@@ -14,6 +14,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from protolens_jax.config import stored_config
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.lexicon import LexicalEncoder, Lexicon, takes_lexicon, without_lexicon
 from protolens_jax.encoders.light import LightEncoder
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.pretrained import Pretrained
@@ -24,10 +25,20 @@ from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.files import atomically, check_writable
 from protolens_jax.trained import Card, Example, TrainedModel
 
-FORMAT = 1
+FORMAT = 2
 REPORT = "report.html"
 _MANIFEST = "manifest.json"
-_FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", "encoder.safetensors", "tokenizer.json", "words.json"}
+_LEXICON = "lexicon.safetensors"
+_FILES = {
+    _MANIFEST,
+    REPORT,
+    "model.json",
+    "weights.safetensors",
+    "encoder.safetensors",
+    "tokenizer.json",
+    "words.json",
+    _LEXICON,
+}
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
 
 
@@ -54,7 +65,7 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "prototypes": [dataclasses.asdict(card) for card in model.cards],
         "next_id": model.next_id,
     }
-    encoder = model.encoder.source if isinstance(model.encoder, LiteralEncoder) else model.encoder
+    encoder = model.encoder.source if isinstance(model.encoder, LiteralEncoder) else without_lexicon(model.encoder)
     if isinstance(encoder, LightEncoder):
         files = {"encoder.safetensors": _tensors(encoder.weights), "words.json": _json(encoder.vocabulary.words)}
     elif isinstance(encoder, VectorEncoder):
@@ -65,6 +76,8 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         }
     else:
         raise ProtoLensError(f"A model with your own encoder ({type(encoder).__name__}) has no saved format.")
+    if isinstance(model.encoder, LexicalEncoder):
+        files[_LEXICON] = _tensors(dataclasses.asdict(model.encoder.lexicon))
     return files | {"model.json": _json(description), "weights.safetensors": _tensors(model.params)}
 
 
@@ -138,6 +151,8 @@ def load_model(folder: Path) -> TrainedModel:
         pretrained = Pretrained(architecture, weights, read("tokenizer.json").decode(), dtype=config.encoder.dtype)
         plain = VectorEncoder(pretrained, config.windows)
         encoder = LiteralEncoder(plain) if config.model.span_embedding == "literal" else plain
+    if takes_lexicon(config):
+        encoder = LexicalEncoder(encoder, Lexicon(**_tree(read(_LEXICON))))
     cards = tuple(
         Card(**card | {"examples": tuple(Example(**example) for example in card["examples"])})
         for card in description["prototypes"]

@@ -10,6 +10,7 @@ from synthetic import FIXTURES, finish, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 
 TEXTS = planted(10, seed=1)[0]
+STORED = ["format-1/light", "format-1/transformer", "format-2/lexicon-tree"]
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -21,12 +22,14 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
 
 
-@pytest.mark.parametrize("kind", ["light", "transformer"])
-def test_format_1_still_opens(kind):
-    expected = json.loads((FIXTURES / "format-1" / f"{kind}.json").read_text())
-    model = ProtoLensClassifier.load(FIXTURES / "format-1" / kind)
+@pytest.mark.parametrize("stored", STORED)
+def test_every_format_still_opens(stored):
+    expected = json.loads((FIXTURES / f"{stored}.json").read_text())
+    model = ProtoLensClassifier.load(FIXTURES / stored)
     assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
     assert [prototype.text for prototype in model.prototypes()] == expected["prototypes"]
+    if "similarities" in expected:  # A tree's probabilities alone are too coarse to show a change.
+        assert_allclose(model.transform(expected["texts"]), expected["similarities"], atol=1e-4)
     assert model._config().loss.adversary == 0  # It was trained without this setting.
 
 
@@ -42,10 +45,10 @@ def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("kind", ["light", "transformer"])
+@pytest.mark.parametrize("stored", STORED)
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
-def test_a_missing_or_damaged_file_is_named(kind, damage, tmp_path):
-    for path in (FIXTURES / "format-1" / kind).iterdir():
+def test_a_missing_or_damaged_file_is_named(stored, damage, tmp_path):
+    for path in (FIXTURES / stored).iterdir():
         folder = shutil.copytree(path.parent, tmp_path / path.stem)
         damage(folder / path.name)
         with pytest.raises(ProtoLensError, match=path.name):
@@ -53,8 +56,8 @@ def test_a_missing_or_damaged_file_is_named(kind, damage, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format": 2}')
-    with pytest.raises(ProtoLensError, match=r"format 2.*Upgrade"):
+    (tmp_path / "manifest.json").write_text('{"format": 3}')
+    with pytest.raises(ProtoLensError, match=r"format 3.*Upgrade"):
         ProtoLensClassifier.load(tmp_path)
 
 

@@ -194,10 +194,12 @@ def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
     workdir = shutil.copytree(FIXTURES / "format-1" / "workdir", tmp_path / "run")
     stored = json.loads((workdir / "config.json").read_text())
     settings = stored_config({part: stored[part] for part in vars(Config())}).flat()
-    del settings["data.path"], settings["encoder.name"], settings["windows.tight"]
+    newer = ("windows.tight", "encoder.lexicon", "model.extra_cutoff", "train.transformer_epochs")
+    for name in ("data.path", "encoder.name", *newer):
+        del settings[name]
     stored["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
     (workdir / "config.json").write_text(json.dumps(stored))
-    command = flags(workdir, preset="yelp.py", **settings)  # The preset sets windows.tight, which the run predates.
+    command = flags(workdir, preset="yelp.py", **settings)  # The preset sets what the run predates.
     assert train_main([*command, "--config.windows.tight=true"]) != 0
     assert train_main(command) == 0
     metrics = json.loads((workdir / "metrics.json").read_text())

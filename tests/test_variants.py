@@ -1,4 +1,4 @@
-"""The tree head, and Eq 1 as the paper prints it."""
+"""The tree head, Eq 1 as the paper prints it, and the extra cutoff."""
 
 import jax
 import numpy as np
@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from synthetic import TINY_BERT, planted, settings
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.config import WindowConfig
+from protolens_jax.config import PAPER, Config, WindowConfig
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
@@ -92,3 +92,11 @@ def test_the_literal_form_trains_and_loads(tmp_path):
     margins = ProtoLensClassifier.load(tmp_path / "model").decision_function([*TEXTS, ""])
     assert_allclose(margins[:-1], model.decision_function(TEXTS), atol=1e-4)
     assert np.isfinite(margins[-1])
+
+
+def test_the_extra_cutoff_applies_only_where_a_component_is_one_window():
+    extra = {"model.extra_cutoff": 0.2}
+    assert Config().updated(extra).model.full_cutoff == pytest.approx(0.3)
+    assert Config().updated(extra, {"model.cutoff": 0.9}).model.full_cutoff < 1
+    for other in (PAPER, {"encoder.kind": "light"}):
+        assert Config().updated(extra, other).model.full_cutoff == 0.1

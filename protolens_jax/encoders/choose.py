@@ -12,6 +12,7 @@ from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.cache import EmbeddingCache, cache_folder
 from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.lexicon import LexicalEncoder
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
@@ -28,6 +29,8 @@ def cached_transformer(config: Config, *, progress: bool) -> VectorEncoder:
 
 def with_cache(encoder: Encoder, config: Config, *, progress: bool = False) -> Encoder:
     """A finished model's encoder, made to remember its work, for texts that are scored more than once."""
+    if isinstance(encoder, LexicalEncoder):
+        return dataclasses.replace(encoder, source=with_cache(encoder.source, config, progress=progress))
     if not isinstance(encoder, VectorEncoder):
         return encoder
     cache = EmbeddingCache(cache_folder(config.encoder.cache_dir), encoder.pretrained)

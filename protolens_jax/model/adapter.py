@@ -1,9 +1,24 @@
-"""The trained layer between a frozen encoder and the prototypes."""
+"""What lies between a frozen encoder and the prototypes."""
+
+from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 _HIDDEN = 256
+
+
+class WithOdds(NamedTuple):
+    """An encoder's inputs, and how far each window's words lean towards each class."""
+
+    inputs: Any
+    odds: Float[Array, "B T C"]
+
+
+def add_odds(x: Float[Array, "B T D"], odds: Float[Array, "B T C"]) -> Float[Array, "B T D"]:
+    """`x` with each class's odds added to one coordinate, which is otherwise near zero in a unit vector."""
+    return x + jnp.pad(odds[..., : x.shape[-1]], ((0, 0), (0, 0), (0, max(x.shape[-1] - odds.shape[-1], 0))))
 
 
 class Adapter(nn.Module):

@@ -7,7 +7,7 @@ import jax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
-from protolens_jax.model.adapter import Adapter
+from protolens_jax.model.adapter import Adapter, WithOdds, add_odds
 from protolens_jax.model.mixture import Mixture, MixtureNetwork
 from protolens_jax.model.similarity import match_score, rms_norm, unit
 from protolens_jax.model.spans import matching_only, span_embedding, window_weights
@@ -30,7 +30,7 @@ class Network(nn.Module):
 
     `encoder` maps inputs to window embeddings, [B, T, dim], and takes a keyword `training`.
     Without one, the inputs are those embeddings. For the literal Eq 1, it also maps inputs and a keyword
-    `weights`, [B, T, K], to span embeddings, [B, K, dim].
+    `weights`, [B, T, K], to span embeddings, [B, K, dim]. Inputs may come wrapped in `WithOdds`.
     """
 
     config: ModelConfig
@@ -60,18 +60,24 @@ class Network(nn.Module):
 
     def embed(self, inputs: Any, *, training: bool = False) -> Float[Array, "B T D"]:
         """Unit vectors in the prototypes' space, each from its own window alone."""
+        inputs, odds = inputs if isinstance(inputs, WithOdds) else (inputs, None)
         x = inputs.astype("float32") if self.encoder is None else self.encoder(inputs, training=training)
-        return self._adapted(x, training)
+        return self._adapted(x, training, odds)
 
-    def _adapted(self, x: Float[Array, "B N D"], training: bool) -> Float[Array, "B N D"]:
-        x = unit(x)
-        return unit(self.adapter(unit(x - self.centre), training=training)) if self.config.adapter else x
+    def _adapted(self, x: Float[Array, "B N D"], training: bool, odds: Array | None = None) -> Float[Array, "B N D"]:
+        x = unit(unit(x) - self.centre) if self.config.adapter else unit(x)
+        if odds is not None:
+            x = add_odds(x, odds)
+        if self.config.adapter:
+            return unit(self.adapter(x, training=training))
+        return x if odds is None else unit(x)
 
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
         windows, prototypes = self.embed(inputs, training=training), unit(self.prototypes)
         curve = windows @ prototypes.T
         mixture = self.mixture(curve, counts)
-        weights = window_weights(mixture, counts, curve.shape[1], ramp=self.config.ramp, cutoff=self.config.cutoff)
+        ramp, cutoff = self.config.ramp, self.config.full_cutoff
+        weights = window_weights(mixture, counts, curve.shape[1], ramp=ramp, cutoff=cutoff)
         if self.trims:
             weights = matching_only(weights, curve, mixture, threshold=self.config.match_threshold)
         if self.config.span_embedding == "literal" and self.encoder is not None:  # Eq 1, as printed

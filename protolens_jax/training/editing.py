@@ -9,6 +9,7 @@ import numpy as np
 
 from protolens_jax.data.splits import Examples, stratified_sample, training_split
 from protolens_jax.encoders.choose import with_cache
+from protolens_jax.encoders.lexicon import for_training_texts
 from protolens_jax.encoders.light import LightEncoder
 from protolens_jax.encoders.vocabulary import UNKNOWN
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
@@ -117,9 +118,13 @@ def settle(
         if absent := np.delete(old.classes, np.unique(train.labels)).tolist():
             raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
         scorer = _remembering(new)
+        unseen = dataclasses.replace(scorer, encoder=for_training_texts(scorer.encoder))
         fitting, checking = (
-            Scored(scorer.score(part.texts, "scores")["scores"], part.labels)
-            for part in (stratified_sample(train, HEAD_SAMPLE, config.train.seed), validation)
+            Scored(model.score(part.texts, "scores")["scores"], part.labels)
+            for model, part in (
+                (unseen, stratified_sample(train, HEAD_SAMPLE, config.train.seed)),
+                (scorer, validation),
+            )
         )
         signs = signs_of(np.array([card.owner for card in new.cards]), len(new.classes), config.model)
         if config.model.head == "tree":

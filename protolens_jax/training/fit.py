@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.splits import Examples, training_split
+from protolens_jax.data.splits import Examples, stratified_sample, training_split
 from protolens_jax.data.values import find_classes, weigh_classes
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.choose import cached_transformer, training_encoder
+from protolens_jax.encoders.lexicon import MAX_TEXTS, LexicalEncoder, count_terms, for_training_texts, takes_lexicon
 from protolens_jax.explain.prototypes import usage
 from protolens_jax.metrics import measure
 from protolens_jax.model.network import Network, Params
@@ -93,7 +94,11 @@ def fit(
     phrases, n_prototypes = first_phrases(train, encoder, config)
     shape = dataclasses.replace(config.model, n_prototypes=n_prototypes)
     network = Network(shape, len(classes), encoder.dim, encoder.module)
-    train_rows, validation_rows = (read_rows(encoder, part.texts, devices) for part in (train, validation))
+    if takes_lexicon(config):
+        counted = stratified_sample(train, MAX_TEXTS, config.train.seed)
+        encoder = LexicalEncoder(encoder, count_terms(encoder, counted.texts, counted.labels, len(classes)))
+    train_rows = read_rows(for_training_texts(encoder), train.texts, devices)
+    validation_rows = read_rows(encoder, validation.texts, devices)
     task = Task(config, encoder, network, devices, class_weights, train, train_rows, validation, validation_rows)
     frozen = encoder.module is not None and config.encoder.kind != "light" and not config.encoder.fine_tune
     fixed = {"encoder": encoder.params} if frozen else {}

@@ -10,6 +10,7 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.lexicon import without_lexicon
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.model.network import Params, init
 from protolens_jax.training.anchors import assign, initial_prototypes
@@ -56,10 +57,11 @@ def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     params = _random_params(task)
     if task.encoder.module is not None and not fixed:
         params["encoder"] = jax.device_get(task.encoder.params)
-    vectors = task.embed(params | fixed, rows)
     if config.model.adapter:
-        params["centre"] = vectors.mean(axis=0)
-        vectors = task.embed(params | fixed, rows)
+        source = without_lexicon(task.encoder)
+        plain = rows if source is task.encoder else source.read_phrases(phrases.phrases)
+        params["centre"] = task.embed(params | fixed, plain).mean(axis=0)
+    vectors = task.embed(params | fixed, rows)
 
     kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
     if len(kept) < k:

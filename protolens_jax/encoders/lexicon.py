@@ -1,0 +1,144 @@
+"""Naive Bayes odds of each window's words, which tell a frozen encoder what words mean in this task.
+
+A training text's own label is in the counts, so its odds would look far surer than a new text's. Counts are
+therefore kept in folds, and a training text is read without its own fold.
+"""
+
+import dataclasses
+import functools
+import itertools
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.encoders.vectors import VectorRows, phrase_string
+from protolens_jax.model.adapter import WithOdds
+from protolens_jax.text.windows import span_strings
+from protolens_jax.text.words import Span, token_keys, without_surrogates
+
+MAX_TEXTS = 60_000
+"""So that a count fits in 16 bits."""
+_FOLDS = 10
+_MAX_CELLS = 2**20
+_SMOOTHING = 1.0
+_SCALE = 0.1
+
+
+def _hash(string: str) -> int:
+    return zlib.crc32(without_surrogates(string).encode())
+
+
+def _terms(window: str) -> set[int]:
+    """The hashes of a window's words and pairs of words."""
+    words = token_keys(window)
+    return set(map(_hash, [*words, *map(" ".join, itertools.pairwise(words))]))
+
+
+def _windows(encoder: Encoder, text: str) -> list[str]:
+    return span_strings(text, list(encoder.spans(text)))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Lexicon:
+    """`terms` are sorted hashes. `counts`, [folds, terms, classes], are the training texts that hold each."""
+
+    terms: np.ndarray
+    counts: np.ndarray
+
+    @functools.cached_property
+    def _tables(self) -> np.ndarray:
+        """Each term's log probability in each class less the classes' mean: without each fold, then with all."""
+        total = self.counts.sum(axis=0, dtype=np.float32)
+        counts = np.concatenate([total - self.counts, total[None]])
+        smoothed = counts + _SMOOTHING
+        logs = np.log(smoothed / smoothed.sum(axis=1, keepdims=True))
+        return (logs - logs.mean(axis=2, keepdims=True)) * (counts.sum(axis=2, keepdims=True) > 1)
+
+    def odds(self, windows: Sequence[str], without: int | None = None) -> np.ndarray:
+        """[windows, classes], each from that window alone. `without` is a fold to leave out."""
+        groups = [sorted(_terms(window)) for window in windows]
+        terms = np.fromiter(itertools.chain.from_iterable(groups), np.uint32)
+        owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+        places = np.searchsorted(self.terms, terms)
+        known = np.searchsorted(self.terms, terms, "right") > places
+        sums = np.zeros((len(groups), self.counts.shape[2]), np.float32)
+        np.add.at(sums, owners[known], self._tables[-1 if without is None else without, places[known]])
+        return _SCALE * np.arcsinh(sums)
+
+
+def count_terms(encoder: Encoder, texts: Sequence[str], labels: np.ndarray, n_classes: int) -> Lexicon:
+    """The lexicon of the commonest terms that two or more of `texts` hold. They are at most `MAX_TEXTS`."""
+    groups = [np.fromiter(set().union(*map(_terms, _windows(encoder, text))), np.uint32) for text in texts]
+    terms, spread = np.unique(np.concatenate(groups), return_counts=True)
+    commonest = np.argsort(-spread, kind="stable")[: min((spread > 1).sum(), _MAX_CELLS // n_classes)]
+    terms = np.sort(terms[commonest])
+    counts = np.zeros((_FOLDS, len(terms), n_classes), np.uint16)
+    for text, label, group in zip(texts, labels, groups, strict=True):
+        places = np.searchsorted(terms, group)
+        counts[_hash(text) % _FOLDS, places[np.searchsorted(terms, group, "right") > places], label] += 1
+    return Lexicon(terms, counts)
+
+
+class _RowsWithOdds:
+    def __init__(self, rows: Rows, odds: list[np.ndarray], n_classes: int) -> None:
+        flat = np.concatenate([np.empty((0, n_classes), np.float32), *odds])
+        self._rows, self._odds = rows, VectorRows(flat, np.arange(len(flat)), [len(part) for part in odds])
+        self.sizes = rows.sizes
+
+    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
+        return WithOdds(self._rows.take(indices, shape), self._odds.take(indices, shape[:2]))  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True)
+class LexicalEncoder:
+    """The inputs of `source`, and each window's odds beside them. With `held_out`, without the text's own fold."""
+
+    source: Encoder
+    lexicon: Lexicon
+    held_out: bool = False
+
+    @property
+    def dim(self) -> int:
+        return self.source.dim
+
+    @property
+    def module(self) -> nn.Module | None:
+        return self.source.module
+
+    @property
+    def params(self) -> Any:
+        return self.source.params
+
+    def spans(self, text: str) -> Sequence[Span]:
+        return self.source.spans(text)
+
+    def read(self, texts: Sequence[str]) -> Rows:
+        folds = self.lexicon.counts.shape[0]
+        odds = [self.lexicon.odds(_windows(self, t), _hash(t) % folds if self.held_out else None) for t in texts]
+        return _RowsWithOdds(self.source.read(texts), odds, self.lexicon.counts.shape[2])
+
+    def read_phrases(self, phrases: Sequence[str]) -> Rows:
+        odds = self.lexicon.odds([phrase_string(phrase) for phrase in phrases])
+        return _RowsWithOdds(self.source.read_phrases(phrases), list(odds[:, None]), odds.shape[1])
+
+    def trained(self, params: Any) -> "LexicalEncoder":
+        return LexicalEncoder(self.source.trained(params), self.lexicon)
+
+
+def takes_lexicon(config: Config) -> bool:
+    """The light encoder learns its own words, and the literal Eq 1 embeds spans that are not windows."""
+    return config.encoder.lexicon and config.encoder.kind != "light" and config.model.span_embedding != "literal"
+
+
+def without_lexicon(encoder: Encoder) -> Encoder:
+    return encoder.source if isinstance(encoder, LexicalEncoder) else encoder
+
+
+def for_training_texts(encoder: Encoder) -> Encoder:
+    """`encoder`, made to read a text as if it had not been counted."""
+    return dataclasses.replace(encoder, held_out=True) if isinstance(encoder, LexicalEncoder) else encoder
