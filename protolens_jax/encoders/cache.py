@@ -66,7 +66,7 @@ class EmbeddingCache:
 
     def missing(self, strings: list[str]) -> int:
         """How many of `strings` are not stored yet."""
-        return int((~_within(self._index()[0], np.array([_key(string) for string in strings], "<u8"))).sum())
+        return int((~within(self._index()[0], np.array([_key(string) for string in strings], "<u8"))).sum())
 
     def rows(self, groups: Iterable[list[str]]) -> np.ndarray:
         """The row of every string of every group, in order. Encodes those that have none."""
@@ -76,7 +76,7 @@ class EmbeddingCache:
         pending: dict[int, str] = {}
         for strings in groups:
             keys.append(np.array([_key(string) for string in strings], "<u8"))
-            for index in np.flatnonzero(~_within(stored, keys[-1])):
+            for index in np.flatnonzero(~within(stored, keys[-1])):
                 if (key := int(keys[-1][index])) not in fresh:
                     fresh.add(key)
                     pending[key] = strings[index]
@@ -96,5 +96,6 @@ class EmbeddingCache:
         return np.memmap(self._vectors, "<f2", "r", shape=(rows, self._dim))
 
 
-def _within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+def within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Whether each of `keys` is in the sorted array `ordered`."""
     return np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys, "left")

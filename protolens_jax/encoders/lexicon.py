@@ -16,6 +16,7 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.encoders.cache import within
 from protolens_jax.encoders.vectors import VectorRows, phrase_string
 from protolens_jax.model.adapter import WithOdds
 from protolens_jax.text.windows import span_strings
@@ -31,6 +32,10 @@ _SCALE = 0.1
 
 def _hash(string: str) -> int:
     return zlib.crc32(without_surrogates(string).encode())
+
+
+def _fold(text: str, folds: int) -> int:
+    return _hash(text) % folds
 
 
 def _terms(window: str) -> set[int]:
@@ -64,10 +69,10 @@ class Lexicon:
         groups = [sorted(_terms(window)) for window in windows]
         terms = np.fromiter(itertools.chain.from_iterable(groups), np.uint32)
         owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
-        places = np.searchsorted(self.terms, terms)
-        known = np.searchsorted(self.terms, terms, "right") > places
+        known = within(self.terms, terms)
+        places = np.searchsorted(self.terms, terms[known])
         sums = np.zeros((len(groups), self.counts.shape[2]), np.float32)
-        np.add.at(sums, owners[known], self._tables[-1 if without is None else without, places[known]])
+        np.add.at(sums, owners[known], self._tables[-1 if without is None else without, places])
         return _SCALE * np.arcsinh(sums)
 
 
@@ -79,8 +84,8 @@ def count_terms(encoder: Encoder, texts: Sequence[str], labels: np.ndarray, n_cl
     terms = np.sort(terms[commonest])
     counts = np.zeros((_FOLDS, len(terms), n_classes), np.uint16)
     for text, label, group in zip(texts, labels, groups, strict=True):
-        places = np.searchsorted(terms, group)
-        counts[_hash(text) % _FOLDS, places[np.searchsorted(terms, group, "right") > places], label] += 1
+        places = np.searchsorted(terms, group[within(terms, group)])
+        counts[_fold(text, _FOLDS), places, label] += 1
     return Lexicon(terms, counts)
 
 
@@ -119,7 +124,7 @@ class LexicalEncoder:
 
     def read(self, texts: Sequence[str]) -> Rows:
         folds = self.lexicon.counts.shape[0]
-        odds = [self.lexicon.odds(_windows(self, t), _hash(t) % folds if self.held_out else None) for t in texts]
+        odds = [self.lexicon.odds(_windows(self, t), _fold(t, folds) if self.held_out else None) for t in texts]
         return _RowsWithOdds(self.source.read(texts), odds, self.lexicon.counts.shape[2])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:

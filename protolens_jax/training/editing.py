@@ -119,13 +119,9 @@ def settle(
             raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
         scorer = _remembering(new)
         unseen = dataclasses.replace(scorer, encoder=for_training_texts(scorer.encoder))
-        fitting, checking = (
-            Scored(model.score(part.texts, "scores")["scores"], part.labels)
-            for model, part in (
-                (unseen, stratified_sample(train, HEAD_SAMPLE, config.train.seed)),
-                (scorer, validation),
-            )
-        )
+        sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
+        fitting = Scored(unseen.score(sample.texts, "scores")["scores"], sample.labels)
+        checking = Scored(scorer.score(validation.texts, "scores")["scores"], validation.labels)
         signs = signs_of(np.array([card.owner for card in new.cards]), len(new.classes), config.model)
         if config.model.head == "tree":
             params = new.params | fit_tree(fitting, checking, new.class_weights, signs, depth=config.model.tree_depth)
