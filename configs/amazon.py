@@ -2,11 +2,4 @@
 
 
 def get_config() -> dict[str, object]:
-    return {
-        "data.name": "amazon",
-        "data.max_train": 24_000,
-        "data.max_test": 6_000,
-        "windows.tight": True,
-        "encoder.lexicon": True,
-        "train.transformer_epochs": 3,
-    }
+    return {"data.name": "amazon", "data.max_train": 24_000, "data.max_test": 6_000}

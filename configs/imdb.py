@@ -2,4 +2,4 @@
 
 
 def get_config() -> dict[str, object]:
-    return {"data.name": "imdb", "windows.tight": True, "train.transformer_epochs": 3}
+    return {"data.name": "imdb"}

@@ -7,28 +7,33 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 
 if TYPE_CHECKING:
     from protolens_jax.classifier import ProtoLensClassifier
-    from protolens_jax.explain.explanation import Evidence, Explanation, Question, Span
+    from protolens_jax.explain.explanation import Explanation
+    from protolens_jax.explain.parts import Evidence, KeyWord, Question, Reason, Span
     from protolens_jax.explain.prototypes import Prototype
 
 __version__ = "0.1.0"
 __all__ = [
     "Evidence",
     "Explanation",
+    "KeyWord",
     "ProtoLensClassifier",
     "ProtoLensError",
     "ProtoLensWarning",
     "Prototype",
     "Question",
+    "Reason",
     "Span",
 ]
 
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
     "ProtoLensClassifier": "classifier",
-    "Evidence": "explain.explanation",
+    "Evidence": "explain.parts",
     "Explanation": "explain.explanation",
-    "Question": "explain.explanation",
-    "Span": "explain.explanation",
+    "KeyWord": "explain.parts",
+    "Question": "explain.parts",
+    "Reason": "explain.parts",
+    "Span": "explain.parts",
     "Prototype": "explain.prototypes",
 }
 

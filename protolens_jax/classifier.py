@@ -17,9 +17,10 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.data.values import as_labels, as_texts, number_labels
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.explanation import Explanation, Explanations
+from protolens_jax.explain.explaining import explain, prototypes_of
+from protolens_jax.explain.explanation import Explanation
 from protolens_jax.explain.faithfulness import faithfulness, overlap
-from protolens_jax.explain.prototypes import TOP, Prototype, prototypes_of
+from protolens_jax.explain.prototypes import Prototype
 from protolens_jax.explain.rationales import marked_spans
 from protolens_jax.metrics import probabilities
 from protolens_jax.storage import load_model, save_model
@@ -150,16 +151,16 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """The names of `transform`'s columns."""
         return np.array([f"prototype_{card.id}" for card in self._fitted.cards], object)
 
-    def explain(self, X: Any) -> Sequence[Explanation]:
-        """An exact account of each prediction."""
-        return Explanations(self._fitted, as_texts(X))
+    def explain(self, X: Any, key_words: bool = False) -> Sequence[Explanation]:
+        """An exact account of each prediction. Finding its strongest reasons' `key_words` takes a few times as long."""
+        return explain(self._fitted, as_texts(X), key_words=key_words)
 
     def prototypes(self) -> list[Prototype]:
         """The prototypes, in the order of `transform`'s columns."""
         return prototypes_of(self._fitted)
 
-    def faithfulness(self, X: Any, y: Any = None, *, top: int = TOP, lime_samples: int = 0) -> dict[str, Any]:
-        """What deleting and keeping the spans of the `top` present prototypes does, beside random spans.
+    def faithfulness(self, X: Any, y: Any = None, *, top: int | None = None, lime_samples: int = 0) -> dict[str, Any]:
+        """What deleting and keeping the reasons that a display lists, or the `top` strongest, does beside random spans.
 
         With `lime_samples` for each text, also beside LIME. `y` is needed only for the prototypes' class purity.
         """
@@ -168,8 +169,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             self._fitted, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
         )
 
-    def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int = TOP) -> dict[str, Any]:
-        """Precision and recall of the top spans' words. A text's rationales are phrases of it, or `(start, end)`."""
+    def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int | None = None) -> dict[str, Any]:
+        """Precision and recall of those reasons' words. A text's rationales are phrases of it, or `(start, end)`."""
         texts, marks = as_texts(X), list(rationales)
         if len(marks) != len(texts):
             raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")

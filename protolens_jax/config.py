@@ -13,6 +13,7 @@ from typing import Any
 from protolens_jax.errors import ProtoLensError
 
 MAX_TREE_DEPTH = 100
+MAX_PROTOTYPES = 2000
 
 
 def _setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
@@ -53,31 +54,43 @@ class EncoderConfig:
 
 @dataclasses.dataclass(frozen=True)
 class WindowConfig:
-    length: int = _setting(12, "Words in a window", low=1, high=64)
+    length: int = _setting(0, "Words in a window; 0 takes the median text's, kept from 5 to 12", high=64)
     stride: int = _setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = _setting(True, "Keep each window inside one sentence")
-    tight: bool = _setting(False, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
+    tight: bool = _setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
+    rules: int = _setting(2, "Version of the rules that cut and read windows", low=1, high=2)
 
 
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
-    n_prototypes: int = _setting(0, "K; 0 chooses it from the rows and classes", high=2000)
+    n_prototypes: int = _setting(0, "K; 0 chooses it from the rows and classes", high=MAX_PROTOTYPES)
     components: int = _setting(4, "M, the most Gaussians for one prototype in one text", low=1, high=16)
     means: str = _setting("peaks", "Where the Gaussians' means come from", among="peaks mlp")
     ramp: float = _setting(0.5, "R of Eq 8, in windows", low=0.5)
     max_width: float = _setting(0.5, "Upper bound on a Gaussian's width, in windows", low=0.5)
     cutoff: float = _setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
-    score: str = _setting("matches", "RMSNorm of the span's cosine, or the sum of its matches", among="rms matches")
+    score: str = _setting(
+        "nearest",
+        "A prototype's matches where it is the nearest of its class, all its matches, or RMSNorm of its span's cosine",
+        among="nearest matches rms",
+    )
     match_threshold: float = _setting(0.25, "The cosine above which a window is a match", high=0.95)
     adapter: bool = _setting(True, "Centre the embeddings and pass them through a residual MLP")
     signed: bool = _setting(True, "Let a prototype count only for the class that its phrase came from")
-    dropout: float = _setting(0.1, "Share of the adapter's units dropped in training", high=0.9)
+    dropout: float = _setting(
+        0.1, "Share of the adapter's units dropped in training; it scales the noise too", high=0.9
+    )
     head: str = _setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
     tree_depth: int = _setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
     span_embedding: str = _setting(
         "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
     )
     extra_cutoff: float = _setting(0.0, "Added to `model.cutoff` where a component is one window", high=0.99)
+
+    @property
+    def competes(self) -> bool:
+        """Whether the score is `nearest`. Under a tree, free weights or an MLP's means, `matches` stands in for it."""
+        return self.score == "nearest" and self.means == "peaks" and self.signed and self.head == "linear"
 
     @property
     def full_cutoff(self) -> float:
@@ -93,6 +106,7 @@ class LossConfig:
     temperature: float = _setting(0.1, "Of the softmax that weights positions in Eq 12", low=1e-3)
     pull: float = _setting(1.0, "Weight of the loss that pulls each prototype to its candidate")
     adversary: float = _setting(0.0, "How far a training text's word vectors are moved against its label; `light` only")
+    drift: float = _setting(0.5, "Weight of the loss that keeps windows near their encoder's meaning; `nearest` only")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,9 +124,9 @@ class AlignConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = _setting(0, "Passes over the training rows; 0 leaves it to the encoder: 4 to 10 with `light`")
+    epochs: int = _setting(0, "Passes over the training rows; 0 chooses 3 to 10 by the amount of text")
     batch_size: int = _setting(32, "Texts in a step, over all devices", low=1, high=65_536)
-    learning_rate: float = _setting(1.5e-3, "Peak learning rate of AdamW", low=1e-12)
+    learning_rate: float = _setting(3e-3, "Peak learning rate of AdamW", low=1e-12)
     schedule: str = _setting("cosine", "Warm-up and cosine decay, or 0.9 times every 10 epochs", among="cosine steps")
     weight_decay: float = _setting(0.01, "Of AdamW")
     class_weight: str = _setting("none", "`balanced` makes each class count the same", among="none balanced")
@@ -120,7 +134,7 @@ class TrainConfig:
     seed: int = _setting(0, "Of the split, the initial values, the order of rows and dropout", high=2**32 - 1)
     checkpoint_every: int = _setting(2000, "Steps between checkpoints, besides the end of each epoch", low=1)
     profile: bool = _setting(False, "Record a trace of a few steps for TensorBoard")
-    transformer_epochs: int = _setting(6, "What `train.epochs=0` stands for with a transformer", low=1)
+    transformer_epochs: int = _setting(0, "If not 0, what `train.epochs=0` stands for with a transformer")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -153,7 +167,7 @@ class Config:
         for layer in layers:
             changes = {name: _checked(name, value) for name, value in _flatten(layer)}
             if changes.get("encoder.kind") == "light" and values["encoder.kind"] != "light":
-                values |= LIGHT
+                values |= LIGHT | ({"model.score": "rms"} if values["model.score"] == "rms" else {})
             values |= changes
         sections = {
             name: type(section)(**{key: values[f"{name}.{key}"] for key in vars(section)})
@@ -172,11 +186,12 @@ SETTINGS = {
     f"{name}.{field.name}": field for name, section in vars(Config()).items() for field in dataclasses.fields(section)
 }
 
-LIGHT: Mapping[str, Any] = {
+LIGHT: dict[str, Any] = {
     "windows.length": 4,
     "windows.stride": 1,
     "windows.within_sentences": False,
     "model.adapter": False,
+    "model.score": "matches",
     "model.max_width": 1.0,
     "model.match_threshold": 0.4,
     "loss.adversary": 0.4,
@@ -192,6 +207,7 @@ PAPER: Mapping[str, Any] = {
     "windows.length": 5,
     "windows.stride": 1,
     "windows.within_sentences": False,
+    "windows.rules": 1,
     "model.components": 6,
     "model.means": "mlp",
     "model.ramp": 3.0,
@@ -212,10 +228,12 @@ PAPER: Mapping[str, Any] = {
 MIN_USAGE = 0.01
 """Pruning drops the prototypes that are used in a smaller share of the texts."""
 
+_BEFORE_THEY_WERE_SETTINGS = {"windows.tight": False, "windows.rules": 1, "train.transformer_epochs": 6}
+
 
 def stored_config(settings: Mapping[str, Any]) -> Config:
-    """The config of a saved model or run. A setting that is newer than it takes its plain default, not `LIGHT`'s."""
-    return Config().updated(Config().flat() | dict(_flatten(settings)))
+    """The config of a saved model or run. A setting that is newer than it takes the value that it ran with."""
+    return Config().updated(Config().flat() | _BEFORE_THEY_WERE_SETTINGS | dict(_flatten(settings)))
 
 
 def encoder_settings(choice: str | None) -> dict[str, str]:
@@ -272,10 +290,11 @@ def _check_together(config: Config) -> None:
     light, literal = encoder.kind == "light", config.model.span_embedding == "literal"
     faults = {
         f"windows.stride ({windows.stride}) must not exceed windows.length ({windows.length}), "
-        "or words would be skipped.": windows.stride > windows.length,
+        "or words would be skipped.": 0 < windows.length < windows.stride,
         "model.n_prototypes must be at least 2, or 0 to choose it from the data.": config.model.n_prototypes == 1,
         "The light encoder needs windows.stride=1, windows.within_sentences=false and align.candidates=windows.": light
         and (windows.stride != 1 or windows.within_sentences or config.align.candidates != "windows"),
+        "The light encoder needs a windows.length of 1 or more.": light and not windows.length,
         "encoder.fine_tune is for the transformer; the light encoder always trains.": light and encoder.fine_tune,
         "loss.adversary needs the light encoder.": config.loss.adversary > 0 and not light,
         "encoder.mode=cached needs a frozen transformer.": encoder.mode == "cached" and (light or encoder.fine_tune),

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from protolens_jax.data.batches import bucket, plan_scoring
 from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.base import Rows
-from protolens_jax.model.network import Network, Params, apply, embed
+from protolens_jax.model.network import Network, Params, apply_with_inner, embed
+from protolens_jax.model.similarity import closest_windows
 from protolens_jax.model.spans import span_extents, span_strengths, trimmed
 from protolens_jax.model.tree import tree_path
 
@@ -19,29 +21,47 @@ Arrays = dict[str, np.ndarray]
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
-_BATCHES_IN_FLIGHT = 32
-_WHOLE_NUMBERS = ("first", "last", "path")
+_BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
+_TYPES: dict[str, Any] = dict.fromkeys(("first", "last", "closest"), np.int32) | {"credited": bool, "shares": object}
+
+
+def _credited(shares: jax.Array, logits: jax.Array, kernel: jax.Array) -> jax.Array:
+    """[B, K]: whether a prototype gives some window most of its support, for the label or against it."""
+    first, second = jax.lax.top_k(logits, 2)[1].T
+    supports = shares * (kernel.T[first] - kernel.T[second])[:, None]
+    along = supports * jnp.sign(supports.sum(axis=-1, keepdims=True))
+    return ((along == along.max(axis=-1, keepdims=True)) & (along > 0)).any(axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 4), compiler_options=COMPILER_OPTIONS)
-def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, spans: bool) -> dict[str, jax.Array]:
-    output = apply(network, params, inputs, counts)
-    answers = {"logits": output.logits, "scores": output.scores}
+def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, detail: bool) -> dict[str, Any]:
+    (output, inner), config = apply_with_inner(network, params, inputs, counts), network.config
+    answers: dict[str, Any] = {"logits": output.logits, "scores": output.scores}
     if "tree" in params:
-        answers["path"] = tree_path(params["tree"], output.scores, depth=network.config.tree_depth)
-        answers["logits"] = params["tree"]["logits"][answers["path"][:, -1]]
-    if not spans:
+        leaves = tree_path(params["tree"], output.scores, depth=config.tree_depth)[:, -1]
+        answers["logits"] = params["tree"]["logits"][leaves]
+    if not detail:
         return answers
-    first, last = span_extents(output.mixture, counts, ramp=network.config.ramp)
-    if network.trims:
-        threshold = network.config.match_threshold
-        first, last = (trimmed(edge, output.curve, output.mixture, threshold=threshold) for edge in (first, last))
-    return answers | {
+    answers |= {
         "similarity": output.similarity,
-        "first": first,
-        "last": last,
-        "strength": span_strengths(output.mixture.weights, cutoff=network.config.full_cutoff),
+        "shares": (inner["shares"], output.curve),
+        "credited": _credited(inner["shares"], answers["logits"], params["head"]["kernel"]),
     }
+    if config.competes:
+        return answers | {"closest": closest_windows(output.curve, counts)}
+    first, last = span_extents(output.mixture, counts, ramp=config.ramp)
+    if network.trims:
+        threshold = config.match_threshold
+        first, last = (trimmed(edge, output.curve, output.mixture, threshold=threshold) for edge in (first, last))
+    strength = span_strengths(output.mixture.weights, cutoff=config.full_cutoff)
+    return answers | {"first": first, "last": last, "strength": strength}
+
+
+def _entries(shares: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, ...]:
+    """One text's shares, [T, K], that are not zero: the window, prototype, share and cosine of each."""
+    places = np.flatnonzero(shares != 0)
+    windows, prototypes = np.divmod(places, shares.shape[1])
+    return windows.astype(np.int32), prototypes.astype(np.int16), shares.ravel()[places], curve.ravel()[places]
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -66,14 +86,10 @@ def _budget(devices: Devices) -> int:
 def score(
     network: Network, params: Params, parts: Iterable[Rows], total: int, wanted: Sequence[str], devices: Devices
 ) -> Arrays:
-    """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order."""
+    """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order. `shares` are `_entries`."""
     k, m = network.config.n_prototypes, network.config.components
-    shapes = {"logits": (network.n_classes,), "scores": (k,), "similarity": (k,)}
-    shapes["path"] = (network.config.tree_depth + 1,)
-    results = {
-        name: np.empty((total, *shapes.get(name, (m, k))), np.int32 if name in _WHOLE_NUMBERS else np.float32)
-        for name in wanted
-    }
+    shapes = {"logits": (network.n_classes,), "shares": ()} | dict.fromkeys(("first", "last", "strength"), (m, k))
+    results = {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
 
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
         offset = 0
@@ -86,13 +102,17 @@ def score(
 
     def collect(indices: np.ndarray, output: dict[str, jax.Array]) -> None:
         for name, values in devices.fetch(output).items():
-            results[name][indices] = values[: len(indices)]
+            if name == "shares":
+                for index, shares, curve in zip(indices, *values, strict=False):
+                    results[name][index] = _entries(shares, curve)
+            else:
+                results[name][indices] = values[: len(indices)]
 
     # The device works on earlier batches while the host prepares the next.
     in_flight: collections.deque[tuple[np.ndarray, dict[str, jax.Array]]] = collections.deque()
     for batch in launched():
         in_flight.append(batch)
-        if len(in_flight) > _BATCHES_IN_FLIGHT:
+        if len(in_flight) > (_BATCHES_OF_SHARES_IN_FLIGHT if "shares" in wanted else _BATCHES_IN_FLIGHT):
             collect(*in_flight.popleft())
     for batch in in_flight:
         collect(*batch)

@@ -22,10 +22,11 @@ from protolens_jax.encoders.transformer import Architecture
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.encoders.vocabulary import Vocabulary
 from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.explain.parts import Example
 from protolens_jax.files import atomically, check_writable
-from protolens_jax.trained import Card, Example, TrainedModel
+from protolens_jax.trained import Card, TrainedModel
 
-FORMAT = 2
+FORMAT = 3
 REPORT = "report.html"
 _MANIFEST = "manifest.json"
 _LEXICON = "lexicon.safetensors"

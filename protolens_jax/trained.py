@@ -10,20 +10,13 @@ from protolens_jax.config import Config
 from protolens_jax.data.batches import chunks
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.explain.parts import Example
 from protolens_jax.model.network import Network, Params
 from protolens_jax.scoring import Arrays, embed_phrases, score
 
 # A chunk's windows are in memory together. As embeddings they are far larger than as word numbers.
 _CHUNK_TEXTS = 8192
 _CHUNK_CHARACTERS = {"transformer": 400_000, "light": 3_000_000}
-
-
-@dataclasses.dataclass(frozen=True)
-class Example:
-    """A phrase, and its cosine with a prototype."""
-
-    text: str
-    similarity: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +31,7 @@ class Card:
     usage: float = 0.0
     name: str | None = None
     typed: bool = False
+    n_texts: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """A made-up task: filler words, with one phrase planted in each text to give its class away."""
 
 import csv
+import itertools
 import random
 from pathlib import Path
 
@@ -51,6 +52,19 @@ def settings(kind):
     """Small and quick, on the tiny random BERT."""
     shared = {"encoder.name": TINY_BERT, "windows.length": 3, "windows.stride": 1, "align.clusters": 8}
     return {"encoder.kind": kind, "model.n_prototypes": 6, "train.epochs": 4, "train.batch_size": 16, **shared}
+
+
+def check_reasons(explanation):
+    """Reasons are exact, in order and apart, and their key words lie within them."""
+    reasons = explanation.reasons
+    for name, logit in explanation.logits.items():
+        assert abs(explanation.baseline[name] + sum(r.contributions[name] for r in reasons) - logit) < 1e-4
+    assert all(abs(a.support) >= abs(b.support) for a, b in itertools.pairwise(reasons))
+    assert all(a.end <= b.start for a, b in itertools.pairwise(sorted(reasons, key=lambda r: r.start)))
+    for reason in reasons:
+        assert reason.text
+        assert all(part.text == explanation.text[part.start : part.end] for part in (reason, *reason.key_words))
+        assert all(reason.start <= word.start < word.end <= reason.end for word in reason.key_words)
 
 
 def finish(process, status=0):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import openpyxl
 import pandas as pd
@@ -93,11 +94,26 @@ def test_explain_a_text_or_a_file(run, saved, table, tmp_path, monkeypatch):
     run("explain", saved, table, "--out", tmp_path / "e.jsonl")
     lines = [json.loads(line) for line in (tmp_path / "e.jsonl").read_text().splitlines()]
     assert [(line["row"], line["text"]) for line in lines] == [(n, text) for n, (_, text) in enumerate(ROWS, 2)]
+    assert not any(reason["key_words"] for line in lines for reason in line["reasons"])
+    compact = json.loads(run("explain", saved, ROWS[0][1], "--format=jsonl", "--compact", "--key-words").out)
+    assert "evidence" not in compact
+    assert compact["reasons"][0]["key_words"]
+    assert "*" in out
+    assert "*" not in run("explain", saved, ROWS[0][1], "--no-key-words").out
     run("explain", saved, "--limit", 2, table, "--out", tmp_path / "e.html")
     assert (tmp_path / "e.html").read_text().count("<article") == 2
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.delenv("NO_COLOR", raising=False)
     assert "\x1b[4;36m" in run("explain", saved, "--text", "filthy broken sink.csv").out
+
+
+def test_a_report_names_its_sources_and_the_rows_of_the_file(run, saved, tmp_path):
+    data = write_csv(tmp_path / "test.csv", [[ROWS[0][1], "bad"], ["", "bad"], [ROWS[0][1], "good"]])
+    run("eval", saved, data, "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert re.findall(r'class="(.*?)" id="row-(\d+)"', page) == [("pl-case", "2"), ("pl-case pl-mistake", "4")]
+    assert all(str(name) in page for name in (saved, data))
+    assert "This is a mistake: it is labelled good" in run("explain", saved, data).out
 
 
 def test_faults_get_one_message_and_no_output(run, saved, table, tmp_path):
@@ -110,6 +126,7 @@ def test_faults_get_one_message_and_no_output(run, saved, table, tmp_path):
         "does not fit in .xlsx": ["predict", saved, wide, "--out", tmp_path / "out.xlsx"],
         "also the input": ["predict", saved, table, "--out", table],
         "Cannot write": ["train", unseen, "--out", unseen / "model"],
+        "form of JSON": ["explain", saved, "a text", "--compact"],
         "no file": ["explain", saved, "mistyped.csv"],
         "no model folder": ["predict", tmp_path / "nothing", table],
         "Did you mean train.epochs": ["train", unseen, "--out", tmp_path / "m", "--set", "epochs=3"],

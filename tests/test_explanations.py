@@ -73,7 +73,8 @@ def test_prototypes_are_distinct_training_text_that_finds_itself(model):
     assert all(p.weights[p.label] == max(p.weights.values()) for p in prototypes)
 
 
-def test_an_ordinary_score_contributes_nothing(model):
+def test_where_prototypes_do_not_compete_an_ordinary_score_contributes_nothing(light):
+    model = light
     explanations = model.explain(planted(240)[0])
     by_id = [sorted(explanation.evidence, key=lambda item: item.prototype) for explanation in explanations]
     contributions = np.array([[item.contributions["good"] for item in row] for row in by_id])

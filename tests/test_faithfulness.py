@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -46,7 +47,7 @@ def test_lime_finds_the_words_that_a_known_model_uses():
 def test_the_measures_are_those_of_deleting_and_keeping_by_hand(light):
     text = TEXTS[0]
     explanation = light.explain([text])[0]
-    (span,) = next(item for item in explanation.evidence if item.present).spans
+    span = explanation.reasons[0]
     column = light.classes_.tolist().index(explanation.label)
     whole, without, alone = light.predict_proba([text, text[: span.start] + text[span.end :], span.text])[:, column]
     found = light.faithfulness([text], top=1)
@@ -54,6 +55,13 @@ def test_the_measures_are_those_of_deleting_and_keeping_by_hand(light):
     assert found["methods"]["protolens"] == pytest.approx(expected, abs=1e-5)
     assert found["share_of_words"] == len(span.text.split()) / len(text.split())
     assert found["words_per_span"] == len(span.text.split())
+
+
+def test_by_default_it_measures_the_rows_of_the_display(model):
+    text = f"{PHRASES['bad']} {' '.join(FILLER)} {PHRASES['good']} {' '.join(FILLER)} {PHRASES['bad']}"
+    quoted = re.findall(r'^ +[+-][\d.]+  \(\d+\) "(.*)"$', str(model.explain([text])[0]), re.MULTILINE)
+    assert len(quoted) > 1
+    assert model.faithfulness([text])["share_of_words"] == len(" ".join(quoted).split()) / len(text.split())
 
 
 def test_the_top_spans_beat_random_ones(light):
@@ -75,7 +83,7 @@ def test_texts_without_words_give_plain_json(model):
 
 def test_overlap_counts_words(light):
     text = TEXTS[0]
-    (span,) = next(item for item in light.explain([text])[0].evidence if item.present).spans
+    span = light.explain([text])[0].reasons[0]
     n, total = len(span.text.split()), len(text.split())
     found = light.rationale_overlap([text], [[(span.start, span.start + 1), (0, 2)]], top=1)
     assert found == pytest.approx(

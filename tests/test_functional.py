@@ -13,6 +13,7 @@ from protolens_jax import functional as pl
 from protolens_jax.config import Config
 from protolens_jax.encoders.choose import cached_transformer, training_encoder
 from protolens_jax.encoders.light import LightWindows
+from protolens_jax.model.similarity import unit
 from protolens_jax.training.adversary import hardened
 
 RNG = np.random.default_rng(0)
@@ -38,14 +39,21 @@ def same(a, b, atol=1e-5):
 
 
 def test_eq15_weighs_its_terms(params):
-    weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6)
+    weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6, drift=0.7)
+    params = jax.tree.map(lambda x: x + 0.01, params)
     anchors = RNG.normal(size=(5, 1, 8)).astype("f4")
-    loss, _ = jax.jit(pl.total_loss, static_argnums=0)(pl.Objective(NETWORK, weights), params, BATCH, anchors=anchors)
+    loss, terms = jax.jit(pl.total_loss, static_argnums=0)(
+        pl.Objective(NETWORK, weights), params, BATCH, anchors=anchors
+    )
     out = apply(NETWORK, params, *BATCH[:2])
     gmm = pl.gmm_loss(out.curve, out.mixture, BATCH.counts, temperature=0.5, sparsity=0.6)
     per_text = np.average(pl.cross_entropy_loss(out.logits, BATCH.labels) + 0.2 * gmm, weights=BATCH.weights)
-    shared = 0.3 * pl.diversity_loss(params["prototypes"]) + 0.4 * pl.pull_loss(params["prototypes"], anchors[:, 0])
-    assert_allclose(loss, per_text + shared, rtol=1e-5)
+    phrases = pl.embed(NETWORK, params, anchors)[:, 0]
+    shared = 0.3 * pl.diversity_loss(params["prototypes"]) + 0.4 * pl.pull_loss(params["prototypes"], phrases)
+    moved = 1 - (pl.embed(NETWORK, params, BATCH.inputs) * unit(unit(BATCH.inputs) - params["centre"])).sum(axis=-1)
+    drift = [row[:count].sum() / max(count, 1) for row, count in zip(moved, BATCH.counts, strict=True)]
+    assert_allclose(terms["drift"], np.average(drift, weights=BATCH.weights), atol=1e-6)
+    assert_allclose(loss, per_text + shared + 0.7 * terms["drift"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -75,12 +83,10 @@ def test_gradients_reach_every_trained_parameter(changes):
     after, _ = pl.train_step(pl.Objective(network), SGD, state, batch, 1e3)
     moved = jax.tree.leaves_with_path(jax.tree.map(lambda a, b: float(abs(a - b).max()), state.params, after.params))
     # A key's bias shifts all attention scores alike, so it has no gradient in any transformer.
-    assert [
-        path
-        for path, change in moved
-        if not 0 < change < np.inf and "['key']['bias']" not in jax.tree_util.keystr(path)
-    ] == []
-    assert set(after.frozen) <= {"centre", "mean_score"}
+    still = {jax.tree_util.keystr(path) for path, change in moved if not 0 < change < np.inf}
+    prior = {"['head']['bias']"} if config.model.competes else set()
+    assert {path for path in still if "['key']['bias']" not in path} == prior
+    assert set(after.frozen) <= {"centre", "mean_score", "owners"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
 
 

@@ -7,14 +7,15 @@ import shutil
 import numpy as np
 import pytest
 from selenium import webdriver
+from selenium.webdriver import Keys
 from synthetic import planted
 
-from protolens_jax.explain.explanation import Explanations
-from protolens_jax.explain.html import Case, report
-from protolens_jax.explain.prototypes import prototypes_of
+from protolens_jax.data.splits import Examples
+from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.explain.parts import Example
+from protolens_jax.explain.review import Review, source_of
 from protolens_jax.explain.terminal import explanation_text, metrics_text, prototypes_text
 from protolens_jax.metrics import measure
-from protolens_jax.trained import Example
 
 NASTY = '<!-- x <script>document.title="ran"</script><img src=x onerror="document.title=1">&amp;\x1b[31m'
 SHOWN = NASTY.replace("\x1b", "\\x1b")
@@ -27,26 +28,24 @@ def hostile(light):
         dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY) for card in light._model.cards
     )
     model = dataclasses.replace(light._model, classes=np.array([NASTY, "good"]), cards=cards)
-    explanations = Explanations(model, [f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0]])
-    return (
-        prototypes_of(model),
-        explanations,
-        measure(explanations.arrays["logits"], np.array([0, 1, 1]), model.classes),
-    )
+    long = f"{'w' * 200} {'we went to town ' * 300}lovely sunny terrace"
+    rows = Examples([f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0], long], np.array([0, 1, 1, 1]))
+    review = Review(model, rows, model.score(rows.texts, "logits")["logits"])
+    return review, review.cases(), measure(review.logits, rows.labels, model.classes)
 
 
 @pytest.fixture(scope="module")
-def page(hostile, tmp_path_factory):
-    browser, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
-    if not (browser and driver):
+def browser(hostile, tmp_path_factory):
+    binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    if not (binary and driver):
         assert not os.environ.get("CI"), "CI must install Chromium and ChromeDriver"
         pytest.skip("needs Chromium and ChromeDriver on PATH")
-    prototypes, explanations, metrics = hostile
-    cases = [Case(explanation, truth) for explanation, truth in zip(explanations, [NASTY, "good", "good"], strict=True)]
-    path = tmp_path_factory.mktemp("page") / "report.html"
-    path.write_text(report(prototypes, cases=cases, metrics={"test": metrics}), encoding="utf-8")
+    review, cases, metrics = hostile
+    history = [dict.fromkeys(("accuracy", "validation_accuracy", "loss", "cross_entropy"), x) for x in (0.5, 0.9)]
+    path, source = tmp_path_factory.mktemp("page") / "report.html", source_of(review.model, NASTY, "tickets.csv", 4)
+    path.write_text(review.page(source, cases, {"test": metrics}, history), encoding="utf-8")
     options = webdriver.ChromeOptions()
-    options.binary_location = browser
+    options.binary_location = binary
     quiet = [
         "disable-background-networking",
         "disable-component-update",
@@ -65,8 +64,17 @@ def page(hostile, tmp_path_factory):
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        chrome.get(path.as_uri())
-        yield chrome
+        yield chrome, path.as_uri()
+
+
+@pytest.fixture
+def page(browser):
+    chrome, address = browser
+    chrome.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chrome.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    chrome.get("about:blank")
+    chrome.get(address)
+    return chrome
 
 
 def select(within, selector):
@@ -75,7 +83,10 @@ def select(within, selector):
 
 def test_markup_is_shown_and_nothing_runs_or_loads(page):
     assert page.title == "ProtoLens report"
-    assert not select(page, "script, img, link, iframe, [src]")
+    assert not select(page, "img, link, iframe, [src]")
+    assert len(select(page, "script")) == 1
+    assert f"The model is {SHOWN}, which reads with the light encoder" in select(page, "#source")[0].text
+    assert "tickets.csv: this page explains 4 of its 4 texts" in select(page, "#source")[0].text
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert (
         "".join(
@@ -84,21 +95,75 @@ def test_markup_is_shown_and_nothing_runs_or_loads(page):
         )
         == f"a filthy broken sink {SHOWN}"
     )
-    assert select(page, ".pl-case header strong")[0].text == SHOWN
+    assert select(page, ".pl-opening strong")[0].text == SHOWN
     assert all(SHOWN in card.text and "usage" in card.text for card in select(page, ".gallery section"))
 
 
-def test_the_filter_leaves_only_mistakes(page):
-    (box,) = select(page, "#mistakes")
-    box.click()
-    assert [case.is_displayed() for case in select(page, ".pl-case")] == [False, True, False]
-    box.click()
-    assert all(case.is_displayed() for case in select(page, ".pl-case"))
+def rows(page):
+    return [int(case.get_attribute("id")[4:]) for case in select(page, ".pl-case") if case.is_displayed()]
+
+
+def tab_to(page, selector):
+    for _ in range(200):
+        webdriver.ActionChains(page).send_keys(Keys.TAB).perform()
+        if page.execute_script("return document.activeElement.matches(arguments[0])", selector):
+            return page.switch_to.active_element
+    pytest.fail(f"The keyboard does not reach {selector}")
+
+
+def test_the_filters_work_by_keyboard(page):
+    tab_to(page, "#word").send_keys("TERRACE lovely", Keys.ENTER)
+    assert rows(page) == [3, 4]
+    assert select(page, "#count")[0].text == "2 of 4 texts match."
+    tab_to(page, "#clear").send_keys(Keys.ENTER)
+    assert rows(page) == [1, 2, 3, 4]
+    select(page, "#truth")[0].send_keys("good")
+    assert rows(page) == [2, 3, 4]
+    tab_to(page, "#mistakes").send_keys(Keys.SPACE)
+    assert rows(page) == [2]
+
+
+def test_a_reason_leads_to_its_prototype_and_back_to_its_texts(page, hostile):
+    cases = hostile[1]
+    number = cases[2].explanation.reasons[0].prototype
+    fired = [case.row for case in cases if number in [reason.prototype for reason in case.explanation.reasons]]
+    assert 0 < len(fired) < 4
+    tab_to(page, "#row-3 .pl-reason a").send_keys(Keys.ENTER)
+    (card,) = select(page, ":target")
+    assert card.get_attribute("id") == f"prototype-{number}"
+    assert select(page, ".group:has(:target) h3 bdi")[0].text == "good"
+    assert [int(link.text) for link in select(card, "a[href^='#row']")] == fired
+    tab_to(page, f"a[data-prototype='{number}']").send_keys(Keys.ENTER)
+    assert rows(page) == fired
+    assert all(select(group, ".drivers i")[0].size["width"] > 50 for group in select(page, ".group"))
+    broken = "return [...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length"
+    assert page.execute_script(broken) == 0
+
+
+def test_a_confused_pair_leads_to_its_texts_even_if_they_are_filtered_out(page):
+    select(page, "#confusions a[data-truth]")[0].click()
+    assert rows(page) == [2]
+    select(page, "#word")[0].send_keys("no such words")
+    assert rows(page) == []
+    select(page, "#confusions a[href='#row-2']")[0].click()
+    assert select(page, ":target")[0].is_displayed()
+
+
+@pytest.mark.parametrize(("width", "media"), [(1200, "screen"), (340, "screen"), (700, "print")])
+def test_nothing_hides_in_a_box_or_off_the_page(page, width, media):
+    size = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
+    hidden = """return [...document.querySelectorAll('body *:not(svg, svg *, select, option, input)')].filter(
+        e => getComputedStyle(e).overflow !== 'visible' || e.getBoundingClientRect().right > innerWidth
+    ).map(e => e.outerHTML.slice(0, 80))"""
+    assert page.execute_script(hidden) == []
+    assert rows(page) == [1, 2, 3, 4]
 
 
 def test_hovering_links_text_and_prototype_both_ways(page):
     case = select(page, ".pl-case")[2]
-    ends = [select(case, "mark.pl-lead1")[0], select(case, ".pl-reason.pl-lead1")[0]]
+    ends = [select(case, "mark.pl-r1")[0], select(case, ".pl-reason.pl-r1")[0]]
     for source, target in (ends, ends[::-1]):
         webdriver.ActionChains(page).move_to_element(select(case, "header")[0]).perform()
         assert target.value_of_css_property("outline-style") == "none"
@@ -117,7 +182,8 @@ def test_it_reads_without_colour_and_the_figures_add_up(page):
 
 
 def test_notebooks_and_terminals_show_it_literally_too(hostile):
-    prototypes, explanations, metrics = hostile
+    review, cases, metrics = hostile
+    prototypes, explanations = prototypes_of(review.model), [case.explanation for case in cases]
     fragment = explanations[0]._repr_html_()
     assert "<mark" in fragment
     assert not any(markup in fragment for markup in ("<script", "<!--", "<img", "\x1b"))

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from synthetic import FIXTURES, finish, planted
+from synthetic import FIXTURES, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 
 TEXTS = planted(10, seed=1)[0]
-STORED = ["format-1/light", "format-1/transformer", "format-2/lexicon-tree"]
+STORED = ["format-1/light", "format-1/transformer", "format-2/lexicon-tree", "format-3/nearest"]
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -31,6 +31,17 @@ def test_every_format_still_opens(stored):
     if "similarities" in expected:  # A tree's probabilities alone are too coarse to show a change.
         assert_allclose(model.transform(expected["texts"]), expected["similarities"], atol=1e-4)
     assert model._config().loss.adversary == 0  # It was trained without this setting.
+
+
+@pytest.mark.parametrize("stored", STORED)
+def test_a_stored_model_keeps_its_spans_and_gets_exact_reasons(stored):
+    expected = json.loads((FIXTURES / f"{stored}.spans.json").read_text())
+    explanations = ProtoLensClassifier.load(FIXTURES / stored).explain([case["text"] for case in expected], True)
+    for explanation, case in zip(explanations, expected, strict=True):
+        assert explanation.logits == pytest.approx(case["logits"], abs=1e-4)
+        spans = {str(item.prototype): sorted([s.start, s.end] for s in item.spans) for item in explanation.evidence}
+        assert spans == case["spans"]
+        check_reasons(explanation)
 
 
 def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
@@ -56,8 +67,8 @@ def test_a_missing_or_damaged_file_is_named(stored, damage, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format": 3}')
-    with pytest.raises(ProtoLensError, match=r"format 3.*Upgrade"):
+    (tmp_path / "manifest.json").write_text('{"format": 4}')
+    with pytest.raises(ProtoLensError, match=r"format 4.*Upgrade"):
         ProtoLensClassifier.load(tmp_path)
 
 

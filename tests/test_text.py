@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -31,9 +33,14 @@ AWKWARD = [
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).map("".join)
 
 
-def windows(text, length, stride, within=False, tight=False):
-    spans = window_spans(text, length=length, stride=stride, within_sentences=within, tight=tight)
+def windows(text, length, stride, within=False, tight=False, rules=2):
+    spans = window_spans(text, length=length, stride=stride, within_sentences=within, tight=tight, rules=rules)
     return [text[a:b] for a, b in spans]
+
+
+def read(text, length=12, rules=2):
+    spans = window_spans(text, length=length, stride=0, within_sentences=True, tight=True, rules=rules)
+    return span_strings(text, spans, rules=rules)
 
 
 def test_windows_slide_by_whole_words_to_the_last():
@@ -60,9 +67,56 @@ def test_clauses_end_where_a_reader_would_pause():
 
 @given(st.lists(st.sampled_from(["but", "and", "not", "so,", "inn", "end."]), max_size=40), st.integers(1, 12))
 def test_clauses_hold_each_word_once_and_are_never_too_long(words, length):
-    parts = windows(" ".join(words), length, 0)
-    assert " ".join(parts).split() == words
-    assert all(len(part.split()) <= length for part in parts)
+    for rules in (1, 2):
+        parts = [part.split() for part in windows(" ".join(words), length, 0, rules=rules)]
+        assert [word for part in parts for word in part] == words
+        assert all(len(part) <= length * (2 if rules == 2 and "not" in words else 1) for part in parts)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Service is not yet a great one.",
+        "Nothing but a joy.",
+        "Staff were anything but charming and helpful.",
+        "Rooms were not clean, quiet or cheap.",
+        "Guests have yet to see a clean towel.",
+        "Nobody could say that anyone would call this a calm, spacious and well kept old inn.",
+        "Do not believe that any of our friends would find it a warm, cosy and pleasant place.",
+        "Write to front.desk@example.org or see https://example.com/a.b/C.Html?x=1, please.",
+        "Prof. Lee and Mrs. Wu took room No. 4.",
+        "Parcel left at 12 Main St. at 5 p.m. on Friday.",
+        "Bought v2.1.3 on example.co.uk, e.g. last year.",
+    ],
+)
+def test_negations_addresses_and_abbreviations_are_not_cut(text):
+    assert windows(text, 12, 0, True) == [text]
+
+
+def test_a_negation_ends_with_its_clause_and_a_real_full_stop_still_cuts():
+    assert read("It was not cheap, but the view was great") == ["not cheap,", "but the view was great"]
+    assert read("We did not wait long, the staff were kind") == ["did not wait long,", "staff were kind"]
+    assert read("I said no. Staff left.Rooms etc. The end") == ["said no.", "Staff left.", "Rooms etc.", "end"]
+    assert read("A title\n\nNice view") == ["title", "Nice view"]
+
+
+WORDS = ["I", "would", "not", "well-known", "Dr.", "The", "inn,", "-", "but", "good.", "😍", "a@b.org", "(so)", "!"]
+
+
+@given(st.lists(st.sampled_from(WORDS), max_size=40), st.integers(10, 40), st.sampled_from(["\n", "\r\n", " \n  "]))
+def test_wrapping_lines_changes_nothing(words, width, ending):
+    text = " ".join(words)
+    assert read(ending.join(textwrap.wrap(text, width, break_long_words=False))) == read(text)
+
+
+def test_emoji_are_spelled_out():
+    assert read("Late again😭") == ["Late again loudly crying face"]
+    assert read("👍🏽👍 ❤️") == ["thumbs up x2 heart"]
+
+
+def test_the_first_rules_cut_as_they_did():
+    text = "It is not yet\ngood. Prof. Lee 😍 is at a.b@c.org"
+    assert read(text, rules=1) == ["not yet", "good.", "Prof.", "Lee 😍 is at a.", "b@c.org"]
 
 
 @pytest.mark.parametrize(
@@ -74,7 +128,8 @@ def test_clauses_hold_each_word_once_and_are_never_too_long(words, length):
         ("It was a little dry", ["a little dry"]),
         ("IT was down again", ["IT was down again"]),
         ("It\u2019s at best average", ["at best average"]),
-        ("So it is", ["is"]),
+        ("So it is", ["So it is"]),
+        ("Is there a fee", ["Is there a fee"]),
     ],
 )
 def test_tight_clauses_skip_filler_and_keep_their_meaning(text, expected):
@@ -89,9 +144,9 @@ def test_tight_clauses_lose_nothing_but_filler(words, length):
 
 def test_markup_is_skipped_but_not_deleted():
     text = "very <b>good</b> film<br /><br />"
-    spans = window_spans(text, length=3, stride=1, within_sentences=False)
+    spans = window_spans(text, length=3, stride=1, within_sentences=False, tight=False, rules=2)
     assert [text[a:b] for a, b in spans] == ["very <b>good</b> film"]
-    assert span_strings(text, spans) == ["very good film"]
+    assert span_strings(text, spans, rules=2) == ["very good film"]
     assert blank_markup("1 <a third of> 2 <script>") == "1 <a third of> 2 <script>"
 
 
@@ -102,12 +157,14 @@ def test_scripts_without_spaces_get_windows():
 
 @pytest.mark.parametrize(("text", "count"), [("", 0), (" \n", 0), ("<br />", 0), ("ok", 1), ("???", 1), ("👍", 1)])
 def test_tiny_texts(text, count):
-    assert len(windows(text, 5, 2)) == len(sentence_spans(text)) == count
+    assert len(windows(text, 5, 2)) == len(sentence_spans(text, rules=2)) == count
 
 
-@given(TEXTS, st.integers(1, 6), st.integers(0, 6), st.booleans())
-def test_windows_are_ordered_and_cover_every_letter(text, length, stride, within):
-    spans = window_spans(text, length=length, stride=min(stride, length), within_sentences=within)
+@given(TEXTS, st.integers(1, 6), st.integers(0, 6), st.booleans(), st.integers(1, 2))
+def test_windows_are_ordered_and_cover_every_letter(text, length, stride, within, rules):
+    spans = window_spans(
+        text, length=length, stride=min(stride, length), within_sentences=within, tight=False, rules=rules
+    )
     assert spans == sorted(set(spans))
     covered = {place for start, end in spans for place in range(start, end)}
     assert {place for place, c in enumerate(blank_markup(text)) if c.isalnum()} <= covered <= set(range(len(text)))
@@ -129,7 +186,7 @@ def test_an_unknown_word_falls_back_on_its_stem():
 def test_accents_and_spaces_read_the_same_however_they_are_typed():
     plain, typed = "un caf\xe9 isn't", "un\xa0cafe\u0301 isn&#39;t"
     assert token_keys(typed) == token_keys(plain)
-    assert span_strings(typed, [(0, len(typed))]) == [plain]
+    assert span_strings(typed, [(0, len(typed))], rules=2) == [plain]
 
 
 def test_control_characters_are_spelled_out():

@@ -12,9 +12,10 @@ from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, write_csv
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, read_preset, train_main
 from protolens_jax.config import SETTINGS, Config, stored_config
+from protolens_jax.data.splits import Examples
 from protolens_jax.metrics import measure
 from protolens_jax.training.checkpoints import Checkpoints
-from protolens_jax.training.optimiser import with_epochs
+from protolens_jax.training.sizing import sized
 from protolens_jax.training.workdir import WorkdirMonitor
 
 TEXTS = planted(30, seed=5)[0]
@@ -128,16 +129,30 @@ def test_every_setting_is_documented():
 @pytest.mark.parametrize(
     ("preset", "changes", "epochs"),
     [
-        ("hotel.py", {}, 6),
-        ("imdb.py", {}, 3),
+        ("hotel.py", {}, 5),
+        ("imdb.py", {"train.transformer_epochs": 3}, 3),
         ("imdb.py", {"train.epochs": 7}, 7),
         ("imdb.py", {"encoder.kind": "light"}, 10),
         ("imdb.py:paper", {}, 25),
     ],
 )
-def test_a_presets_epochs_bind_only_the_default_transformer(preset, changes, epochs):
+def test_epochs_follow_the_encoder_unless_given(preset, changes, epochs):
     config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], changes)
-    assert with_epochs(config, TEXTS).train.epochs == epochs
+    assert sized(config, Examples(TEXTS, np.arange(30) % 2)).train.epochs == epochs
+
+
+@pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
+def test_a_preset_names_data_only(preset):
+    assert all(name.startswith("data.") for name in read_preset(str(preset))[1][0])
+
+
+@pytest.mark.parametrize(
+    ("words", "changes", "length"),
+    [(2, {}, 5), (8, {}, 8), (90, {}, 12), (8, {"windows.length": 3}, 3), (8, {"windows.stride": 9}, 12)],
+)
+def test_the_window_follows_the_texts(words, changes, length):
+    rows = Examples(["road " * words] * 4, np.arange(4) % 2)
+    assert sized(Config().updated(changes), rows).windows.length == length
 
 
 def test_the_paper_variant_learns(flags, tmp_path, capsys):
@@ -151,7 +166,7 @@ def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, 
     moments = [
         ("os", "fsync", 3),  # between the cache's vectors and its keys
         ("protolens_jax.training.loop", "_step_in_place", 19),
-        ("protolens_jax.training.run", "report", 1),
+        ("protolens_jax.explain.review", "report", 1),
     ]
     for moment in moments:
         finish(python("-c", SABOTEUR, *moment, signal.SIGKILL.value, *arguments), -signal.SIGKILL)
@@ -195,13 +210,25 @@ def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
     stored = json.loads((workdir / "config.json").read_text())
     settings = stored_config({part: stored[part] for part in vars(Config())}).flat()
     newer = ("windows.tight", "encoder.lexicon", "model.extra_cutoff", "train.transformer_epochs")
-    for name in ("data.path", "encoder.name", *newer):
+    left_at_their_defaults = ("model.score", "train.learning_rate", "windows.rules", "loss.drift")
+    for name in ("data.path", "encoder.name", *newer, *left_at_their_defaults):
         del settings[name]
     stored["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
     (workdir / "config.json").write_text(json.dumps(stored))
-    command = flags(workdir, preset="yelp.py", **settings)  # The preset sets what the run predates.
+    command = flags(workdir, preset="yelp.py", **settings)
     assert train_main([*command, "--config.windows.tight=true"]) != 0
     assert train_main(command) == 0
     metrics = json.loads((workdir / "metrics.json").read_text())
     assert metrics["history"][0] == json.loads((FIXTURES / "format-1" / "first-epoch.json").read_text())
+    assert metrics["test"]["accuracy"] >= 0.95
+
+
+def test_a_format_2_work_folder_still_resumes(flags, tmp_path):
+    workdir = shutil.copytree(FIXTURES / "format-3" / "workdir", tmp_path / "run")
+    stored = json.loads((workdir / "config.json").read_text())
+    stored["encoder"]["name"] = TINY_BERT
+    (workdir / "config.json").write_text(json.dumps(stored))
+    assert train_main(flags(workdir)) == 0
+    metrics = json.loads((workdir / "metrics.json").read_text())
+    assert metrics["history"][0] == json.loads((FIXTURES / "format-3" / "first-epoch.json").read_text())
     assert metrics["test"]["accuracy"] >= 0.95

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier
-from synthetic import TINY_BERT, planted, settings
+from synthetic import TINY_BERT, check_reasons, planted, settings
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.config import PAPER, Config, WindowConfig
@@ -53,6 +53,7 @@ def test_a_tree_is_explained_by_its_path(tree):
     assert tree.score(TEXTS, LABELS) >= 0.95
     for explanation in tree.explain([*TEXTS, ""]):
         assert explanation.path
+        check_reasons(explanation)
         assert all(step.above == (step.score > step.threshold) for step in explanation.path)
         asked = {step["prototype"] for step in explanation.to_dict()["path"]}
         assert {item.prototype for item in explanation.evidence if item.support} == asked
@@ -92,6 +93,8 @@ def test_the_literal_form_trains_and_loads(tmp_path):
     margins = ProtoLensClassifier.load(tmp_path / "model").decision_function([*TEXTS, ""])
     assert_allclose(margins[:-1], model.decision_function(TEXTS), atol=1e-4)
     assert np.isfinite(margins[-1])
+    for explanation in model.explain([*TEXTS[:3], ""]):
+        check_reasons(explanation)
 
 
 def test_the_extra_cutoff_applies_only_where_a_component_is_one_window():

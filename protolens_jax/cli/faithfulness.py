@@ -10,7 +10,6 @@ from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.explain.faithfulness import check_options, faithfulness, overlap
-from protolens_jax.explain.prototypes import TOP
 from protolens_jax.explain.rationales import marked_spans
 from protolens_jax.text.words import Span
 from protolens_jax.trained import TrainedModel
@@ -42,7 +41,7 @@ def read_marks(arguments: argparse.Namespace, model: TrainedModel) -> Marks:
 def check_flags(arguments: argparse.Namespace) -> None:
     if arguments.sample < 0:
         raise ProtoLensError(f"--sample must be a number of rows, or 0 for all, not {arguments.sample}.")
-    check_options(1, TOP, arguments.lime)
+    check_options(1, None, arguments.lime)
 
 
 def further_metrics(
@@ -53,8 +52,8 @@ def further_metrics(
     if data is not None:
         some = stratified_sample(data, arguments.sample, 0)
         metrics["faithfulness"] = faithfulness(
-            model, some.texts, some.labels, top=TOP, lime_samples=arguments.lime, progress=True
+            model, some.texts, some.labels, top=None, lime_samples=arguments.lime, progress=True
         )
     if marks:
-        metrics["rationales"] = overlap(model, list(marks), list(marks.values()), top=TOP)
+        metrics["rationales"] = overlap(model, list(marks), list(marks.values()), top=None)
     return metrics

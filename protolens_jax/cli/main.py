@@ -26,7 +26,7 @@ _EXAMPLES = {
     "predict": ["predict model new.csv > predictions.csv", "predict model new.xlsx --out predictions.xlsx"],
     "explain": [
         'explain model --text "The room was filthy."',
-        "explain model new.csv --out explanations.jsonl",
+        "explain model new.csv --out explanations.jsonl --compact",
         "explain model test.csv --limit 200 --out explanations.html",
     ],
     "prototypes": ["prototypes model", "prototypes model --out prototypes.html"],
@@ -62,7 +62,9 @@ def add_columns(parser: Parser) -> None:
 
 def add_faithfulness(parser: Parser) -> None:
     group = parser.add_argument_group("measuring the explanations")
-    group.add_argument("--faithfulness", action="store_true", help="delete and keep the top spans, and random ones")
+    group.add_argument(
+        "--faithfulness", action="store_true", help="delete and keep the listed reasons, and random spans"
+    )
     group.add_argument(
         "--lime", type=int, nargs="?", const=500, default=0, metavar="N",
         help="--faithfulness, and beside it LIME with N samples for each text (default: 500)",
@@ -121,6 +123,12 @@ def _add_scoring(commands: Any) -> None:
     explain.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({_TABLE}), or a text")
     explain.add_argument("--text", help="a text, even if it looks like a file name")
     explain.add_argument("--limit", type=int, metavar="N", help="explain only the first N rows")
+    explain.add_argument(
+        "--key-words",
+        action=argparse.BooleanOptionalAction,
+        help="find the words that each reason depends on, which takes a few times as long (default: on, but for JSON)",
+    )
+    explain.add_argument("--compact", action="store_true", help="in JSON, only the reasons and the leading classes")
     add_columns(explain)
     prototypes = _command(commands, "prototypes", "explaining.prototypes", "List a model's prototypes.")
     for parser in (explain, prototypes):

@@ -16,17 +16,19 @@ from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
 from protolens_jax.data.writing import check_fits, write_delimited, write_table
 from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.explain.html import report, sample_cases
-from protolens_jax.explain.prototypes import prototypes_of
+from protolens_jax.explain.confusions import Confusion
+from protolens_jax.explain.review import Review, source_of
 from protolens_jax.explain.terminal import metrics_text
 from protolens_jax.files import write_text
 from protolens_jax.metrics import measure, probabilities
 from protolens_jax.trained import TrainedModel
 
 
-def show_metrics(metrics: Mapping[str, Any], title: str, *, as_json: bool, out: Path | None) -> None:
+def show_metrics(
+    metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion], *, as_json: bool, out: Path | None
+) -> None:
     with output(out) as file:
-        print(json.dumps(metrics, indent=1) if as_json else metrics_text(metrics, title), file=file)
+        print(json.dumps(metrics, indent=1) if as_json else metrics_text(metrics, title, confusions), file=file)
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
@@ -41,10 +43,11 @@ def evaluate(arguments: argparse.Namespace) -> None:
     metrics = measure(logits, data.labels, model.classes)
     metrics |= further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
     as_json = arguments.json or (arguments.out is not None and arguments.out.suffix.lower() == ".json")
-    show_metrics(metrics, "Scores", as_json=as_json, out=arguments.out)
+    review = Review(model, data, logits)
+    show_metrics(metrics, "Scores", review.confusions(), as_json=as_json, out=arguments.out)
     if arguments.report:
-        cases = sample_cases(model, data.texts, data.labels, logits)
-        write_text(arguments.report, report(prototypes_of(model), cases=cases, metrics={"test": metrics}))
+        source = source_of(model, arguments.model, arguments.data, len(data))
+        write_text(arguments.report, review.page(source, review.cases(), {"test": metrics}))
         say(f"Wrote {arguments.report}.")
 
 

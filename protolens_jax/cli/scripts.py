@@ -49,11 +49,11 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     workdir = arguments.workdir or Path("runs") / (f"{name}-light" if config.encoder.kind == "light" else name)
 
     from protolens_jax.training.run import run
-    from protolens_jax.training.workdir import later_settings
+    from protolens_jax.training.workdir import former_defaults, later_settings
 
     workdir = workdir.expanduser()
     keep_compiled_code(config.encoder.cache_dir)
-    run(config.updated(later_settings(workdir), flags), workdir)
+    run(Config().updated(former_defaults(workdir), *layers, flags, later_settings(workdir), flags), workdir)
 
 
 def train_main(argv: Sequence[str] | None = None) -> int:
@@ -100,7 +100,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     if arguments.faithfulness or arguments.lime or arguments.rationales:
         metrics |= _measure_explanations(arguments)
     say("These are the scores from the end of training. Pass --data=FILE to score a table.")
-    scoring.show_metrics(metrics, "Test", as_json=arguments.json, out=None)
+    scoring.show_metrics(metrics, "Test", (), as_json=arguments.json, out=None)
 
 
 def eval_main(argv: Sequence[str] | None = None) -> int:

@@ -9,8 +9,9 @@ from protolens_jax.config import Config, encoder_settings
 from protolens_jax.data.values import number_labels
 from protolens_jax.encoders.choose import with_cache
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.html import report, sample_cases
-from protolens_jax.explain.prototypes import leading, prototypes_of
+from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.explain.prototypes import leading
+from protolens_jax.explain.review import Review, source_of
 from protolens_jax.explain.terminal import metrics_text, prototypes_text
 from protolens_jax.storage import REPORT, check_target, save_model
 from protolens_jax.trained import TrainedModel
@@ -46,11 +47,12 @@ def train(arguments: argparse.Namespace) -> None:
     model, held = fitted.model, fitted.task.validation
     prototypes, metrics = prototypes_of(model), fitted.validation_metrics()
     cached = dataclasses.replace(model, encoder=with_cache(model.encoder, config))
-    cases = sample_cases(cached, held.texts, held.labels, fitted.validation_logits)
-    page = report(prototypes, cases=cases, metrics={"validation": metrics}, history=fitted.progress.history)
+    review = Review(cached, held, fitted.validation_logits)
+    source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
+    page = review.page(source, review.cases(), {"validation": metrics}, fitted.progress.history)
     save_model(model, arguments.out, report=page)
     print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
-    print(metrics_text(metrics, "Validation"))
+    print(metrics_text(metrics, "Validation", review.confusions()))
     say(f"\nSaved the model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
 
 

@@ -30,6 +30,12 @@ class Subset(Sequence[str]):
         return (self._texts[int(index)] for index in self._indices)
 
 
+def _row_numbers(texts: Sequence[str]) -> np.ndarray:
+    if isinstance(texts, Subset):
+        return _row_numbers(texts._texts)[texts._indices]
+    return np.array(getattr(texts, "rows", range(1, len(texts) + 1)))
+
+
 @dataclasses.dataclass(frozen=True)
 class Examples:
     """Texts, each with the number of its class."""
@@ -39,6 +45,10 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def rows(self) -> np.ndarray:
+        """Each text's row number in the table that it was read from, or else its place, from 1, among those given."""
+        return _row_numbers(self.texts)
 
     def take(self, indices: np.ndarray) -> "Examples":
         return Examples(Subset(self.texts, indices), self.labels[indices])

@@ -19,9 +19,12 @@ class TextSpool(Sequence[str]):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as this object
         weakref.finalize(self, self._file.close)
         self._ends = array.array("q", [0])
+        self.rows = array.array("q")
+        """Each text's row number in its table."""
         self._lock = threading.Lock()
 
-    def append(self, text: str) -> None:
+    def append(self, text: str, row: int | None = None) -> None:
+        self.rows.append(row or len(self) + 1)
         self._ends.append(self._ends[-1] + self._file.write(text.encode("utf-8", "surrogatepass")))
 
     def __len__(self) -> int:

@@ -134,7 +134,7 @@ class Table:
                 blank["label" if text else "text"].append(number)
             else:
                 check_label(cells[column], f"Row {number} of {self.path}")
-                texts.append(text)
+                texts.append(text, number)
                 labels.append(cells[column])
         for what, numbers in blank.items():
             if numbers:

@@ -17,9 +17,9 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.cache import within
-from protolens_jax.encoders.vectors import VectorRows, phrase_string
+from protolens_jax.encoders.vectors import VectorRows
 from protolens_jax.model.adapter import WithOdds
-from protolens_jax.text.windows import span_strings
+from protolens_jax.text.windows import phrase_string, span_strings
 from protolens_jax.text.words import Span, token_keys, without_surrogates
 
 MAX_TEXTS = 60_000
@@ -28,6 +28,8 @@ _FOLDS = 10
 _MAX_CELLS = 2**20
 _SMOOTHING = 1.0
 _SCALE = 0.1
+_RULES = 1
+"""Of reading a window, whatever cut it. An emoji is a term like any other, so it needs no spelling out."""
 
 
 def _hash(string: str) -> int:
@@ -45,7 +47,7 @@ def _terms(window: str) -> set[int]:
 
 
 def _windows(encoder: Encoder, text: str) -> list[str]:
-    return span_strings(text, list(encoder.spans(text)))
+    return span_strings(text, encoder.spans(text), rules=_RULES)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -128,7 +130,7 @@ class LexicalEncoder:
         return _RowsWithOdds(self.source.read(texts), odds, self.lexicon.counts.shape[2])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        odds = self.lexicon.odds([phrase_string(phrase) for phrase in phrases])
+        odds = self.lexicon.odds([phrase_string(phrase, rules=_RULES) for phrase in phrases])
         return _RowsWithOdds(self.source.read_phrases(phrases), list(odds[:, None]), odds.shape[1])
 
     def trained(self, params: Any) -> "LexicalEncoder":

@@ -10,7 +10,8 @@ import numpy as np
 from protolens_jax.data.batches import bucket, round_up
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.transformer import Transformer, pack, pack_starts
-from protolens_jax.encoders.vectors import VectorEncoder, phrase_string
+from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.text.windows import phrase_string
 from protolens_jax.text.words import Span
 
 _ROW_TOKENS = 64
@@ -60,7 +61,8 @@ class StreamingEncoder:
         return PackedRows([list(itertools.islice(tokens, len(strings))) for strings in groups], _ROW_TOKENS)
 
     def read_phrases(self, phrases: Sequence[str]) -> PackedRows:
-        tokens = self.source.pretrained.tokenize([phrase_string(phrase) for phrase in phrases])
+        rules = self.source.windows.rules
+        tokens = self.source.pretrained.tokenize([phrase_string(phrase, rules=rules) for phrase in phrases])
         return PackedRows([[ids] for ids in tokens], 1)
 
     def trained(self, params: Any) -> VectorEncoder:

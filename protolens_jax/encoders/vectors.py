@@ -10,13 +10,8 @@ from tqdm import tqdm
 from protolens_jax.config import WindowConfig
 from protolens_jax.encoders.cache import EmbeddingCache
 from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.text.windows import span_strings, window_spans
+from protolens_jax.text.windows import phrase_string, span_strings, window_spans
 from protolens_jax.text.words import Span
-
-
-def phrase_string(phrase: str) -> str:
-    """A whole phrase as the transformer reads it."""
-    return span_strings(phrase, [(0, len(phrase))])[0]
 
 
 class VectorRows:
@@ -55,13 +50,13 @@ class VectorEncoder:
 
     def strings(self, text: str) -> list[str]:
         """The text's windows as the transformer reads them."""
-        return span_strings(text, self.spans(text))
+        return span_strings(text, self.spans(text), rules=self.windows.rules)
 
     def read(self, texts: Sequence[str]) -> VectorRows:
         return self._read(map(self.strings, texts), len(texts))
 
     def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
-        return self._read(([phrase_string(phrase)] for phrase in phrases), len(phrases))
+        return self._read(([phrase_string(phrase, rules=self.windows.rules)] for phrase in phrases), len(phrases))
 
     def trained(self, params: Any) -> "VectorEncoder":
         return VectorEncoder(self.pretrained, self.windows)

@@ -1,105 +1,137 @@
-"""Explanations. They are held as arrays, and become Python objects only when read."""
+"""The explanation of one prediction. It holds plain data, and nothing of the encoder or of other texts."""
 
-import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.explain.prototypes import TOP, by_name, prototypes_of
+from protolens_jax.explain.catalogue import Catalogue
+from protolens_jax.explain.html import explanation_fragment
+from protolens_jax.explain.parts import Evidence, KeyWord, Question, Reason, Span, by_name
+from protolens_jax.explain.prototypes import TOP
+from protolens_jax.explain.terminal import explanation_text
+from protolens_jax.explain.terms import Shares, Stretch, stretches_of
 from protolens_jax.metrics import probabilities
-from protolens_jax.trained import Example, TrainedModel
+
+_LEADING_CLASSES = 3
 
 
-class Span(NamedTuple):
-    """`text` is the explained text's `[start:end]`. `weight` is its share of what the prototype scored."""
+class Scoring(NamedTuple):
+    """What the forward pass found in one text. `windows`, [T, 2], are offsets into it.
 
-    start: int
-    end: int
-    text: str
-    weight: float
-
-
-@dataclasses.dataclass(frozen=True)
-class Evidence:
-    """What one prototype found in one text.
-
-    `spans`, heaviest first, are all that it scored, and `similarity` is their cosine with it. `contributions`
-    are measured from its mean score in training, and `present` says that it scored above that mean.
-    `support` is its contribution to the predicted class less that to the runner-up.
+    `extents`, [N, 3], are the runs of windows in the prototypes' spans: a prototype, a first and a last window.
     """
 
-    prototype: int
-    name: str | None
-    typed: bool
-    similarity: float
-    present: bool
-    support: float
-    contributions: dict[Any, float]
-    spans: list[Span]
-    examples: tuple[Example, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values."""
-        return vars(self) | {
-            "contributions": by_name(self.contributions),
-            "spans": [span._asdict() for span in self.spans],
-            "examples": [dict(vars(example)) for example in self.examples],
-        }
-
-
-class Question(NamedTuple):
-    """A step through a tree head: was this prototype's `score` above `threshold`?"""
-
-    evidence: Evidence
-    score: float
-    threshold: float
-    above: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values, with the prototype's id in place of its evidence."""
-        return {
-            "prototype": self.evidence.prototype,
-            "score": self.score,
-            "threshold": self.threshold,
-            "above": self.above,
-        }
+    logits: np.ndarray
+    scores: np.ndarray
+    similarity: np.ndarray
+    shares: Shares
+    extents: np.ndarray
+    windows: np.ndarray
 
 
 class Explanation:
-    """One prediction. For each class, `bias` plus every contribution in `evidence` is the logit."""
+    """One prediction. For each class, `baseline` plus the contributions of all `reasons` is the logit.
 
-    def __init__(self, source: "Explanations", row: int) -> None:
-        self._source, self._row = source, row
-        self.text = source.texts[row]
-        logits, classes = source.arrays["logits"][row], source.classes
-        self._first, self._second = np.argsort(-logits, kind="stable")[:2].tolist()
-        self.label, self.runner_up = classes[self._first], classes[self._second]
-        self.logits: dict[Any, float] = dict(zip(classes, logits.tolist(), strict=True))
-        self.probabilities: dict[Any, float] = dict(zip(classes, source.probabilities[row].tolist(), strict=True))
-        self.bias: dict[Any, float] = dict(source.bias)
-        self._excess = source.arrays["scores"][row] - source.mean_score
-        self._contributions = self._along_path() if source.tree else self._excess[:, None] * source.kernel
-        self._support = self._contributions[:, self._first] - self._contributions[:, self._second]
+    `reasons` divide the sum by stretches of text. `evidence` divides it by prototypes, and starts from `bias`.
+    `rival` is the class that `label` is compared with: the runner-up, unless another is given.
+    """
 
+    def __init__(
+        self,
+        text: str,
+        scoring: Scoring,
+        catalogue: Catalogue,
+        rival: Any = None,
+        key_words: Mapping[int, tuple[KeyWord, ...]] | None = None,
+    ) -> None:
+        self.text, self.reader = text, catalogue.reader
+        self._scoring, self._catalogue, self._key_words = scoring, catalogue, key_words or {}
+        first, second = np.argsort(-scoring.logits, kind="stable")[:2].tolist()
+        classes = catalogue.classes
+        self.label, self.runner_up = classes[first], classes[second]
+        self.rival = rival if rival != self.label and rival in classes else self.runner_up
+        self._pair = first, classes.index(self.rival)
+        self.logits = self._by_class(scoring.logits)
+        self.probabilities = self._by_class(probabilities(scoring.logits[None])[0])
+        self.bias = self._by_class(catalogue.bias)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Explanation, (self.text, self._scoring, self._catalogue, self.rival, self._key_words)
+
+    def _by_class(self, values: np.ndarray) -> dict[Any, float]:
+        return dict(zip(self._catalogue.classes, values.tolist(), strict=True))
+
+    @functools.cached_property
+    def baseline(self) -> dict[Any, float]:
+        """The logits of a text with no reasons."""
+        return self._by_class(self._catalogue.effects(self._scoring.scores)[0])
+
+    @functools.cached_property
+    def _stretches(self) -> list[Stretch]:
+        effects = self._catalogue.effects(self._scoring.scores)[1]
+        return stretches_of(self._scoring.shares, effects, self._scoring.windows.tolist(), self._pair)
+
+    @functools.cached_property
+    def reasons(self) -> list[Reason]:
+        """Every stretch of text that counts, once each, with the strongest for or against `label` first."""
+        return [self._reason(stretch, self._key_words.get(at, ())) for at, stretch in enumerate(self._stretches)]
+
+    def _reason(self, stretch: Stretch, key_words: tuple[KeyWord, ...]) -> Reason:
+        shares, text = self._scoring.shares, self.text[stretch.start : stretch.end]
+        prototype = self._catalogue.entries[shares.prototypes[stretch.entry]]
+        start = stretch.end - len(text.lstrip())  # Where windows overlap, a stretch can begin or end between words.
+        return Reason(
+            start=start,
+            end=start + len(text.strip()),
+            text=text.strip(),
+            support=float(stretch.effects[self._pair[0]] - stretch.effects[self._pair[1]]),
+            contributions=self._by_class(stretch.effects),
+            prototype=prototype.id,
+            phrase=prototype.examples[0].text,
+            similarity=min(float(shares.cosines[stretch.entry]), 1.0),
+            key_words=key_words,
+            name=prototype.name,
+            typed=prototype.typed,
+        )
+
+    def _strongest_window(self, reason: int) -> tuple[int, int]:
+        start, end = self._scoring.windows[self._scoring.shares.windows[self._stretches[reason].entry]].tolist()
+        return start, end
+
+    def _with_key_words(self, key_words: Mapping[int, tuple[KeyWord, ...]]) -> "Explanation":
+        return Explanation(self.text, self._scoring, self._catalogue, self.rival, key_words)
+
+    @functools.cached_property
+    def _excess(self) -> np.ndarray:
+        return self._scoring.scores - self._catalogue.mean_score.astype(np.float64)
+
+    @functools.cached_property
     def _steps(self) -> list[tuple[int, int]]:
         """Each node on the way through the tree, with the child that was taken."""
-        nodes = self._source.arrays["path"][self._row].tolist() if self._source.tree else []
-        return [(node, child) for node, child in itertools.pairwise(nodes) if node != child]
+        return list(itertools.pairwise(self._catalogue.path(self._scoring.scores))) if self._catalogue.tree else []
 
-    def _along_path(self) -> np.ndarray:
-        """[K, C]: each question's prototype is credited with the change that its answer makes to the logits."""
-        tree, contributions = self._source.tree, np.zeros_like(self._source.kernel)
-        for node, child in self._steps():
+    @functools.cached_property
+    def _contributions(self) -> np.ndarray:
+        """[K, C]. Under a tree, each question's prototype is credited with the change that its answer makes."""
+        tree, kernel = self._catalogue.tree, self._catalogue.kernel
+        if not tree:
+            return self._excess[:, None] * kernel
+        contributions = np.zeros(kernel.shape)
+        for node, child in self._steps:
             contributions[tree["prototype"][node]] += tree["logits"][child] - tree["logits"][node]
         return contributions
 
     @functools.cached_property
+    def _support(self) -> np.ndarray:
+        return self._contributions[:, self._pair[0]] - self._contributions[:, self._pair[1]]
+
+    @functools.cached_property
     def path(self) -> list[Question]:
         """The questions that a tree head asked, in order. Empty for the linear head."""
-        tree, scores = self._source.tree, self._source.arrays["scores"][self._row].tolist()
+        tree, scores = self._catalogue.tree, self._scoring.scores.tolist()
         return [
             Question(
                 self._evidence(index := int(tree["prototype"][node])),
@@ -107,7 +139,7 @@ class Explanation:
                 float(tree["threshold"][node]),
                 bool(child == tree["children"][node, 1]),
             )
-            for node, child in self._steps()
+            for node, child in self._steps
         ]
 
     @functools.cached_property
@@ -121,84 +153,66 @@ class Explanation:
         chosen = order[((self._excess > 0) == present)[order] & (self._support != 0)[order]][:n]
         return [self._evidence(index) for index in chosen.tolist()]
 
-    @functools.cached_property
-    def _windows(self) -> Sequence[tuple[int, int]]:
-        return self._source.model.encoder.spans(self.text)
-
     def _spans(self, index: int) -> list[Span]:
         """The stretches of text under the prototype's mask, with overlapping ones joined."""
-        parts = (self._source.arrays[name][self._row, :, index].tolist() for name in ("first", "last", "strength"))
-        joined: list[list[Any]] = []
-        for first, last, strength in sorted(part for part in zip(*parts, strict=True) if part[2] > 0):
-            start, end = self._windows[first][0], self._windows[last][1]
-            if joined and start < joined[-1][1]:
-                joined[-1][1:] = max(end, joined[-1][1]), joined[-1][2] + strength
+        shares, extents, windows = self._scoring.shares, self._scoring.extents, self._scoring.windows
+        joined: list[list[int]] = []
+        for first, last in sorted(extents[extents[:, 0] == index, 1:].tolist()):
+            if joined and windows[first, 0] < windows[joined[-1][1], 1]:
+                joined[-1][1] = max(last, joined[-1][1])
             else:
-                joined.append([start, end, strength])
-        total = sum(weight for _, _, weight in joined)
-        joined.sort(key=lambda span: -span[2])
-        return [Span(start, end, self.text[start:end], weight / total) for start, end, weight in joined]
+                joined.append([first, last])
+        own = shares.prototypes == index
+        places, totals = shares.windows[own], np.append(0.0, np.cumsum(shares.fractions[own], dtype=np.float64))
+        spans = []
+        for first, last in joined:
+            start, end = int(windows[first, 0]), int(windows[last, 1])
+            share = totals[np.searchsorted(places, last, "right")] - totals[np.searchsorted(places, first)]
+            spans.append(Span(start, end, self.text[start:end], float(share / totals[-1]) if len(places) else 1.0))
+        return sorted(spans, key=lambda span: -span.weight)
 
     def _evidence(self, index: int) -> Evidence:
-        source, excess = self._source, self._excess[index]
-        prototype = source.prototypes[index]
+        prototype = self._catalogue.entries[index]
         return Evidence(
             prototype=prototype.id,
             name=prototype.name,
             typed=prototype.typed,
-            similarity=min(float(source.arrays["similarity"][self._row, index]), 1.0),
-            present=bool(excess > 0),
+            similarity=min(float(self._scoring.similarity[index]), 1.0),
+            present=bool(self._excess[index] > 0),
             support=float(self._support[index]),
-            contributions=dict(zip(source.classes, self._contributions[index].tolist(), strict=True)),
+            contributions=self._by_class(self._contributions[index]),
             spans=self._spans(index),
             examples=prototype.examples,
         )
 
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON values, in which a class that is a key is written as a string."""
-        return {
+    def to_dict(self, *, compact: bool = False) -> dict[str, Any]:
+        """Plain JSON values, in which a class that is a key is written as a string.
+
+        The `compact` form has the three likeliest classes and the reasons that count for them, and no `evidence`.
+        """
+        classes = list(self.logits)
+        if compact:
+            classes = sorted(classes, key=lambda name: -self.logits[name])[:_LEADING_CLASSES]
+        reasons = [r for r in self.reasons if not compact or any(r.contributions[name] for name in classes)]
+        plain = {
             "text": self.text,
             "label": self.label,
-            "probabilities": by_name(self.probabilities),
-            "logits": by_name(self.logits),
-            "bias": by_name(self.bias),
-            "evidence": [evidence.to_dict() for evidence in self.evidence],
-        } | ({"path": [question.to_dict() for question in self.path]} if self._source.tree else {})
+            "reader": self.reader,
+            "probabilities": by_name(self.probabilities, classes),
+            "logits": by_name(self.logits, classes),
+            "baseline": by_name(self.baseline, classes),
+            "reasons": [reason.to_dict(classes) for reason in reasons],
+        }
+        if compact:
+            return plain
+        plain |= {"bias": by_name(self.bias), "evidence": [evidence.to_dict() for evidence in self.evidence]}
+        return plain | ({"path": [question.to_dict() for question in self.path]} if self._catalogue.tree else {})
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, probability={self.probabilities[self.label]:.3f})"
 
     def __str__(self) -> str:
-        from protolens_jax.explain.terminal import explanation_text  # The displays import this module.
-
         return explanation_text(self, colour=False)
 
     def _repr_html_(self) -> str:
-        from protolens_jax.explain.html import explanation_fragment
-
         return explanation_fragment(self)
-
-
-class Explanations(Sequence[Explanation]):
-    """The explanations of `texts`, from one forward pass."""
-
-    def __init__(self, model: TrainedModel, texts: Sequence[str]) -> None:
-        self.model, self.texts = model, texts
-        self.tree = model.params.get("tree", {})
-        wanted = ("logits", "scores", "similarity", "first", "last", "strength", *(["path"] if self.tree else []))
-        self.arrays = model.score(texts, *wanted)
-        self.probabilities = probabilities(self.arrays["logits"])
-        self.classes, self.prototypes = model.classes.tolist(), prototypes_of(model)
-        self.kernel = model.params["head"]["kernel"].astype(np.float64)
-        self.mean_score = model.params["mean_score"].astype(np.float64)
-        self.bias = dict(zip(self.classes, model.params["head"]["bias"].tolist(), strict=True))
-
-    def __len__(self) -> int:
-        return len(self.texts)
-
-    def __getitem__(self, index: Any) -> Any:
-        rows = range(len(self))[index]
-        return [Explanation(self, row) for row in rows] if isinstance(rows, range) else Explanation(self, rows)
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} explanations>"

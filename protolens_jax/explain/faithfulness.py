@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from protolens_jax.data.batches import chunks
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.explanation import Explanations
+from protolens_jax.explain.explaining import Explanations
 from protolens_jax.explain.rationales import Words, at_random, by_lime, top_spans
 from protolens_jax.metrics import probabilities
 from protolens_jax.text.words import Span
@@ -30,14 +30,14 @@ class _Cases:
     span_lengths: list[int]
 
 
-def _cases(model: TrainedModel, texts: Sequence[str], top: int) -> Iterator[_Cases]:
+def _cases(model: TrainedModel, texts: Sequence[str], top: int | None) -> Iterator[_Cases]:
     for chunk in chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS, len):
         explanations, words = Explanations(model, chunk), [Words(text) for text in chunk]
         spans = list(zip(words, (top_spans(explanation, top) for explanation in explanations), strict=True))
         yield _Cases(
             words,
-            explanations.probabilities,
-            explanations.arrays["scores"] > explanations.mean_score,
+            probabilities(explanations.arrays["logits"]),
+            explanations.arrays["scores"] > model.params["mean_score"],
             [text.under(own) for text, own in spans],
             [int(text.under([span]).sum()) for text, own in spans for span in own],
         )
@@ -80,9 +80,9 @@ def _prototype_quality(model: TrainedModel, present: np.ndarray, labels: np.ndar
     }
 
 
-def check_options(texts: int, top: int, lime_samples: int) -> None:
-    if not texts or top < 1:
-        raise ProtoLensError("Faithfulness needs at least one text and at least one top prototype.")
+def check_options(texts: int, top: int | None, lime_samples: int) -> None:
+    if not texts or (top is not None and top < 1):
+        raise ProtoLensError("Faithfulness needs at least one text and at least one top reason.")
     if lime_samples and not 10 <= lime_samples <= MAX_LIME_SAMPLES:
         raise ProtoLensError(f"LIME takes from 10 to {MAX_LIME_SAMPLES:,} samples for each text, not {lime_samples}.")
 
@@ -92,7 +92,7 @@ def faithfulness(
     texts: Sequence[str],
     labels: np.ndarray | None = None,
     *,
-    top: int,
+    top: int | None,
     lime_samples: int = 0,
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -127,7 +127,9 @@ def faithfulness(
     }
 
 
-def overlap(model: TrainedModel, texts: Sequence[str], marks: Sequence[Sequence[Span]], *, top: int) -> dict[str, Any]:
+def overlap(
+    model: TrainedModel, texts: Sequence[str], marks: Sequence[Sequence[Span]], *, top: int | None
+) -> dict[str, Any]:
     """How the words of the top spans agree with marked ones. `chance` is the precision of as many words at random."""
     check_options(len(texts), top, 0)
     pairs = (pair for cases in _cases(model, texts, top) for pair in zip(cases.words, cases.chosen, strict=True))

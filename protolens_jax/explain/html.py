@@ -1,6 +1,9 @@
-"""The report, and an explanation in a notebook. Neither holds a script or refers to another file."""
+"""The report, and an explanation in a notebook. Neither refers to another file."""
 
+import base64
+import collections
 import functools
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,26 +11,24 @@ import jinja2
 import markupsafe
 import numpy as np
 
-from protolens_jax.explain.explanation import Explanation, Explanations
-from protolens_jax.explain.prototypes import TOP, Prototype
-from protolens_jax.explain.summary import summarise
-from protolens_jax.explain.terminal import confusions
+from protolens_jax.explain.confusions import Confusion
+from protolens_jax.explain.prototypes import Prototype
+from protolens_jax.explain.summary import Case, Explained, key_word_parts, resemblance, summarise
 from protolens_jax.text.display import visible
-from protolens_jax.trained import TrainedModel
 
-_CASES, _MISTAKES = 40, 15
 _CHARTS = {
     "Accuracy": {"training": "accuracy", "validation": "validation_accuracy"},
     "Loss": {"total": "loss", "cross-entropy": "cross_entropy"},
 }
 
 
-class Case(NamedTuple):
-    """An explained text, with its true label and its row in a file where those are known."""
+class Source(NamedTuple):
+    """What a page is about: a model and its encoder, and the `rows` of `data` that its texts were taken from."""
 
-    explanation: Explanation
-    truth: Any = None
-    row: int | None = None
+    model: str
+    encoder: str
+    data: str = ""
+    rows: int = 0
 
 
 @functools.cache
@@ -40,20 +41,27 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"summarise": summarise, "confusions": confusions, "top": TOP}
+    environment.globals |= {"summarise": summarise, "resemblance": resemblance, "key_word_parts": key_word_parts}
     return environment
 
 
-def sample_cases(model: TrainedModel, texts: Sequence[str], labels: np.ndarray, logits: np.ndarray) -> list[Case]:
-    """A random sample of scored texts, in which mistakes have a fixed share."""
-    order = np.random.default_rng(0).permutation(len(labels))
-    wrong = (logits.argmax(axis=1) != labels)[order]
-    mistakes = order[wrong][:_MISTAKES]
-    chosen = np.concatenate([order[~wrong][: _CASES - len(mistakes)], mistakes]).tolist()
-    explanations, classes = Explanations(model, [texts[row] for row in sorted(chosen)]), model.classes.tolist()
-    return [
-        Case(explanation, classes[labels[row]]) for explanation, row in zip(explanations, sorted(chosen), strict=True)
-    ]
+@functools.cache
+def _script() -> tuple[markupsafe.Markup, str]:
+    """The page's one script, and the hash by which its security policy allows that script alone."""
+    code = _templates().get_template("filters.js").render()
+    return markupsafe.Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+
+
+def _by_class(prototypes: Sequence[Prototype]) -> dict[Any, list[tuple[Prototype, float]]]:
+    """Each class's prototypes, with the part that each plays in its evidence, largest first."""
+    groups: dict[Any, list[tuple[Prototype, float]]] = {label: [] for label in prototypes[0].weights}
+    for p in prototypes:
+        groups[p.label].append((p, max(p.weights[p.label], 0.0) * (p.usage if p.n_texts is None else p.n_texts)))
+    totals = {label: sum(part for _, part in group) or 1.0 for label, group in groups.items()}
+    return {
+        label: sorted(((p, part / totals[label]) for p, part in group), key=lambda pair: -pair[1])
+        for label, group in groups.items()
+    }
 
 
 def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) -> dict[str, Any]:
@@ -69,16 +77,33 @@ def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) ->
 
 def report(
     prototypes: Sequence[Prototype],
+    source: Source,
     *,
     cases: Sequence[Case] = (),
     metrics: Mapping[str, Mapping[str, Any]] | None = None,
+    confusions: Sequence[Confusion] = (),
     history: Sequence[Mapping[str, float]] = (),
 ) -> str:
     """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
-    charts = {title: _chart(history, series) for title, series in _CHARTS.items()} if history else {}
+    cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
+    fired = collections.defaultdict(list)
+    for case in cases:
+        for prototype in {reason.prototype for reason in case.explanation.reasons}:
+            fired[prototype].append(case.row)
     page = _templates().get_template("report.html")
-    return page.render(prototypes=prototypes, cases=cases, metrics=metrics or {}, charts=charts)
+    return page.render(
+        source=source,
+        prototypes=prototypes,
+        groups=_by_class(prototypes),
+        cases=cases,
+        shown={case.row for case in cases},
+        fired=fired,
+        metrics=metrics or {},
+        confusions=confusions,
+        charts={title: _chart(history, series) for title, series in _CHARTS.items()} if history else {},
+        script=_script(),
+    )
 
 
-def explanation_fragment(explanation: Explanation) -> str:
+def explanation_fragment(explanation: Explained) -> str:
     return _templates().get_template("notebook.html").render(case=Case(explanation))

@@ -1,6 +1,5 @@
 """Ways to pick the words of a text that are said to decide its label. Each gives one boolean for each word."""
 
-import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,6 +10,7 @@ from sklearn.linear_model import Ridge
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.explain.explanation import Explanation
+from protolens_jax.explain.summary import listed
 from protolens_jax.text.words import Span, blank_markup, token_spans, word_spans
 
 _LIME_KERNEL_WIDTH = 0.25
@@ -46,10 +46,9 @@ def runs(chosen: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
 
 
-def top_spans(explanation: Explanation, top: int) -> list[Span]:
-    """The spans of the first `top` present prototypes in `evidence`."""
-    present = itertools.islice((item for item in explanation.evidence if item.present), top)
-    return [(span.start, span.end) for item in present for span in item.spans]
+def top_spans(explanation: Explanation, top: int | None) -> list[Span]:
+    """The spans of the reasons that a display lists, or else of the `top` strongest."""
+    return [(reason.start, reason.end) for reason in (explanation.reasons[:top] if top else listed(explanation))]
 
 
 def at_random(chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,71 +1,130 @@
 """What a display says about an explanation, whatever its medium."""
 
 import itertools
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
-from protolens_jax.explain.explanation import Evidence, Explanation
+import numpy as np
 
-_ABSENT_SHOWN = 2
+from protolens_jax.explain.parts import Question, Reason
+from protolens_jax.text.display import one_line
+
 _FAINT = 0.4
+_FEWEST_ROWS, _WORTH_A_ROW = 3, 0.1
+_LARGEST_REST = 0.5
+_QUOTED = 100
 
 
-class Reason(NamedTuple):
-    """`mark` ties a present prototype to its highlights. An absent one has 0."""
+class Explained(Protocol):
+    """What a display reads of an `Explanation`."""
 
-    mark: int
-    evidence: Evidence
+    text: str
+    label: Any
+    rival: Any
+    probabilities: dict[Any, float]
 
     @property
-    def wording(self) -> tuple[str, str]:
-        """The words before and after the prototype's phrase."""
-        if not self.evidence.present:
-            return "nothing like", "found"
-        return "faintly resembles" if self.evidence.similarity < _FAINT else "resembles", ""
+    def baseline(self) -> dict[Any, float]: ...
+
+    @property
+    def reasons(self) -> list[Reason]: ...
+
+    @property
+    def path(self) -> list[Question]: ...
+
+
+class Case(NamedTuple):
+    """An explained text, with its true label and its row in a file where those are known."""
+
+    explanation: Explained
+    truth: Any = None
+    row: int | None = None
+
+    @property
+    def wrong(self) -> bool:
+        return self.truth is not None and self.truth != self.explanation.label
 
 
 class Piece(NamedTuple):
-    """A stretch of text. `leads` are reasons whose heaviest span covers it and `ends` those whose span stops
-    here. `marks` are all the reasons that scored it.
-    """
+    """A stretch of text, and the reason that it is, if any. `mark` is that reason's row, from 1, or 0 if unlisted."""
 
     text: str
-    leads: list[Reason]
-    ends: list[Reason]
-    marks: list[int]
+    reason: Reason | None = None
+    mark: int = 0
 
 
 class Summary(NamedTuple):
-    """The reasons, `others` and `bias` add up to `margin`, the predicted logit less the runner-up's."""
+    """The `rows`, `rest` (of `unlisted` weaker reasons) and `baseline` add up to `margin`, over the rival class.
 
+    `opening` is the sentence that follows the label.
+    """
+
+    opening: str
     pieces: list[Piece]
-    reasons: list[Reason]
-    others: float
-    bias: float
+    rows: list[Reason]
+    unlisted: int
+    rest: float
+    baseline: float
     margin: float
-    caution: str
 
 
-def _pieces(text: str, present: list[Reason]) -> list[Piece]:
-    cuts = {0, len(text)} | {cut for reason in present for span in reason.evidence.spans for cut in span[:2]}
-    pieces = []
-    for start, end in itertools.pairwise(sorted(cuts)):
-        over = [(r, n, s) for r in present for n, s in enumerate(r.evidence.spans) if s.start <= start and end <= s.end]
-        leads = [reason for reason, rank, _ in over if rank == 0]
-        ends = [reason for reason, rank, span in over if rank == 0 and span.end == end]
-        pieces.append(Piece(text[start:end], leads, ends, [reason.mark for reason, _, _ in over]))
-    return pieces
+def listed(explanation: Explained) -> list[Reason]:
+    """The strongest reasons, as many as it takes to account for the verdict.
+
+    With the baseline they give the label, against every class. What is left is less than the strongest of them,
+    and at most half the margin.
+    """
+    reasons, classes = explanation.reasons, list(explanation.baseline)
+    if not reasons:
+        return []
+    effects = [[reason.contributions[name] for name in classes] for reason in reasons]
+    logits = np.cumsum(effects, axis=0) + list(explanation.baseline.values())
+    margins = logits[:, classes.index(explanation.label)] - logits[:, classes.index(explanation.rival)]
+    strongest = abs(reasons[0].support)
+    enough = np.abs(margins[-1] - margins) <= min(_LARGEST_REST * margins[-1], strongest)
+    enough &= logits.argmax(axis=1) == classes.index(explanation.label)
+    fewest = sum(abs(reason.support) >= _WORTH_A_ROW * strongest for reason in reasons[:_FEWEST_ROWS])
+    return reasons[: next((n for n in range(fewest, len(reasons)) if enough[n - 1]), len(reasons))]
 
 
-def summarise(explanation: Explanation) -> Summary:
-    present = [Reason(mark, evidence) for mark, evidence in enumerate(explanation.top(), 1)]
-    reasons = present + [Reason(0, evidence) for evidence in explanation.top(_ABSENT_SHOWN, present=False)]
-    first, second = explanation.label, explanation.runner_up
-    margin = explanation.logits[first] - explanation.logits[second]
-    bias = explanation.bias[first] - explanation.bias[second]
-    others = margin - bias - sum(reason.evidence.support for reason in reasons)
-    caution = ""
-    if not any(reason.evidence.spans for reason in reasons):
-        caution = "There are no words to read here, so this is only the model's default answer."
-    elif all(reason.evidence.similarity < _FAINT for reason in present):
-        caution = "Nothing here is close to a prototype, so treat this prediction with care."
-    return Summary(_pieces(explanation.text, present), reasons, others, bias, margin, caution)
+def resemblance(reason: Reason) -> str:
+    return "faintly resembles" if reason.similarity < _FAINT else "resembles"
+
+
+def key_word_parts(reason: Reason) -> list[tuple[str, bool]]:
+    """The reason's text in order, with whether each part is a key word."""
+    cuts = sorted(cut - reason.start for word in reason.key_words for cut in (word.start, word.end))
+    pairs = itertools.pairwise([0, *cuts, len(reason.text)])
+    return [(reason.text[start:end], at % 2 == 1) for at, (start, end) in enumerate(pairs) if end > start]
+
+
+def _pieces(text: str, reasons: Sequence[Reason], rows: int) -> Iterator[Piece]:
+    done = 0
+    for rank, reason in sorted(enumerate(reasons, 1), key=lambda ranked: ranked[1].start):
+        yield Piece(text[done : reason.start])
+        yield Piece(reason.text, reason, rank * (rank <= rows))
+        done = reason.end
+    yield Piece(text[done:])
+
+
+def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float) -> str:
+    if not explanation.text.strip():
+        return "is only the model's default answer, since there are no words to read here."
+    if not rows:
+        return "is only the model's default answer, since nothing here resembles a prototype."
+    best = max(rows, key=lambda reason: reason.support)
+    if best.support <= max(baseline, 0.0):
+        return "is the answer mainly because the model starts out leaning that way."
+    care = ", but nothing here is close to a prototype" if all(reason.similarity < _FAINT for reason in rows) else ""
+    return f'is the answer, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;: ")}"{care}.'
+
+
+def summarise(explanation: Explained) -> Summary:
+    reasons, rows = explanation.reasons, listed(explanation)
+    baseline = explanation.baseline[explanation.label] - explanation.baseline[explanation.rival]
+    rest = sum(reason.support for reason in reasons[len(rows) :])
+    margin = baseline + rest + sum(reason.support for reason in rows)
+    pieces = [piece for piece in _pieces(explanation.text, reasons, len(rows)) if piece.text]
+    return Summary(
+        _opening(explanation, rows, baseline), pieces, rows, len(reasons) - len(rows), rest, baseline, margin
+    )

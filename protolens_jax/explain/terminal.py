@@ -4,59 +4,78 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from protolens_jax.explain.explanation import Evidence, Explanation
+from protolens_jax.errors import listing
+from protolens_jax.explain.confusions import PAIRS_SHOWN, Confusion
+from protolens_jax.explain.parts import Reason
 from protolens_jax.explain.prototypes import Prototype
-from protolens_jax.explain.summary import summarise
+from protolens_jax.explain.summary import Explained, Piece, key_word_parts, resemblance, summarise
 from protolens_jax.text.display import one_line, visible
 
-_FOR, _AGAINST, _BOLD = "4;36", "4;33", "1"
+_FOR, _AGAINST, _BOLD = "36", "33", "1"
 _WIDEST_MATRIX = 12
-_CONFUSIONS_SHOWN = 10
+_ROWS_OF_A_PAIR = 5
 
 
 def wants_colour(stream: IO[str]) -> bool:
     return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
 
 
-def _phrase(item: Evidence | Prototype) -> str:
-    name = f"{one_line(item.name)}: " if item.name else ""
-    return f'{name}"{one_line(item.examples[0].text, 120)}"' + (" (typed)" if item.typed else "")
+def _painted(text: str, code: str, colour: bool) -> str:
+    return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
 
-def explanation_text(explanation: Explanation, *, colour: bool) -> str:
-    """The text with its strongest spans marked, then the reasons, which add up to the margin."""
+def _phrase(text: str, name: str | None, typed: bool) -> str:
+    return (f"{one_line(name)}: " if name else "") + f'"{one_line(text, 120)}"' + (" (typed)" if typed else "")
 
-    def paint(text: str, code: str) -> str:
-        return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
+def _marked(piece: Piece, colour: bool) -> str:
+    """A listed reason as [text](row), and a weaker one as [text]+ or [text]-. Colour stands in for the brackets."""
+    text = visible(piece.text)
+    if piece.reason is None:
+        return text
+    support = piece.reason.support
+    if not colour or not support:
+        return f"[{text}]" + (f"({piece.mark})" if piece.mark else "+" if support > 0 else "-" if support else "")
+    code = _FOR if support > 0 else _AGAINST
+    return _painted(text, f"4;{code}", True) + f"({piece.mark})" if piece.mark else _painted(text, code, True)
+
+
+def _quoted(reason: Reason, colour: bool) -> str:
+    parts = [(visible(text), key) for text, key in key_word_parts(reason)]
+    line = "".join(text if not key else _painted(text, _BOLD, True) if colour else f"*{text}*" for text, key in parts)
+    return '"' + " ".join(line.split()) + '"'
+
+
+def explanation_text(explanation: Explained, *, colour: bool, truth: Any = None) -> str:
+    """A sentence, the text with every reason marked, and the reasons that account for the verdict."""
     summary, label = summarise(explanation), one_line(explanation.label)
-    marked = ""
-    for piece in summary.pieces:
-        text = visible(piece.text)
-        marked += paint(text, _FOR if piece.leads[0].evidence.support > 0 else _AGAINST) if piece.leads else text
-        marked += "".join(f"[{reason.mark}]" for reason in piece.ends)
+    marked = "".join(_marked(piece, colour) for piece in summary.pieces)
     lines = [
-        paint(f"{label} ({explanation.probabilities[explanation.label]:.1%})", _BOLD),
+        _painted(f"{label} ({explanation.probabilities[explanation.label]:.1%})", _BOLD, colour)
+        + f" {summary.opening}",
+        *([] if truth in (None, explanation.label) else [f"  This is a mistake: it is labelled {one_line(truth)}."]),
         *(f"  | {line}" for line in marked.splitlines()),
-        *([f"  {summary.caution}"] if summary.caution else []),
         *(["  Path through the tree:"] if explanation.path else []),
-        *(
-            f"    {'yes' if step.above else 'no ':3}  Resembles {_phrase(step.evidence)} enough? "
-            f"(prototype {step.evidence.prototype} scores {step.score:.2f}, and needs over {step.threshold:.2f})"
-            for step in explanation.path
-        ),
-        f"  Evidence for {label} (+) or for {one_line(explanation.runner_up)} (-):",
     ]
-    for reason in summary.reasons:
-        evidence, (before, after) = reason.evidence, reason.wording
-        lead = f"  {evidence.support:+6.2f}  "
-        if reason.mark:
-            lines.append(f"{lead}[{reason.mark}] " + ", ".join(f'"{one_line(s.text, 100)}"' for s in evidence.spans))
-            lead = " " * 14
-        detail = f"(prototype {evidence.prototype}, similarity {evidence.similarity:.2f})"
-        lines.append(lead + " ".join(filter(None, (before, _phrase(evidence), after, detail))))
-    totals = {"all other prototypes": summary.others, "starting point (bias)": summary.bias, "total": summary.margin}
-    return "\n".join(lines + [f"  {value:+6.2f}  {name}" for name, value in totals.items()])
+    for step in explanation.path:
+        asked = step.evidence
+        phrase = _phrase(asked.examples[0].text, asked.name, asked.typed)
+        lines.append(
+            f"    {'yes' if step.above else 'no ':3}  Resembles {phrase} "
+            f"enough? (prototype {asked.prototype} scores {step.score:.2f}, and needs over {step.threshold:.2f})"
+        )
+    lines.append(f"  Evidence for {label} (+) or for {one_line(explanation.rival)} (-):")
+    for mark, reason in enumerate(summary.rows, 1):
+        lines += [
+            f"  {reason.support:+6.2f}  ({mark}) {_quoted(reason, colour)}",
+            f"{'':14}{resemblance(reason)} {_phrase(reason.phrase, reason.name, reason.typed)} "
+            f"(prototype {reason.prototype}, similarity {reason.similarity:.2f})",
+        ]
+    if summary.unlisted:
+        lines.append(
+            f"  {summary.rest:+6.2f}  {summary.unlisted} weaker reason{'s' * (summary.unlisted > 1)}, marked above"
+        )
+    return "\n".join([*lines, f"  {summary.baseline:+6.2f}  baseline", f"  {summary.margin:+6.2f}  total"])
 
 
 def _columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -72,26 +91,27 @@ def prototypes_text(prototypes: Sequence[Prototype]) -> str:
             one_line(p.label, 40),
             f"{p.weights[p.label]:.2f}",
             f"{p.usage:.0%}",
+            "-" if p.n_texts is None else str(p.n_texts),
             f"{p.examples[0].similarity:.2f}",
-            _phrase(p),
+            _phrase(p.text, p.name, p.typed),
         ]
         for p in prototypes
     ]
-    return "\n".join(_columns([["id", "class", "weight", "usage", "cosine", "phrase"], *rows], left=(1, 5)))
+    return "\n".join(_columns([["id", "class", "weight", "usage", "texts", "cosine", "phrase"], *rows], left=(1, 6)))
 
 
-def confusions(metrics: Mapping[str, Any]) -> list[tuple[int, Any, Any]] | None:
-    """The commonest mistakes as (count, true, predicted), if there are too many classes to show the matrix."""
-    names = metrics["classes"]
+def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]) -> list[str]:
+    """The matrix, or with many classes the pairs that are confused most, and their rows where those are known."""
+    names, matrix = metrics["classes"], metrics["confusion_matrix"]
     if len(names) <= _WIDEST_MATRIX:
-        return None
-    cells = [
-        (n, names[i], names[j])
-        for i, row in enumerate(metrics["confusion_matrix"])
-        for j, n in enumerate(row)
-        if n and i != j
-    ]
-    return sorted(cells, key=lambda cell: -cell[0])[:_CONFUSIONS_SHOWN]
+        names = [one_line(name, 24) for name in names]
+        body = ([name, *map(str, row)] for name, row in zip(names, matrix, strict=True))
+        return _columns([["true \\ predicted", *names], *body])
+    rows = {(pair.truth, pair.predicted): listing(pair.rows, _ROWS_OF_A_PAIR) for pair in confusions}
+    cells = [(n, names[i], names[j]) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
+    commonest = sorted(cells, key=lambda cell: -cell[0])[:PAIRS_SHOWN]
+    body = ([one_line(a, 50), one_line(b, 50), str(count), rows.get((a, b), "")] for count, a, b in commonest)
+    return _columns([["commonest mistakes: true", "predicted", "texts", "rows" * bool(rows)], *body], left=(0, 1, 3))
 
 
 def _figure(value: float | None, form: str = ".3f") -> str:
@@ -100,13 +120,13 @@ def _figure(value: float | None, form: str = ".3f") -> str:
 
 def _faithfulness_lines(found: Mapping[str, Any]) -> list[str]:
     names, prototypes = (
-        {"protolens": "top spans", "random": "random spans", "lime": "LIME's words"},
+        {"protolens": "listed reasons", "random": "random spans", "lime": "LIME's words"},
         found["prototypes"],
     )
     rows = ([names[method], *map(_figure, values.values())] for method, values in found["methods"].items())
     return [
         "",
-        f"Faithfulness ({found['texts']:,} rows): the spans of the top {found['top']} prototypes hold "
+        f"Faithfulness ({found['texts']:,} rows): the reasons that are listed hold "
         f"{_figure(found['share_of_words'], '.1%')} of the words, {_figure(found['words_per_span'], '.1f')} to a span",
         *_columns([["", "comprehensiveness (high is good)", "sufficiency (low is good)", "same label"], *rows]),
         f"Prototypes: {prototypes['distinct']} distinct of {prototypes['count']}, mean cosine "
@@ -122,7 +142,7 @@ def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def metrics_text(metrics: Mapping[str, Any], title: str) -> str:
+def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion] = ()) -> str:
     auc = _figure(metrics["auc"], ".4f")
     head = f"{title} ({metrics['rows']:,} rows): "
     head += f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
@@ -134,13 +154,7 @@ def metrics_text(metrics: Mapping[str, Any], title: str) -> str:
         ]
         for name, row in metrics["per_class"].items()
     ]
-    if (mistakes := confusions(metrics)) is None:
-        names = [one_line(name, 24) for name in metrics["classes"]]
-        body = ([name, *map(str, row)] for name, row in zip(names, metrics["confusion_matrix"], strict=True))
-        matrix = _columns([["true \\ predicted", *names], *body])
-    else:
-        body = ([one_line(true, 50), one_line(predicted, 50), str(count)] for count, true, predicted in mistakes)
-        matrix = _columns([["commonest mistakes: true", "predicted", "rows"], *body], left=(0, 1))
+    matrix = _confusion_lines(metrics, confusions)
     lines = [head, "", *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]), "", *matrix]
     lines += _faithfulness_lines(metrics["faithfulness"]) if "faithfulness" in metrics else []
     return "\n".join(lines + (_overlap_lines(metrics["rationales"]) if "rationales" in metrics else []))

@@ -3,10 +3,14 @@
 from typing import Any, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from protolens_jax.model.similarity import unit
+
 _HIDDEN = 256
+_NOISE = 5.0
 
 
 class WithOdds(NamedTuple):
@@ -19,6 +23,14 @@ class WithOdds(NamedTuple):
 def add_odds(x: Float[Array, "B T D"], odds: Float[Array, "B T C"]) -> Float[Array, "B T D"]:
     """`x` with each class's odds added to one coordinate, which is otherwise near zero in a unit vector."""
     return x + jnp.pad(odds[..., : x.shape[-1]], ((0, 0), (0, 0), (0, max(x.shape[-1] - odds.shape[-1], 0))))
+
+
+def with_noise(x: Float[Array, "B T D"], key: Array, *, dropout: float) -> Float[Array, "B T D"]:
+    """Unit vectors, each moved at random by a squared distance of about five times `dropout`.
+
+    Without it the adapter learns the training windows by heart within a few epochs.
+    """
+    return unit(x + jax.random.normal(key, x.shape) * (_NOISE * dropout / x.shape[-1]) ** 0.5)
 
 
 class Adapter(nn.Module):

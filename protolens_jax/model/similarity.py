@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 
 def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
@@ -15,6 +15,20 @@ def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
 def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B K"]:
     """The cosine of every row of `a` with every row of `b`."""
     return unit(a) @ unit(b).T
+
+
+def closest_windows(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Int[Array, "B K"]:
+    """The window of each text that is most like each prototype."""
+    return jnp.where(jnp.arange(curve.shape[1])[:, None] < counts[:, None, None], curve, -2.0).argmax(axis=1)
+
+
+def matched_cosine(
+    curve: Float[Array, "B T K"], shares: Float[Array, "B T K"], counts: Int[Array, " B"]
+) -> Float[Array, "B K"]:
+    """The mean cosine of the windows that a prototype scored, by their shares, or else that of the closest window."""
+    total = shares.sum(axis=1)
+    closest = jnp.take_along_axis(curve, closest_windows(curve, counts)[:, None], axis=1)[:, 0] * (counts > 0)[:, None]
+    return jnp.where(total > 1e-12, (shares * curve).sum(axis=1) / jnp.maximum(total, 1e-12), closest)
 
 
 def rms_norm(similarity: Float[Array, "*B K"]) -> Float[Array, "*B K"]:

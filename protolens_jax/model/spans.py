@@ -6,12 +6,16 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.model.mixture import Mixture
 
 
+def ramp_mask(gap: Array | float, width: Array, *, ramp: float) -> Array:
+    """Eq 8: one up to a `gap` of `width` from the mean, falling to zero over `ramp` more positions."""
+    return jnp.clip((ramp + width - gap) / ramp, 0.0, 1.0)
+
+
 def span_mask(
     positions: Float[Array, " T"], mean: Float[Array, "B K"], width: Float[Array, "B K"], *, ramp: float
 ) -> Float[Array, "B T K"]:
-    """Eq 8: one within `width` of `mean`, falling to zero over `ramp` positions."""
-    gap = jnp.abs(mean[:, None] - positions[:, None])
-    return jnp.clip((ramp + width[:, None] - gap) / ramp, 0.0, 1.0)
+    """Eq 8 at each of `positions`."""
+    return ramp_mask(jnp.abs(mean[:, None] - positions[:, None]), width[:, None], ramp=ramp)
 
 
 def span_strengths(weights: Float[Array, "B M K"], *, cutoff: float) -> Float[Array, "B M K"]:

@@ -1,28 +1,33 @@
-"""Cut a text into sentences and into windows of whole words."""
+"""Cut a text into windows of whole words, and say what an encoder reads for each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from protolens_jax.text.clauses import clauses
+from protolens_jax.text import clauses, first_rules, sentences
+from protolens_jax.text.emoji import spell_emoji
 from protolens_jax.text.words import Span, blank_markup, tidy, word_spans
 
-_FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
-_ABBREVIATION = re.compile(r"\W*(?:[^\W\d]|mr|mrs|ms|dr|st|vs|inc|corp|jr|sr)\.", re.IGNORECASE)
+_WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
 
 
-def _sentences(blanked: str) -> Iterator[list[Span]]:
-    sentence: list[Span] = []
-    for start, end in word_spans(blanked):
-        if sentence and blanked.find("\n", sentence[-1][1], start) >= 0:
-            yield sentence
-            sentence = []
-        sentence.append((start, end))
-        word = blanked[start:end]
-        if _FULL_STOP.search(word) and not _ABBREVIATION.fullmatch(word):
-            yield sentence
-            sentence = []
-    if sentence:
-        yield sentence
+class _Rules(NamedTuple):
+    blank: Callable[[str], str]
+    words: Callable[[str], list[Span]]
+    sentences: Callable[[str], Iterator[list[Span]]]
+    clauses: Callable[..., list[range]]
+    read: Callable[[str], str]
+
+
+def _read(blanked: str) -> str:
+    return _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
+
+
+_RULES = {
+    1: _Rules(blank_markup, word_spans, first_rules.sentences, first_rules.clauses, tidy),
+    2: _Rules(sentences.blank, sentences.words, sentences.sentences, clauses.clauses, _read),
+}
+"""By `windows.rules`. A saved model names its version, so a change to any cut needs a new one."""
 
 
 def _slide(words: list[Span], length: int, stride: int) -> list[Span]:
@@ -35,29 +40,40 @@ def _slide(words: list[Span], length: int, stride: int) -> list[Span]:
     return [(words[first][0], words[first + length - 1][1]) for first in firsts]
 
 
-def _clause_spans(blanked: str, words: list[Span], length: int, tight: bool) -> list[Span]:
-    runs = clauses([blanked[start:end] for start, end in words], length, tight=tight)
-    return [(words[run[0]][0], words[run[-1]][1]) for run in runs]
+def words_of(text: str, *, rules: int) -> list[Span]:
+    """Offsets of the words of `text`."""
+    return _RULES[rules].words(_RULES[rules].blank(text))
 
 
-def sentence_spans(text: str) -> list[Span]:
+def sentence_spans(text: str, *, rules: int) -> list[Span]:
     """Offsets of the sentences of `text`."""
-    return [(words[0][0], words[-1][1]) for words in _sentences(blank_markup(text))]
+    return [(words[0][0], words[-1][1]) for words in _RULES[rules].sentences(_RULES[rules].blank(text))]
 
 
-def window_spans(text: str, *, length: int, stride: int, within_sentences: bool, tight: bool = False) -> list[Span]:
-    """Offsets of windows of up to `length` words that together cover every word of `text`.
+def window_spans(text: str, *, length: int, stride: int, within_sentences: bool, tight: bool, rules: int) -> list[Span]:
+    """Offsets of windows of about `length` words that together cover every word of `text`.
 
     With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
     """
-    blanked = blank_markup(text)
-    runs = _sentences(blanked) if within_sentences else [word_spans(blanked)]
-    if not stride:
-        return [span for words in runs for span in _clause_spans(blanked, words, length, tight)]
-    return [span for words in runs for span in _slide(words, length, stride)]
+    version = _RULES[rules]
+    blanked = version.blank(text)
+    runs = version.sentences(blanked) if within_sentences else [version.words(blanked)]
+    if stride:
+        return [span for words in runs for span in _slide(words, length, stride)]
+    return [
+        (words[clause[0]][0], words[clause[-1]][1])
+        for words in runs
+        for clause in version.clauses([blanked[start:end] for start, end in words], length, tight=tight)
+    ]
 
 
-def span_strings(text: str, spans: list[Span]) -> list[str]:
+def span_strings(text: str, spans: Sequence[Span], *, rules: int) -> list[str]:
     """What an encoder reads for each span: its characters, less markup."""
-    blanked = blank_markup(text)
-    return [tidy(blanked[start:end]) for start, end in spans]
+    version = _RULES[rules]
+    blanked = version.blank(text)
+    return [version.read(blanked[start:end]) for start, end in spans]
+
+
+def phrase_string(phrase: str, *, rules: int) -> str:
+    """A whole phrase as an encoder reads it."""
+    return span_strings(phrase, [(0, len(phrase))], rules=rules)[0]

@@ -25,14 +25,14 @@ _MARKUP = re.compile(
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&\p{L}]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{_UNSPACED}]"
 _LETTERS = rf"{_LETTER}{{1,64}}(?:(?:['\u2019]|{_APOSTROPHE}){_LETTER}{{1,16}})?"
-_CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{_LETTER})|{_LETTERS}|{_UNSPACED}\p{{M}}{{0,8}})"
+CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{_LETTER})|{_LETTERS}|{_UNSPACED}\p{{M}}{{0,8}})"
 _VISIBLE = r"[^\s\p{Cc}\p{Cs}\p{L}\p{N}\p{M}\u200b\ufeff]"
 # A mark of punctuation or an emoji, with its modifiers and whatever is joined to it.
-_SIGN = rf"(?:{_VISIBLE}(?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d{_VISIBLE}){{0,12}})"
+SIGN = rf"(?:{_VISIBLE}(?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d{_VISIBLE}){{0,12}})"
 
-_TOKEN = regex.compile(rf"{_CORE}|({_SIGN})\1{{0,63}}", regex.V1)
+_TOKEN = regex.compile(rf"{CORE}|({SIGN})\1{{0,63}}", regex.V1)
 _WORD = regex.compile(
-    rf"{_SIGN}{{0,3}}{_CORE}(?:-{_CORE}){{0,3}}{_SIGN}{{0,8}}(?: {_SIGN}{{1,4}}(?!\S)){{0,2}}|{_SIGN}{{1,8}}",
+    rf"{SIGN}{{0,3}}{CORE}(?:-{CORE}){{0,3}}{SIGN}{{0,8}}(?: {SIGN}{{1,4}}(?!\S)){{0,2}}|{SIGN}{{1,8}}",
     regex.V1,
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")

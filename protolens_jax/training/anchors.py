@@ -10,11 +10,11 @@ from scipy.optimize import linear_sum_assignment
 
 from protolens_jax.config import AlignConfig
 from protolens_jax.data.batches import round_up
+from protolens_jax.explain.parts import Example
 from protolens_jax.model.alignment import align
-from protolens_jax.trained import Card, Example
+from protolens_jax.trained import Card
 from protolens_jax.training.candidates import Candidates, cluster
 
-_TELLING_SHARE = 0.2
 _EXAMPLES_SHOWN = 3
 
 
@@ -22,8 +22,10 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
-def initial_prototypes(vectors: np.ndarray, labels: np.ndarray, n: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Starting vectors and the class of each: centres among the candidates that best tell a class from the rest."""
+def initial_prototypes(
+    vectors: np.ndarray, labels: np.ndarray, n: int, seed: int, *, telling_share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Starting vectors and the class of each: centres among the share of candidates that best tell a class apart."""
     classes, sizes = np.unique(labels, return_counts=True)
     # Deal prototypes out in turn to the classes that still have candidates.
     owners = np.sort([label for turn in range(n) for label in classes[sizes > turn]][:n])
@@ -34,7 +36,7 @@ def initial_prototypes(vectors: np.ndarray, labels: np.ndarray, n: int, seed: in
     for label, share in zip(*np.unique(owners, return_counts=True), strict=True):
         members = np.flatnonzero(labels == label)
         telling = centred[members] @ np.linalg.solve(scatter, centred[members].mean(axis=0))
-        best = members[np.argsort(-telling, kind="stable")[: max(int(_TELLING_SHARE * len(members)), share)]]
+        best = members[np.argsort(-telling, kind="stable")[: max(int(telling_share * len(members)), share)]]
         centres.append(cluster(vectors[best], share, seed).cluster_centers_)
     return np.concatenate(centres), owners
 

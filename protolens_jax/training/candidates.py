@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from protolens_jax.config import AlignConfig, Config
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import Encoder
-from protolens_jax.text.windows import sentence_spans
+from protolens_jax.text.windows import phrase_string, sentence_spans
 from protolens_jax.text.words import blank_markup
 
 _PHRASES_PER_TEXT = 32
@@ -36,7 +36,9 @@ class Candidates:
 def _graded_phrases(text: str, encoder: Encoder, config: Config, rng: np.random.Generator) -> Iterator[tuple[int, str]]:
     """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest."""
     by_sentence = config.align.candidates == "sentences"
-    sentences = set(sentence_spans(text)) if by_sentence or config.windows.within_sentences else set()
+    # Prototypes that compete must resemble every kind of clause, and not only those that are whole sentences.
+    prefer_whole = config.windows.within_sentences and not config.model.competes
+    sentences = set(sentence_spans(text, rules=config.windows.rules)) if by_sentence or prefer_whole else set()
     short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
     spans = short if by_sentence and short else encoder.spans(text)
     blanked = blank_markup(text)
@@ -59,7 +61,7 @@ def sample_phrases(train: Examples, encoder: Encoder, config: Config, n_prototyp
         grades: tuple[list[str], ...] = ([], [], [])
         for text in train.take(rng.permutation(np.flatnonzero(train.labels == label))).texts:
             for grade, phrase in _graded_phrases(text, encoder, config, rng):
-                key = _NOT_WORD.sub("", blank_markup(phrase).casefold()) or phrase
+                key = _NOT_WORD.sub("", phrase_string(phrase, rules=config.windows.rules).casefold()) or phrase
                 if key not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)

@@ -13,12 +13,13 @@ from protolens_jax.encoders.lexicon import for_training_texts
 from protolens_jax.encoders.light import LightEncoder
 from protolens_jax.encoders.vocabulary import UNKNOWN
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
-from protolens_jax.explain.prototypes import usage
+from protolens_jax.explain.parts import Example
 from protolens_jax.text.words import blank_markup, word_spans
-from protolens_jax.trained import Card, Example, TrainedModel
+from protolens_jax.trained import Card, TrainedModel
 from protolens_jax.training.fit import HEAD_SAMPLE
-from protolens_jax.training.head import Scored, recentre, refit_head, signs_of
+from protolens_jax.training.head import Scored, refit_head, signs_of
 from protolens_jax.training.tree import fit_tree
+from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 
 class Edit(NamedTuple):
@@ -52,6 +53,8 @@ def _with_prototypes(model: TrainedModel, cards: list[Card], vectors: np.ndarray
     head = {"kernel": np.zeros((len(cards), len(model.classes)), np.float32), "bias": model.params["head"]["bias"]}
     params = model.params | {"prototypes": vectors, "head": head, "mean_score": np.zeros(len(cards), np.float32)}
     params.pop("tree", None)
+    if model.config.model.competes:
+        params["owners"] = np.eye(len(model.classes), dtype=np.float32)[[card.owner for card in cards]]
     return dataclasses.replace(model, params=params, cards=tuple(cards), next_id=max(model.next_id, cards[-1].id + 1))
 
 
@@ -122,14 +125,15 @@ def settle(
         sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
         fitting = Scored(unseen.score(sample.texts, "scores")["scores"], sample.labels)
         checking = Scored(scorer.score(validation.texts, "scores")["scores"], validation.labels)
-        signs = signs_of(np.array([card.owner for card in new.cards]), len(new.classes), config.model)
+        owners = np.array([card.owner for card in new.cards])
         if config.model.head == "tree":
+            signs = signs_of(owners, len(new.classes), config.model)
             params = new.params | fit_tree(fitting, checking, new.class_weights, signs, depth=config.model.tree_depth)
         else:
             same = [card.id for card in old.cards] == [card.id for card in new.cards]
-            rivals = [recentre(old.params, fitting.scores)] if same else []
-            params = new.params | refit_head(fitting, checking, new.class_weights, signs, rivals)
-        shares = zip(new.cards, usage(params, fitting.scores), strict=True)
-        new = dataclasses.replace(new, params=params, cards=tuple(dataclasses.replace(c, usage=u) for c, u in shares))
+            rival = old.params if same else None
+            params = new.params | refit_head(fitting, checking, new.class_weights, owners, config.model, rival)
+        outputs = dataclasses.replace(unseen, params=params).score(sample.texts, *USAGE_OUTPUTS)
+        new = dataclasses.replace(new, params=params, cards=with_usage(new.cards, params, outputs))
     judged = test or validation
     return new, Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))

@@ -14,7 +14,6 @@ from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.choose import cached_transformer, training_encoder
 from protolens_jax.encoders.lexicon import MAX_TEXTS, LexicalEncoder, count_terms, for_training_texts, takes_lexicon
-from protolens_jax.explain.prototypes import usage
 from protolens_jax.metrics import measure
 from protolens_jax.model.network import Network, Params
 from protolens_jax.trained import TrainedModel
@@ -23,12 +22,13 @@ from protolens_jax.training.estimate import estimate
 from protolens_jax.training.head import Scored, logits_of, recentre, refit_head
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.optimiser import with_epochs
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.sizing import sized
 from protolens_jax.training.start import first_phrases, start
 from protolens_jax.training.step import ExtraLoss
 from protolens_jax.training.task import Task, read_rows
 from protolens_jax.training.tree import fit_tree
+from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 HEAD_SAMPLE = 50_000
 
@@ -49,29 +49,28 @@ class Fitted(NamedTuple):
         return self.task.output(self.params, read_rows(self.task.encoder, examples.texts, self.task.devices), "logits")
 
 
+def _final_head(task: Task, params: Params, owners: np.ndarray, validation: Scored) -> Params:
+    shape = task.config.model
+    if shape.competes:  # Weights that are refitted on the rows that the adapter has learned come out too sure.
+        return {}
+    train = task.scored_sample(params, HEAD_SAMPLE)
+    if shape.head == "tree":
+        return fit_tree(train, validation, task.class_weights, task.signs(owners), depth=shape.tree_depth)
+    if task.config.align.snap:
+        return refit_head(train, validation, task.class_weights, owners, shape, params)
+    return recentre(params, train.scores)
+
+
 def _finish(task: Task, progress: Progress, fixed: Params, classes: np.ndarray) -> Fitted:
     """Take the best epoch, whose prototypes are final, and settle its head."""
     params = progress.best | fixed
-    train = task.scored_sample(params, HEAD_SAMPLE)
     validation = Scored(task.output(params, task.validation_rows, "scores"), task.validation.labels)
-    head = recentre(params, train.scores)
-    shape, signs = task.config.model, task.signs(progress.owners)
-    if shape.head == "tree":
-        head = fit_tree(train, validation, task.class_weights, signs, depth=shape.tree_depth)
-    elif task.config.align.snap:
-        head = refit_head(train, validation, task.class_weights, signs, [head])
-    params |= head
+    params |= _final_head(task, params, progress.owners, validation)
 
     candidates = progress.candidates
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
-    cards = tuple(
-        dataclasses.replace(card, usage=share)
-        for card, share in zip(
-            describe(params["prototypes"], vectors, candidates, progress.owners),
-            usage(params, train.scores),
-            strict=True,
-        )
-    )
+    cards = describe(params["prototypes"], vectors, candidates, progress.owners)
+    cards = with_usage(cards, params, task.outputs(params, task.sample(HEAD_SAMPLE)[0], USAGE_OUTPUTS))
     encoder = task.encoder.trained(progress.best.get("encoder"))
     rest = {name: value for name, value in params.items() if name != "encoder"}
     model = TrainedModel(task.config, encoder, rest, classes, task.class_weights, cards, len(cards))
@@ -120,7 +119,7 @@ def fit_labelled(
     """`fit` without a work folder, from labels as the user gave them."""
     classes, numbers = find_classes(labels)
     train, validation = training_split(Examples(texts, numbers), config.data, config.train.seed)
-    config = with_epochs(config, train.texts)
+    config = sized(config, train)
     weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
     if encoder is None:
         transformer = cached_transformer(config, progress=verbose)

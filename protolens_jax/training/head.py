@@ -1,7 +1,7 @@
 """Fit the linear head to fixed scores."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.optimize import Bounds, minimize
 from scipy.special import log_softmax, softmax
 
 from protolens_jax.config import MAX_TREE_DEPTH, ModelConfig
+from protolens_jax.model.nearest import MIN_WEIGHT, usual_weight
 from protolens_jax.model.network import Params
 from protolens_jax.model.tree import tree_path
 
@@ -43,6 +44,11 @@ def signs_of(owners: np.ndarray, n_classes: int, config: ModelConfig) -> np.ndar
     return (2.0 * np.eye(n_classes, dtype=np.float32)[owners] - 1.0) * config.signed
 
 
+def _minimise(loss: Callable[..., Any], start: np.ndarray, penalty: float, bounds: Bounds) -> np.ndarray:
+    options = {"maxiter": 150, "gtol": 1e-6}
+    return minimize(loss, start, (penalty,), "L-BFGS-B", jac=True, bounds=bounds, options=options).x
+
+
 def _regress(
     train: Scored, class_weights: np.ndarray, signs: np.ndarray, penalties: Sequence[float]
 ) -> Iterator[Params]:
@@ -64,8 +70,7 @@ def _regress(
 
     flat = np.zeros(limits.size)
     for penalty in penalties:
-        options = {"maxiter": 150, "gtol": 1e-6}
-        flat = minimize(loss, flat, (penalty / len(features),), "L-BFGS-B", jac=True, bounds=bounds, options=options).x
+        flat = _minimise(loss, flat, penalty / len(features), bounds)
         matrix = flat.reshape(limits.shape).astype(np.float32)
         yield {"head": {"kernel": matrix[:-1], "bias": matrix[-1]}, "mean_score": mean.astype(np.float32)}
 
@@ -75,11 +80,49 @@ def fit_head(train: Scored, class_weights: np.ndarray, signs: np.ndarray) -> Par
     return next(_regress(train, class_weights, signs, [10.0]))
 
 
+def even_head(owners: np.ndarray, labels: np.ndarray, class_weights: np.ndarray) -> Params:
+    """For prototypes that compete: the usual weight for each, and the log of the class prior as the bias."""
+    own = np.eye(len(class_weights), dtype=np.float32)[owners]
+    logs = np.log(np.maximum(np.bincount(labels, minlength=len(class_weights)) * class_weights, 1e-6))
+    head = {"kernel": own * np.float32(usual_weight(len(logs))), "bias": (logs - logs.mean()).astype(np.float32)}
+    return {"head": head, "mean_score": np.zeros(len(owners), np.float32), "owners": own}
+
+
+def _reweigh(train: Scored, class_weights: np.ndarray, even: Params, penalties: Sequence[float]) -> Iterator[Params]:
+    """One weight for each prototype, for each L2 penalty on its distance from the weight in `even`."""
+    own, bias, usual = even["owners"], even["head"]["bias"], even["head"]["kernel"].sum(axis=1, dtype=np.float64)
+    scores, rows = train.scores.astype(np.float64), np.arange(len(train.labels))
+    weights = class_weights[train.labels] / len(rows)
+
+    def loss(flat: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+        log_p = log_softmax(scores @ (own * flat[:, None]) + bias, axis=1)
+        errors = np.exp(log_p)
+        errors[rows, train.labels] -= 1.0
+        gradient = (scores.T @ (errors * weights[:, None]) * own).sum(axis=1) + penalty * (flat - usual)
+        return 0.5 * penalty * np.square(flat - usual).sum() - weights @ log_p[rows, train.labels], gradient
+
+    flat = usual
+    for penalty in penalties:
+        flat = _minimise(loss, flat, penalty / len(rows), Bounds(MIN_WEIGHT))
+        yield even | {"head": {"kernel": (own * flat[:, None]).astype(np.float32), "bias": bias}}
+
+
 def refit_head(
-    train: Scored, validation: Scored, class_weights: np.ndarray, signs: np.ndarray, rivals: Sequence[Params] = ()
+    train: Scored,
+    validation: Scored,
+    class_weights: np.ndarray,
+    owners: np.ndarray,
+    config: ModelConfig,
+    old: Params | None = None,
 ) -> Params:
-    """`head` and `mean_score` with the penalty that does best on `validation`, unless one of `rivals` does better."""
-    heads = [*rivals, *_regress(train, class_weights, signs, _PENALTIES)]
+    """The head with the penalty that does best on `validation`, or the one in `old` if that does better."""
+    if config.competes:
+        even = even_head(owners, train.labels, class_weights)
+        kept = [] if old is None else [even | {"head": even["head"] | {"kernel": old["head"]["kernel"]}}]
+        heads = [*kept, *_reweigh(train, class_weights, even, _PENALTIES[:5])]
+    else:
+        kept = [] if old is None else [recentre(old, train.scores)]
+        heads = [*kept, *_regress(train, class_weights, signs_of(owners, len(class_weights), config), _PENALTIES)]
     return min(heads, key=lambda head: brier(logits_of(head, validation.scores), validation.labels, class_weights))
 
 

@@ -2,8 +2,6 @@
 
 import functools
 import math
-import statistics
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,12 +9,8 @@ import jax.numpy as jnp
 import optax
 
 from protolens_jax.config import Config, TrainConfig
-from protolens_jax.encoders.choose import sample_texts
 
 _WARM_UP = 0.03
-_LIGHT_EPOCHS, _LIGHT_WORDS = (4, 10), 30_000_000
-
-
 _TABLE_BOOST, _TABLE_DAMPING, _TABLE_MEMORY = 20.0, 10.0, 0.999
 
 
@@ -65,17 +59,6 @@ def make_optimiser(config: Config) -> optax.GradientTransformation:
     return _optimiser(
         config.train.learning_rate, encoder_rate, config.train.weight_decay, config.encoder.kind == "light"
     )
-
-
-def with_epochs(config: Config, texts: Sequence[str]) -> Config:
-    """`config` with the number of epochs settled. The light encoder needs more passes over less text."""
-    if config.train.epochs:
-        return config
-    epochs = config.train.transformer_epochs
-    if config.encoder.kind == "light":
-        words = len(texts) * statistics.mean(len(text.split()) for text in sample_texts(texts))
-        epochs = min(max(round(_LIGHT_WORDS / max(words, 1)), _LIGHT_EPOCHS[0]), _LIGHT_EPOCHS[1])
-    return config.updated({"train.epochs": epochs})
 
 
 def rate_factor(config: TrainConfig, epochs_done: float) -> float:

@@ -18,15 +18,16 @@ from protolens_jax.devices import Devices
 from protolens_jax.encoders.cache import cache_folder
 from protolens_jax.encoders.choose import cached_transformer, training_encoder, with_cache
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.html import report, sample_cases
-from protolens_jax.explain.prototypes import leading, prototypes_of
+from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.explain.prototypes import leading
+from protolens_jax.explain.review import Review, source_of
 from protolens_jax.explain.terminal import explanation_text, metrics_text, prototypes_text, wants_colour
 from protolens_jax.files import write_text
 from protolens_jax.metrics import measure
 from protolens_jax.storage import save_model
 from protolens_jax.training.estimate import estimate
 from protolens_jax.training.fit import Fitted, fit
-from protolens_jax.training.optimiser import with_epochs
+from protolens_jax.training.sizing import sized
 from protolens_jax.training.workdir import LOCK, WorkdirMonitor, check_workdir, claim_workdir
 
 
@@ -61,15 +62,18 @@ def _write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndar
     save_model(model, workdir / "model")
     metrics = {"validation": fitted.validation_metrics(), "test": measure(logits, data.test.labels, data.classes)}
     cached = dataclasses.replace(model, encoder=with_cache(model.encoder, model.config))
-    cases, prototypes = sample_cases(cached, data.test.texts, data.test.labels, logits), prototypes_of(model)
-    write_text(workdir / "report.html", report(prototypes, cases=cases, metrics=metrics, history=history))
+    review, prototypes = Review(cached, data.test, logits), prototypes_of(model)
+    origin = f"the test split of {model.config.data.path or model.config.data.name}"
+    source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
+    write_text(workdir / "report.html", review.page(source, cases, metrics, history))
     extras = {"best_epoch": fitted.progress.best_epoch, "history": history}
     write_text(workdir / "metrics.json", json.dumps(metrics | extras, indent=1))  # Last: it marks the run as done.
 
-    shown = min(cases, key=lambda case: (case.truth != case.explanation.label, abs(len(case.explanation.text) - 250)))
+    shown = min(cases, key=lambda case: (case.wrong, abs(len(case.explanation.text) - 250)))
     print(f"\nThe most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}")
-    print(f"\nA test text, explained:\n{explanation_text(shown.explanation, colour=wants_colour(sys.stdout))}")
-    print(f"\n{metrics_text(metrics['test'], 'Test')}")
+    print("\nA test text, explained:")
+    print(explanation_text(shown.explanation, colour=wants_colour(sys.stdout), truth=shown.truth))
+    print(f"\n{metrics_text(metrics['test'], 'Test', review.confusions())}")
     print(f"\nThe model is in {workdir / 'model'}. Open {workdir / 'report.html'} to read more.")
 
 
@@ -90,7 +94,8 @@ def run(config: Config, workdir: Path) -> None:
                 print(metrics_text(json.loads((workdir / "metrics.json").read_bytes())["test"], "Test"))
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
-        asked, config = config, with_epochs(config, data.train.texts)
+        asked, config = config, sized(config, data.train)
+        transformer = dataclasses.replace(transformer, windows=config.windows)
         if first:
             claim_workdir(workdir, asked, fingerprint)
             cheaper = "" if config.encoder.kind == "light" else "--config.encoder.kind=light, "

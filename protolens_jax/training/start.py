@@ -1,7 +1,6 @@
 """The model before its first step: real phrases as prototypes, under a head that already fits them."""
 
 import dataclasses
-import math
 import warnings
 
 import jax
@@ -15,8 +14,9 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.model.network import Params, init
 from protolens_jax.training.anchors import assign, initial_prototypes
 from protolens_jax.training.candidates import Candidates, sample_phrases, typical
-from protolens_jax.training.head import fit_head
+from protolens_jax.training.head import even_head, fit_head
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.task import Task
 
 _HEAD_SAMPLE = 4096
@@ -26,7 +26,7 @@ _init = jax.jit(init, static_argnums=0)
 def first_phrases(train: Examples, encoder: Encoder, config: Config) -> tuple[Candidates, int]:
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
     n_classes = len(np.unique(train.labels))
-    wanted = config.model.n_prototypes or max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
+    wanted = prototype_count(config, train, encoder)
     if wanted < n_classes:
         message = (
             f"With {wanted} prototypes for {n_classes} classes, {n_classes - wanted} classes get none and will "
@@ -50,6 +50,24 @@ def _random_params(task: Task) -> Params:
     return jax.device_get(_init(bare, jax.random.key(task.config.train.seed), example, np.ones(1, np.int32)))
 
 
+def _telling_share(task: Task) -> float:
+    """The share of candidates that prototypes start among. In a text of a clause or two, every clause tells."""
+    if not task.config.model.competes:
+        return 0.2
+    return float(np.clip(2.0 / max(task.train_rows.sizes[:, 0].mean(), 1.0), 0.4, 1.0))
+
+
+def _first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
+    if task.config.model.competes:
+        return even_head(owners, task.train.labels, task.class_weights)
+    head = fit_head(task.scored_sample(params, _HEAD_SAMPLE), task.class_weights, task.signs(owners))
+    if task.config.encoder.kind == "light":
+        # Its embeddings have yet to be learned, and a prototype that started at weight zero would never learn.
+        kin = (owners[:, None] == owners).astype(np.float32)
+        head["head"]["kernel"] = kin @ head["head"]["kernel"] / kin.sum(axis=1, keepdims=True)
+    return head
+
+
 def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     """Initial parameters and candidates. `fixed` holds a frozen encoder's weights."""
     config, k = task.config, task.network.config.n_prototypes
@@ -69,13 +87,10 @@ def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     # K-means may round differently on another host, so all follow process 0.
     kept = np.flatnonzero(task.devices.gather(np.isin(np.arange(len(vectors)), kept))[0])
     candidates, vectors = phrases.take(kept), vectors[kept]
-    centres, owners = initial_prototypes(vectors, candidates.labels, k, config.train.seed)
+    centres, owners = initial_prototypes(
+        vectors, candidates.labels, k, config.train.seed, telling_share=_telling_share(task)
+    )
     chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
     params["prototypes"] = vectors[chosen]
-    head = fit_head(task.scored_sample(params | fixed, _HEAD_SAMPLE), task.class_weights, task.signs(owners))
-    if config.encoder.kind == "light":
-        # Its embeddings have yet to be learned, and a prototype that started at weight zero would never learn.
-        kin = (owners[:, None] == owners).astype(np.float32)
-        head["head"]["kernel"] = kin @ head["head"]["kernel"] / kin.sum(axis=1, keepdims=True)
-    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], head)
+    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], _first_head(task, params | fixed, owners))
     return Progress(candidates, owners, chosen, params, best=params)

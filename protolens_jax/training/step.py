@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
 from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, pull_loss
-from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply, embed
+from protolens_jax.model.nearest import MIN_WEIGHT
+from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply_with_inner, embed
 from protolens_jax.training.adversary import hardened
 
 _GMM_SAMPLE = 8
@@ -32,7 +33,7 @@ class TrainState(NamedTuple):
     """`params` are trained and `frozen` are not.
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
-    weights above zero (1) or below it (-1), or leave it free (0).
+    weights above zero (1) or below it (-1), or leave it free (0). Prototypes that compete need none.
     """
 
     step: Int[Array, ""]
@@ -77,13 +78,13 @@ def init_state(
 def total_loss(
     objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
 ) -> tuple[Float[Array, ""], Mapping[str, Array]]:
-    """Eq 15, with the pull loss, as a weighted mean over the batch; and each term on its own."""
+    """Eq 15, with the pull and drift losses, as a weighted mean over the batch; and each term on its own."""
     weights, inputs = objective.weights, batch.inputs
     if key is not None and weights.adversary:
         inputs = hardened(
             objective.network, params, inputs, batch.counts, batch.labels, distance=weights.adversary, key=key
         )
-    output = apply(objective.network, params, inputs, batch.counts, key=key)
+    output, inner = apply_with_inner(objective.network, params, inputs, batch.counts, key=key)
 
     def mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
@@ -103,6 +104,10 @@ def total_loss(
         phrases = embed(objective.network, params, anchors)[:, 0]
         terms["pull"] = pull_loss(params["prototypes"], phrases)
         loss += weights.pull * terms["pull"]
+    if "drift" in inner and weights.drift:
+        real = jnp.arange(curve.shape[1]) < batch.counts[:, None]
+        terms["drift"] = mean(inner["drift"].sum(axis=1, where=real) / jnp.maximum(batch.counts, 1))
+        loss += weights.drift * terms["drift"]
     if objective.extra is not None:
         terms["extra"] = mean(objective.extra(params, output, batch))
         loss += terms["extra"]
@@ -141,7 +146,10 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
-    if state.signs is not None:
-        kernel = params["head"]["kernel"]
+    kernel = params["head"]["kernel"]
+    if objective.network.config.competes:  # The bias stays the class prior, so that an absence is never evidence.
+        own = state.frozen["owners"] * jnp.maximum(kernel, MIN_WEIGHT)
+        params["head"] = {"kernel": own, "bias": state.params["head"]["bias"]}
+    elif state.signs is not None:
         params["head"]["kernel"] = jnp.where(kernel * state.signs < 0, 0.0, kernel)
     return state._replace(step=state.step + 1, params=params, opt_state=opt_state), terms

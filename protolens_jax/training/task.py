@@ -12,7 +12,7 @@ from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.lazy import LazyRows
 from protolens_jax.model.network import Network, Params
-from protolens_jax.scoring import embed_phrases, phrase_shape, score
+from protolens_jax.scoring import Arrays, embed_phrases, phrase_shape, score
 from protolens_jax.training.head import Scored, signs_of
 
 
@@ -47,15 +47,22 @@ class Task:
     validation: Examples
     validation_rows: Rows
 
-    def output(self, params: Params, rows: Rows, name: str) -> np.ndarray:
-        """One output of the forward pass for every row, on every process."""
-        return score(self.network, self.devices.replicate(params), [rows], len(rows.sizes), [name], self.devices)[name]
+    def outputs(self, params: Params, rows: Rows, names: Sequence[str]) -> Arrays:
+        """Outputs of the forward pass for every row, on every process."""
+        return score(self.network, self.devices.replicate(params), [rows], len(rows.sizes), names, self.devices)
 
-    def scored_sample(self, params: Params, size: int) -> Scored:
-        """The scores of a stratified sample of the training rows."""
+    def output(self, params: Params, rows: Rows, name: str) -> np.ndarray:
+        return self.outputs(params, rows, [name])[name]
+
+    def sample(self, size: int) -> tuple[Rows, np.ndarray]:
+        """A stratified sample of the training rows, and its labels."""
         order = stratified_order(self.train.labels, self.config.train.seed)
         indices = np.sort(order[: max(size, self.network.n_classes)])
-        return Scored(self.output(params, _SomeRows(self.train_rows, indices), "scores"), self.train.labels[indices])
+        return _SomeRows(self.train_rows, indices), self.train.labels[indices]
+
+    def scored_sample(self, params: Params, size: int) -> Scored:
+        rows, labels = self.sample(size)
+        return Scored(self.output(params, rows, "scores"), labels)
 
     def embed(self, params: Params, phrases: Rows) -> np.ndarray:
         """Each phrase's vector in the prototypes' space, on every process."""

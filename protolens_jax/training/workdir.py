@@ -22,11 +22,16 @@ from protolens_jax.training.checkpoints import Checkpoints
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.progress import Progress
 
-FORMAT = 1
+FORMAT = 2
 LOCK = ".lock"
 _FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
 )  # fmt: skip
+_DEFAULTS_OF_FORMAT_1 = (
+    "windows.length", "windows.tight", "encoder.lexicon", "model.score", "model.extra_cutoff", "train.learning_rate",
+    "train.transformer_epochs",
+)  # fmt: skip
+"""The settings that had other defaults, or were set by a preset, while format 1 was written."""
 _ELSEWHERE = "Pass another --workdir, or delete this one."
 
 
@@ -40,6 +45,18 @@ def _read_record(record: Path) -> tuple[Config, str]:
     if version > FORMAT:
         raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
     return stored_config(stored), fingerprint
+
+
+def former_defaults(workdir: Path) -> dict[str, Any]:
+    """The values that the run in `workdir` has for settings whose defaults have changed since.
+
+    Laid under a preset, they let the command that began a run resume it.
+    """
+    record = workdir / "config.json"
+    if not record.is_file():
+        return {}
+    values = _read_record(record)[0].flat()
+    return {name: values[name] for name in _DEFAULTS_OF_FORMAT_1 if json.loads(record.read_bytes())["format"] == 1}
 
 
 def later_settings(workdir: Path) -> dict[str, Any]:
