@@ -18,7 +18,6 @@ from harness import ROOT, parser, print_row
 from matplotlib.figure import Figure
 from scipy import stats
 
-from protolens_jax.cli.scripts import read_preset
 from protolens_jax.cli.shell import keep_compiled_code
 
 Table = dict[str, dict[str, list[Experiment]]]
@@ -37,24 +36,22 @@ PAPER_RUNS: dict[str, dict[str, Any]] = {"K from the rows": {}} | {
     f"K=20, {name}": {"model.n_prototypes": 20} | changes for name, changes in ABLATIONS.items()
 }
 """The paper found 20 prototypes best on Hotel."""
-NOTHING_TO_LIGHT = ("encoder.lexicon", "model.extra_cutoff", "train.transformer_epochs")
-"""Settings that the light encoder ignores, and that therefore stay out of its experiments' names."""
+MATCHES: dict[str, Any] = {
+    "model.score": "matches", "windows.rules": 1, "windows.length": 12, "windows.tight": False,
+    "train.learning_rate": 1.5e-3, "train.transformer_epochs": 6,
+}  # fmt: skip
+"""The paper's ablations, sweeps and tree take prototypes that, like its own, do not compete."""
+MATCHES_ON = {"amazon": MATCHES | {"windows.tight": True, "encoder.lexicon": True, "train.transformer_epochs": 3}}
 LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
-
-
-def preset(data: str) -> dict[str, Any]:
-    """The settings of a data set's preset, less those that choose its rows."""
-    file = ROOT / "configs" / f"{data}.py"
-    (settings,) = read_preset(str(file))[1] if file.exists() else [{}]
-    return {name: value for name, value in settings.items() if not name.startswith("data.")}
 
 
 def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
     def one(data: str, settings: dict[str, Any], *, seed: int = 0, **options: Any) -> Experiment:
-        chosen = preset(data) | {"train.seed": seed} | settings
-        if chosen.get("encoder.kind") == "light":
-            chosen = {name: value for name, value in chosen.items() if name not in NOTHING_TO_LIGHT}
+        chosen = {"train.seed": seed} | settings
         return Experiment(data, options.pop("rows", subsets.get(data, ALL)), settings=chosen, **options)
+
+    def apart(data: str, settings: dict[str, Any], **options: Any) -> Experiment:
+        return one(data, MATCHES_ON.get(data, MATCHES) | settings, **options)
 
     def with_baselines(sets: dict[str, tuple[int, int]], *, whole_text: Sequence[str]) -> Table:
         return {
@@ -69,20 +66,20 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
     return {
         "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, whole_text=SETS),
         "all-rows": with_baselines(dict.fromkeys(("amazon", "yelp", "imdb"), ALL), whole_text=("amazon", "yelp")),
-        "table2": {name: {data: [one(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
+        "table2": {name: {data: [apart(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
         "sweeps": {
-            "Prototypes, K": {str(k): [one("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
+            "Prototypes, K": {str(k): [apart("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
             "Words in a window, n (light encoder)": {
                 str(n): [one("amazon", light | {"windows.length": n})] for n in (1, 3, 5, 7, 9)
             },
         },
         "tree": {
-            head: {data: [one(data, changes)] for data in SETS[:2]}
+            head: {data: [apart(data, changes)] for data in SETS[:2]}
             for head, changes in {"linear head": {}, "tree of depth 6": {"model.head": "tree"}}.items()
         },
         "literal": {
             f"Eq 1, {form}": {
-                "rotten_tomatoes": [one("rotten_tomatoes", LITERAL | {"model.span_embedding": form}, rows=(300, 300))]
+                "rotten_tomatoes": [apart("rotten_tomatoes", LITERAL | {"model.span_embedding": form}, rows=(300, 300))]
             }
             for form in ("mean", "literal")
         },

@@ -54,7 +54,7 @@ class EncoderConfig:
 
 @dataclasses.dataclass(frozen=True)
 class WindowConfig:
-    length: int = _setting(0, "Words in a window; 0 takes the median text's, kept from 5 to 12", high=64)
+    length: int = _setting(0, "Words in a window; 0 takes the average text's, kept from 5 to 12", high=64)
     stride: int = _setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = _setting(True, "Keep each window inside one sentence")
     tight: bool = _setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
@@ -119,7 +119,7 @@ class AlignConfig:
     top: int = _setting(3, "Candidates averaged into a prototype's target", low=1, high=50)
     threshold: float = _setting(0.5, "Tau of Eq 9")
     sharpness: float = _setting(10.0, "Gamma of Eq 9")
-    snap: bool = _setting(True, "Finish by moving prototypes onto distinct candidates and refitting the head")
+    snap: bool = _setting(True, "Finish by moving prototypes onto distinct candidates")
 
 
 @dataclasses.dataclass(frozen=True)

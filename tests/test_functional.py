@@ -53,7 +53,7 @@ def test_eq15_weighs_its_terms(params):
     moved = 1 - (pl.embed(NETWORK, params, BATCH.inputs) * unit(unit(BATCH.inputs) - params["centre"])).sum(axis=-1)
     drift = [row[:count].sum() / max(count, 1) for row, count in zip(moved, BATCH.counts, strict=True)]
     assert_allclose(terms["drift"], np.average(drift, weights=BATCH.weights), atol=1e-6)
-    assert_allclose(loss, per_text + shared + 0.7 * terms["drift"], rtol=1e-5)
+    assert_allclose(loss, per_text + shared + 0.7 * 2 / 3 * terms["drift"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import markupsafe
 import numpy as np
 
 from protolens_jax.explain.confusions import Confusion
-from protolens_jax.explain.prototypes import Prototype
+from protolens_jax.explain.prototypes import Prototype, influence
 from protolens_jax.explain.summary import Case, Explained, key_word_parts, resemblance, summarise
 from protolens_jax.text.display import visible
 
@@ -54,14 +54,11 @@ def _script() -> tuple[markupsafe.Markup, str]:
 
 def _by_class(prototypes: Sequence[Prototype]) -> dict[Any, list[tuple[Prototype, float]]]:
     """Each class's prototypes, with the part that each plays in its evidence, largest first."""
-    groups: dict[Any, list[tuple[Prototype, float]]] = {label: [] for label in prototypes[0].weights}
-    for p in prototypes:
-        groups[p.label].append((p, max(p.weights[p.label], 0.0) * (p.usage if p.n_texts is None else p.n_texts)))
-    totals = {label: sum(part for _, part in group) or 1.0 for label, group in groups.items()}
-    return {
-        label: sorted(((p, part / totals[label]) for p, part in group), key=lambda pair: -pair[1])
-        for label, group in groups.items()
-    }
+    groups: dict[Any, list[Prototype]] = {label: [] for label in prototypes[0].weights}
+    for prototype in sorted(prototypes, key=influence, reverse=True):
+        groups[prototype.label].append(prototype)
+    totals = {label: sum(map(influence, group)) or 1.0 for label, group in groups.items()}
+    return {label: [(p, influence(p) / totals[label]) for p in group] for label, group in groups.items()}
 
 
 def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) -> dict[str, Any]:

@@ -37,6 +37,12 @@ class Prototype:
         return vars(self) | {"weights": by_name(self.weights), "examples": [dict(vars(e)) for e in self.examples]}
 
 
+def influence(prototype: Prototype) -> float:
+    """How much a prototype drives its class: its weight times how often it was a reason."""
+    often = prototype.usage if prototype.n_texts is None else prototype.n_texts
+    return max(prototype.weights[prototype.label], 0.0) * often
+
+
 def leading(prototypes: list[Prototype], n: int = 8) -> list[Prototype]:
-    """The `n` most used prototypes."""
-    return sorted(prototypes, key=lambda prototype: -prototype.usage)[:n]
+    """The `n` prototypes with the most influence."""
+    return sorted(prototypes, key=influence, reverse=True)[:n]

@@ -12,6 +12,8 @@ from protolens_jax.text.display import one_line
 _FAINT = 0.4
 _FEWEST_ROWS, _WORTH_A_ROW = 3, 0.1
 _LARGEST_REST = 0.5
+_NARROW = 0.4
+"""The margin of 60% to 40%."""
 _QUOTED = 100
 
 
@@ -107,7 +109,7 @@ def _pieces(text: str, reasons: Sequence[Reason], rows: int) -> Iterator[Piece]:
     yield Piece(text[done:])
 
 
-def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float) -> str:
+def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, margin: float) -> str:
     if not explanation.text.strip():
         return "is only the model's default answer, since there are no words to read here."
     if not rows:
@@ -116,7 +118,8 @@ def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float) ->
     if best.support <= max(baseline, 0.0):
         return "is the answer mainly because the model starts out leaning that way."
     care = ", but nothing here is close to a prototype" if all(reason.similarity < _FAINT for reason in rows) else ""
-    return f'is the answer, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;: ")}"{care}.'
+    verdict = "is narrowly the answer" if margin < _NARROW else "is the answer"
+    return f'{verdict}, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;: ")}"{care}.'
 
 
 def summarise(explanation: Explained) -> Summary:
@@ -126,5 +129,5 @@ def summarise(explanation: Explained) -> Summary:
     margin = baseline + rest + sum(reason.support for reason in rows)
     pieces = [piece for piece in _pieces(explanation.text, reasons, len(rows)) if piece.text]
     return Summary(
-        _opening(explanation, rows, baseline), pieces, rows, len(reasons) - len(rows), rest, baseline, margin
+        _opening(explanation, rows, baseline, margin), pieces, rows, len(reasons) - len(rows), rest, baseline, margin
     )

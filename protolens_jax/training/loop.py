@@ -24,6 +24,11 @@ from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
 """Reading a loss waits for the device, so it is done for several steps at once."""
+_BRIER_NOISE = 0.15
+"""Over the root of the validation rows, about how far two epochs' Brier scores differ by chance.
+
+Competing prototypes go on improving as the learning rate falls, so an earlier epoch must win by more than that.
+"""
 _COMPILATION_COST = 1.5e8
 """Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
@@ -149,7 +154,8 @@ class Loop:
             "validation_accuracy": float((logits.argmax(axis=1) == task.validation.labels).mean()),
             "validation_brier": brier(logits, task.validation.labels, task.class_weights),
         }
-        if all(record["validation_brier"] < earlier["validation_brier"] for earlier in progress.history):
+        slack = _BRIER_NOISE / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
+        if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):
             progress.best, progress.best_epoch = params, progress.epoch + 1
         progress.history.append(record)
         progress.epoch, progress.batch, progress.sums = progress.epoch + 1, 0, {}

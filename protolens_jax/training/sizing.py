@@ -18,11 +18,11 @@ _LIGHT_EPOCHS, _LIGHT_WORDS = (4, 10), 30_000_000
 
 
 def _length(config: Config, sample: Sequence[str]) -> int:
-    """A clause is no longer than the median text. Shorter ones cost several points of accuracy on short texts."""
+    """A clause is no longer than the average text. Shorter ones cost several points of accuracy on short texts."""
     if config.windows.stride:
         return max(_LENGTHS[1], config.windows.stride)
-    median = statistics.median_low(len(words_of(text, rules=config.windows.rules)) for text in sample)
-    return int(np.clip(median, *_LENGTHS))
+    words = statistics.mean(len(words_of(text, rules=config.windows.rules)) for text in sample)
+    return int(np.clip(round(words), *_LENGTHS))
 
 
 def _epochs(config: Config, sample: Sequence[str], train: Examples) -> int:

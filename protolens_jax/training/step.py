@@ -107,7 +107,8 @@ def total_loss(
     if "drift" in inner and weights.drift:
         real = jnp.arange(curve.shape[1]) < batch.counts[:, None]
         terms["drift"] = mean(inner["drift"].sum(axis=1, where=real) / jnp.maximum(batch.counts, 1))
-        loss += weights.drift * terms["drift"]
+        # Two classes leave the adapter free to forget what a window is about. Many classes keep topics apart anyway.
+        loss += weights.drift * 2 / objective.network.n_classes * terms["drift"]
     if objective.extra is not None:
         terms["extra"] = mean(objective.extra(params, output, batch))
         loss += terms["extra"]
