@@ -144,7 +144,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def transform(self, X: Any) -> np.ndarray:
-        """The cosine of each prototype with its span in each text, [texts, prototypes]."""
+        """The cosine of each prototype with its closest window or span in each text, [texts, prototypes]."""
         return self._fitted.score(as_texts(X), "similarity")["similarity"]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:

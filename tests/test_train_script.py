@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, write_csv
+from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, read_preset, train_main
@@ -15,6 +15,7 @@ from protolens_jax.config import SETTINGS, Config, stored_config
 from protolens_jax.data.splits import Examples
 from protolens_jax.metrics import measure
 from protolens_jax.training.checkpoints import Checkpoints
+from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.sizing import sized
 from protolens_jax.training.workdir import WorkdirMonitor
 
@@ -54,13 +55,25 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
     metrics = json.loads((finished / "metrics.json").read_text())
     assert (metrics["validation"]["rows"], metrics["test"]["rows"], len(metrics["history"])) == (23, 41, 4)
     assert metrics["test"]["accuracy"] >= 0.95
-    assert metrics["best_epoch"] == 1 + np.argmin([epoch["validation_brier"] for epoch in metrics["history"]])
+    briers = np.array([epoch["validation_brier"] for epoch in metrics["history"]])
+    assert metrics["best_epoch"] == 1 + np.flatnonzero(briers < briers.min() + 0.15 / 23**0.5)[-1]
     assert "<svg" in (finished / "report.html").read_text()
     assert b"train/texts_per_second" in next((finished / "tensorboard").glob("events.*")).read_bytes()
     assert list((finished / "tensorboard").rglob("*.xplane.pb"))
     for extra in ([], [f"--data={data_folder / 'test.csv'}"]):
         assert eval_main([f"--workdir={finished}", "--json", *extra]) == 0
         assert json.loads(capsys.readouterr().out)["confusion_matrix"] == metrics["test"]["confusion_matrix"]
+
+
+@pytest.mark.parametrize(
+    ("score", "briers", "best"),
+    [("nearest", [0.3, 0.1, 0.11], 3), ("nearest", [0.3, 0.1, 0.2], 2), ("matches", [0.3, 0.1, 0.11], 2)],
+)
+def test_which_epoch_is_kept(score, briers, best, monkeypatch):
+    each = iter(briers)
+    monkeypatch.setattr("protolens_jax.training.loop.brier", lambda *_: next(each))
+    config = Config().updated(settings("transformer"), {"model.score": score, "train.epochs": 3})
+    assert fit_labelled(config, *planted(230), verbose=False).progress.best_epoch == best
 
 
 def test_faithfulness_is_measured_on_the_runs_own_test_split(finished, data_folder, tmp_path, capsys):

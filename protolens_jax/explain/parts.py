@@ -69,9 +69,9 @@ class Span(NamedTuple):
 class Evidence:
     """What one prototype found in one text.
 
-    `spans`, heaviest first, are all that it scored, or else the closest window, and `similarity` is their cosine
-    with it. `present` says that it scored above zero. In a model whose prototypes do not compete, `present` and
-    `contributions` are measured from its mean score in training.
+    `spans`, heaviest first, are all that it scored, or else the closest window, and `similarity` is its cosine
+    with the closest window. `present` says that it scored above zero. Where prototypes do not compete, `similarity`
+    is with its spans together, and `present` and `contributions` are measured from its mean score in training.
     `support` is its contribution to the predicted class less that to the runner-up.
     """
 

@@ -11,7 +11,7 @@ from protolens_jax.text.display import one_line
 
 _FAINT = 0.4
 _FEWEST_ROWS, _WORTH_A_ROW = 3, 0.1
-_LARGEST_REST = 0.5
+_MANY_ROWS, _LARGEST_REST = 6, 0.5
 _NARROW = 0.4
 """The margin of 60% to 40%."""
 _QUOTED = 100
@@ -73,8 +73,8 @@ class Summary(NamedTuple):
 def listed(explanation: Explained) -> list[Reason]:
     """The strongest reasons, as many as it takes to account for the verdict.
 
-    With the baseline they give the label, against every class. What is left is less than the strongest of them,
-    and at most half the margin.
+    With the baseline they give the label, against every class. What is left is less than the strongest of them
+    and, unless the list is long already, at most half the margin.
     """
     reasons, classes = explanation.reasons, list(explanation.baseline)
     if not reasons:
@@ -83,7 +83,9 @@ def listed(explanation: Explained) -> list[Reason]:
     logits = np.cumsum(effects, axis=0) + list(explanation.baseline.values())
     margins = logits[:, classes.index(explanation.label)] - logits[:, classes.index(explanation.rival)]
     strongest = abs(reasons[0].support)
-    enough = np.abs(margins[-1] - margins) <= min(_LARGEST_REST * margins[-1], strongest)
+    rests, long = np.abs(margins[-1] - margins), np.arange(len(reasons)) >= _MANY_ROWS - 1
+    enough = (rests <= strongest) & (margins >= _LARGEST_REST * margins[-1])
+    enough &= long | (rests <= _LARGEST_REST * margins[-1])
     enough &= logits.argmax(axis=1) == classes.index(explanation.label)
     fewest = sum(abs(reason.support) >= _WORTH_A_ROW * strongest for reason in reasons[:_FEWEST_ROWS])
     return reasons[: next((n for n in range(fewest, len(reasons)) if enough[n - 1]), len(reasons))]

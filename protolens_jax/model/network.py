@@ -11,7 +11,7 @@ from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter, WithOdds, add_odds, with_noise
 from protolens_jax.model.mixture import Mixture, MixtureNetwork
 from protolens_jax.model.nearest import NearestMixture, usual_weight
-from protolens_jax.model.similarity import match_score, matched_cosine, rms_norm, unit
+from protolens_jax.model.similarity import closest_cosines, match_score, rms_norm, unit
 from protolens_jax.model.spans import matching_only, span_embedding, window_weights
 
 Params = dict[str, Any]
@@ -90,7 +90,7 @@ class Network(nn.Module):
         curve = windows @ unit(self.prototypes).T
         if self.config.competes:
             shares, mixture = self.mixture(curve, counts, jax.lax.stop_gradient(self.owners), training=training)
-            scores, similarity = shares.sum(axis=1), matched_cosine(curve, shares, counts)
+            scores, similarity = shares.sum(axis=1), closest_cosines(curve, counts)
         else:
             mixture = self.mixture(curve, counts)
             scores, similarity, shares = self._span_scores(inputs, windows, curve, mixture, counts, training)

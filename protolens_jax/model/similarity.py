@@ -22,13 +22,9 @@ def closest_windows(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> I
     return jnp.where(jnp.arange(curve.shape[1])[:, None] < counts[:, None, None], curve, -2.0).argmax(axis=1)
 
 
-def matched_cosine(
-    curve: Float[Array, "B T K"], shares: Float[Array, "B T K"], counts: Int[Array, " B"]
-) -> Float[Array, "B K"]:
-    """The mean cosine of the windows that a prototype scored, by their shares, or else that of the closest window."""
-    total = shares.sum(axis=1)
-    closest = jnp.take_along_axis(curve, closest_windows(curve, counts)[:, None], axis=1)[:, 0] * (counts > 0)[:, None]
-    return jnp.where(total > 1e-12, (shares * curve).sum(axis=1) / jnp.maximum(total, 1e-12), closest)
+def closest_cosines(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Float[Array, "B K"]:
+    """The cosines of `closest_windows`, or zero for a text with none."""
+    return jnp.take_along_axis(curve, closest_windows(curve, counts)[:, None], axis=1)[:, 0] * (counts > 0)[:, None]
 
 
 def rms_norm(similarity: Float[Array, "*B K"]) -> Float[Array, "*B K"]:
