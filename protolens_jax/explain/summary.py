@@ -121,7 +121,7 @@ def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, ma
         return "is the answer mainly because the model starts out leaning that way."
     care = ", but nothing here is close to a prototype" if all(reason.similarity < _FAINT for reason in rows) else ""
     verdict = "is narrowly the answer" if margin < _NARROW else "is the answer"
-    return f'{verdict}, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;: ")}"{care}.'
+    return f'{verdict}, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;:!? ")}"{care}.'
 
 
 def summarise(explanation: Explained) -> Summary:
