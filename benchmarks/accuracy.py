@@ -15,7 +15,7 @@ import numpy as np
 from harness import ROOT, measured, parser, print_row, tfidf, train_command
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.scripts import read_preset
+from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config import Config
 from protolens_jax.data.datasets import load_dataset
 
@@ -65,7 +65,7 @@ def main() -> None:
                 environment = {} if arguments.untimed else {"PROTOLENS_CACHE": cache}
                 cost = measured(*train_command(preset, workdir, settings), **environment)
                 (workdir / "cost.json").write_text(json.dumps(cost))
-            config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], settings)
+            config = Config().updated(*read_preset(str(ROOT / "configs" / preset)).layers, settings)
             data = load_dataset(config.data, config.train.seed, Path(cache))
         train, test = [*data.train.texts, *data.validation.texts], list(data.test.texts)
         baseline = tfidf().fit(train, [*data.train.labels, *data.validation.labels]).score(test, data.test.labels)

@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 
 from protolens_jax.config import WindowConfig
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.text.windows import Cutter
 
 MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -34,7 +34,7 @@ def main() -> None:
     print_row(["encoder", "largest difference", "windows/s", "sentence-transformers", "ratio"], header=True)
     for name in arguments.models:
         ours, theirs = load_pretrained(name), SentenceTransformer(name, device="cpu")
-        strings = (s for text in texts for s in VectorEncoder(ours, WindowConfig(length=12)).strings(text))
+        strings = (s for text in texts for s in Cutter(WindowConfig(length=12)).strings(text))
         windows = list(dict.fromkeys(strings))[: arguments.windows]  # Distinct, since we skip repeats.
         jobs = {
             "ours": functools.partial(ours.encode, windows),

@@ -2,21 +2,22 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import read_split, tfidf
+from harness import ROOT, read_split, tfidf
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from protolens_jax.config import PAPER, Config, DataConfig
 from protolens_jax.data.datasets import load_dataset
-from protolens_jax.encoders.choose import cached_transformer, with_cache
-from protolens_jax.explain.faithfulness import faithfulness
+from protolens_jax.encoders.transformer_kind import TransformerKind
+from protolens_jax.evaluate.faithfulness import faithfulness
 from protolens_jax.files import write_text
 from protolens_jax.training.fit import fit_labelled
 
@@ -46,7 +47,7 @@ class Experiment:
 
 
 @functools.lru_cache(maxsize=1)
-def _splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
+def splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
     if folder.name == "rotten_tomatoes":
         data = load_dataset(DataConfig(name=folder.name), 0, folder)
         shuffled = (part.take(np.random.default_rng(0).permutation(len(part))) for part in (data.train, data.test))
@@ -58,7 +59,7 @@ def _splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
 
 
 def _whole_text(config: Config, train: Split, test: Split) -> float:
-    encoder = cached_transformer(config, progress=True)
+    encoder = TransformerKind(config, progress=True).through_cache(config)
     fitting, held = (
         encoder.read_phrases(texts).take(np.arange(len(texts)), (len(texts), 1))[:, 0].astype(np.float32)
         for texts, _ in (train, test)
@@ -68,11 +69,10 @@ def _whole_text(config: Config, train: Split, test: Split) -> float:
 
 
 def _protolens(experiment: Experiment, config: Config, train: Split, test: Split) -> dict[str, Any]:
-    model = fit_labelled(config, *train, verbose=True).model
-    model = dataclasses.replace(model, encoder=with_cache(model.encoder, config, progress=True))
+    model = fit_labelled(config, *train, verbose=True).model.cached(progress=True)
     labels = np.searchsorted(model.classes, test[1])
     figures: dict[str, Any] = {
-        "accuracy": float((model.score(test[0], "logits")["logits"].argmax(axis=1) == labels).mean()),
+        "accuracy": float(model.targets.correct(model.logits(test[0]), labels).mean()),
         "cosine": float(np.mean([card.examples[0].similarity for card in model.cards])),
     }
     if experiment.explained:
@@ -85,7 +85,7 @@ def _protolens(experiment: Experiment, config: Config, train: Split, test: Split
 
 def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
     """The experiment's figures on its test rows, with the transformer's products in `dtype`."""
-    (train, test), began = _splits(data / experiment.data, experiment.rows), time.perf_counter()
+    (train, test), began = splits(data / experiment.data, experiment.rows), time.perf_counter()
     config = Config().updated(
         PAPER if experiment.model == "paper" else {}, experiment.settings, {"encoder.dtype": dtype}
     )
@@ -100,17 +100,24 @@ def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
     return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": round(time.perf_counter() - began)}
 
 
+def code_digest() -> str:
+    """Changes with any line of the package, or of this file."""
+    files = [*sorted((ROOT / "protolens_jax").rglob("*.py")), Path(__file__)]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
+
+
 class Results:
-    """Figures by experiment, in a JSON file that is rewritten after each one."""
+    """Figures by experiment, in a JSON file that is rewritten after each one. Only this code's figures count."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._code = path, code_digest()
         self._figures: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
 
     def get(self, experiment: Experiment) -> dict[str, Any] | None:
-        return self._figures.get(experiment.key)
+        figures = self._figures.get(experiment.key, {})
+        return figures if figures.get("code") == self._code else None
 
     def put(self, experiment: Experiment, figures: dict[str, Any]) -> None:
-        self._figures[experiment.key] = figures
+        self._figures[experiment.key] = figures | {"code": self._code}
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in sorted(self._figures.items()))
         write_text(self._path, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -3,12 +3,9 @@
 python benchmarks/few_rows.py --data DIR
 """
 
-import dataclasses
-
 from harness import parser, print_row, read_split, tfidf
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.encoders.choose import with_cache
 
 
 def main() -> None:
@@ -21,8 +18,7 @@ def main() -> None:
         test = [column[: arguments.test_rows] for column in read_split(arguments.data / name, "test")]
         for rows in (200, 1600):
             model, baseline = (learner.fit(texts[:rows], labels[:rows]) for learner in (ProtoLensClassifier(), tfidf()))
-            fitted = model._model  # Through the cache, so that the test texts are encoded once for both sizes.
-            model._model = dataclasses.replace(fitted, encoder=with_cache(fitted.encoder, fitted.config))
+            model._model = model._model.cached()  # So that the test texts are encoded once for both sizes.
             print_row([name, rows, f"{model.score(*test):.3f}", f"{baseline.score(*test):.3f}"])
 
 

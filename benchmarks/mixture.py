@@ -3,7 +3,6 @@
 python benchmarks/mixture.py --data DIR hotel amazon
 """
 
-import dataclasses
 from unittest import mock
 
 import jax
@@ -13,10 +12,8 @@ from harness import parser, print_row, read_split
 
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.config import Config
-from protolens_jax.encoders.choose import with_cache
 from protolens_jax.model import nearest, network
 from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.head import brier
 
 
 class PlainMatches(nearest.NearestMixture):
@@ -41,10 +38,9 @@ def main() -> None:
             jax.clear_caches()
             with mock.patch.object(network, "NearestMixture", module):
                 model = fit_labelled(Config(), texts[held:], labels[held:], verbose=False).model
-                model = dataclasses.replace(model, encoder=with_cache(model.encoder, model.config))
-                logits = model.score(texts[:held], "logits")["logits"]
+                logits = model.cached().logits(texts[:held])
             truth = np.searchsorted(model.classes, labels[:held])
-            error = brier(logits, truth, model.class_weights)
+            error = model.targets.brier(logits, truth, model.class_weights)
             print_row([name, title, f"{(logits.argmax(axis=1) == truth).mean():.3f}", f"{error:.3f}"])
 
 

@@ -5,7 +5,7 @@
     python benchmarks/reproduce.py --data DIR --show
 
 Each finished experiment goes into --results and is not run again, and windows stay in the embedding cache. So the
-same command goes on after a stop. Pass a new --results file to measure everything yourself.
+same command goes on after a stop. A figure that another version of the code produced is measured again.
 """
 
 import statistics
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from experiments import Experiment, Results, run
-from harness import ROOT, parser, print_row
+from harness import parser, print_row
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -38,10 +38,10 @@ PAPER_RUNS: dict[str, dict[str, Any]] = {"K from the rows": {}} | {
 """The paper found 20 prototypes best on Hotel."""
 MATCHES: dict[str, Any] = {
     "model.score": "matches", "windows.rules": 1, "windows.length": 12, "windows.tight": False,
-    "train.learning_rate": 1.5e-3, "train.transformer_epochs": 6,
+    "train.learning_rate": 1.5e-3, "train.epochs": 6,
 }  # fmt: skip
 """The paper's ablations, sweeps and tree take prototypes that, like its own, do not compete."""
-MATCHES_ON = {"amazon": MATCHES | {"windows.tight": True, "encoder.lexicon": True, "train.transformer_epochs": 3}}
+MATCHES_ON = {"amazon": MATCHES | {"windows.tight": True, "encoder.lexicon": True, "train.epochs": 3}}
 LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
 
 
@@ -139,10 +139,13 @@ def main() -> None:
     flags.add_argument(
         "--dtype", default="float32", choices=["bfloat16", "float32"], help="of the transformer, in new runs"
     )
-    flags.add_argument("--results", type=Path, default=ROOT / "benchmarks" / "results.json")
+    flags.add_argument("--results", type=Path, help="a JSON file of figures (default: results.json in --out)")
     flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
     arguments = flags.parse_args()
-    tables, results = plan({} if arguments.full else SUBSETS), Results(arguments.results)
+    tables, results = (
+        plan({} if arguments.full else SUBSETS),
+        Results(arguments.results or arguments.out / "results.json"),
+    )
     if unknown := set(arguments.parts) - set(tables):
         flags.error(f"there is no part {unknown.pop()!r}")
     keep_compiled_code()

@@ -31,9 +31,9 @@ MOMENTS = {
         "finalize",
         8,
     ),
-    "finishing, the head": ("protolens_jax.training.fit", "refit_head", 1),
+    "finishing, the head": ("protolens_jax.training.finish", "_final_head", 1),
     "finishing, the model half written": ("pathlib:Path", "write_bytes", 2),
-    "finishing, before metrics.json": ("protolens_jax.training.run", "write_text", 2),
+    "finishing, before metrics.json": ("protolens_jax.runs.results", "write_text", 2),
 }
 SABOTEUR = """
 import os, pkgutil, signal, sys

@@ -1,4 +1,4 @@
-"""Add a term to the loss: here, one that keeps the mixture's spans narrow."""
+"""Add a term to the loss: here, one that keeps spans narrow, where `model.max_width` lets them be wide."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

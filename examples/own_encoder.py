@@ -1,50 +1,41 @@
-"""Swap the encoder: here, hashed character n-grams of three-word windows."""
+"""A new kind of encoder in one file: hashed character n-grams, weighted by how rare each is in training."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from protolens_jax import ProtoLensClassifier
-
-DIM = 256
-
-
-class HashedRows:
-    """Follows `protolens_jax.functional.Rows`."""
-
-    def __init__(self, windows: list[list[str]]) -> None:
-        self.windows = windows
-        self.sizes = np.array([[len(strings)] for strings in windows])
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=DIM)
-        batch = np.zeros((*shape, DIM), np.float32)
-        for row, index in enumerate(indices):
-            if strings := self.windows[index]:
-                batch[row, : len(strings)] = hasher.transform(strings).toarray()
-        return batch
+from protolens_jax.functional import WindowEncoder
 
 
-class HashedEncoder:
-    """Follows `protolens_jax.functional.Encoder`. Its inputs are embeddings already, so it needs no module."""
+class HashedEncoder(WindowEncoder):
+    dim = 256
+    defaults: ClassVar[Mapping[str, Any]] = {"windows.length": 3, "windows.stride": 1}
+    rarity: np.ndarray
 
-    dim, module, params = DIM, None, None
+    def _counts(self, strings: Sequence[str]) -> Any:
+        return HashingVectorizer(analyzer="char_wb", ngram_range=(3, 4), n_features=self.dim).transform(strings)
 
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        words = [word.span() for word in re.finditer(r"\S+", text)]
-        return [(first[0], last[1]) for first, last in zip(words, words[2:] or words[-1:], strict=False)]
-
-    def read(self, texts: Sequence[str]) -> HashedRows:
-        return HashedRows([[text[start:end] for start, end in self.spans(text)] for text in texts])
-
-    def read_phrases(self, phrases: Sequence[str]) -> HashedRows:
-        return HashedRows([[phrase] for phrase in phrases])
-
-    def trained(self, params: Any) -> "HashedEncoder":
+    def fitted(self, texts: Sequence[str]) -> Self:
+        self.rarity = 1.0 + np.log((1 + len(texts)) / (1 + self._counts(texts).getnnz(axis=0)))
         return self
+
+    def encode(self, strings: Sequence[str]) -> np.ndarray:
+        return self._counts(strings).toarray() * self.rarity
+
+    def state(self) -> Mapping[str, np.ndarray]:
+        return {"rarity": self.rarity}
+
+    def restored(self, state: Mapping[str, np.ndarray]) -> Self:
+        self.rarity = state["rarity"]
+        return self
+
+
+def get_extensions() -> dict[str, Any]:
+    """For `--extensions examples/own_encoder.py`."""
+    return {"encoder": HashedEncoder()}
 
 
 def train(texts: Sequence[str], labels: Sequence[str]) -> ProtoLensClassifier:

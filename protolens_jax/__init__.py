@@ -8,8 +8,7 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 if TYPE_CHECKING:
     from protolens_jax.classifier import ProtoLensClassifier
     from protolens_jax.explain.explanation import Explanation
-    from protolens_jax.explain.parts import Evidence, KeyWord, Question, Reason, Span
-    from protolens_jax.explain.prototypes import Prototype
+    from protolens_jax.records import Evidence, KeyWord, Prototype, Question, Reason, Span
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,13 +27,13 @@ __all__ = [
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
     "ProtoLensClassifier": "classifier",
-    "Evidence": "explain.parts",
+    "Evidence": "records",
     "Explanation": "explain.explanation",
-    "KeyWord": "explain.parts",
-    "Question": "explain.parts",
-    "Reason": "explain.parts",
-    "Span": "explain.parts",
-    "Prototype": "explain.prototypes",
+    "KeyWord": "records",
+    "Question": "records",
+    "Reason": "records",
+    "Span": "records",
+    "Prototype": "records",
 }
 
 

@@ -7,25 +7,33 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
+from protolens_jax.config.idle import OUTSIDE_A_RUN
+from protolens_jax.config.recipes import encoder_choice
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.values import as_labels, as_texts, number_labels
-from protolens_jax.encoders.base import Encoder
+from protolens_jax.editing import prototypes as editing
+from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.encoders.own import WindowEncoder
+from protolens_jax.encoders.protocol import Encoder
 from protolens_jax.errors import ProtoLensError
+from protolens_jax.evaluate.faithfulness import faithfulness, overlap
+from protolens_jax.evaluate.rationales import marked_spans
 from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.explain.explanation import Explanation
-from protolens_jax.explain.faithfulness import faithfulness, overlap
-from protolens_jax.explain.prototypes import Prototype
-from protolens_jax.explain.rationales import marked_spans
-from protolens_jax.metrics import probabilities
+from protolens_jax.extensions import Extensions
+from protolens_jax.heads.base import Head
+from protolens_jax.model.network import Network, Similarity
+from protolens_jax.records import EmbeddedWindows, Prototype
+from protolens_jax.scoring import read_batch
 from protolens_jax.storage import load_model, save_model
 from protolens_jax.trained import TrainedModel
-from protolens_jax.training import editing
 from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.step import ExtraLoss
 
@@ -43,8 +51,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     Args:
         n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
-        encoder: "light", a transformer's hub name or folder, or an object that follows
-            `protolens_jax.functional.Encoder`. None is `intfloat/e5-small-v2`.
+        encoder: "light", a transformer's hub name or folder, or a `WindowEncoder` or `Encoder` of your own, from
+            `protolens_jax.functional`. None is `intfloat/e5-small-v2`.
         epochs: Passes over the data. None takes the encoder's default.
         learning_rate: The peak learning rate. None takes the encoder's default.
         class_weight: None, "balanced", or a dict from class to weight.
@@ -52,18 +60,23 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         extra_loss: A further loss term, `(params, output, batch) -> array`.
         random_state: The seed. The same seed and data give the same model.
         verbose: Whether to show progress on stderr.
+        similarity: A function in place of the cosine, `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
+        network: A subclass of `protolens_jax.functional.Network`.
+        head: A subclass of `protolens_jax.functional.Head`, which replaces the linear head after training.
 
     Attributes:
         classes_: The sorted classes, which are the column order everywhere.
         validation_: After `fit`, the metrics on the rows held out to pick the model.
         edit_: On a model that an edit returned, `accuracy_before`, `accuracy_after` and `rows`.
+        network_: The fitted Flax module, for `protolens_jax.functional.apply`.
+        params_: Its parameters.
     """
 
     def __init__(
         self,
         n_prototypes: int | None = None,
         *,
-        encoder: str | os.PathLike[str] | Encoder | None = None,
+        encoder: str | os.PathLike[str] | WindowEncoder | Encoder | None = None,
         epochs: int | None = None,
         learning_rate: float | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
@@ -71,6 +84,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         extra_loss: ExtraLoss | None = None,
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
+        similarity: Similarity | None = None,
+        network: type[Network] | None = None,
+        head: type[Head] | None = None,
     ) -> None:
         self.n_prototypes = n_prototypes
         self.encoder = encoder
@@ -81,11 +97,18 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.extra_loss = extra_loss
         self.random_state = random_state
         self.verbose = verbose
+        self.similarity = similarity
+        self.network = network
+        self.head = head
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
+
+    def _extensions(self) -> Extensions:
+        own = None if isinstance(self.encoder, str | os.PathLike) else self.encoder
+        return Extensions(own, self.network, self.similarity, self.head, self.extra_loss)
 
     def _config(self) -> Config:
         named = os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None
@@ -93,7 +116,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
-        return Config().updated(encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        layers = (encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
 
     def _holding(self, model: TrainedModel) -> Self:
         self._model, self.classes_ = model, model.classes.copy()
@@ -105,43 +129,45 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._model
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train on texts `X` with labels `y`. A tenth of the rows is held out to pick the model."""
+        """Train. A tenth of the rows is held out to pick the model.
+
+        Args:
+            X: Any sequence of strings.
+            y: One string, number or boolean for each.
+
+        Returns:
+            This estimator.
+
+        Raises:
+            ProtoLensError: For bad data or settings, before any long work.
+        """
         config, texts = self._config(), as_texts(X)
-        own = None if isinstance(self.encoder, str | os.PathLike) else self.encoder
-        if own is not None and not hasattr(own, "read_phrases"):
-            raise ProtoLensError(f"encoder must be 'light', a hub name, a folder or an Encoder, not {own!r}.")
-        if own is not None and config.model.span_embedding == "literal":
-            raise ProtoLensError("model.span_embedding=literal needs a transformer, not an encoder of your own.")
         fitted = fit_labelled(
             config, texts, as_labels(y, len(texts)),
-            class_weight=self.class_weight, encoder=own, extra_loss=self.extra_loss, verbose=bool(self.verbose),
+            class_weight=self.class_weight, extensions=self._extensions(), verbose=bool(self.verbose),
         )  # fmt: skip
         self.validation_ = fitted.validation_metrics()
         return self._holding(fitted.model)
 
-    def _logits(self, X: Any) -> np.ndarray:
-        return self._fitted.score(as_texts(X), "logits")["logits"]
-
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each text."""
-        likeliest = self._logits(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        model = self._fitted
+        return self.classes_[model.targets.decide(model.logits(as_texts(X)))]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, [texts, classes]."""
-        return probabilities(self._logits(X))
+        return self._fitted.probabilities(as_texts(X))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
-        logits = self._logits(X)
+        logits = self._fitted.logits(as_texts(X))
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        examples = self._examples(X, y)
-        return float(
-            accuracy_score(examples.labels, self._logits(examples.texts).argmax(axis=1), sample_weight=sample_weight)
-        )
+        """The share of texts `X` whose label in `y` is predicted, with each counted by its `sample_weight`."""
+        model, examples = self._fitted, self._examples(X, y)
+        predicted = model.targets.decide(model.logits(examples.texts))
+        return float(accuracy_score(examples.labels, predicted, sample_weight=sample_weight))
 
     def transform(self, X: Any) -> np.ndarray:
         """The cosine of each prototype with its closest window or span in each text, [texts, prototypes]."""
@@ -151,8 +177,50 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """The names of `transform`'s columns."""
         return np.array([f"prototype_{card.id}" for card in self._fitted.cards], object)
 
+    @property
+    def network_(self) -> Network:
+        return self._fitted.network
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        return jax.tree.map(np.array, self._fitted.network_params)
+
+    def network_inputs(self, X: Any) -> tuple[Any, np.ndarray]:
+        """The texts as one padded batch for `functional.apply(network_, params_, inputs, counts)`.
+
+        Args:
+            X: The texts. All are padded to the longest, so give a batch at a time.
+
+        Returns:
+            The inputs, which for the default encoder are embeddings, [B, T, D], and each text's windows, [B].
+        """
+        rows = self._fitted.encoder.read(as_texts(X))
+        shape = (len(rows.sizes), *rows.sizes.max(axis=0, initial=1).tolist())
+        return read_batch(rows, shape, np.arange(shape[0]), shape[0])
+
+    def embed_windows(self, X: Any) -> list[EmbeddedWindows]:
+        """Each text's windows, in the space of `params_["prototypes"]`.
+
+        Args:
+            X: The texts.
+
+        Returns:
+            For each text, the windows' `offsets` into it, [T, 2], and their unit `vectors`, [T, D].
+        """
+        model, texts = self._fitted, as_texts(X)
+        offsets = (np.array(model.encoder.spans(text), np.int64).reshape(-1, 2) for text in texts)
+        return list(map(EmbeddedWindows, offsets, model.embed_windows(texts)))
+
     def explain(self, X: Any, key_words: bool = False) -> Sequence[Explanation]:
-        """An exact account of each prediction. Finding its strongest reasons' `key_words` takes a few times as long."""
+        """An exact account of each prediction.
+
+        Args:
+            X: The texts.
+            key_words: Also find the words that the strongest reasons depend on, which takes a few times as long.
+
+        Returns:
+            An `Explanation` for each text, which is built when it is read.
+        """
         return explain(self._fitted, as_texts(X), key_words=key_words)
 
     def prototypes(self) -> list[Prototype]:
@@ -162,7 +230,14 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def faithfulness(self, X: Any, y: Any = None, *, top: int | None = None, lime_samples: int = 0) -> dict[str, Any]:
         """What deleting and keeping the reasons that a display lists, or the `top` strongest, does beside random spans.
 
-        With `lime_samples` for each text, also beside LIME. `y` is needed only for the prototypes' class purity.
+        Args:
+            X: The texts.
+            y: Their labels, which are needed only for the prototypes' class purity.
+            top: Take this many reasons of each text, and not those that a display lists.
+            lime_samples: Also compare with LIME, with this many samples for each text.
+
+        Returns:
+            Plain JSON values, as docs/faithfulness.md defines them.
         """
         labels = None if y is None else self._examples(X, y).labels
         return faithfulness(
@@ -170,7 +245,16 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         )
 
     def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int | None = None) -> dict[str, Any]:
-        """Precision and recall of those reasons' words. A text's rationales are phrases of it, or `(start, end)`."""
+        """How far the reasons' words are those that someone marked.
+
+        Args:
+            X: The texts.
+            rationales: For each text, a list of its phrases or of `(start, end)` offsets.
+            top: As for `faithfulness`.
+
+        Returns:
+            `precision`, `recall` and `f1` over words, and the precision that `chance` would give.
+        """
         texts, marks = as_texts(X), list(rationales)
         if len(marks) != len(texts):
             raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")
@@ -182,18 +266,41 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         save_model(self._fitted, Path(folder).expanduser())
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        """Open a saved model. Its parameters are those it was trained with, so a clone trains the same way."""
-        model = load_model(Path(folder).expanduser())
-        config = model.config
-        encoder = "light" if config.encoder.kind == "light" else config.encoder.name
-        plain = Config().updated(encoder_settings(encoder)).flat()
-        settings = {name: value for name, value in config.flat().items() if value != plain[name]}
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        encoder: WindowEncoder | Encoder | None = None,
+        similarity: Similarity | None = None,
+        network: type[Network] | None = None,
+        head: type[Head] | None = None,
+    ) -> Self:
+        """Open a saved model.
+
+        Args:
+            folder: What `save` or `protolens train` wrote, or a run's `model` folder.
+            encoder: A saved model holds no code, so give the encoder of your own that it was trained with, if any.
+            similarity: Likewise.
+            network: Likewise.
+            head: Likewise.
+
+        Returns:
+            A fitted estimator. Its parameters are those it was trained with, so a clone trains the same way.
+
+        Raises:
+            ProtoLensError: If a file is missing or damaged, or the code is not what the model was trained with.
+        """
+        model = load_model(Path(folder).expanduser(), Extensions(encoder, network, similarity, head))
+        choice = encoder_choice(model.config.flat()) if encoder is None else None
+        settings = model.extensions.changes(model.config, encoder_settings(choice))
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
         weights = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
         return cls(
             **chosen,
-            encoder=encoder,
+            encoder=choice or encoder,
+            similarity=similarity,
+            network=network,
+            head=head,
             class_weight=None if np.allclose(model.class_weights, 1.0) else weights,
             random_state=settings.pop("train.seed", 0),
             settings=settings or None,
@@ -205,7 +312,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _edited(self, new: TrainedModel, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
         judged = None if test is None else self._examples(*test)
-        model, edit = editing.settle(self._fitted, new, self._examples(X, y), judged, refit=refit)
+        model, edit = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
         print(edit, file=sys.stderr)
         edited = self._twin(model)
         edited.edit_ = edit
@@ -220,25 +327,40 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
 
     def remove_prototypes(self, ids: Iterable[int], X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
-        """A new model without these prototypes, and then `refit_head`. The others keep their ids."""
+        """A new model without the prototypes with these `ids`. The others keep theirs.
+
+        `X`, `y` and `test` are as for `refit_head`.
+        """
         return self._edited(editing.without(self._fitted, ids), X, y, test)
 
     def add_prototype(
         self, phrase: str, label: Any, X: Any, y: Any, *, name: str | None = None, test: tuple[Any, Any] | None = None
     ) -> Self:
-        """A new model with `phrase` as a prototype of the class `label`, marked as typed, and then `refit_head`."""
+        """A new model with `phrase` as a prototype of the class `label`, marked as typed and shown with any `name`.
+
+        `X`, `y` and `test` are as for `refit_head`.
+        """
         (owner,) = number_labels([label], self._fitted.classes).tolist()
         return self._edited(editing.with_phrase(self._fitted, phrase, owner, name), X, y, test)
 
     def prune_prototypes(
         self, X: Any, y: Any, *, min_usage: float = MIN_USAGE, test: tuple[Any, Any] | None = None
     ) -> Self:
-        """A new model without prototypes whose `usage` is below `min_usage`, and then `refit_head`."""
+        """A new model without the prototypes whose `usage` is below `min_usage`. Each class keeps at least one.
+
+        `X`, `y` and `test` are as for `refit_head`.
+        """
         return self._edited(editing.pruned(self._fitted, min_usage), X, y, test)
 
     def refit_head(self, X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
-        """A new model with the same prototypes and a head fitted to `X` and `y`.
+        """A new model with the same prototypes and a new head. It prints the accuracy before and after.
 
-        It prints the accuracy before and after, on `test` (texts, labels) or else on a held-out part of `X`.
+        Args:
+            X: Texts to fit the head to, usually those that the model was trained on.
+            y: Their labels.
+            test: Texts and labels to measure the accuracy on. Without it, a part of `X` is held out.
+
+        Returns:
+            The new model, with those figures in `edit_`. This one is unchanged.
         """
         return self._edited(self._fitted, X, y, test)

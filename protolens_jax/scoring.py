@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,50 +11,44 @@ import numpy as np
 
 from protolens_jax.data.batches import bucket, plan_scoring
 from protolens_jax.devices import COMPILER_OPTIONS, Devices
-from protolens_jax.encoders.base import Rows
+from protolens_jax.encoders.protocol import Rows
+from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Params, apply_with_inner, embed
+from protolens_jax.model.released.scores import component_extents
 from protolens_jax.model.similarity import closest_windows
-from protolens_jax.model.spans import span_extents, span_strengths, trimmed
-from protolens_jax.model.tree import tree_path
+from protolens_jax.targets.one_label import OneLabel
 
 Arrays = dict[str, np.ndarray]
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
-_TYPES: dict[str, Any] = dict.fromkeys(("first", "last", "closest"), np.int32) | {"credited": bool, "shares": object}
+_TYPES: dict[str, Any] = {"extents": np.int32, "closest": np.int32, "credited": bool, "shares": object}
 
 
-def _credited(shares: jax.Array, logits: jax.Array, kernel: jax.Array) -> jax.Array:
+def _credited(shares: jax.Array, pairs: jax.Array, kernel: jax.Array) -> jax.Array:
     """[B, K]: whether a prototype gives some window most of its support, for the label or against it."""
-    first, second = jax.lax.top_k(logits, 2)[1].T
-    supports = shares * (kernel.T[first] - kernel.T[second])[:, None]
+    supports = shares * (kernel.T[pairs[:, 0]] - kernel.T[pairs[:, 1]])[:, None]
     along = supports * jnp.sign(supports.sum(axis=-1, keepdims=True))
     return ((along == along.max(axis=-1, keepdims=True)) & (along > 0)).any(axis=1)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 4), compiler_options=COMPILER_OPTIONS)
-def _forward(network: Network, params: Params, inputs: Any, counts: jax.Array, detail: bool) -> dict[str, Any]:
-    (output, inner), config = apply_with_inner(network, params, inputs, counts), network.config
+@functools.partial(jax.jit, static_argnums=(0, 1, 5), compiler_options=COMPILER_OPTIONS)
+def _forward(
+    network: Network, targets: OneLabel, params: Params, inputs: Any, counts: jax.Array, detail: bool
+) -> dict[str, Any]:
+    output, inner = apply_with_inner(network, params, inputs, counts)
     answers: dict[str, Any] = {"logits": output.logits, "scores": output.scores}
-    if "tree" in params:
-        leaves = tree_path(params["tree"], output.scores, depth=config.tree_depth)[:, -1]
-        answers["logits"] = params["tree"]["logits"][leaves]
     if not detail:
         return answers
     answers |= {
         "similarity": output.similarity,
         "shares": (inner["shares"], output.curve),
-        "credited": _credited(inner["shares"], answers["logits"], params["head"]["kernel"]),
+        "credited": _credited(inner["shares"], targets.leading_pair(output.logits), params["head"]["kernel"]),
     }
-    if config.competes:
+    if network.config.competes:
         return answers | {"closest": closest_windows(output.curve, counts)}
-    first, last = span_extents(output.mixture, counts, ramp=config.ramp)
-    if network.trims:
-        threshold = config.match_threshold
-        first, last = (trimmed(edge, output.curve, output.mixture, threshold=threshold) for edge in (first, last))
-    strength = span_strengths(output.mixture.weights, cutoff=config.full_cutoff)
-    return answers | {"first": first, "last": last, "strength": strength}
+    return answers | {"extents": component_extents(network.config, output.curve, output.mixture, counts)}
 
 
 def _entries(shares: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -64,9 +58,7 @@ def _entries(shares: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, ...]:
     return windows.astype(np.int32), prototypes.astype(np.int16), shares.ravel()[places], curve.ravel()[places]
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _embed_first(network: Network, params: Params, inputs: Any) -> jax.Array:
-    return embed(network, params, inputs)[:, 0]
+_embed = jax.jit(embed, static_argnums=0)
 
 
 def padded(values: np.ndarray, rows: int) -> np.ndarray:
@@ -83,12 +75,22 @@ def _budget(devices: Devices) -> int:
     return _WINDOWS_PER_BATCH.get(jax.default_backend(), _WINDOWS_PER_ACCELERATOR_BATCH) * devices.count
 
 
-def score(
-    network: Network, params: Params, parts: Iterable[Rows], total: int, wanted: Sequence[str], devices: Devices
-) -> Arrays:
+class Scorer(NamedTuple):
+    """A network whose `params` are on `devices`. Without a `head`, the logits are the network's own."""
+
+    network: Network
+    targets: OneLabel
+    params: Params
+    devices: Devices
+    head: Head | None = None
+
+
+def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[str]) -> Arrays:
     """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order. `shares` are `_entries`."""
+    network, targets, params, devices, head = scorer
+    fetched = {"scores" if head and name == "logits" else name for name in wanted}
     k, m = network.config.n_prototypes, network.config.components
-    shapes = {"logits": (network.n_classes,), "shares": ()} | dict.fromkeys(("first", "last", "strength"), (m, k))
+    shapes = {"logits": (network.n_classes,), "shares": (), "extents": (m, k, 2)}
     results = {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
 
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
@@ -96,17 +98,20 @@ def score(
         for rows in parts:
             for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
                 inputs, counts = devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
-                output = _forward(network, params, inputs, counts, not {"logits", "scores"}.issuperset(wanted))
-                yield offset + indices, {name: output[name] for name in wanted}
+                output = _forward(network, targets, params, inputs, counts, not {"logits", "scores"}.issuperset(wanted))
+                yield offset + indices, {name: output[name] for name in fetched}
             offset += len(rows.sizes)
 
     def collect(indices: np.ndarray, output: dict[str, jax.Array]) -> None:
-        for name, values in devices.fetch(output).items():
+        found = devices.fetch(output)
+        for name in wanted:
             if name == "shares":
-                for index, shares, curve in zip(indices, *values, strict=False):
+                for index, shares, curve in zip(indices, *found[name], strict=False):
                     results[name][index] = _entries(shares, curve)
+            elif name == "logits" and head:
+                results[name][indices] = head.logits(found["scores"][: len(indices)])
             else:
-                results[name][indices] = values[: len(indices)]
+                results[name][indices] = found[name][: len(indices)]
 
     # The device works on earlier batches while the host prepares the next.
     in_flight: collections.deque[tuple[np.ndarray, dict[str, jax.Array]]] = collections.deque()
@@ -124,12 +129,24 @@ def phrase_shape(phrases: Rows, rows: int) -> tuple[int, ...]:
     return (rows, *np.maximum(phrases.sizes.max(axis=0), 1).tolist())
 
 
-def embed_phrases(network: Network, params: Params, phrases: Rows, devices: Devices) -> np.ndarray:
+def embed_phrases(scorer: Scorer, phrases: Rows) -> np.ndarray:
     """Each phrase's unit vector in the prototypes' space."""
+    network, _, params, devices, _ = scorer
     shape = phrase_shape(phrases, min(int(bucket(np.array(len(phrases.sizes)))), 512) * devices.count)
     vectors = np.empty((len(phrases.sizes), network.dim), np.float32)
     for start in range(0, len(vectors), shape[0]):
         indices = np.arange(start, min(start + shape[0], len(vectors)))
         inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, phrases, shape))
-        vectors[indices] = devices.fetch(_embed_first(network, params, inputs))[: len(indices)]
+        vectors[indices] = devices.fetch(_embed(network, params, inputs))[: len(indices), 0]
     return vectors
+
+
+def embed_windows(scorer: Scorer, rows: Rows) -> list[np.ndarray]:
+    """For each text, its windows' unit vectors, [T, D]."""
+    network, _, params, devices, _ = scorer
+    found = {}
+    for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
+        inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
+        for index, vectors in zip(indices.tolist(), devices.fetch(_embed(network, params, inputs)), strict=False):
+            found[index] = vectors[: rows.sizes[index, 0]].copy()
+    return [found[index] for index in range(len(found))]

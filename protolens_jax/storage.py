@@ -5,58 +5,35 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-import jax
 import numpy as np
-import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 from protolens_jax.config import stored_config
-from protolens_jax.encoders.base import Encoder
-from protolens_jax.encoders.lexicon import LexicalEncoder, Lexicon, takes_lexicon, without_lexicon
-from protolens_jax.encoders.light import LightEncoder
-from protolens_jax.encoders.literal import LiteralEncoder
-from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.encoders.transformer import Architecture
-from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.encoders.vocabulary import Vocabulary
-from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.explain.parts import Example
+from protolens_jax.encoders.kinds import ENCODER_FILES, kind_of
+from protolens_jax.encoders.lexicon import with_stored_lexicon
+from protolens_jax.errors import ProtoLensError, first_line, listing
+from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.files import atomically, check_writable
+from protolens_jax.records import Example
+from protolens_jax.serialise import json_bytes, read_tensors, tensor_bytes
 from protolens_jax.trained import Card, TrainedModel
 
 FORMAT = 3
 REPORT = "report.html"
 _MANIFEST = "manifest.json"
-_LEXICON = "lexicon.safetensors"
-_FILES = {
-    _MANIFEST,
-    REPORT,
-    "model.json",
-    "weights.safetensors",
-    "encoder.safetensors",
-    "tokenizer.json",
-    "words.json",
-    _LEXICON,
-}
+_FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", *ENCODER_FILES}
+_PROBE_TEXTS, _PROBE_TOLERANCE = 8, 0.05
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
 
 
-def _tensors(tree: Any) -> bytes:
-    flat = flatten_dict(jax.device_get(tree), sep="/")
-    return safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in flat.items()})
-
-
-def _tree(content: bytes) -> Any:
-    return unflatten_dict(safetensors.numpy.load(content), sep="/")
-
-
-def _json(value: Any) -> bytes:
-    return json.dumps(value, indent=1).encode()
+def _probe(model: TrainedModel) -> list[float]:
+    """What the model makes of a few of its phrases, by which a user's code is recognised when it is given again."""
+    outputs = model.score([card.examples[0].text for card in model.cards[:_PROBE_TEXTS]], "logits", "similarity")
+    return [value for array in outputs.values() for value in array.ravel().round(4).tolist()]
 
 
 def _contents(model: TrainedModel) -> dict[str, bytes]:
+    described, files = model.encoder.stored()
     description = {
         "settings": {
             name: value for name, value in model.config.flat().items() if not name.startswith(_OF_THIS_MACHINE)
@@ -66,20 +43,10 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "prototypes": [dataclasses.asdict(card) for card in model.cards],
         "next_id": model.next_id,
     }
-    encoder = model.encoder.source if isinstance(model.encoder, LiteralEncoder) else without_lexicon(model.encoder)
-    if isinstance(encoder, LightEncoder):
-        files = {"encoder.safetensors": _tensors(encoder.weights), "words.json": _json(encoder.vocabulary.words)}
-    elif isinstance(encoder, VectorEncoder):
-        description["architecture"] = dataclasses.asdict(encoder.pretrained.architecture)
-        files = {
-            "encoder.safetensors": _tensors(encoder.pretrained.params),
-            "tokenizer.json": encoder.pretrained.tokenizer_json.encode(),
-        }
-    else:
-        raise ProtoLensError(f"A model with your own encoder ({type(encoder).__name__}) has no saved format.")
-    if isinstance(model.encoder, LexicalEncoder):
-        files[_LEXICON] = _tensors(dataclasses.asdict(model.encoder.lexicon))
-    return files | {"model.json": _json(description), "weights.safetensors": _tensors(model.params)}
+    if names := model.extensions.names():
+        description |= {"extensions": names, "probe": _probe(model)}
+    weights = tensor_bytes(model.params | model.head.stored())
+    return files | {"model.json": json_bytes(description | described), "weights.safetensors": weights}
 
 
 def check_target(folder: Path, *, overwrite: bool) -> None:
@@ -102,7 +69,7 @@ def save_model(model: TrainedModel, folder: Path, *, report: str | None = None) 
     check_target(folder, overwrite=True)
     files = _contents(model)
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    files[_MANIFEST] = _json({"format": FORMAT, "sha256": sums})
+    files[_MANIFEST] = json_bytes({"format": FORMAT, "sha256": sums})
     if report is not None:
         files[REPORT] = report.encode()
     with atomically(folder) as draft:
@@ -129,8 +96,8 @@ def _checksums(folder: Path) -> Mapping[str, str]:
     )
 
 
-def load_model(folder: Path) -> TrainedModel:
-    """Open a saved model. It needs no network and no cache."""
+def load_model(folder: Path, extensions: Extensions = BUILT_IN) -> TrainedModel:
+    """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
     sums = _checksums(folder)
 
     def read(name: str) -> bytes:
@@ -143,21 +110,44 @@ def load_model(folder: Path) -> TrainedModel:
 
     description = json.loads(read("model.json"))
     config = stored_config(description["settings"])
-    weights = _tree(read("encoder.safetensors"))
-    encoder: Encoder
-    if config.encoder.kind == "light":
-        encoder = LightEncoder(Vocabulary(json.loads(read("words.json"))), weights)
-    else:
-        architecture = Architecture(**description["architecture"])
-        pretrained = Pretrained(architecture, weights, read("tokenizer.json").decode(), dtype=config.encoder.dtype)
-        plain = VectorEncoder(pretrained, config.windows)
-        encoder = LiteralEncoder(plain) if config.model.span_embedding == "literal" else plain
-    if takes_lexicon(config):
-        encoder = LexicalEncoder(encoder, Lexicon(**_tree(read(_LEXICON))))
+    _check_extensions(folder, description.get("extensions", {}), extensions.names())
+    encoder = with_stored_lexicon(kind_of(config, extensions.encoder).load(description, read), config, read)
     cards = tuple(
         Card(**card | {"examples": tuple(Example(**example) for example in card["examples"])})
         for card in description["prototypes"]
     )
     classes, class_weights = np.array(description["classes"]), np.array(description["class_weights"])
-    params = _tree(read("weights.safetensors"))
-    return TrainedModel(config, encoder, params, classes, class_weights, cards, description["next_id"])
+    weights = read_tensors(read("weights.safetensors"))
+    head = extensions.head_type(config.model).restored(weights)
+    params = {name: value for name, value in weights.items() if name not in head.stored()}
+    model = TrainedModel(
+        config, encoder, params, head, classes, class_weights, cards, description["next_id"], extensions
+    )
+    if "probe" in description:
+        _check_probe(folder, model, description["probe"], description["extensions"])
+    return model
+
+
+def _parts(names: Mapping[str, str]) -> str:
+    return " and ".join(f"{role} ({name})" for role, name in names.items())
+
+
+def _check_extensions(folder: Path, stored: Mapping[str, str], given: Mapping[str, str]) -> None:
+    if missing := {role: name for role, name in stored.items() if role not in given}:
+        arguments = ", ".join(f"{role}=..." for role in missing)
+        raise ProtoLensError(
+            f"{folder} was trained with its own {_parts(missing)}, and a saved model holds no code. "
+            f"Give it again: load(folder, {arguments}) in Python, or --extensions FILE in a command."
+        )
+    if extra := {role: name for role, name in given.items() if role not in stored}:
+        raise ProtoLensError(f"{folder} was not trained with the {_parts(extra)} that you gave. Leave it out.")
+
+
+def _check_probe(folder: Path, model: TrainedModel, probe: list[float], stored: Mapping[str, str]) -> None:
+    message = f"With the code that you gave, {folder} does not answer as it did with its own {_parts(stored)}"
+    try:
+        same = np.allclose(_probe(model), probe, atol=_PROBE_TOLERANCE)
+    except Exception as error:  # The user's own code, on arrays that other code made.
+        raise ProtoLensError(f"{message} ({type(error).__name__}: {first_line(error)}).") from error
+    if not same:
+        raise ProtoLensError(f"{message}. Give the code that it was trained with.")

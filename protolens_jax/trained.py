@@ -3,20 +3,23 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.batches import chunks
+from protolens_jax.data.splits import Examples
 from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import Encoder
-from protolens_jax.explain.parts import Example
+from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.extensions import BUILT_IN, Extensions
+from protolens_jax.heads.base import Head, Linear
 from protolens_jax.model.network import Network, Params
-from protolens_jax.scoring import Arrays, embed_phrases, score
+from protolens_jax.records import Example
+from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, score
+from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
 
-# A chunk's windows are in memory together. As embeddings they are far larger than as word numbers.
 _CHUNK_TEXTS = 8192
-_CHUNK_CHARACTERS = {"transformer": 400_000, "light": 3_000_000}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,38 +39,72 @@ class Card:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TrainedModel:
-    """`params` lacks the encoder's own, which `encoder` holds. `cards` are in the order of the prototypes."""
+    """`params` are the network's, less the encoder's own, which `encoder` holds. `head` turns its scores into logits.
+
+    `cards` are in the order of the prototypes.
+    """
 
     config: Config
-    encoder: Encoder
+    encoder: BaseEncoder
     params: Params
+    head: Head
     classes: np.ndarray
     class_weights: np.ndarray
     cards: tuple[Card, ...]
     next_id: int
     """For the next prototype to be added, so that a removed one's id is never used again."""
+    extensions: Extensions = BUILT_IN
+    targets: OneLabel = ONE_LABEL
 
     @property
     def network(self) -> Network:
-        shape = dataclasses.replace(self.config.model, n_prototypes=len(self.cards))
-        return Network(shape, len(self.classes), self.encoder.dim, self.encoder.module)
+        return self.extensions.build_network(self.config.model, len(self.cards), len(self.classes), self.encoder)
+
+    @property
+    def network_params(self) -> Params:
+        """All that `network` takes, the encoder's parameters included."""
+        return self.params | ({} if self.encoder.module is None else {"encoder": self.encoder.params})
+
+    @property
+    def summary(self) -> Linear:
+        """The head, or the linear layer that stands for it."""
+        return Linear.of(self.params)
 
     @functools.cached_property
-    def _placed(self) -> tuple[Params, Devices]:
+    def _scorer(self) -> Scorer:
         devices = Devices()
-        own = {} if self.encoder.module is None else {"encoder": self.encoder.params}
-        return devices.replicate(self.params | own), devices
+        return Scorer(self.network, self.targets, devices.replicate(self.network_params), devices, self.head)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return TrainedModel, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
 
+    def with_head(self, head: Head) -> "TrainedModel":
+        return dataclasses.replace(self, head=head, params=self.params | head.summary(len(self.cards)).as_params())
+
+    def cached(self, *, progress: bool = False) -> "TrainedModel":
+        """The same model, through the embedding cache, for texts that are scored more than once."""
+        return dataclasses.replace(self, encoder=self.encoder.cached(self.config, progress=progress))
+
     def score(self, texts: Sequence[str], *wanted: str) -> Arrays:
         """The named outputs of the forward pass for each text."""
-        params, devices = self._placed
-        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS[self.config.encoder.kind], len))
-        return score(self.network, params, parts, len(texts), wanted, devices)
+        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, self.encoder.chunk_characters, len))
+        return score(self._scorer, parts, len(texts), wanted)
+
+    def logits(self, texts: Sequence[str]) -> np.ndarray:
+        return self.score(texts, "logits")["logits"]
+
+    def probabilities(self, texts: Sequence[str]) -> np.ndarray:
+        return self.targets.probabilities(self.logits(texts))
+
+    def measure(self, logits: np.ndarray, examples: Examples) -> dict[str, Any]:
+        """The metrics of these logits for `examples`."""
+        return self.targets.measure(logits, examples.labels, self.classes)
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
         """Each phrase's unit vector in the prototypes' space."""
-        params, devices = self._placed
-        return embed_phrases(self.network, params, self.encoder.read_phrases(phrases), devices)
+        return embed_phrases(self._scorer, self.encoder.read_phrases(phrases))
+
+    def embed_windows(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """For each text, its windows' unit vectors in the prototypes' space."""
+        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, self.encoder.chunk_characters, len))
+        return [vectors for rows in parts for vectors in embed_windows(self._scorer, rows)]

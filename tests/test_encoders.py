@@ -14,11 +14,26 @@ from protolens_jax.encoders import cache as cache_module
 from protolens_jax.encoders.cache import EmbeddingCache
 from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 
-FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert"]
+FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
+
+SENTENCE, POOLING = "config_sentence_transformers.json", "1_Pooling/config.json"
+PROMPT = {"prompts": {"query": "the road, "}, "default_prompt_name": "query"}
+
+
+def change(path, **settings):
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | settings))
+
+
+def japanese(folder, words):
+    (folder / "vocab.txt").write_text("[UNK]\n[PAD]\na")
+    (folder / "tokenizer.json").unlink()
+    settings = {"tokenizer_class": "BertJapaneseTokenizer", "word_tokenizer_type": words}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +63,7 @@ def test_each_family_matches_pytorch_alone_and_packed(family):
     pretrained = load_pretrained(str(folder))
     assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
     packed = StreamingEncoder(VectorEncoder(pretrained, WindowConfig(64, 64)))
-    assert_allclose(windows_of(packed, ["\n".join(expected), ""])[0], list(expected.values()), atol=1e-4)
+    assert_allclose(windows_of(packed, ["\n\n".join(expected), ""])[0], list(expected.values()), atol=1e-4)
 
 
 def test_bfloat16_is_close_and_returns_float32(bert):
@@ -113,6 +128,16 @@ def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, monkeypatch, name,
         (lambda folder: (folder / "model.safetensors").unlink(), "model.safetensors"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"junk"), "Cannot use the encoder"),
         (lambda folder: (folder / "modules.json").write_text('[{"type": "x.Dense"}]'), "Dense module"),
+        (lambda folder: shutil.rmtree(folder / "1_Pooling"), "pooling folder 1_Pooling"),
+        (lambda folder: change(folder / "config.json", is_decoder=True), "is_decoder"),
+        (lambda folder: change(folder / "config.json", auto_map={"AutoModel": "own.Model"}), "its own code"),
+        (lambda folder: change(folder / SENTENCE, default_prompt_name="query"), "not one of its prompts"),
+        (
+            lambda folder: [change(folder / SENTENCE, **PROMPT), change(folder / POOLING, include_prompt=False)],
+            "include_prompt",
+        ),
+        (lambda folder: japanese(folder, "mecab"), "needs a package that is not installed.*fugashi"),
+        (lambda folder: japanese(folder, "basic"), "tokenizer runs in Python"),
         (lambda folder: [path.unlink() for path in folder.glob("tokenizer*")], "tokenizer"),
     ],
 )
@@ -144,3 +169,35 @@ def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
     encoder = load_pretrained(str(FIXTURES / "encoders" / family))
     strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
     assert_allclose(encoder.encode(strings), encoder.encode(strings, steady=True), atol=1e-5)
+
+
+def test_a_renamed_pooling_folder_is_followed(tmp_path):
+    folder = shutil.copytree(FIXTURES / "encoders" / "roberta", tmp_path / "encoder")
+    (folder / "1_Pooling").rename(folder / "pool")
+    (folder / "modules.json").write_text((folder / "modules.json").read_text().replace("1_Pooling", "pool"))
+    assert load_pretrained(str(folder)).architecture.pooling == "cls"
+
+
+def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path):
+    folder = shutil.copytree(TINY_BERT, tmp_path / "encoder")
+    change(folder / "tokenizer.json", normalizer=None)
+    assert load_pretrained(str(folder)).tokenize(["TOWN"]) != bert.tokenize(["town"])
+    change(folder / SENTENCE, **PROMPT)
+    change(folder / "sentence_bert_config.json", do_lower_case=True)
+    prompted = load_pretrained(str(folder))
+    assert_allclose(prompted.encode(["Old TOWN"]), bert.encode(["the road, old town"]), atol=1e-6)
+    assert (
+        prompted.fingerprint
+        != Pretrained(prompted.architecture, bert.params, prompted.tokenizer_json, dtype="float32").fingerprint
+    )
+    assert stored_again(prompted).tokenize(["Old TOWN"]) == prompted.tokenize(["old town"])
+
+
+def stored_again(pretrained):
+    description, files = VectorEncoder(pretrained, WindowConfig()).stored()
+    return kind_of(Config()).load(json.loads(json.dumps(description)), files.__getitem__).pretrained
+
+
+def test_modernbert_is_saved_as_itself():
+    pretrained = load_pretrained(str(FIXTURES / "encoders" / "modernbert"))
+    assert_array_equal(stored_again(pretrained).encode(["the old town"]), pretrained.encode(["the old town"]))

@@ -66,7 +66,9 @@ def test_labels_come_back_as_given(names, tmp_path):
 
 def test_a_rare_class_gets_a_prototype_and_its_own_scores():
     texts = planted(990, classes=["good"])[0] + planted(10, classes=["bad"])[0]
-    model = make(class_weight="balanced", epochs=2).fit(texts, ["good"] * 990 + ["bad"] * 10)
+    model = make(changes={"windows.stride": 1}, class_weight="balanced", epochs=2).fit(
+        texts, ["good"] * 990 + ["bad"] * 10
+    )
     assert any(p.label == "bad" and p.weights["bad"] > 0 for p in model.prototypes())
     assert model.validation_["per_class"]["bad"]["rows"] == 1
     assert model.score(NEW, NEW_LABELS) > 0.9
@@ -81,7 +83,7 @@ def test_class_weights():
 def test_many_classes_choose_their_own_k():
     labels = [f"{first} {second}" for first in FILLER[:4] for second in FILLER[10:15]] * 6
     texts = [f"{label} {FILLER[row % 7 + 20]}" for row, label in enumerate(labels)]
-    model = make(changes={"model.n_prototypes": 0}).fit(texts, labels)
+    model = make(changes={"model.n_prototypes": 0, "windows.stride": 1}).fit(texts, labels)
     assert {prototype.label for prototype in model.prototypes()} == set(labels)
     assert model.decision_function(texts).shape == (120, 20)
     assert model.score(texts, labels) > 0.8

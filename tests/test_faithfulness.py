@@ -9,7 +9,7 @@ from synthetic import FILLER, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.main import main
-from protolens_jax.explain.rationales import Words, at_random, by_lime, marked_spans, runs
+from protolens_jax.evaluate.rationales import Words, at_random, by_lime, marked_spans, runs
 
 SHORT, LABELS = planted(30, seed=3)
 TEXTS = [f"{' '.join(FILLER[:14])} {text} {' '.join(FILLER[14:])}" for text in SHORT]

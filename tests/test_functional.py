@@ -11,10 +11,11 @@ from synthetic import ROOT, TINY_BERT, planted
 
 from protolens_jax import functional as pl
 from protolens_jax.config import Config
-from protolens_jax.encoders.choose import cached_transformer, training_encoder
+from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.encoders.light import LightWindows
 from protolens_jax.model.similarity import unit
-from protolens_jax.training.adversary import hardened
+from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.training.adversary import adversarial_inputs
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(
@@ -71,7 +72,7 @@ def test_gradients_reach_every_trained_parameter(changes):
     )
     config = config.updated({"model.match_threshold": 0})  # Random prototypes would match nothing otherwise.
     texts, _ = planted(4)
-    encoder = training_encoder(config, cached_transformer(config, progress=False), texts)
+    encoder = kind_of(config).build(config, texts)
     rows = encoder.read(texts)
     batch = pl.Batch(
         rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4)
@@ -95,7 +96,9 @@ def test_the_adversary_moves_each_text_by_its_distance_against_its_label():
     network, key = pl.Network(shape, 2, 8, LightWindows(words=20, dim=8, length=2)), jax.random.key(0)
     ids, counts, labels = np.array([[2, 3, 4, 5], [6, 7, 8, 0], [0] * 4]), np.array([3, 2, 0]), np.array([0, 1, 0])
     params = init(network, key, ids, counts)
-    moved = jax.jit(lambda: hardened(network, params, ids, counts, labels, distance=0.01, key=key))()
+    moved = jax.jit(
+        lambda: adversarial_inputs(network, ONE_LABEL, params, ids, counts, labels, distance=0.01, key=key)
+    )()
     assert_allclose(np.linalg.norm(moved.shift, axis=(1, 2)), [0.01, 0.01, 0], atol=1e-6)
     assert not moved.shift[1, 3].any()
     before, after = (pl.cross_entropy_loss(apply(network, params, x, counts).logits, labels) for x in (ids, moved))
@@ -143,14 +146,6 @@ def test_example_extra_loss():
         *planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6}
     )
     assert sparse < plain
-
-
-def test_example_own_encoder():
-    example = runpy.run_path(ROOT / "examples" / "own_encoder.py")
-    model = example["train"](*planted(240))
-    texts, labels = planted(40, seed=1)
-    assert model.score(texts, labels) > 0.9
-    assert model.explain(texts)[0].top()[0].spans[0].text in texts[0]
 
 
 def test_example_own_loop():

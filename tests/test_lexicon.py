@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
 from synthetic import TINY_BERT, planted, settings
 
-from protolens_jax import ProtoLensClassifier
+from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.config import WindowConfig
 from protolens_jax.encoders import lexicon
 from protolens_jax.encoders.hub import load_pretrained
@@ -66,7 +66,9 @@ def test_unknown_words_and_empty_texts_have_even_odds(whole, counted):
 def test_the_three_properties_hold(fitted):
     assert fitted.score(NEW, NEW_LABELS) >= 0.95
     model = fitted._model
-    alone, among = (model.encoder.read([text]) for text in ("filthy broken sink", "filthy broken sink lovely sunny"))
+    alone, among = (
+        model.encoder.read([text]) for text in ("filthy broken sink", "filthy broken sink. lovely sunny terrace")
+    )
     first = [rows.take(np.arange(1), (1, 8)).odds[0, 0] for rows in (alone, among)]
     assert_array_equal(*first)
     assert first[0][0] > 0 > first[0][1]
@@ -98,4 +100,6 @@ def test_streaming_counts_the_same_and_learns(fitted):
 
 
 def test_the_light_encoder_goes_without(light):
-    assert_array_equal(make("light").fit(TEXTS, LABELS).predict_proba(NEW), light.predict_proba(NEW))
+    with pytest.warns(ProtoLensWarning, match="no effect with the light encoder"):
+        model = make("light").fit(TEXTS, LABELS)
+    assert_array_equal(model.predict_proba(NEW), light.predict_proba(NEW))

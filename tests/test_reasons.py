@@ -14,14 +14,16 @@ from numpy.testing import assert_allclose
 from synthetic import FILLER, PHRASES, TINY_BERT, check_reasons, planted
 
 from protolens_jax import ProtoLensClassifier
+from protolens_jax.evaluate.confusions import commonest_confusions
 from protolens_jax.explain.catalogue import Catalogue, Entry
-from protolens_jax.explain.confusions import commonest_confusions
 from protolens_jax.explain.explanation import Explanation, Scoring
-from protolens_jax.explain.parts import Example
-from protolens_jax.explain.summary import summarise
-from protolens_jax.explain.terminal import metrics_text
 from protolens_jax.explain.terms import Shares
-from protolens_jax.metrics import measure
+from protolens_jax.heads.base import Linear
+from protolens_jax.heads.linear import LinearHead
+from protolens_jax.records import Example
+from protolens_jax.render.summary import summarise
+from protolens_jax.render.terminal import metrics_text
+from protolens_jax.targets.one_label import ONE_LABEL
 
 CLASSES = ("bad", "good", "good", "odd")
 
@@ -107,7 +109,7 @@ def by_hand(effects, bias, rival=None, length=1):
     effects, bias = np.array(effects, "f4"), np.array(bias, "f4")
     numbers, ones = np.arange(len(effects)), np.ones(len(effects), "f4")
     entries = [Entry(n, None, False, (Example(f"phrase {n}", 1.0),)) for n in numbers.tolist()]
-    catalogue = Catalogue(list("abcde")[: len(bias)], "light", entries, effects, bias, 0 * ones, {})
+    catalogue = Catalogue(list("abcde")[: len(bias)], "light", entries, LinearHead(Linear(effects, bias, 0 * ones)))
     windows = np.column_stack([4 * numbers, 4 * (numbers + length) - 1])
     shares = Shares(numbers, numbers, ones, ones)
     scoring = Scoring(bias + effects.sum(axis=0), ones, ones, shares, np.column_stack([numbers] * 3), windows)
@@ -182,7 +184,9 @@ def test_with_many_classes_the_terminal_gives_the_rows_of_confused_pairs():
     classes, labels = np.array([f"c{n}" for n in range(20)]), np.array([3, 3, 5, 7])
     logits = np.eye(20)[[4, 4, 5, 1]]
     printed = metrics_text(
-        measure(logits, labels, classes), "", commonest_confusions(logits, labels, classes, np.arange(2, 6))
+        ONE_LABEL.measure(logits, labels, classes),
+        "",
+        commonest_confusions(logits.argmax(axis=1), labels, classes, np.arange(2, 6)),
     )
     assert [line.split() for line in printed.splitlines()[-2:]] == [
         ["c3", "c4", "2", "2,", "3"],

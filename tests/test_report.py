@@ -11,11 +11,10 @@ from selenium.webdriver import Keys
 from synthetic import planted
 
 from protolens_jax.data.splits import Examples
+from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.explain.explaining import prototypes_of
-from protolens_jax.explain.parts import Example
-from protolens_jax.explain.review import Review, source_of
-from protolens_jax.explain.terminal import explanation_text, metrics_text, prototypes_text
-from protolens_jax.metrics import measure
+from protolens_jax.records import Example
+from protolens_jax.render.terminal import explanation_text, metrics_text, prototypes_text
 
 NASTY = '<!-- x <script>document.title="ran"</script><img src=x onerror="document.title=1">&amp;\x1b[31m'
 SHOWN = NASTY.replace("\x1b", "\\x1b")
@@ -31,7 +30,7 @@ def hostile(light):
     long = f"{'w' * 200} {'we went to town ' * 300}lovely sunny terrace"
     rows = Examples([f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0], long], np.array([0, 1, 1, 1]))
     review = Review(model, rows, model.score(rows.texts, "logits")["logits"])
-    return review, review.cases(), measure(review.logits, rows.labels, model.classes)
+    return review, review.cases(), model.measure(review.logits, rows)
 
 
 @pytest.fixture(scope="module")

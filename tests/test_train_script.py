@@ -10,14 +10,13 @@ from numpy.testing import assert_allclose
 from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.scripts import eval_main, read_preset, train_main
-from protolens_jax.config import SETTINGS, Config, stored_config
-from protolens_jax.data.splits import Examples
-from protolens_jax.metrics import measure
-from protolens_jax.training.checkpoints import Checkpoints
+from protolens_jax.cli.scripts import eval_main, train_main
+from protolens_jax.config import Config, stored_config
+from protolens_jax.runs.checkpoints import Checkpoints
+from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runs.workdir import resuming
+from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.sizing import sized
-from protolens_jax.training.workdir import WorkdirMonitor
 
 TEXTS = planted(30, seed=5)[0]
 # Runs train.py, which sends itself a signal on entering a function for the nth time.
@@ -36,7 +35,7 @@ sys.exit(train_main(sys.argv[5:]))
 """
 
 
-def chances(workdir):
+def probabilities(workdir):
     return ProtoLensClassifier.load(workdir / "model").predict_proba(TEXTS)
 
 
@@ -71,7 +70,7 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
 )
 def test_which_epoch_is_kept(score, briers, best, monkeypatch):
     each = iter(briers)
-    monkeypatch.setattr("protolens_jax.training.loop.brier", lambda *_: next(each))
+    monkeypatch.setattr("protolens_jax.targets.one_label.OneLabel.brier", lambda *_: next(each, 0.0))
     config = Config().updated(settings("transformer"), {"model.score": score, "train.epochs": 3})
     assert fit_labelled(config, *planted(230), verbose=False).progress.best_epoch == best
 
@@ -87,7 +86,7 @@ def test_faithfulness_is_measured_on_the_runs_own_test_split(finished, data_fold
 
 
 def test_metrics_by_hand():
-    scores = measure(np.log([[9, 1], [2, 8], [4, 6], [1, 9]]), np.array([0, 0, 1, 1]), np.array(["a", "b"]))
+    scores = ONE_LABEL.measure(np.log([[9, 1], [2, 8], [4, 6], [1, 9]]), np.array([0, 0, 1, 1]), np.array(["a", "b"]))
     assert (scores["accuracy"], scores["auc"], scores["confusion_matrix"]) == (0.75, 0.75, [[1, 1], [0, 2]])
     assert scores["macro_f1"] == pytest.approx((2 / 3 + 4 / 5) / 2)
 
@@ -128,46 +127,6 @@ def test_bad_input_gets_one_message_and_leaves_nothing(flags, tmp_path, capsys, 
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
-def test_every_preset_takes_both_variants_and_the_light_flag(preset):
-    assert Config().updated(*read_preset(f"{preset}:paper")[1]).model.means == "mlp"
-    assert Config().updated(*read_preset(str(preset))[1], {"encoder.kind": "light"}).windows.stride == 1
-
-
-def test_every_setting_is_documented():
-    page = (ROOT / "docs" / "configuration.md").read_text()
-    assert [name for name, field in SETTINGS.items() if f"| `{name}` | `{field.default!r}` |" not in page] == []
-
-
-@pytest.mark.parametrize(
-    ("preset", "changes", "epochs"),
-    [
-        ("hotel.py", {}, 5),
-        ("imdb.py", {"train.transformer_epochs": 3}, 3),
-        ("imdb.py", {"train.epochs": 7}, 7),
-        ("imdb.py", {"encoder.kind": "light"}, 10),
-        ("imdb.py:paper", {}, 25),
-    ],
-)
-def test_epochs_follow_the_encoder_unless_given(preset, changes, epochs):
-    config = Config().updated(*read_preset(str(ROOT / "configs" / preset))[1], changes)
-    assert sized(config, Examples(TEXTS, np.arange(30) % 2)).train.epochs == epochs
-
-
-@pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
-def test_a_preset_names_data_only(preset):
-    assert all(name.startswith("data.") for name in read_preset(str(preset))[1][0])
-
-
-@pytest.mark.parametrize(
-    ("words", "changes", "length"),
-    [(2, {}, 5), (8, {}, 8), (90, {}, 12), (8, {"windows.length": 3}, 3), (8, {"windows.stride": 9}, 12)],
-)
-def test_the_window_follows_the_texts(words, changes, length):
-    rows = Examples(["road " * words] * 4, np.arange(4) % 2)
-    assert sized(Config().updated(changes), rows).windows.length == length
-
-
 def test_the_paper_variant_learns(flags, tmp_path, capsys):
     assert train_main(flags(tmp_path, preset="hotel.py:paper")) == 0
     assert json.loads((tmp_path / "metrics.json").read_text())["test"]["accuracy"] > 0.8
@@ -179,13 +138,13 @@ def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, 
     moments = [
         ("os", "fsync", 3),  # between the cache's vectors and its keys
         ("protolens_jax.training.loop", "_step_in_place", 19),
-        ("protolens_jax.explain.review", "report", 1),
+        ("protolens_jax.evaluate.review", "report", 1),
     ]
     for moment in moments:
         finish(python("-c", SABOTEUR, *moment, signal.SIGKILL.value, *arguments), -signal.SIGKILL)
         assert not (tmp_path / "run" / "metrics.json").exists()
     assert train_main(arguments) == 0
-    assert_allclose(chances(tmp_path / "run"), chances(finished), atol=1e-6)
+    assert_allclose(probabilities(tmp_path / "run"), probabilities(finished), atol=1e-6)
 
 
 def test_sigterm_saves_and_other_devices_go_on(finished, flags, python, tmp_path):
@@ -194,9 +153,11 @@ def test_sigterm_saves_and_other_devices_go_on(finished, flags, python, tmp_path
     )
     assert "Stopped at step 20" in finish(stopped, 143)
     finish(python("train.py", *flags(tmp_path), JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu"))
-    assert_allclose(chances(tmp_path), chances(finished), atol=1e-3)
+    assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-3)
 
 
+# After a failed write, Orbax's worker threads still report to an event loop that has closed.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, monkeypatch, capsys, caplog):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -215,14 +176,14 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
     assert "Traceback" not in caplog.text
     assert Checkpoints(tmp_path / "checkpoints").restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
-    assert_allclose(chances(tmp_path), chances(finished), atol=1e-6)
+    assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-6)
 
 
 def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
     workdir = shutil.copytree(FIXTURES / "format-1" / "workdir", tmp_path / "run")
     stored = json.loads((workdir / "config.json").read_text())
     settings = stored_config({part: stored[part] for part in vars(Config())}).flat()
-    newer = ("windows.tight", "encoder.lexicon", "model.extra_cutoff", "train.transformer_epochs")
+    newer = ("windows.tight", "encoder.lexicon")
     left_at_their_defaults = ("model.score", "train.learning_rate", "windows.rules", "loss.drift")
     for name in ("data.path", "encoder.name", *newer, *left_at_their_defaults):
         del settings[name]
@@ -241,7 +202,49 @@ def test_a_format_2_work_folder_still_resumes(flags, tmp_path):
     stored = json.loads((workdir / "config.json").read_text())
     stored["encoder"]["name"] = TINY_BERT
     (workdir / "config.json").write_text(json.dumps(stored))
-    assert train_main(flags(workdir)) == 0
+    assert train_main(flags(workdir, windows__stride=1)) == 0
     metrics = json.loads((workdir / "metrics.json").read_text())
+    assert metrics["resumed_at_step"] == 13
     assert metrics["history"][0] == json.loads((FIXTURES / "format-3" / "first-epoch.json").read_text())
     assert metrics["test"]["accuracy"] >= 0.95
+
+
+def test_the_metrics_hold_times_and_measures_of_the_explanations(finished):
+    metrics = json.loads((finished / "metrics.json").read_text())
+    seconds, explained = metrics["seconds"], metrics["explanations"]
+    assert seconds.pop("total") == pytest.approx(sum(seconds.values()), abs=0.1)
+    assert list(seconds) == ["loading", "encoding", "starting", "epochs", "finishing", "testing", "explaining"]
+    assert (explained["texts"], metrics["resumed_at_step"]) == (41, 0)
+    assert explained["sum_error"] < 1e-4
+    assert explained["methods"]["protolens"]["same_label"] > 0.9
+
+
+def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tmp_path, capsys):
+    other = tmp_path / "own"
+    extensions = f"--extensions={ROOT / 'examples' / 'own_head.py'}"
+    assert train_main([*flags(other, train__epochs=2), extensions]) == 0
+    assert train_main(flags(other, train__epochs=2)) == 1
+    assert "extensions" in capsys.readouterr().err
+    both = [f"--workdir={finished}", f"--workdir={other}"]
+    assert eval_main(both) == 0
+    header, first, second = capsys.readouterr().out.splitlines()
+    assert {"accuracy", "comprehensiveness", "minutes"} < set(header.split())
+    assert first.startswith(str(finished))
+    assert second.endswith("train.epochs=2 head=StrongestMatch")
+    scoring = [*both, "--json", "--faithfulness", f"--data={data_folder / 'train.csv'}"]
+    assert eval_main(scoring) == 1
+    assert "--extensions FILE" in capsys.readouterr().err
+    assert eval_main([*scoring, extensions]) == 0
+    assert [(run["rows"], run["explanations"]["texts"]) for run in json.loads(capsys.readouterr().out)] == [
+        (230, 200)
+    ] * 2
+    assert eval_main([*both, f"--workdir={tmp_path}"]) == 1
+
+
+def test_a_format_1_run_keeps_what_a_recipe_overruled_in_its_preset(tmp_path):
+    stored = json.loads((FIXTURES / "format-1" / "workdir" / "config.json").read_text())
+    stored["windows"]["length"], stored["model"]["max_width"] = 4, 1.0
+    (tmp_path / "config.json").write_text(json.dumps(stored))
+    layers = resuming(tmp_path, [{"windows.length": 8, "model.max_width": 3}], {"encoder.kind": "light"})
+    config = Config().updated(*layers)
+    assert (config.windows.length, config.model.max_width) == (4, 1.0)

@@ -1,6 +1,5 @@
-"""The tree head, Eq 1 as the paper prints it, and the extra cutoff."""
+"""The tree head, and Eq 1 as the paper prints it."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -8,13 +7,12 @@ from sklearn.tree import DecisionTreeClassifier
 from synthetic import TINY_BERT, check_reasons, planted, settings
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.config import PAPER, Config, WindowConfig
+from protolens_jax.config import ModelConfig, WindowConfig
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.model.tree import tree_path
-from protolens_jax.training.head import Scored, logits_of
-from protolens_jax.training.tree import _arrays, fit_tree
+from protolens_jax.heads.base import HeadTask, Scored
+from protolens_jax.heads.tree import TreeHead, _arrays, leaves
 
 TEXTS, LABELS = planted(40, seed=1)
 
@@ -28,8 +26,7 @@ def test_the_walk_reaches_the_leaves_of_scikit_learn():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(400, 5)).astype(np.float32)
     fitted = DecisionTreeClassifier(max_depth=4, random_state=0).fit(scores[:200], rng.integers(0, 3, 200))
-    arrays = jax.tree.map(jax.numpy.asarray, _arrays(fitted.tree_, fitted.classes_, 3))
-    assert_array_equal(tree_path(arrays, scores[200:], depth=6)[:, -1], fitted.apply(scores[200:]))
+    assert_array_equal(leaves(_arrays(fitted.tree_, fitted.classes_, 3), scores[200:]), fitted.apply(scores[200:]))
 
 
 def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_class():
@@ -37,13 +34,13 @@ def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_c
     scores = rng.exponential(size=(4000, 6)).astype(np.float32)
     labels = (scores @ directions + rng.normal(size=4000) > 0).astype(int)
     train, held = Scored(scores[:3000], labels[:3000]), Scored(scores[3000:], labels[3000:])
-    head = fit_tree(train, held, np.ones(2), np.outer(directions, [-1, 1]), depth=8)
+    head = TreeHead.fit(HeadTask(train, held, np.ones(2), (directions > 0).astype(int), ModelConfig(tree_depth=8)))
     free = DecisionTreeClassifier(criterion="log_loss", max_depth=8, min_samples_leaf=10, random_state=0).fit(*train)
-    assert (logits_of(head, held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held) - 0.02
+    assert (head.logits(held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held) - 0.02
 
     directions[0] = -1  # The data now pulls against this prototype's class.
-    head = fit_tree(train, held, np.ones(2), np.outer(directions, [-1, 1]), depth=8)
-    nodes = head["tree"]
+    head = TreeHead.fit(HeadTask(train, held, np.ones(2), (directions > 0).astype(int), ModelConfig(tree_depth=8)))
+    nodes = head.nodes
     changes = nodes["logits"][nodes["children"], 1] - nodes["logits"][:, 1:]
     assert changes.any()
     assert (changes * directions[nodes["prototype"], None] * [-1, 1] >= 0).all()
@@ -95,11 +92,3 @@ def test_the_literal_form_trains_and_loads(tmp_path):
     assert np.isfinite(margins[-1])
     for explanation in model.explain([*TEXTS[:3], ""]):
         check_reasons(explanation)
-
-
-def test_the_extra_cutoff_applies_only_where_a_component_is_one_window():
-    extra = {"model.extra_cutoff": 0.2}
-    assert Config().updated(extra).model.full_cutoff == pytest.approx(0.3)
-    assert Config().updated(extra, {"model.cutoff": 0.9}).model.full_cutoff < 1
-    for other in (PAPER, {"encoder.kind": "light"}):
-        assert Config().updated(extra, other).model.full_cutoff == 0.1

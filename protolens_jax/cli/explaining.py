@@ -13,11 +13,11 @@ from protolens_jax.data.formats import READERS
 from protolens_jax.data.tables import Table
 from protolens_jax.data.values import as_texts, is_blank, label_key
 from protolens_jax.errors import ProtoLensError
+from protolens_jax.evaluate.review import source_of
 from protolens_jax.explain import explaining
-from protolens_jax.explain.html import report
-from protolens_jax.explain.review import source_of
-from protolens_jax.explain.summary import Case
-from protolens_jax.explain.terminal import explanation_text, prototypes_text, wants_colour
+from protolens_jax.render.html import report
+from protolens_jax.render.summary import Case
+from protolens_jax.render.terminal import explanation_text, prototypes_text, wants_colour
 from protolens_jax.trained import TrainedModel
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}

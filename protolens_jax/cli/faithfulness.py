@@ -9,8 +9,8 @@ from protolens_jax.data.header import Wanted, find_column
 from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.faithfulness import check_options, faithfulness, overlap
-from protolens_jax.explain.rationales import marked_spans
+from protolens_jax.evaluate.faithfulness import check_options, faithfulness, overlap
+from protolens_jax.evaluate.rationales import marked_spans
 from protolens_jax.text.words import Span
 from protolens_jax.trained import TrainedModel
 

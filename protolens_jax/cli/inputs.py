@@ -10,6 +10,7 @@ from typing import IO
 from tqdm import tqdm
 
 from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.user_files import run_file
 from protolens_jax.config import DataConfig
 from protolens_jax.data.batches import Item, chunks
 from protolens_jax.data.header import Wanted
@@ -17,17 +18,22 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
 from protolens_jax.data.values import number_labels
 from protolens_jax.errors import ProtoLensError
+from protolens_jax.extensions import BUILT_IN, Extensions, extensions_in
 from protolens_jax.files import atomically, check_writable
 from protolens_jax.storage import load_model
 from protolens_jax.trained import TrainedModel
 
-_CHUNK_ROWS = {"transformer": 512, "light": 8192}
 _CHUNK_CHARACTERS = 8_000_000
+
+
+def read_extensions(arguments: argparse.Namespace) -> Extensions:
+    file = arguments.extensions
+    return BUILT_IN if file is None else extensions_in(run_file(file, "extensions file"), file)
 
 
 def open_model(arguments: argparse.Namespace) -> TrainedModel:
     keep_compiled_code()
-    return load_model(arguments.model)
+    return load_model(arguments.model, read_extensions(arguments))
 
 
 def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig) -> Table:
@@ -46,7 +52,7 @@ def in_chunks(
 ) -> Iterator[Sequence[Item]]:
     """Runs of `items` to score together, under a progress bar. `size` gives an item's characters."""
     with tqdm(desc="Scoring", total=total, unit="text", delay=2) as bar:
-        for chunk in chunks(items, _CHUNK_ROWS[model.config.encoder.kind], _CHUNK_CHARACTERS, size):
+        for chunk in chunks(items, model.encoder.chunk_texts, _CHUNK_CHARACTERS, size):
             yield chunk
             bar.update(len(chunk))
 

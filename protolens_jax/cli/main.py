@@ -48,7 +48,15 @@ def _command(commands: Any, name: str, handler: str, summary: str, *, model: boo
     parser.set_defaults(handler=handler)
     if model:
         parser.add_argument("model", type=Path, help="the folder of a saved model")
+        add_extensions(parser)
     return parser
+
+
+def add_extensions(parser: Parser) -> None:
+    parser.add_argument(
+        "--extensions", type=Path, metavar="FILE",
+        help="a Python file whose get_extensions() gives the model's own encoder, network, similarity or head",
+    )  # fmt: skip
 
 
 def add_columns(parser: Parser) -> None:
@@ -85,6 +93,7 @@ def _add_training(commands: Any) -> None:
     train = _command(commands, "train", "training.train", "Train a model on a labelled table.", model=False)
     train.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
     _add_model_target(train)
+    add_extensions(train)
     add_columns(train)
     train.add_argument(
         "--encoder",
@@ -168,8 +177,9 @@ def _add_editing(commands: Any) -> None:
         add_columns(parser)
 
 
-def _dispatch(arguments: argparse.Namespace) -> None:
-    module, _, function = arguments.handler.partition(".")
+def dispatch(handler: str, arguments: argparse.Namespace) -> None:
+    """Import and call `module.function` of this package."""
+    module, _, function = handler.partition(".")
     getattr(importlib.import_module(f"protolens_jax.cli.{module}"), function)(arguments)
 
 
@@ -188,4 +198,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.source = rest.pop(0)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    return guarded(lambda: _dispatch(arguments))
+    return guarded(lambda: dispatch(arguments.handler, arguments))

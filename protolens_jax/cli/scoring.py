@@ -16,11 +16,10 @@ from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
 from protolens_jax.data.writing import check_fits, write_delimited, write_table
 from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.explain.confusions import Confusion
-from protolens_jax.explain.review import Review, source_of
-from protolens_jax.explain.terminal import metrics_text
+from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.files import write_text
-from protolens_jax.metrics import measure, probabilities
+from protolens_jax.records import Confusion
+from protolens_jax.render.terminal import metrics_text
 from protolens_jax.trained import TrainedModel
 
 
@@ -31,30 +30,33 @@ def show_metrics(
         print(json.dumps(metrics, indent=1) if as_json else metrics_text(metrics, title, confusions), file=file)
 
 
+def score_table(arguments: argparse.Namespace, model: TrainedModel) -> tuple[dict[str, Any], Review]:
+    """The model's metrics on the labelled table that `arguments` name."""
+    data, marks = read_examples(arguments.data, arguments, model), read_marks(arguments, model)
+    logits = np.concatenate([model.logits(texts) for texts in in_chunks(data.texts, len(data), model, len)])
+    further = further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
+    return model.measure(logits, data) | further, Review(model, data, logits)
+
+
 def evaluate(arguments: argparse.Namespace) -> None:
     for out in (arguments.out, arguments.report):
         check_output(out, *filter(None, (arguments.data, arguments.rationales)))
     check_flags(arguments)
     model = open_model(arguments)
-    data, marks = read_examples(arguments.data, arguments, model), read_marks(arguments, model)
-    logits = np.concatenate(
-        [model.score(texts, "logits")["logits"] for texts in in_chunks(data.texts, len(data), model, len)]
-    )
-    metrics = measure(logits, data.labels, model.classes)
-    metrics |= further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
+    metrics, review = score_table(arguments, model)
     as_json = arguments.json or (arguments.out is not None and arguments.out.suffix.lower() == ".json")
-    review = Review(model, data, logits)
     show_metrics(metrics, "Scores", review.confusions(), as_json=as_json, out=arguments.out)
     if arguments.report:
-        source = source_of(model, arguments.model, arguments.data, len(data))
+        source = source_of(model, arguments.model, arguments.data, len(review.examples))
         write_text(arguments.report, review.page(source, review.cases(), {"test": metrics}))
         say(f"Wrote {arguments.report}.")
 
 
 def _predicted_rows(model: TrainedModel, records: Sequence[Record]) -> list[list[Any]]:
     """Each record's cells, label and probabilities. A blank text keeps its row and gets no prediction."""
-    chances = probabilities(model.score([record.text for record in records if record.text], "logits")["logits"])
-    answers = zip(model.classes[chances.argmax(axis=1)].tolist(), chances.round(6).tolist(), strict=True)
+    logits = model.logits([record.text for record in records if record.text])
+    labels, probabilities = model.classes[model.targets.decide(logits)], model.targets.probabilities(logits)
+    answers = zip(labels.tolist(), probabilities.round(6).tolist(), strict=True)
     blank = (None, [None] * len(model.classes))
     rows = []
     for record in records:

@@ -10,6 +10,7 @@ from protolens_jax.config import DataConfig
 from protolens_jax.errors import ProtoLensError
 
 _MOST_VALIDATION_ROWS = 10_000
+_ESTIMATE_FROM = 300
 
 
 class Subset(Sequence[str]):
@@ -89,3 +90,8 @@ def training_split(examples: Examples, config: DataConfig, seed: int) -> tuple[E
     if 0 < config.max_train <= len(np.unique(examples.labels)):
         raise ProtoLensError(f"data.max_train must be above the number of classes, {len(np.unique(examples.labels))}.")
     return hold_out(stratified_sample(examples, config.max_train, seed), config.validation_fraction, seed)
+
+
+def sample_texts(texts: Sequence[str]) -> Sequence[str]:
+    """A few texts from all over `texts`, to estimate from."""
+    return Subset(texts, np.linspace(0, len(texts) - 1, min(len(texts), _ESTIMATE_FROM)).astype(int))

@@ -1,48 +1,141 @@
-"""What the training loop and the forward pass ask of an encoder."""
+"""What the rest of the package asks of an encoder, so that it never has to ask which kind it is."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+import abc
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import numpy as np
+import optax
 
-from protolens_jax.text.words import Span
+from protolens_jax.config import Config
+from protolens_jax.data.splits import sample_texts
+from protolens_jax.encoders.protocol import Rows
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.text.windows import Cutter
+from protolens_jax.text.words import Span, blank_markup, word_spans
+
+OwnOptimiser = Callable[[float], optax.GradientTransformation]
+"""From the peak learning rate to an optimiser."""
+Read = Callable[[str], bytes]
+"""From the name of a saved model's file to its checked content."""
+
+WEIGHTS = "encoder.safetensors"
+_WINDOWS_TO_TRAIN_ON, _FEWEST_EPOCHS, _MOST_EPOCHS = 500_000, 3, 10
 
 
-class Rows(Protocol):
-    """Texts that are ready to be put in batches."""
+class Stored(NamedTuple):
+    """An encoder's part of a saved model: entries for `model.json`, and files by name."""
+
+    description: dict[str, Any]
+    files: dict[str, bytes]
+
+
+class BaseEncoder(abc.ABC):
+    """`protocol.Encoder`, and the choices that differ between kinds. The defaults suit a frozen transformer."""
+
+    reader: ClassVar[str] = "transformer"
+    """What an explanation says that it was read by."""
+    chunk_texts: ClassVar[int] = 512
+    """Texts that a command scores between two updates of its progress bar."""
+    chunk_characters: ClassVar[int] = 400_000
+    """The text whose windows are in memory together."""
+    starts_blank: ClassVar[bool] = False
+    """Whether its embeddings have yet to be learned when training starts."""
+    optimisers: ClassVar[tuple[tuple[str, OwnOptimiser], ...]] = ()
+    """The parameters, by name, that take another optimiser than AdamW."""
 
     @property
-    def sizes(self) -> np.ndarray:
-        """Integers, [N, 1 or more]: each text's number of windows, then any other length to pad."""
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
-        """The network's inputs for these texts, padded to `shape`: rows, then one length for each size."""
-
-
-class Encoder(Protocol):
-    """Turns texts into inputs on the host. `module` turns those into window embeddings on the device."""
-
-    @property
-    def dim(self) -> int:
-        """The length of an embedding."""
+    @abc.abstractmethod
+    def dim(self) -> int: ...
 
     @property
     def module(self) -> nn.Module | None:
-        """Maps inputs to [B, T, dim], or None if the inputs are embeddings already."""
+        return None
 
     @property
     def params(self) -> Any:
-        """The parameters of `module`."""
+        return None
 
-    def spans(self, text: str) -> Sequence[Span]:
-        """The offsets of the text's windows, in order."""
+    @abc.abstractmethod
+    def spans(self, text: str) -> Sequence[Span]: ...
 
-    def read(self, texts: Sequence[str]) -> Rows:
-        """The windows of `texts`."""
+    @abc.abstractmethod
+    def read(self, texts: Sequence[str]) -> Rows: ...
 
-    def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        """Each phrase as a single window."""
+    @abc.abstractmethod
+    def read_phrases(self, phrases: Sequence[str]) -> Rows: ...
 
-    def trained(self, params: Any) -> "Encoder":
-        """The encoder that a finished model uses, given the final parameters of `module`."""
+    def trained(self, params: Any) -> "BaseEncoder":
+        return self
+
+    def stored(self) -> Stored:
+        """What to save of a finished encoder. Its kind's `load` reads that back."""
+        raise NotImplementedError(f"{type(self).__name__} exists only during training.")
+
+    def title(self, config: Config) -> str:
+        """How a report names it."""
+        return config.encoder.name
+
+    def trains(self, config: Config) -> bool:
+        """Whether the parameters of `module` are trained."""
+        return config.encoder.fine_tune
+
+    def cached(self, config: Config, *, progress: bool = False) -> "BaseEncoder":
+        """A finished encoder that remembers its work, for texts that are scored more than once."""
+        return self
+
+    def for_training_texts(self) -> "BaseEncoder":
+        """An encoder that reads a training text as if it had never seen its label."""
+        return self
+
+    def unwrapped(self) -> "BaseEncoder":
+        """The encoder whose embeddings this one adds to, or else itself."""
+        return self
+
+    def check_phrase(self, phrase: str, config: Config) -> None:
+        """Refuse a typed phrase that cannot stand as one window."""
+        if len(word_spans(blank_markup(phrase))) > 4 * config.windows.length:
+            raise too_long(f"{4 * config.windows.length} words")
+
+
+def too_long(limit: str) -> ProtoLensError:
+    return ProtoLensError(f"The phrase is too long: this model compares short windows, so use at most {limit}.")
+
+
+class Cost(NamedTuple):
+    """A run's work, as the FLOP that would take as long at the device's peak speed, and its bytes on disk."""
+
+    flops: float
+    disk: float
+
+
+class EncoderKind(abc.ABC):
+    """Makes and loads the encoders of one kind. Nothing slow happens before a method needs it."""
+
+    def __init__(self, config: Config, *, progress: bool = False) -> None:
+        self.config, self.progress = config, progress
+
+    @abc.abstractmethod
+    def fingerprint(self) -> str:
+        """Changes with the weights that training starts from, so that a work folder notices."""
+
+    @abc.abstractmethod
+    def build(self, config: Config, texts: Sequence[str]) -> BaseEncoder:
+        """The encoder to train on `texts` with. In `config`, the window length has been chosen."""
+
+    @abc.abstractmethod
+    def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
+        """The finished encoder again, from what its `stored` gave."""
+
+    def default_epochs(self, config: Config, texts: Sequence[str], n_classes: int) -> int:
+        """More passes over less text, and more for many classes."""
+        cutter = Cutter(config.windows)
+        windows = len(texts) * statistics.mean(len(cutter.spans(text)) for text in sample_texts(texts))
+        most = min(_FEWEST_EPOCHS + n_classes, _MOST_EPOCHS)
+        return int(np.clip(round(_WINDOWS_TO_TRAIN_ON / max(windows, 1)), _FEWEST_EPOCHS, most))
+
+    def cost(self, config: Config, train: Sequence[str], others: int) -> Cost | None:
+        """Of training on `train` and scoring `others` more texts, if it is known."""
+        return None

@@ -8,13 +8,13 @@ import numpy as np
 from protolens_jax.data.batches import chunks, round_up
 from protolens_jax.data.splits import Subset
 from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.base import BaseEncoder
 
 
 class LazyRows:
     """Each process measures its own shard of `texts`, and later reads only its own rows of each batch."""
 
-    def __init__(self, encoder: Encoder, texts: Sequence[str], devices: Devices) -> None:
+    def __init__(self, encoder: BaseEncoder, texts: Sequence[str], devices: Devices) -> None:
         self._encoder, self._texts = encoder, texts
         places = np.arange(round_up(len(texts), devices.processes)) % len(texts)
         shard = Subset(texts, places[devices.rank :: devices.processes])

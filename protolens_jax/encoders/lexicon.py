@@ -15,15 +15,19 @@ import flax.linen as nn
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.data.splits import Examples, stratified_sample
+from protolens_jax.encoders.base import BaseEncoder, Read, Stored
 from protolens_jax.encoders.cache import within
+from protolens_jax.encoders.protocol import Rows
 from protolens_jax.encoders.vectors import VectorRows
-from protolens_jax.model.adapter import WithOdds
+from protolens_jax.model.inputs import WithOdds
+from protolens_jax.serialise import read_tensors, tensor_bytes
 from protolens_jax.text.windows import phrase_string, span_strings
 from protolens_jax.text.words import Span, token_keys, without_surrogates
 
 MAX_TEXTS = 60_000
 """So that a count fits in 16 bits."""
+LEXICON = "lexicon.safetensors"
 _FOLDS = 10
 _MAX_CELLS = 2**20
 _SMOOTHING = 1.0
@@ -46,7 +50,7 @@ def _terms(window: str) -> set[int]:
     return set(map(_hash, [*words, *map(" ".join, itertools.pairwise(words))]))
 
 
-def _windows(encoder: Encoder, text: str) -> list[str]:
+def _windows(encoder: BaseEncoder, text: str) -> list[str]:
     return span_strings(text, encoder.spans(text), rules=_RULES)
 
 
@@ -78,7 +82,7 @@ class Lexicon:
         return _SCALE * np.arcsinh(sums)
 
 
-def count_terms(encoder: Encoder, texts: Sequence[str], labels: np.ndarray, n_classes: int) -> Lexicon:
+def count_terms(encoder: BaseEncoder, texts: Sequence[str], labels: np.ndarray, n_classes: int) -> Lexicon:
     """The lexicon of the commonest terms that two or more of `texts` hold. They are at most `MAX_TEXTS`."""
     groups = [np.fromiter(set().union(*map(_terms, _windows(encoder, text))), np.uint32) for text in texts]
     terms, spread = np.unique(np.concatenate(groups), return_counts=True)
@@ -102,10 +106,10 @@ class _RowsWithOdds:
 
 
 @dataclasses.dataclass(frozen=True)
-class LexicalEncoder:
+class LexicalEncoder(BaseEncoder):
     """The inputs of `source`, and each window's odds beside them. With `held_out`, without the text's own fold."""
 
-    source: Encoder
+    source: BaseEncoder
     lexicon: Lexicon
     held_out: bool = False
 
@@ -136,16 +140,35 @@ class LexicalEncoder:
     def trained(self, params: Any) -> "LexicalEncoder":
         return LexicalEncoder(self.source.trained(params), self.lexicon)
 
+    def stored(self) -> Stored:
+        description, files = self.source.stored()
+        return Stored(description, files | {LEXICON: tensor_bytes(dataclasses.asdict(self.lexicon))})
+
+    def title(self, config: Config) -> str:
+        return self.source.title(config)
+
+    def cached(self, config: Config, *, progress: bool = False) -> "LexicalEncoder":
+        return dataclasses.replace(self, source=self.source.cached(config, progress=progress))
+
+    def for_training_texts(self) -> "LexicalEncoder":
+        return dataclasses.replace(self, held_out=True)
+
+    def unwrapped(self) -> BaseEncoder:
+        return self.source
+
 
 def takes_lexicon(config: Config) -> bool:
     """The light encoder learns its own words, and the literal Eq 1 embeds spans that are not windows."""
     return config.encoder.lexicon and config.encoder.kind != "light" and config.model.span_embedding != "literal"
 
 
-def without_lexicon(encoder: Encoder) -> Encoder:
-    return encoder.source if isinstance(encoder, LexicalEncoder) else encoder
+def with_lexicon(encoder: BaseEncoder, config: Config, train: Examples, n_classes: int) -> BaseEncoder:
+    """`encoder`, with the odds of the training texts' words if `config` asks for them."""
+    if not takes_lexicon(config):
+        return encoder
+    counted = stratified_sample(train, MAX_TEXTS, config.train.seed)
+    return LexicalEncoder(encoder, count_terms(encoder, counted.texts, counted.labels, n_classes))
 
 
-def for_training_texts(encoder: Encoder) -> Encoder:
-    """`encoder`, made to read a text as if it had not been counted."""
-    return dataclasses.replace(encoder, held_out=True) if isinstance(encoder, LexicalEncoder) else encoder
+def with_stored_lexicon(encoder: BaseEncoder, config: Config, read: Read) -> BaseEncoder:
+    return LexicalEncoder(encoder, Lexicon(**read_tensors(read(LEXICON)))) if takes_lexicon(config) else encoder

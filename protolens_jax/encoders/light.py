@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,17 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.encoders.vocabulary import PADDING, Vocabulary
-from protolens_jax.text.words import Span, blank_markup, token_spans
+from protolens_jax.config import Config
+from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Stored, too_long
+from protolens_jax.encoders.vocabulary import PADDING, UNKNOWN, Vocabulary
+from protolens_jax.encoders.word_optimiser import table_optimiser
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.model.inputs import Shifted
+from protolens_jax.serialise import json_bytes, tensor_bytes
+from protolens_jax.text.windows import token_windows
+from protolens_jax.text.words import Span
 
 BIAS_SCALE = 0.03
-
-
-class Shifted(NamedTuple):
-    """Word numbers, and what to add to each word's vector."""
-
-    ids: Int[Array, "B L"]
-    shift: Float[Array, "B L D"] | float = 0.0
+WORDS = "words.json"
 
 
 class LightWindows(nn.Module):
@@ -82,23 +83,33 @@ class TokenRows:
         return batch
 
 
-class LightEncoder:
+class LightEncoder(BaseEncoder):
     """The light encoder with `weights` for `LightWindows`. Given no `dropout`, it is folded for prediction."""
 
+    reader = "light"
+    chunk_texts, chunk_characters = 8192, 3_000_000  # Word numbers are far smaller than embeddings.
+    starts_blank = True
+    optimisers = (("table", table_optimiser),)
+
     def __init__(self, vocabulary: Vocabulary, weights: dict[str, Any], *, dropout: float | None = None) -> None:
-        self.vocabulary, self.weights = vocabulary, weights
-        self.length, _, self.dim = weights["kernel"].shape
-        shape = (len(vocabulary), self.dim, self.length)
-        self.module = FoldedWindows(*shape) if dropout is None else LightWindows(*shape, dropout)
+        self.vocabulary, self.weights, self._dropout = vocabulary, weights, dropout
+        self.length = len(weights["kernel"])
+
+    @property
+    def dim(self) -> int:
+        return int(self.weights["kernel"].shape[-1])
+
+    @functools.cached_property
+    def module(self) -> nn.Module:
+        shape = (len(self.vocabulary), self.dim, self.length)
+        return FoldedWindows(*shape) if self._dropout is None else LightWindows(*shape, self._dropout)
 
     @functools.cached_property
     def params(self) -> Any:
         return _fold(self.weights) if isinstance(self.module, FoldedWindows) else self.weights
 
     def spans(self, text: str) -> list[Span]:
-        tokens = token_spans(blank_markup(text))
-        lasts = tokens[self.length - 1 :] or tokens[-1:]
-        return [(first[0], last[1]) for first, last in zip(tokens, lasts, strict=False)]
+        return token_windows(text, self.length)
 
     def read(self, texts: Sequence[str]) -> TokenRows:
         return TokenRows([self.vocabulary.encode(text) for text in texts], self.length)
@@ -108,3 +119,18 @@ class LightEncoder:
 
     def trained(self, params: Any) -> "LightEncoder":
         return LightEncoder(self.vocabulary, jax.device_get(params))
+
+    def stored(self) -> Stored:
+        return Stored({}, {WEIGHTS: tensor_bytes(self.weights), WORDS: json_bytes(self.vocabulary.words)})
+
+    def title(self, config: Config) -> str:
+        return "the light encoder"
+
+    def trains(self, config: Config) -> bool:
+        return True
+
+    def check_phrase(self, phrase: str, config: Config) -> None:
+        if len(self.spans(phrase)) > 1:
+            raise too_long(f"{self.length} words and marks of punctuation")
+        if (self.vocabulary.encode(phrase) == UNKNOWN).all():
+            raise ProtoLensError("This model knows none of the words in the phrase.")

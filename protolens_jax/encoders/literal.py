@@ -10,6 +10,7 @@ import numpy as np
 import tokenizers
 from jaxtyping import Array, Float, Int
 
+from protolens_jax.encoders.base import Stored
 from protolens_jax.encoders.streaming import PackedRows, StreamingEncoder
 from protolens_jax.encoders.transformer import PAD, Packed, Transformer
 from protolens_jax.text.words import blank_markup, without_surrogates
@@ -20,7 +21,7 @@ _SPECIAL = -1
 class WithText(NamedTuple):
     """`tokens` are the whole text's. Each lies in the windows from `first` up to, but not including, `stop`.
 
-    `first` is -1 for a special token such as [CLS], which every mask keeps.
+    `first` is -1 for a special token such as [CLS], or a prompt's, which every mask keeps.
     """
 
     windows: Packed
@@ -91,10 +92,13 @@ class LiteralEncoder(StreamingEncoder):
         return tokenizer
 
     def _located(self, text: str) -> np.ndarray:
-        encoding = self._tokenizer.encode(without_surrogates(blank_markup(text)))
-        (starts, ends), windows = np.array(encoding.offsets).reshape(-1, 2).T, np.array(self.spans(text)).reshape(-1, 2)
+        prompt = self.source.pretrained.prompt
+        encoding = self._tokenizer.encode(prompt + without_surrogates(blank_markup(text)))
+        starts, ends = np.array(encoding.offsets).reshape(-1, 2).T - len(prompt)
+        windows = np.array(self.spans(text)).reshape(-1, 2)
         first, stop = np.searchsorted(windows[:, 1], starts, "right"), np.searchsorted(windows[:, 0], ends, "left")
-        return np.stack([encoding.ids, np.where(encoding.special_tokens_mask, _SPECIAL, first), stop])
+        special = np.array(encoding.special_tokens_mask, bool) | (bool(prompt) & (ends <= 0))
+        return np.stack([encoding.ids, np.where(special, _SPECIAL, first), stop])
 
     def read(self, texts: Sequence[str]) -> Any:
         return TextRows(super().read(texts), [self._located(text) for text in texts])
@@ -104,3 +108,6 @@ class LiteralEncoder(StreamingEncoder):
 
     def trained(self, params: Any) -> Any:
         return LiteralEncoder(super().trained(params))
+
+    def stored(self) -> Stored:
+        return self.source.stored()

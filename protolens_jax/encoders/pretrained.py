@@ -50,10 +50,12 @@ def _embed(module: Transformer, params: Any, inputs: Packed) -> Any:
 
 
 class Pretrained:
-    """Embeds each string on its own, on all of this process's devices."""
+    """Embeds each string on its own, after `prompt`, on all of this process's devices."""
 
-    def __init__(self, architecture: Architecture, params: Any, tokenizer_json: str, *, dtype: str) -> None:
-        self.architecture = architecture
+    def __init__(
+        self, architecture: Architecture, params: Any, tokenizer_json: str, *, dtype: str, prompt: str = ""
+    ) -> None:
+        self.architecture, self.prompt = architecture, prompt
         self.module = Transformer(architecture, dtype)
         self.tokenizer_json = tokenizer_json
         self.tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
@@ -64,8 +66,11 @@ class Pretrained:
         self.params = self._devices.replicate(params)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = functools.partial(Pretrained, dtype=self.module.dtype)
+        rebuild = functools.partial(Pretrained, dtype=self.module.dtype, prompt=self.prompt)
         return rebuild, (self.architecture, jax.device_get(self.params), self.tokenizer_json)
+
+    def with_params(self, params: Any) -> "Pretrained":
+        return Pretrained(self.architecture, params, self.tokenizer_json, dtype=self.module.dtype, prompt=self.prompt)
 
     @functools.cached_property
     def weights_digest(self) -> str:
@@ -78,11 +83,13 @@ class Pretrained:
     @property
     def fingerprint(self) -> str:
         """Changes with anything that changes an embedding."""
-        parts = f"{self.weights_digest}{self.architecture}{self.module.dtype}{self.tokenizer_json}"
+        parts = f"{self.weights_digest}{self.architecture}{self.module.dtype}{self.tokenizer_json}{self.prompt}"
         return hashlib.sha256(parts.encode()).hexdigest()[:24]
 
     def tokenize(self, strings: Sequence[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self.tokenizer.encode_batch_fast(list(strings))]
+        return [
+            encoding.ids for encoding in self.tokenizer.encode_batch_fast([self.prompt + string for string in strings])
+        ]
 
     def encode(self, strings: Sequence[str], *, steady: bool = False) -> np.ndarray:
         """Float32 embeddings, with repeats encoded once.

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.data.batches import bucket, round_up
-from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.transformer import Transformer, pack, pack_starts
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.text.windows import phrase_string
 from protolens_jax.text.words import Span
 
 _ROW_TOKENS = 64
@@ -34,7 +33,7 @@ class PackedRows:
 
 
 @dataclasses.dataclass(frozen=True)
-class StreamingEncoder:
+class StreamingEncoder(BaseEncoder):
     """The windows of `source`, as tokens for its transformer."""
 
     source: VectorEncoder
@@ -56,18 +55,14 @@ class StreamingEncoder:
         return self.source.spans(text)
 
     def read(self, texts: Sequence[str]) -> PackedRows:
-        groups = [self.source.strings(text) for text in texts]
+        groups = [self.source.cutter.strings(text) for text in texts]
         tokens = iter(self.source.pretrained.tokenize([string for strings in groups for string in strings]))
         return PackedRows([list(itertools.islice(tokens, len(strings))) for strings in groups], _ROW_TOKENS)
 
     def read_phrases(self, phrases: Sequence[str]) -> PackedRows:
-        rules = self.source.windows.rules
-        tokens = self.source.pretrained.tokenize([phrase_string(phrase, rules=rules) for phrase in phrases])
+        tokens = self.source.pretrained.tokenize([self.source.cutter.phrase(phrase) for phrase in phrases])
         return PackedRows([[ids] for ids in tokens], 1)
 
     def trained(self, params: Any) -> VectorEncoder:
-        old = self.source.pretrained
-        new = (
-            old if params is None else Pretrained(old.architecture, params, old.tokenizer_json, dtype=old.module.dtype)
-        )
-        return VectorEncoder(new, self.source.windows)
+        pretrained = self.source.pretrained
+        return VectorEncoder(pretrained if params is None else pretrained.with_params(params), self.source.windows)

@@ -1,4 +1,4 @@
-"""BERT, DistilBERT, RoBERTa, XLM-R and MPNet as one Flax module."""
+"""A transformer on packed windows. `Architecture` has BERT's layers, which most families share."""
 
 import dataclasses
 import functools
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 PAD = -1
+INIT = nn.initializers.normal(0.02)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +41,18 @@ class Architecture:
         """Of the dense layers, which are nearly all of the work on short windows."""
         return 2 * self.layers * self.dim * (4 * self.dim + 2 * self.hidden)
 
+    def states(
+        self, module: "Transformer", x: Float[Array, "N L D"], places: Int[Array, "N L"], bias: Float[Array, "N 1 L L"]
+    ) -> Float[Array, "N*L D"]:
+        """The layers, from the tokens' vectors and their places in their windows. It runs inside `module`."""
+        positions = module.param("positions", INIT, (self.positions, self.dim))
+        x += jnp.take(positions, self.position_offset + places, axis=0, mode="clip")
+        x = nn.LayerNorm(epsilon=self.epsilon, use_fast_variance=False, name="embedding_norm")(x)
+        if self.relative_buckets:
+            table = module.param("relative_bias", INIT, (self.relative_buckets, self.heads))
+            bias += table[relative_position_buckets(x.shape[1], self.relative_buckets)].transpose(2, 0, 1)
+        return module.stacked(_Layer, nn.broadcast)(x.reshape(-1, self.dim), bias)[0]
+
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
@@ -57,18 +70,23 @@ def relative_position_buckets(length: int, buckets: int) -> np.ndarray:
     return (offset > 0) * half + np.where(distance < exact, distance, far)
 
 
-class _Dense(nn.Module):
+class MixedDense(nn.Module):
     """Multiplies in `dtype` and adds up in float32."""
 
     features: int
     dtype: str
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.normal(0.02), (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
         product = jnp.dot(x.astype(self.dtype), kernel.astype(self.dtype), preferred_element_type=jnp.float32)
-        return product + bias
+        return product + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else product
+
+
+def attend(query: Array, key: Array, value: Array, bias: Float[Array, "N H L L"]) -> Float[Array, "N L H D"]:
+    attention = jax.nn.softmax(jnp.einsum("nqhd,nkhd->nhqk", query, key) * query.shape[-1] ** -0.5 + bias)
+    return jnp.einsum("nhqk,nkhd->nqhd", attention, value)
 
 
 class _Layer(nn.Module):
@@ -78,12 +96,11 @@ class _Layer(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "N*L D"], bias: Float[Array, "N H L L"]) -> tuple[Array, None]:
         arch = self.architecture
-        dense = functools.partial(_Dense, dtype=self.dtype)
+        dense = functools.partial(MixedDense, dtype=self.dtype)
         norm = functools.partial(nn.LayerNorm, epsilon=arch.epsilon, use_fast_variance=False)
         heads = (bias.shape[0], bias.shape[-1], arch.heads, arch.dim // arch.heads)
         query, key, value = (dense(arch.dim, name=name)(x).reshape(heads) for name in ("query", "key", "value"))
-        attention = jax.nn.softmax(jnp.einsum("nqhd,nkhd->nhqk", query, key) * heads[-1] ** -0.5 + bias)
-        mixed = jnp.einsum("nhqk,nkhd->nqhd", attention, value).reshape(x.shape)
+        mixed = attend(query, key, value, bias).reshape(x.shape)
         x = norm(name="attention_norm")(x + dense(arch.dim, name="output")(mixed))
         hidden = ACTIVATIONS[arch.activation](dense(arch.hidden, name="expand")(x))
         return norm(name="final_norm")(x + dense(arch.dim, name="contract")(hidden)), None
@@ -125,6 +142,15 @@ class Transformer(nn.Module):
     dtype: str = "float32"
     rematerialise: bool = False
 
+    @nn.nowrap
+    def stacked(self, layer: Any, in_axes: Any) -> Any:
+        """All layers as one module, whose parameters have the layers as their first axis."""
+        stack = nn.scan(
+            nn.remat(layer, prevent_cse=False) if self.rematerialise else layer,
+            variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=in_axes, length=self.architecture.layers,
+        )  # fmt: skip
+        return stack(self.architecture, self.dtype, name="layers")
+
     @nn.compact
     def __call__(
         self, inputs: Packed, *, training: bool = False, emphasis: Float[Array, "B P L"] | None = None
@@ -132,24 +158,11 @@ class Transformer(nn.Module):
         arch, (texts, _, length) = self.architecture, inputs.tokens.shape
         tokens, windows = inputs.tokens.reshape(-1, length), inputs.windows.reshape(-1, length)
         places = jnp.arange(length) - jax.lax.cummax(jnp.arange(length) * _starts(windows), axis=1)
-        init = nn.initializers.normal(0.02)
-        x = jnp.asarray(self.param("tokens", init, (arch.vocabulary, arch.dim)))[tokens]
-        positions = self.param("positions", init, (arch.positions, arch.dim))
-        x += jnp.take(positions, arch.position_offset + places, axis=0, mode="clip")
-        x = nn.LayerNorm(epsilon=arch.epsilon, use_fast_variance=False, name="embedding_norm")(x)
-
+        x = jnp.asarray(self.param("tokens", INIT, (arch.vocabulary, arch.dim)))[tokens]
         bias = jnp.where(windows[:, None, :, None] == windows[:, None, None, :], 0.0, -1e9)
         if emphasis is not None:
             bias += jnp.log(emphasis).reshape(-1, 1, 1, length)
-        if arch.relative_buckets:
-            table = self.param("relative_bias", init, (arch.relative_buckets, arch.heads))
-            bias += table[relative_position_buckets(length, arch.relative_buckets)].transpose(2, 0, 1)
-
-        layer: Any = nn.remat(_Layer, prevent_cse=False) if self.rematerialise else _Layer
-        stack = nn.scan(
-            layer, variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=nn.broadcast, length=arch.layers
-        )
-        states, _ = stack(arch, self.dtype, name="layers")(x.reshape(-1, arch.dim), bias)
+        states = arch.states(self, x, places, bias)
         pool = functools.partial(_pool, count=inputs.slots.shape[1], pooling=arch.pooling)
         shares = (jnp.ones(tokens.shape) if emphasis is None else emphasis).reshape(texts, -1, 1)
         pooled = jax.vmap(pool)(states.reshape(texts, -1, arch.dim), windows.reshape(texts, -1), shares)

@@ -2,16 +2,21 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.config import WindowConfig
-from protolens_jax.encoders.cache import EmbeddingCache
+from protolens_jax.config import Config, WindowConfig
+from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Stored
+from protolens_jax.encoders.cache import EmbeddingCache, cache_folder
+from protolens_jax.encoders.families.registry import describe_architecture
 from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.text.windows import phrase_string, span_strings, window_spans
+from protolens_jax.serialise import tensor_bytes
+from protolens_jax.text.windows import Cutter
 from protolens_jax.text.words import Span
+
+TOKENIZER = "tokenizer.json"
 
 
 class VectorRows:
@@ -31,35 +36,43 @@ class VectorRows:
 
 
 @dataclasses.dataclass(frozen=True)
-class VectorEncoder:
+class VectorEncoder(BaseEncoder):
     """Encodes each window on its own, through `cache` if there is one."""
 
     pretrained: Pretrained
     windows: WindowConfig
     cache: EmbeddingCache | None = None
     progress: bool = False
-    module: ClassVar[None] = None
-    params: ClassVar[None] = None
 
     @property
     def dim(self) -> int:
         return self.pretrained.architecture.dim
 
     def spans(self, text: str) -> list[Span]:
-        return window_spans(text, **vars(self.windows))
+        return self.cutter.spans(text)
 
-    def strings(self, text: str) -> list[str]:
-        """The text's windows as the transformer reads them."""
-        return span_strings(text, self.spans(text), rules=self.windows.rules)
+    @property
+    def cutter(self) -> Cutter:
+        return Cutter(self.windows)
 
     def read(self, texts: Sequence[str]) -> VectorRows:
-        return self._read(map(self.strings, texts), len(texts))
+        return self._read(map(self.cutter.strings, texts), len(texts))
 
     def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
-        return self._read(([phrase_string(phrase, rules=self.windows.rules)] for phrase in phrases), len(phrases))
+        return self._read(([self.cutter.phrase(phrase)] for phrase in phrases), len(phrases))
 
     def trained(self, params: Any) -> "VectorEncoder":
         return VectorEncoder(self.pretrained, self.windows)
+
+    def cached(self, config: Config, *, progress: bool = False) -> "VectorEncoder":
+        cache = EmbeddingCache(cache_folder(config.encoder.cache_dir), self.pretrained)
+        return dataclasses.replace(self, cache=cache, progress=progress)
+
+    def stored(self) -> Stored:
+        pretrained = self.pretrained
+        description = {"architecture": describe_architecture(pretrained.architecture), "prompt": pretrained.prompt}
+        files = {WEIGHTS: tensor_bytes(pretrained.params), TOKENIZER: pretrained.tokenizer_json.encode()}
+        return Stored(description, files)
 
     def _read(self, groups: Iterable[list[str]], total: int) -> VectorRows:
         counts: list[int] = []

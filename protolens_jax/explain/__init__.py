@@ -1,1 +1,1 @@
-"""Explanations, prototypes and their displays."""
+"""Explanations and prototypes of a finished model, as plain data."""

@@ -8,8 +8,8 @@ import numpy as np
 from protolens_jax.explain.catalogue import Catalogue, Entry
 from protolens_jax.explain.explanation import Explanation, Scoring
 from protolens_jax.explain.key_words import with_key_words
-from protolens_jax.explain.prototypes import Prototype
 from protolens_jax.explain.terms import Shares
+from protolens_jax.records import Prototype
 from protolens_jax.trained import TrainedModel
 
 
@@ -26,15 +26,13 @@ def prototypes_of(model: TrainedModel) -> list[Prototype]:
             card.typed,
             card.n_texts,
         )
-        for card, weights in zip(model.cards, model.params["head"]["kernel"].tolist(), strict=True)
+        for card, weights in zip(model.cards, model.summary.kernel.tolist(), strict=True)
     ]
 
 
 def _catalogue(model: TrainedModel) -> Catalogue:
-    head, entries = model.params["head"], [Entry(c.id, c.name, c.typed, c.examples) for c in model.cards]
-    kernel, bias, mean = (np.asarray(array) for array in (head["kernel"], head["bias"], model.params["mean_score"]))
-    tree = model.params.get("tree", {})
-    return Catalogue(model.classes.tolist(), model.config.encoder.kind, entries, kernel, bias, mean, tree)
+    entries = [Entry(card.id, card.name, card.typed, card.examples) for card in model.cards]
+    return Catalogue(model.classes.tolist(), model.encoder.reader, entries, model.head, model.targets)
 
 
 def _runs(shares: Shares, closest: np.ndarray) -> np.ndarray:
@@ -55,8 +53,8 @@ class Explanations(Sequence[Explanation]):
 
     def __init__(self, model: TrainedModel, texts: Sequence[str], rivals: Sequence[Any] | None = None) -> None:
         self._model, self._texts, self._rivals, self._catalogue = model, texts, rivals, _catalogue(model)
-        spans = ("closest",) if model.config.model.competes else ("first", "last", "strength")
-        self.arrays = model.score(texts, "logits", "scores", "similarity", "shares", *spans)
+        spans = "closest" if model.config.model.competes else "extents"
+        self.arrays = model.score(texts, "logits", "scores", "similarity", "shares", spans)
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -64,8 +62,9 @@ class Explanations(Sequence[Explanation]):
     def _extents(self, row: int, shares: Shares) -> np.ndarray:
         if "closest" in self.arrays:
             return _runs(shares, self.arrays["closest"][row])
-        live = self.arrays["strength"][row] > 0
-        return np.column_stack([np.nonzero(live)[1], self.arrays["first"][row][live], self.arrays["last"][row][live]])
+        extents = self.arrays["extents"][row]
+        live = extents[..., 0] >= 0
+        return np.column_stack([np.nonzero(live)[1], extents[live]])
 
     def _explanation(self, row: int) -> Explanation:
         text = self._texts[row]

@@ -1,19 +1,16 @@
 """The explanation of one prediction. It holds plain data, and nothing of the encoder or of other texts."""
 
 import functools
-import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from protolens_jax.explain.catalogue import Catalogue
-from protolens_jax.explain.html import explanation_fragment
-from protolens_jax.explain.parts import Evidence, KeyWord, Question, Reason, Span, by_name
-from protolens_jax.explain.prototypes import TOP
-from protolens_jax.explain.terminal import explanation_text
 from protolens_jax.explain.terms import Shares, Stretch, stretches_of
-from protolens_jax.metrics import probabilities
+from protolens_jax.records import TOP, Evidence, KeyWord, Question, Reason, Span, by_name
+from protolens_jax.render.html import explanation_fragment
+from protolens_jax.render.terminal import explanation_text
 
 _LEADING_CLASSES = 3
 
@@ -37,6 +34,13 @@ class Explanation:
 
     `reasons` divide the sum by stretches of text. `evidence` divides it by prototypes, and starts from `bias`.
     `rival` is the class that `label` is compared with: the runner-up, unless another is given.
+
+    Attributes:
+        text: The explained text. All offsets are into it.
+        label: The predicted class.
+        runner_up: The next likeliest class.
+        reader: Which encoder read the text.
+        probabilities: By class, as are `logits` and `bias`.
     """
 
     def __init__(
@@ -49,14 +53,14 @@ class Explanation:
     ) -> None:
         self.text, self.reader = text, catalogue.reader
         self._scoring, self._catalogue, self._key_words = scoring, catalogue, key_words or {}
-        first, second = np.argsort(-scoring.logits, kind="stable")[:2].tolist()
+        first, second = catalogue.targets.leading_pair(scoring.logits).tolist()
         classes = catalogue.classes
         self.label, self.runner_up = classes[first], classes[second]
         self.rival = rival if rival != self.label and rival in classes else self.runner_up
         self._pair = first, classes.index(self.rival)
         self.logits = self._by_class(scoring.logits)
-        self.probabilities = self._by_class(probabilities(scoring.logits[None])[0])
-        self.bias = self._by_class(catalogue.bias)
+        self.probabilities = self._by_class(catalogue.targets.probabilities(scoring.logits[None])[0])
+        self.bias = self._by_class(catalogue.summary.bias)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Explanation, (self.text, self._scoring, self._catalogue, self.rival, self._key_words)
@@ -65,14 +69,17 @@ class Explanation:
         return dict(zip(self._catalogue.classes, values.tolist(), strict=True))
 
     @functools.cached_property
+    def _effects(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._catalogue.head.effects(self._scoring.scores)
+
+    @functools.cached_property
     def baseline(self) -> dict[Any, float]:
         """The logits of a text with no reasons."""
-        return self._by_class(self._catalogue.effects(self._scoring.scores)[0])
+        return self._by_class(self._effects[0])
 
     @functools.cached_property
     def _stretches(self) -> list[Stretch]:
-        effects = self._catalogue.effects(self._scoring.scores)[1]
-        return stretches_of(self._scoring.shares, effects, self._scoring.windows.tolist(), self._pair)
+        return stretches_of(self._scoring.shares, self._effects[1], self._scoring.windows.tolist(), self._pair)
 
     @functools.cached_property
     def reasons(self) -> list[Reason]:
@@ -106,23 +113,11 @@ class Explanation:
 
     @functools.cached_property
     def _excess(self) -> np.ndarray:
-        return self._scoring.scores - self._catalogue.mean_score.astype(np.float64)
-
-    @functools.cached_property
-    def _steps(self) -> list[tuple[int, int]]:
-        """Each node on the way through the tree, with the child that was taken."""
-        return list(itertools.pairwise(self._catalogue.path(self._scoring.scores))) if self._catalogue.tree else []
+        return self._scoring.scores - self._catalogue.summary.mean_score.astype(np.float64)
 
     @functools.cached_property
     def _contributions(self) -> np.ndarray:
-        """[K, C]. Under a tree, each question's prototype is credited with the change that its answer makes."""
-        tree, kernel = self._catalogue.tree, self._catalogue.kernel
-        if not tree:
-            return self._excess[:, None] * kernel
-        contributions = np.zeros(kernel.shape)
-        for node, child in self._steps:
-            contributions[tree["prototype"][node]] += tree["logits"][child] - tree["logits"][node]
-        return contributions
+        return self._catalogue.head.contributions(self._scoring.scores)
 
     @functools.cached_property
     def _support(self) -> np.ndarray:
@@ -131,16 +126,9 @@ class Explanation:
     @functools.cached_property
     def path(self) -> list[Question]:
         """The questions that a tree head asked, in order. Empty for the linear head."""
-        tree, scores = self._catalogue.tree, self._scoring.scores.tolist()
-        return [
-            Question(
-                self._evidence(index := int(tree["prototype"][node])),
-                scores[index],
-                float(tree["threshold"][node]),
-                bool(child == tree["children"][node, 1]),
-            )
-            for node, child in self._steps
-        ]
+        scores = self._scoring.scores
+        steps = self._catalogue.head.steps(scores)
+        return [Question(self._evidence(at), float(scores[at]), threshold, above) for at, threshold, above in steps]
 
     @functools.cached_property
     def evidence(self) -> list[Evidence]:
@@ -206,7 +194,7 @@ class Explanation:
         if compact:
             return plain
         plain |= {"bias": by_name(self.bias), "evidence": [evidence.to_dict() for evidence in self.evidence]}
-        return plain | ({"path": [question.to_dict() for question in self.path]} if self._catalogue.tree else {})
+        return plain | ({"path": [question.to_dict() for question in self.path]} if self._catalogue.head.asks else {})
 
     def __repr__(self) -> str:
         return f"Explanation(label={self.label!r}, probability={self.probabilities[self.label]:.3f})"

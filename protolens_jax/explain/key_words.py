@@ -9,9 +9,8 @@ import regex
 
 from protolens_jax.data.batches import chunks
 from protolens_jax.explain.explanation import Explanation
-from protolens_jax.explain.parts import KeyWord
-from protolens_jax.explain.prototypes import TOP
-from protolens_jax.explain.summary import listed
+from protolens_jax.records import TOP, KeyWord
+from protolens_jax.render.summary import listed
 from protolens_jax.text.windows import words_of
 from protolens_jax.trained import TrainedModel
 
@@ -55,7 +54,7 @@ def _key_words(explanation: Explanation, trial: _Trial, margins: np.ndarray) -> 
 
 def with_key_words(model: TrainedModel, explanations: Iterable[Explanation]) -> list[Explanation]:
     """The explanations, with key words for the reasons that a display lists, and for the first five at least."""
-    classes, kernel, done = model.classes.tolist(), model.params["head"]["kernel"], []
+    classes, kernel, done = model.classes.tolist(), model.summary.kernel, []
     for chunk in chunks(explanations, _CHUNK_TEXTS, _CHUNK_TEXTS, lambda _: 1):
         trials = [list(_trials(explanation, model.config.windows.rules)) for explanation in chunk]
         strings = [string for trial in itertools.chain(*trials) for string in trial.strings]

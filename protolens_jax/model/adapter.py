@@ -1,7 +1,5 @@
 """What lies between a frozen encoder and the prototypes."""
 
-from typing import Any, NamedTuple
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,13 +9,6 @@ from protolens_jax.model.similarity import unit
 
 _HIDDEN = 256
 _NOISE = 5.0
-
-
-class WithOdds(NamedTuple):
-    """An encoder's inputs, and how far each window's words lean towards each class."""
-
-    inputs: Any
-    odds: Float[Array, "B T C"]
 
 
 def add_odds(x: Float[Array, "B T D"], odds: Float[Array, "B T C"]) -> Float[Array, "B T D"]:

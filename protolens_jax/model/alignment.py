@@ -28,7 +28,18 @@ def move_towards(
 def align(
     prototypes: Float[Array, "K D"], candidates: Float[Array, "N D"], *, top: int, threshold: float, sharpness: float
 ) -> Float[Array, "K D"]:
-    """One alignment, on unit vectors, since `threshold` is a distance and only directions matter."""
+    """Eq 9-11: one alignment. It works on unit vectors, since `threshold` is a distance and only directions matter.
+
+    Args:
+        prototypes: [K, D].
+        candidates: Embeddings of training phrases, [N, D].
+        top: How many of the nearest candidates are averaged into a prototype's target.
+        threshold: Tau. A prototype lands on a nearer target, and goes only this far towards another.
+        sharpness: Gamma, the slope of the change from one case to the other.
+
+    Returns:
+        The moved prototypes, [K, D], at length one.
+    """
     with jax.default_matmul_precision("float32"):
         prototypes = unit(prototypes)
         targets = representatives(prototypes, unit(candidates), top=top)

@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.mixture import Mixture, component_widths
-from protolens_jax.model.spans import ramp_mask
+from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
 
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
@@ -112,7 +111,7 @@ def crowded(matches: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Floa
 
 
 class Matched(NamedTuple):
-    """A prototype's score is the sum of its `shares` over the windows."""
+    """What `Network.match` returns. A prototype's score is the sum of its `shares`, which are never negative."""
 
     shares: Float[Array, "B T K"]
     mixture: Mixture

@@ -1,5 +1,8 @@
 """The forward pass: windows, similarity curves, mixtures, spans, scores, logits."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -8,18 +11,35 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
-from protolens_jax.model.adapter import Adapter, WithOdds, add_odds, with_noise
-from protolens_jax.model.mixture import Mixture, MixtureNetwork
-from protolens_jax.model.nearest import NearestMixture, usual_weight
-from protolens_jax.model.similarity import closest_cosines, match_score, rms_norm, unit
-from protolens_jax.model.spans import matching_only, span_embedding, window_weights
+from protolens_jax.model.adapter import Adapter, add_odds, with_noise
+from protolens_jax.model.inputs import WithOdds
+from protolens_jax.model.mixture import Mixture
+from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
+from protolens_jax.model.released import scores as released
+from protolens_jax.model.released.peaks import MixtureNetwork
+from protolens_jax.model.released.spans import span_embedding
+from protolens_jax.model.similarity import closest_cosines, unit
 
 Params = dict[str, Any]
 CONSTANTS = ("centre", "mean_score", "owners")
 """Parameters that are measured on the training data and never trained."""
 
 
+Similarity = Callable[[Float[Array, "B T D"], Float[Array, "K D"]], Float[Array, "B T K"]]
+"""Compares unit windows with unit prototypes. Like a cosine, it runs up to one and is highest for equal vectors."""
+
+
 class Output(NamedTuple):
+    """The result of a forward pass.
+
+    Attributes:
+        logits: The linear head's answer.
+        scores: What the head weighs: how strongly each prototype is present in each text.
+        similarity: Each prototype's cosine with its closest window or, where prototypes do not compete, its span.
+        curve: The similarity of every window with every prototype.
+        mixture: Where in the text each prototype's matches lie.
+    """
+
     logits: Float[Array, "B C"]
     scores: Float[Array, "B K"]
     similarity: Float[Array, "B K"]
@@ -28,27 +48,37 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module):
-    """ProtoLens on a padded batch.
+    """ProtoLens on a padded batch: `embed`, `compare`, `match`, and a linear head on the sum of the shares.
 
-    `encoder` maps inputs to window embeddings, [B, T, dim], and takes a keyword `training`.
-    Without one, the inputs are those embeddings. For the literal Eq 1, it also maps inputs and a keyword
-    `weights`, [B, T, K], to span embeddings, [B, K, dim]. Inputs may come wrapped in `WithOdds`.
+    A subclass may change any of those three steps, and add parameters in `setup`. Its explanations stay exact.
+
+    Attributes:
+        config: The model's settings, with `n_prototypes` given.
+        n_classes: C.
+        dim: D, the length of an embedding.
+        encoder: Maps inputs to window embeddings, [B, T, D], and takes a keyword `training`. Without one, the inputs
+            are those embeddings. For the literal Eq 1, it also maps inputs and a keyword `weights`, [B, T, K], to
+            span embeddings, [B, K, D].
+        similarity_fn: Takes the place of the cosine: `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
     """
 
     config: ModelConfig
     n_classes: int
     dim: int
     encoder: nn.Module | None = None
+    similarity_fn: Similarity | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def trims(self) -> bool:
-        """Whether a span sheds the windows beside its peak that add nothing to the score."""
-        return self.config.score != "rms" and self.config.means == "peaks"
+        """Whether a span sheds the windows beside its peak that add nothing, where prototypes do not compete."""
+        return released.trims(self.config)
 
     def setup(self) -> None:
         config, k = self.config, self.config.n_prototypes
         if k < 2:
             raise ValueError(f"A Network needs n_prototypes of 2 or more, not {k}.")
+        if self.similarity_fn is not None and config.score == "rms":
+            raise ValueError("model.score=rms scores a span's cosine, so it cannot take another similarity.")
         if config.adapter:
             self.centre = self.param("centre", nn.initializers.zeros, (self.dim,))
             self.adapter = Adapter(config.dropout)
@@ -85,41 +115,50 @@ class Network(nn.Module):
             self.sow("inner", "drift", 1.0 - (adapted * unit(x)).sum(axis=-1))
         return adapted
 
+    def compare(self, windows: Float[Array, "B T D"]) -> Float[Array, "B T K"]:
+        """The similarity of every window with every prototype."""
+        prototypes = unit(self.prototypes)
+        return windows @ prototypes.T if self.similarity_fn is None else self.similarity_fn(windows, prototypes)
+
+    def match(self, curve: Float[Array, "B T K"], counts: Int[Array, " B"], *, training: bool = False) -> Matched:
+        """Each window's share in each prototype's score, where prototypes compete. It is zero on padding."""
+        matched: Matched = self.mixture(curve, counts, jax.lax.stop_gradient(self.owners), training=training)
+        return matched
+
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
         windows = self.embed(inputs, training=training)
-        curve = windows @ unit(self.prototypes).T
+        curve = self.compare(windows)
         if self.config.competes:
-            shares, mixture = self.mixture(curve, counts, jax.lax.stop_gradient(self.owners), training=training)
+            shares, mixture = self.match(curve, counts, training=training)
             scores, similarity = shares.sum(axis=1), closest_cosines(curve, counts)
         else:
             mixture = self.mixture(curve, counts)
-            scores, similarity, shares = self._span_scores(inputs, windows, curve, mixture, counts, training)
+            span_cosines = functools.partial(self._span_cosines, inputs, windows, counts, training)
+            scores, similarity, shares = released.span_scores(self.config, curve, mixture, counts, span_cosines)
         self.sow("inner", "shares", shares)
         return Output(self.head(scores - self.mean_score), scores, similarity, curve, mixture)
 
-    def _span_scores(
-        self, inputs: Any, windows: Array, curve: Array, mixture: Mixture, counts: Array, training: bool
-    ) -> tuple[Float[Array, "B K"], Float[Array, "B K"], Float[Array, "B T K"]]:
-        """Scores, cosines and shares where each prototype scores a span of its own, whatever the others match."""
-        config = self.config
-        weights = window_weights(mixture, counts, curve.shape[1], ramp=config.ramp, cutoff=config.full_cutoff)
-        if self.trims:
-            weights = matching_only(weights, curve, mixture, threshold=config.match_threshold)
-        if config.span_embedding == "literal" and self.encoder is not None:  # Eq 1, as printed
+    def _span_cosines(self, inputs: Any, windows: Array, counts: Array, training: bool, weights: Array) -> Array:
+        """Eq 1: each prototype's cosine with the span that `weights`, [B, T, K], mark out."""
+        if self.config.span_embedding == "literal" and self.encoder is not None:
             spans = self._adapted(self.encoder(inputs, weights=weights), training) * (counts > 0)[:, None, None]
         else:
             spans = unit(span_embedding(weights, windows))
-        similarity = (spans * unit(self.prototypes)).sum(axis=-1)
-        if config.score == "rms":
-            scores, parts = rms_norm(similarity), weights * (jnp.abs(curve) + 1e-6)
-        else:
-            scores = match_score(curve, weights, threshold=config.match_threshold)
-            parts = weights * jax.nn.relu(curve - config.match_threshold)
-        return scores, similarity, scores[:, None] * parts / jnp.maximum(parts.sum(axis=1, keepdims=True), 1e-30)
+        return (spans * unit(self.prototypes)).sum(axis=-1)
 
 
 def init(network: Network, key: Array, inputs: Any, counts: Int[Array, " B"]) -> Params:
-    """Random parameters for `network`, shaped by an example batch."""
+    """Random parameters for `network`.
+
+    Args:
+        network: The model's shape.
+        key: A JAX random key.
+        inputs: An example batch: window embeddings, [B, T, D], or the inputs of `network.encoder`.
+        counts: The windows in each text, [B].
+
+    Returns:
+        A dict of arrays, with `prototypes` [K, D] and `head` among them.
+    """
     return dict(network.init(key, inputs, counts)["params"])
 
 
@@ -143,12 +182,32 @@ def apply_with_inner(
 def apply(
     network: Network, params: Params, inputs: Any, counts: Int[Array, " B"], *, key: Array | None = None
 ) -> Output:
-    """The forward pass on texts of `counts` windows each. A `key` turns on dropout, noise and soft competition."""
+    """The forward pass.
+
+    Args:
+        network: The model's shape. It is static under `jit`.
+        params: From `init`, or a fitted model's `params_`.
+        inputs: Window embeddings, [B, T, D], or the inputs of `network.encoder`.
+        counts: The windows in each text, [B]. The rest of a row is padding, and changes nothing.
+        key: Turns on dropout, noise and the soft choice of the nearest prototype, as in training.
+
+    Returns:
+        The logits, [B, C], and the steps that led to them.
+    """
     return apply_with_inner(network, params, inputs, counts, key=key)[0]
 
 
 def embed(network: Network, params: Params, inputs: Any) -> Float[Array, "B T D"]:
-    """The window embeddings that `apply` compares with the prototypes."""
+    """The windows as `apply` compares them with the prototypes.
+
+    Args:
+        network: The model's shape.
+        params: Its parameters.
+        inputs: As for `apply`.
+
+    Returns:
+        Unit vectors, [B, T, D]. Those at padded places mean nothing.
+    """
     with jax.default_matmul_precision("float32"):
         windows: Any = network.apply({"params": params}, inputs, method=Network.embed)
     return windows

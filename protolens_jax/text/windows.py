@@ -1,12 +1,14 @@
 """Cut a text into windows of whole words, and say what an encoder reads for each."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from protolens_jax.config import WindowConfig
 from protolens_jax.text import clauses, first_rules, sentences
 from protolens_jax.text.emoji import spell_emoji
-from protolens_jax.text.words import Span, blank_markup, tidy, word_spans
+from protolens_jax.text.words import Span, blank_markup, tidy, token_spans, word_spans
 
 _WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
 
@@ -77,3 +79,27 @@ def span_strings(text: str, spans: Sequence[Span], *, rules: int) -> list[str]:
 def phrase_string(phrase: str, *, rules: int) -> str:
     """A whole phrase as an encoder reads it."""
     return span_strings(phrase, [(0, len(phrase))], rules=rules)[0]
+
+
+@dataclasses.dataclass(frozen=True)
+class Cutter:
+    """The functions above, with one model's settings."""
+
+    config: WindowConfig
+
+    def spans(self, text: str) -> list[Span]:
+        return window_spans(text, **vars(self.config))
+
+    def strings(self, text: str) -> list[str]:
+        """The text's windows as an encoder reads them."""
+        return span_strings(text, self.spans(text), rules=self.config.rules)
+
+    def phrase(self, phrase: str) -> str:
+        return phrase_string(phrase, rules=self.config.rules)
+
+
+def token_windows(text: str, length: int) -> list[Span]:
+    """Offsets of every run of `length` words and marks of punctuation. A shorter text is one window."""
+    tokens = token_spans(blank_markup(text))
+    lasts = tokens[length - 1 :] or tokens[-1:]
+    return [(first[0], last[1]) for first, last in zip(tokens, lasts, strict=False)]

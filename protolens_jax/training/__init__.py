@@ -1,1 +1,1 @@
-"""The one training loop, and a run in a work folder."""
+"""The stages of training: `sizing`, `start`, `loop` and `finish`, which `fit` runs in turn."""

@@ -10,8 +10,8 @@ from scipy.optimize import linear_sum_assignment
 
 from protolens_jax.config import AlignConfig
 from protolens_jax.data.batches import round_up
-from protolens_jax.explain.parts import Example
 from protolens_jax.model.alignment import align
+from protolens_jax.records import Example
 from protolens_jax.trained import Card
 from protolens_jax.training.candidates import Candidates, cluster
 

@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from protolens_jax.config import AlignConfig, Config
 from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.text.windows import phrase_string, sentence_spans
 from protolens_jax.text.words import blank_markup
 
@@ -33,7 +33,9 @@ class Candidates:
         return Candidates([self.phrases[index] for index in indices], self.labels[indices])
 
 
-def _graded_phrases(text: str, encoder: Encoder, config: Config, rng: np.random.Generator) -> Iterator[tuple[int, str]]:
+def _graded_phrases(
+    text: str, encoder: BaseEncoder, config: Config, rng: np.random.Generator
+) -> Iterator[tuple[int, str]]:
     """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest."""
     by_sentence = config.align.candidates == "sentences"
     # Prototypes that compete must resemble every kind of clause, and not only those that are whole sentences.
@@ -48,7 +50,7 @@ def _graded_phrases(text: str, encoder: Encoder, config: Config, rng: np.random.
         yield 2 if _BROKEN.search(blanked[start:end]) else 0 if whole else 1, text[start:end]
 
 
-def sample_phrases(train: Examples, encoder: Encoder, config: Config, n_prototypes: int) -> Candidates:
+def sample_phrases(train: Examples, encoder: BaseEncoder, config: Config, n_prototypes: int) -> Candidates:
     """Distinct phrases from each class: the most readable grade of which there are enough."""
     rng = np.random.default_rng(config.train.seed)
     classes, sizes = np.unique(train.labels, return_counts=True)

@@ -15,11 +15,10 @@ from protolens_jax.errors import ProtoLensError, StoppedError
 from protolens_jax.model.network import Params
 from protolens_jax.scoring import padded, read_batch
 from protolens_jax.training.anchors import align_on_devices, assign
-from protolens_jax.training.head import brier
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.optimiser import make_optimiser, rate_factor
 from protolens_jax.training.progress import Progress
-from protolens_jax.training.step import Batch, ExtraLoss, Objective, init_state, train_step
+from protolens_jax.training.step import Batch, Objective, init_state, train_step
 from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
@@ -37,25 +36,23 @@ _step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2, co
 
 
 class Loop:
-    """Trains on from `progress`, which it keeps up to date. `fixed` holds a frozen encoder's weights."""
+    """Trains on from `progress`, which it keeps up to date."""
 
-    def __init__(
-        self, task: Task, progress: Progress, fixed: Params, monitor: Monitor, extra: ExtraLoss | None
-    ) -> None:
-        self._task, self._progress, self._fixed, self._monitor = task, progress, fixed, monitor
-        config = task.config
-        self._objective = Objective(task.network, config.loss, extra, config.train.accumulate)
-        self._optimiser = make_optimiser(config)
+    def __init__(self, task: Task, progress: Progress, monitor: Monitor) -> None:
+        self._task, self._progress, self._monitor = task, progress, monitor
+        config, extra, frozen = task.config, task.extensions.extra_loss, task.frozen
+        self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
+        self._optimiser = make_optimiser(config, task.encoder)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         self._sizes = lengthened(task.train_rows.sizes, _COMPILATION_COST / (task.network.dim * config.train.epochs))
         key = jax.random.PRNGKey(config.train.seed)
         state = init_state(
-            progress.params | fixed, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not fixed
+            progress.params | frozen, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not frozen
         )
         if progress.opt_state is not None:
-            state = state._replace(
-                opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
-            )
+            layout: Any = jax.tree.structure(state.opt_state)
+            # A checkpoint may end with the counter of a word table's optimiser, though its encoder has no table.
+            state = state._replace(opt_state=jax.tree.unflatten(layout, progress.opt_state[: layout.num_leaves]))
         # Copies, because a step gives up its input's memory.
         self._state = task.devices.replicate(jax.tree.map(np.array, state._replace(step=state.step + progress.step)))
         self._set_anchors()
@@ -81,7 +78,7 @@ class Loop:
 
     def _read(self, shape: tuple[int, ...], indices: np.ndarray, rows: int) -> Batch:
         labels = self._task.train.labels[indices].astype(np.int32)
-        weights = self._task.class_weights[labels].astype(np.float32)
+        weights = self._task.targets.row_weights(labels, self._task.class_weights).astype(np.float32)
         inputs, counts = read_batch(self._task.train_rows, shape, indices, rows)
         return Batch(inputs, counts, padded(labels, rows), padded(weights, rows))  # type: ignore[arg-type]
 
@@ -125,7 +122,9 @@ class Loop:
             )
 
     def _host_params(self) -> Params:
-        params = {name: x for name, x in (self._state.frozen | self._state.params).items() if name not in self._fixed}
+        params = {
+            name: x for name, x in (self._state.frozen | self._state.params).items() if name not in self._task.frozen
+        }
         copies: Params = jax.tree.map(np.array, params)
         self._require_finite(sum(float(x.sum()) for x in jax.tree.leaves(copies)))
         return copies
@@ -137,7 +136,7 @@ class Loop:
         """Align, then validate the model as it would be if training finished here."""
         task, progress, config = self._task, self._progress, self._task.config.align
         params = self._host_params()
-        vectors = task.embed(params | self._fixed, self._phrases)
+        vectors = task.embed(params, self._phrases)
         trained = params["prototypes"]
         aligned = align_on_devices(trained, vectors, config) if config.enabled else trained
         progress.chosen = assign(trained, progress.owners, vectors, progress.candidates.labels)
@@ -147,12 +146,12 @@ class Loop:
         self._set_anchors()
 
         params["prototypes"] = vectors[progress.chosen] if config.snap else aligned
-        logits = task.output(params | self._fixed, task.validation_rows, "logits")
+        logits = task.output(params, task.validation_rows, "logits")
         record = {name: total / progress.sums["texts"] for name, total in progress.sums.items() if name != "texts"}
         record |= {
             "epoch": progress.epoch + 1,
-            "validation_accuracy": float((logits.argmax(axis=1) == task.validation.labels).mean()),
-            "validation_brier": brier(logits, task.validation.labels, task.class_weights),
+            "validation_accuracy": float(task.targets.correct(logits, task.validation.labels).mean()),
+            "validation_brier": task.targets.brier(logits, task.validation.labels, task.class_weights),
         }
         slack = _BRIER_NOISE / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
         if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):

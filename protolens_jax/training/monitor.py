@@ -1,5 +1,6 @@
 """What the loop tells the world, and asks of it."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ class Monitor:
     """Shows a progress bar on stderr if `verbose`, and keeps nothing. A work folder's monitor does more."""
 
     def __init__(self, *, verbose: bool) -> None:
-        self.verbose = verbose
+        self.verbose, self.stopwatch = verbose, Stopwatch()
         self._bar: Any = None
 
     def restore(self) -> Progress | None:
@@ -42,3 +43,16 @@ class Monitor:
 
     def end(self) -> None:
         self._bar.close()
+
+
+class Stopwatch:
+    """The seconds that each stage took."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        """Count the time since the last lap towards `stage`."""
+        before, self._last = self._last, time.perf_counter()
+        self.seconds[stage] = self.seconds.get(stage, 0.0) + self._last - before

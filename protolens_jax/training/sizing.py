@@ -7,14 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.config import MAX_PROTOTYPES, Config
-from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import Encoder
-from protolens_jax.encoders.choose import sample_texts
-from protolens_jax.text.windows import window_spans, words_of
+from protolens_jax.data.splits import Examples, sample_texts
+from protolens_jax.encoders.base import BaseEncoder, EncoderKind
+from protolens_jax.text.windows import words_of
 
 _LENGTHS = (5, 12)
-_FEWEST_EPOCHS, _WINDOWS = 3, 500_000
-_LIGHT_EPOCHS, _LIGHT_WORDS = (4, 10), 30_000_000
 
 
 def _length(config: Config, sample: Sequence[str]) -> int:
@@ -25,29 +22,18 @@ def _length(config: Config, sample: Sequence[str]) -> int:
     return int(np.clip(round(words), *_LENGTHS))
 
 
-def _epochs(config: Config, sample: Sequence[str], train: Examples) -> int:
-    """More passes over less text, and more for many classes."""
-    rows = len(train)
-    if config.encoder.kind == "light":
-        words = rows * statistics.mean(len(text.split()) for text in sample)
-        return int(np.clip(round(_LIGHT_WORDS / max(words, 1)), *_LIGHT_EPOCHS))
-    windows = rows * statistics.mean(len(window_spans(text, **vars(config.windows))) for text in sample)
-    most = min(3 + len(np.unique(train.labels)), 10)
-    return config.train.transformer_epochs or int(np.clip(round(_WINDOWS / max(windows, 1)), _FEWEST_EPOCHS, most))
-
-
-def sized(config: Config, train: Examples) -> Config:
+def sized(config: Config, train: Examples, kind: EncoderKind) -> Config:
     """`config` with the window length and the number of epochs chosen for these training rows."""
-    sample = sample_texts(train.texts)
-    config = config.updated({"windows.length": config.windows.length or _length(config, sample)})
-    return config.updated({"train.epochs": config.train.epochs or _epochs(config, sample, train)})
+    config = config.updated({"windows.length": config.windows.length or _length(config, sample_texts(train.texts))})
+    epochs = config.train.epochs or kind.default_epochs(config, train.texts, len(np.unique(train.labels)))
+    return config.updated({"train.epochs": epochs})
 
 
-def windows_per_text(encoder: Encoder, texts: Sequence[str]) -> float:
+def windows_per_text(encoder: BaseEncoder, texts: Sequence[str]) -> float:
     return statistics.mean(len(encoder.spans(text)) for text in sample_texts(texts))
 
 
-def prototype_count(config: Config, train: Examples, encoder: Encoder) -> int:
+def prototype_count(config: Config, train: Examples, encoder: BaseEncoder) -> int:
     """K. Prototypes that compete each stand for one way of saying a thing, so there can be many more of them."""
     n_classes = len(np.unique(train.labels))
     if config.model.n_prototypes:

@@ -8,13 +8,12 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import Encoder
-from protolens_jax.encoders.lexicon import without_lexicon
+from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.heads.linear import CompetingHead, LinearHead
 from protolens_jax.model.network import Params, init
 from protolens_jax.training.anchors import assign, initial_prototypes
 from protolens_jax.training.candidates import Candidates, sample_phrases, typical
-from protolens_jax.training.head import even_head, fit_head
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.task import Task
@@ -23,7 +22,7 @@ _HEAD_SAMPLE = 4096
 _init = jax.jit(init, static_argnums=0)
 
 
-def first_phrases(train: Examples, encoder: Encoder, config: Config) -> tuple[Candidates, int]:
+def first_phrases(train: Examples, encoder: BaseEncoder, config: Config) -> tuple[Candidates, int]:
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
     n_classes = len(np.unique(train.labels))
     wanted = prototype_count(config, train, encoder)
@@ -59,27 +58,28 @@ def _telling_share(task: Task) -> float:
 
 def _first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
     if task.config.model.competes:
-        return even_head(owners, task.train.labels, task.class_weights)
-    head = fit_head(task.scored_sample(params, _HEAD_SAMPLE), task.class_weights, task.signs(owners))
-    if task.config.encoder.kind == "light":
-        # Its embeddings have yet to be learned, and a prototype that started at weight zero would never learn.
+        even = CompetingHead.even(owners, task.targets.prior_logits(task.train.labels, task.class_weights))
+        return even.layer.as_params() | {"owners": np.sign(even.layer.kernel)}
+    sample = task.scored_sample(params, _HEAD_SAMPLE)
+    layer = LinearHead.cautious(task.head_task(sample, sample, owners)).layer
+    if task.encoder.starts_blank:  # A prototype that started at weight zero would never learn.
         kin = (owners[:, None] == owners).astype(np.float32)
-        head["head"]["kernel"] = kin @ head["head"]["kernel"] / kin.sum(axis=1, keepdims=True)
-    return head
+        layer = layer._replace(kernel=kin @ layer.kernel / kin.sum(axis=1, keepdims=True))
+    return layer.as_params()
 
 
-def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
-    """Initial parameters and candidates. `fixed` holds a frozen encoder's weights."""
+def start(task: Task, phrases: Candidates) -> Progress:
+    """Initial parameters and candidates."""
     config, k = task.config, task.network.config.n_prototypes
     rows = task.encoder.read_phrases(phrases.phrases)
     params = _random_params(task)
-    if task.encoder.module is not None and not fixed:
+    if task.encoder.module is not None and not task.frozen:
         params["encoder"] = jax.device_get(task.encoder.params)
     if config.model.adapter:
-        source = without_lexicon(task.encoder)
+        source = task.encoder.unwrapped()
         plain = rows if source is task.encoder else source.read_phrases(phrases.phrases)
-        params["centre"] = task.embed(params | fixed, plain).mean(axis=0)
-    vectors = task.embed(params | fixed, rows)
+        params["centre"] = task.embed(params, plain).mean(axis=0)
+    vectors = task.embed(params, rows)
 
     kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
     if len(kept) < k:
@@ -92,5 +92,5 @@ def start(task: Task, phrases: Candidates, fixed: Params) -> Progress:
     )
     chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
     params["prototypes"] = vectors[chosen]
-    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], _first_head(task, params | fixed, owners))
+    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], _first_head(task, params, owners))
     return Progress(candidates, owners, chosen, params, best=params)

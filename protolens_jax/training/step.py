@@ -11,17 +11,25 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
-from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, pull_loss
+from protolens_jax.model.losses import diversity_loss, gmm_loss, pull_loss
 from protolens_jax.model.nearest import MIN_WEIGHT
 from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply_with_inner, embed
-from protolens_jax.training.adversary import hardened
+from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+from protolens_jax.training.adversary import adversarial_inputs
 
 _GMM_SAMPLE = 8
 """All prototypes share the mixture's MLP, so in training a few at random estimate Eq 13 well, and far faster."""
 
 
 class Batch(NamedTuple):
-    """Padded texts. A row of weight zero is padding and counts for nothing."""
+    """Padded texts.
+
+    Attributes:
+        inputs: Window embeddings, [B, T, D], or the inputs of the network's encoder.
+        counts: The windows in each text.
+        labels: The number of each text's class.
+        weights: How much each text counts. A row of weight zero is padding.
+    """
 
     inputs: Any
     counts: Int[Array, " B"]
@@ -51,12 +59,21 @@ ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
 
 @dataclasses.dataclass(frozen=True)
 class Objective:
-    """What a step minimises. It is hashable, and static under `jit`."""
+    """What a step minimises. It is hashable, and static under `jit`.
+
+    Attributes:
+        network: The model's shape.
+        weights: Of the terms of the loss.
+        extra: A further term, `(params, output, batch) -> array`.
+        accumulate: Pieces that a batch is split into, to save memory. They give the same step as the whole.
+        targets: The loss that goes with the labels.
+    """
 
     network: Network
     weights: LossConfig = dataclasses.field(default_factory=LossConfig)
     extra: ExtraLoss | None = None
     accumulate: int = 1
+    targets: OneLabel = ONE_LABEL
 
 
 def init_state(
@@ -68,7 +85,19 @@ def init_state(
     signs: Any = None,
     train_encoder: bool = True,
 ) -> TrainState:
-    """The state before the first step. Without `anchors` there is no pull loss."""
+    """The state before the first step.
+
+    Args:
+        params: From `init`.
+        optimizer: Any Optax optimiser.
+        key: Seeds the dropout and noise of every step.
+        anchors: Each prototype's phrase as network inputs, [K, 1, ...]. Without them there is no pull loss.
+        signs: See `TrainState`.
+        train_encoder: Whether the parameters of the network's encoder are trained.
+
+    Returns:
+        A state whose `params | frozen` are all the parameters.
+    """
     fixed = CONSTANTS if train_encoder else (*CONSTANTS, "encoder")
     trained = {name: value for name, value in params.items() if name not in fixed}
     frozen = {name: value for name, value in params.items() if name in fixed}
@@ -78,11 +107,22 @@ def init_state(
 def total_loss(
     objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
 ) -> tuple[Float[Array, ""], Mapping[str, Array]]:
-    """Eq 15, with the pull and drift losses, as a weighted mean over the batch; and each term on its own."""
-    weights, inputs = objective.weights, batch.inputs
+    """Eq 15, with the pull and drift losses.
+
+    Args:
+        objective: The network and the terms' weights.
+        params: All the network's parameters.
+        batch: The texts.
+        anchors: As for `init_state`.
+        key: Turns on dropout, noise and the soft choice of the nearest prototype.
+
+    Returns:
+        The loss, as a weighted mean over the batch, and a dict of its unweighted terms, with `loss` and `accuracy`.
+    """
+    weights, targets, inputs = objective.weights, objective.targets, batch.inputs
     if key is not None and weights.adversary:
-        inputs = hardened(
-            objective.network, params, inputs, batch.counts, batch.labels, distance=weights.adversary, key=key
+        inputs = adversarial_inputs(
+            objective.network, targets, params, inputs, batch.counts, batch.labels, distance=weights.adversary, key=key
         )
     output, inner = apply_with_inner(objective.network, params, inputs, batch.counts, key=key)
 
@@ -95,7 +135,7 @@ def total_loss(
         curve, mixture = jax.tree.map(lambda x: x[..., some], (jax.lax.stop_gradient(curve), mixture))
     gmm = gmm_loss(curve, mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
     terms = {
-        "cross_entropy": mean(cross_entropy_loss(output.logits, batch.labels)),
+        "cross_entropy": mean(targets.loss(output.logits, batch.labels)),
         "gmm": mean(gmm),
         "diversity": diversity_loss(params["prototypes"]),
     }
@@ -112,7 +152,7 @@ def total_loss(
     if objective.extra is not None:
         terms["extra"] = mean(objective.extra(params, output, batch))
         loss += terms["extra"]
-    return loss, terms | {"loss": loss, "accuracy": mean(output.logits.argmax(axis=-1) == batch.labels)}
+    return loss, terms | {"loss": loss, "accuracy": mean(targets.correct(output.logits, batch.labels))}
 
 
 def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[Params, Mapping[str, Array]]:
@@ -143,7 +183,18 @@ def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[P
 def train_step(
     objective: Objective, optimizer: optax.GradientTransformation, state: TrainState, batch: Batch, rate: float = 1.0
 ) -> tuple[TrainState, Mapping[str, Array]]:
-    """One update, scaled by `rate`, and the terms of the loss before it."""
+    """One update. It is jitted.
+
+    Args:
+        objective: What to minimise.
+        optimizer: The one that `state` was made with.
+        state: From `init_state` or from the last step.
+        batch: The texts.
+        rate: Scales the update, for a schedule.
+
+    Returns:
+        The next state, and the terms of `total_loss` before the update.
+    """
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)

@@ -9,11 +9,14 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples, stratified_order
 from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.lazy import LazyRows
+from protolens_jax.encoders.protocol import Rows
+from protolens_jax.extensions import Extensions
+from protolens_jax.heads.base import Head, HeadTask, Linear, Scored, signs_of
 from protolens_jax.model.network import Network, Params
-from protolens_jax.scoring import Arrays, embed_phrases, phrase_shape, score
-from protolens_jax.training.head import Scored, signs_of
+from protolens_jax.scoring import Arrays, Scorer, embed_phrases, phrase_shape, score
+from protolens_jax.targets.one_label import OneLabel
 
 
 class _SomeRows:
@@ -25,7 +28,7 @@ class _SomeRows:
         return self._rows.take(self._indices[indices], shape)
 
 
-def read_rows(encoder: Encoder, texts: Sequence[str], devices: Devices) -> Rows:
+def read_rows(encoder: BaseEncoder, texts: Sequence[str], devices: Devices) -> Rows:
     """`texts` ready for batching: as rows of the embedding cache, or read again for each batch."""
     if encoder.module is not None:
         return LazyRows(encoder, texts, devices)
@@ -38,7 +41,7 @@ def read_rows(encoder: Encoder, texts: Sequence[str], devices: Devices) -> Rows:
 @dataclasses.dataclass(frozen=True)
 class Task:
     config: Config
-    encoder: Encoder
+    encoder: BaseEncoder
     network: Network
     devices: Devices
     class_weights: np.ndarray
@@ -46,10 +49,21 @@ class Task:
     train_rows: Rows
     validation: Examples
     validation_rows: Rows
+    extensions: Extensions
+    targets: OneLabel
+
+    @property
+    def frozen(self) -> Params:
+        """The weights of an encoder that runs in each step and is not trained. The methods below add them."""
+        runs_frozen = self.encoder.module is not None and not self.encoder.trains(self.config)
+        return {"encoder": self.encoder.params} if runs_frozen else {}
+
+    def scorer(self, params: Params, head: Head | None = None) -> Scorer:
+        return Scorer(self.network, self.targets, self.devices.replicate(params | self.frozen), self.devices, head)
 
     def outputs(self, params: Params, rows: Rows, names: Sequence[str]) -> Arrays:
         """Outputs of the forward pass for every row, on every process."""
-        return score(self.network, self.devices.replicate(params), [rows], len(rows.sizes), names, self.devices)
+        return score(self.scorer(params), [rows], len(rows.sizes), names)
 
     def output(self, params: Params, rows: Rows, name: str) -> np.ndarray:
         return self.outputs(params, rows, [name])[name]
@@ -64,9 +78,14 @@ class Task:
         rows, labels = self.sample(size)
         return Scored(self.output(params, rows, "scores"), labels)
 
+    def head_task(
+        self, train: Scored, validation: Scored, owners: np.ndarray, previous: Linear | None = None
+    ) -> HeadTask:
+        return HeadTask(train, validation, self.class_weights, owners, self.config.model, previous, self.targets)
+
     def embed(self, params: Params, phrases: Rows) -> np.ndarray:
         """Each phrase's vector in the prototypes' space, on every process."""
-        return embed_phrases(self.network, self.devices.replicate(params), phrases, self.devices)
+        return embed_phrases(self.scorer(params), phrases)
 
     def signs(self, owners: np.ndarray) -> np.ndarray:
         return signs_of(owners, self.network.n_classes, self.config.model)

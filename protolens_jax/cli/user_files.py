@@ -1,0 +1,47 @@
+"""Python files that the user names: a preset, or the extensions of a model."""
+
+import runpy
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from protolens_jax.config import PAPER
+from protolens_jax.errors import ProtoLensError, first_line
+
+
+class Preset(NamedTuple):
+    """`layers` are the file's settings and any recipe. `names` are all that the file defines."""
+
+    name: str
+    layers: list[Mapping[str, Any]]
+    names: Mapping[str, Any]
+
+
+def run_file(file: str | Path, what: str) -> dict[str, Any]:
+    """The names that `file` defines. It can import the modules that lie beside it, as a script can."""
+    if not Path(file).is_file():
+        raise ProtoLensError(f"There is no {what} {file}." + " The presets are in configs/." * (what == "config file"))
+    sys.path.append(str(Path(file).resolve().parent))
+    try:
+        return runpy.run_path(str(file))
+    except Exception as error:  # The file is the user's own code.
+        raise ProtoLensError(f"{file} could not be run ({type(error).__name__}: {first_line(error)}).") from error
+
+
+def read_preset(choice: str) -> Preset:
+    """`FILE` or `FILE:paper`."""
+    file, variant = choice, ""
+    if ".py:" in choice:
+        file, _, variant = choice.rpartition(":")
+    if variant not in ("", "paper"):
+        raise ProtoLensError(f"There is no variant {variant!r}. The only one is {file}:paper.")
+    names = run_file(file, "config file")
+    try:
+        settings = dict(names["get_config"]().items())
+    except Exception as error:
+        raise ProtoLensError(
+            f"{file} must define get_config() to return a dict ({type(error).__name__}: {first_line(error)})."
+        ) from error
+    stem = Path(file).stem
+    return Preset(f"{stem}-paper", [settings, PAPER], names) if variant else Preset(stem, [settings], names)

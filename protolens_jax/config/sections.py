@@ -1,0 +1,159 @@
+"""Every setting, with its default, its range and its meaning.
+
+A new setting goes last in its class, since callers may pass the others by position.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+MAX_TREE_DEPTH = 100
+MAX_PROTOTYPES = 2000
+
+
+def setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
+    metadata = {"meaning": meaning, "low": low, "high": high, "among": among.split()}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    name: str = setting(
+        "table", "Public data set to load", among="table imdb yelp amazon ag_news hotel steam rotten_tomatoes"
+    )
+    path: str = setting("", "Folder with `train` and `test` tables, used in place of `data.name`")
+    text_column: str = setting("", "Column of the texts; empty finds it by name")
+    label_column: str = setting("", "Column of the labels; empty finds it by name")
+    max_train: int = setting(0, "Size of a stratified sample of the training rows; 0 takes all")
+    max_test: int = setting(0, "Size of a stratified sample of the test rows; 0 takes all")
+    validation_fraction: float = setting(0.1, "Share of training rows held out to pick the model", low=0.01, high=0.5)
+    download_dir: str = setting("", "Where tensorflow-datasets keeps its files; empty is inside the cache folder")
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderConfig:
+    kind: str = setting("transformer", "`light` also picks the light recipe", among="transformer light")
+    name: str = setting("intfloat/e5-small-v2", "Hub name or folder of the transformer; `light` is distilled from it")
+    dtype: str = setting("float32", "Type of the transformer's matrix products", among="float32 bfloat16")
+    cache_dir: str = setting("", "Cache folder; empty is `$PROTOLENS_CACHE`, or else `~/.cache/protolens`")
+    mode: str = setting("auto", "Encode windows once, to disk, or inside each step", among="auto cached streaming")
+    max_cache_gb: float = setting(20.0, "`auto` streams when the embeddings would take more disk than this")
+    fine_tune: bool = setting(False, "Train the transformer too")
+    learning_rate: float = setting(3e-5, "Peak learning rate of a fine-tuned transformer", low=1e-12)
+    rematerialise: bool = setting(True, "Recompute layers in the backward pass when fine-tuning, to save memory")
+    light_dim: int = setting(64, "Width of the light encoder", low=2, high=1024)
+    light_vocabulary: int = setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
+    word_dropout: float = setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
+    lexicon: bool = setting(False, "Add a window's naive Bayes odds to its embedding")
+
+
+@dataclasses.dataclass(frozen=True)
+class WindowConfig:
+    length: int = setting(0, "Words in a window; 0 takes the average text's, kept from 5 to 12", high=64)
+    stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
+    within_sentences: bool = setting(True, "Keep each window inside one sentence")
+    tight: bool = setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
+    rules: int = setting(2, "Version of the rules that cut and read windows", low=1, high=2)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """The shape of a `Network`: the `model.*` settings of docs/configuration.md. Give it `n_prototypes`."""
+
+    n_prototypes: int = setting(0, "K; 0 chooses it from the rows and classes", high=MAX_PROTOTYPES)
+    components: int = setting(4, "M, the most Gaussians for one prototype in one text", low=1, high=16)
+    means: str = setting("peaks", "Where the Gaussians' means come from", among="peaks mlp")
+    ramp: float = setting(0.5, "R of Eq 8, in windows", low=0.5)
+    max_width: float = setting(0.5, "Upper bound on a Gaussian's width, in windows", low=0.5)
+    cutoff: float = setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
+    score: str = setting(
+        "nearest",
+        "A prototype's matches where it is the nearest of its class, all its matches, or RMSNorm of its span's cosine",
+        among="nearest matches rms",
+    )
+    match_threshold: float = setting(0.25, "The cosine above which a window is a match", high=0.95)
+    adapter: bool = setting(True, "Centre the embeddings and pass them through a residual MLP")
+    signed: bool = setting(True, "Let a prototype count only for the class that its phrase came from")
+    dropout: float = setting(0.1, "Share of the adapter's units dropped in training; it scales the noise too", high=0.9)
+    head: str = setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
+    tree_depth: int = setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
+    span_embedding: str = setting(
+        "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
+    )
+    extra_cutoff: dataclasses.InitVar[float] = 0.0
+    """An old name: it is added to `cutoff` where a component is one window."""
+
+    def __post_init__(self, extra_cutoff: float) -> None:
+        if extra_cutoff and self.means == "peaks" and self.ramp + self.max_width <= 1:
+            object.__setattr__(self, "cutoff", min(self.cutoff + extra_cutoff, 0.99))
+
+    @property
+    def full_cutoff(self) -> float:
+        """An old name of `cutoff`."""
+        return self.cutoff
+
+    @property
+    def competes(self) -> bool:
+        """Whether the score is `nearest`. Under a tree, free weights or an MLP's means, `matches` stands in for it."""
+        return self.score == "nearest" and self.means == "peaks" and self.signed and self.head == "linear"
+
+
+@dataclasses.dataclass(frozen=True)
+class LossConfig:
+    """The weights of the terms of `total_loss`: the `loss.*` settings of docs/configuration.md."""
+
+    gmm: float = setting(0.1, "Alpha of Eq 15")
+    diversity: float = setting(1e-3, "Beta of Eq 15")
+    sparsity: float = setting(1e-3, "Lambda of Eq 13")
+    temperature: float = setting(0.1, "Of the softmax that weights positions in Eq 12", low=1e-3)
+    pull: float = setting(1.0, "Weight of the loss that pulls each prototype to its candidate")
+    adversary: float = setting(0.0, "How far a training text's word vectors are moved against its label; `light` only")
+    drift: float = setting(0.5, "Weight of the loss that keeps windows near their encoder's meaning")
+
+
+@dataclasses.dataclass(frozen=True)
+class AlignConfig:
+    enabled: bool = setting(True, "Apply Eq 9-11 after each epoch")
+    candidates: str = setting("windows", "The kind of text that a prototype stands for", among="windows sentences")
+    sample: int = setting(30_000, "Most phrases that are clustered to find candidates", low=2, high=2_000_000)
+    clusters: int = setting(200, "Clusters of k-means", low=1, high=10_000)
+    per_cluster: int = setting(50, "Candidates kept nearest to each cluster's centre", low=1)
+    top: int = setting(3, "Candidates averaged into a prototype's target", low=1, high=50)
+    threshold: float = setting(0.5, "Tau of Eq 9")
+    sharpness: float = setting(10.0, "Gamma of Eq 9")
+    snap: bool = setting(True, "Finish by moving prototypes onto distinct candidates")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = setting(0, "Passes over the training rows; 0 chooses 3 to 10 by the amount of text")
+    batch_size: int = setting(32, "Texts in a step, over all devices", low=1, high=65_536)
+    learning_rate: float = setting(3e-3, "Peak learning rate of AdamW", low=1e-12)
+    schedule: str = setting("cosine", "Warm-up and cosine decay, or 0.9 times every 10 epochs", among="cosine steps")
+    weight_decay: float = setting(0.01, "Of AdamW")
+    class_weight: str = setting("none", "`balanced` makes each class count the same", among="none balanced")
+    accumulate: int = setting(1, "Pieces that a batch is split into, to save memory", low=1, high=1024)
+    seed: int = setting(0, "Of the split, the initial values, the order of rows and dropout", high=2**32 - 1)
+    checkpoint_every: int = setting(2000, "Steps between checkpoints, besides the end of each epoch", low=1)
+    profile: bool = setting(False, "Record a trace of a few steps for TensorBoard")
+
+
+@dataclasses.dataclass(frozen=True)
+class DistributedConfig:
+    enabled: bool = setting(False, "Join other processes through `jax.distributed`")
+    coordinator: str = setting("", "`host:port` of process 0; empty lets JAX detect Slurm or a TPU slice")
+    processes: int = setting(1, "Number of processes, with `coordinator`", low=1)
+    rank: int = setting(0, "This process's number, with `coordinator`")
+
+
+SECTIONS: Mapping[str, Any] = {
+    "data": DataConfig, "encoder": EncoderConfig, "windows": WindowConfig, "model": ModelConfig, "loss": LossConfig,
+    "align": AlignConfig, "train": TrainConfig, "distributed": DistributedConfig,
+}  # fmt: skip
+SETTINGS = {f"{name}.{field.name}": field for name, kind in SECTIONS.items() for field in dataclasses.fields(kind)}
+DEFAULTS: Mapping[str, Any] = {name: field.default for name, field in SETTINGS.items()}
+
+
+MIN_USAGE = 0.01
+"""Pruning drops the prototypes that are used in a smaller share of the texts."""

@@ -1,0 +1,1 @@
+"""Change a finished model's prototypes, and refit its head."""

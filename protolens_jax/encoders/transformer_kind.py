@@ -1,0 +1,80 @@
+"""The default kind: a pretrained transformer, whose embeddings are cached or made inside each step."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.splits import sample_texts
+from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Cost, EncoderKind, Read
+from protolens_jax.encoders.families.registry import described_architecture
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.literal import LiteralEncoder
+from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.vectors import TOKENIZER, VectorEncoder
+from protolens_jax.serialise import read_tensors
+from protolens_jax.text.windows import Cutter
+
+# Fitted to runs on two CPU cores: the share of peak speed that each kind of work reaches, and the cost of a step.
+ENCODING_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 0.4
+_FLOPS_PER_WINDOW_STEP = 1.2e7
+_USUAL_PROTOTYPES = 40
+
+
+class TransformerKind(EncoderKind):
+    @functools.cached_property
+    def pretrained(self) -> Pretrained:
+        return load_pretrained(self.config.encoder.name, dtype=self.config.encoder.dtype)
+
+    def through_cache(self, config: Config) -> VectorEncoder:
+        return VectorEncoder(self.pretrained, config.windows).cached(config, progress=self.progress)
+
+    def fingerprint(self) -> str:
+        return self.pretrained.weights_digest
+
+    def _streams(self, config: Config, texts: Sequence[str]) -> bool:
+        """Whether the transformer is to run inside each step."""
+        if config.encoder.fine_tune or config.model.span_embedding == "literal" or config.encoder.mode != "auto":
+            return config.encoder.mode != "cached"
+        windows = np.mean([len(Cutter(config.windows).spans(text)) for text in sample_texts(texts)]) * len(texts)
+        size = windows * self.pretrained.architecture.dim * 2
+        return jax.process_count() > 1 or bool(size > config.encoder.max_cache_gb * 1e9)
+
+    def build(self, config: Config, texts: Sequence[str]) -> BaseEncoder:
+        cached = self.through_cache(config)
+        if config.model.span_embedding == "literal":
+            return LiteralEncoder(cached)
+        if self._streams(config, texts):
+            return StreamingEncoder(cached, config.encoder.fine_tune and config.encoder.rematerialise)
+        return cached
+
+    def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
+        pretrained = Pretrained(
+            described_architecture(description["architecture"]),
+            read_tensors(read(WEIGHTS)),
+            read(TOKENIZER).decode(),
+            dtype=self.config.encoder.dtype,
+            prompt=description.get("prompt", ""),
+        )
+        plain = VectorEncoder(pretrained, self.config.windows)
+        return LiteralEncoder(plain) if self.config.model.span_embedding == "literal" else plain
+
+    def cost(self, config: Config, train: Sequence[str], others: int) -> Cost:
+        sample, encoder, epochs = sample_texts(train), self.through_cache(config), config.train.epochs
+        strings = [string for text in sample for string in encoder.cutter.strings(text)]
+        windows, tokens = len(strings) / len(sample), sum(map(len, self.pretrained.tokenize(strings))) / len(sample)
+        per_text = tokens * self.pretrained.architecture.flops_per_token
+        weights = sum(leaf.nbytes for leaf in jax.tree.leaves(self.pretrained.params))
+        steps = windows * len(train) * epochs * _FLOPS_PER_WINDOW_STEP
+        if self._streams(config, train):
+            passes = epochs * (4 if config.encoder.fine_tune else 1) + 1
+            if config.model.span_embedding == "literal":
+                passes += 3 * epochs * (config.model.n_prototypes or _USUAL_PROTOTYPES)
+            encoding = per_text * (len(train) * passes + others * 2) / _STREAMING_EFFICIENCY
+            return Cost(encoding + steps, weights * (9 if config.encoder.fine_tune else 1))
+        unseen = (len(train) + others) * (encoder.cache.missing(strings) / max(len(strings), 1) if encoder.cache else 1)
+        return Cost(unseen * per_text / ENCODING_EFFICIENCY + steps, weights + unseen * windows * (2 * encoder.dim + 8))

@@ -1,0 +1,1 @@
+"""Measure a finished model: its mistakes, and whether its explanations hold."""

@@ -1,0 +1,56 @@
+"""Review a model on scored, labelled texts: choose which to explain, and gather what a report shows."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax.data.splits import Examples
+from protolens_jax.evaluate.confusions import commonest_confusions
+from protolens_jax.explain.explaining import explain, prototypes_of
+from protolens_jax.records import Confusion
+from protolens_jax.render.html import Source, report
+from protolens_jax.render.summary import Case
+from protolens_jax.trained import TrainedModel
+
+_CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
+
+
+class Review(NamedTuple):
+    """`logits` are the model's for `examples`."""
+
+    model: TrainedModel
+    examples: Examples
+    logits: np.ndarray
+
+    def confusions(self) -> list[Confusion]:
+        predicted = self.model.targets.decide(self.logits)
+        return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
+
+    def cases(self) -> list[Case]:
+        """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that."""
+        examples, classes = self.examples, self.model.classes.tolist()
+        order = np.random.default_rng(0).permutation(len(examples))
+        wrong = ~self.model.targets.correct(self.logits, examples.labels)[order]
+        common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
+        mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
+        chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
+        truths, rows = [classes[label] for label in examples.labels[chosen]], examples.rows()[chosen].tolist()
+        explanations = explain(self.model, [examples.texts[at] for at in chosen], key_words=True, rivals=truths)
+        return [Case(*parts) for parts in zip(explanations, truths, rows, strict=True)]
+
+    def page(
+        self,
+        source: Source,
+        cases: Sequence[Case],
+        metrics: Mapping[str, Mapping[str, Any]],
+        history: Sequence[Mapping[str, float]] = (),
+    ) -> str:
+        prototypes, confusions = prototypes_of(self.model), self.confusions()
+        return report(prototypes, source, cases=cases, metrics=metrics, confusions=confusions, history=history)
+
+
+def source_of(model: TrainedModel, name: object, data: object = "", rows: int = 0) -> Source:
+    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from."""
+    return Source(str(name), model.encoder.title(model.config), str(data), rows)

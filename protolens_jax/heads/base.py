@@ -1,0 +1,148 @@
+"""What a head is, and what it is fitted to."""
+
+import abc
+import dataclasses
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from protolens_jax.config import ModelConfig
+from protolens_jax.model.network import Params
+from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+
+_OWN = "own_head"
+
+
+class Scored(NamedTuple):
+    """Texts as a head sees them: the prototypes' `scores`, [N, K], and the number of each text's class, [N]."""
+
+    scores: np.ndarray
+    labels: np.ndarray
+
+
+class Linear(NamedTuple):
+    """`(scores - mean_score) @ kernel + bias`, with a `kernel` of [K, C]: the network's own last layer."""
+
+    kernel: np.ndarray
+    bias: np.ndarray
+    mean_score: np.ndarray
+
+    @classmethod
+    def of(cls, params: Params) -> "Linear":
+        return cls(params["head"]["kernel"], params["head"]["bias"], params["mean_score"])
+
+    def as_params(self) -> Params:
+        return {"head": {"kernel": self.kernel, "bias": self.bias}, "mean_score": self.mean_score}
+
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        return (scores - self.mean_score) @ self.kernel + self.bias
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadTask:
+    """All that `Head.fit` is given.
+
+    Attributes:
+        train: The rows to fit to.
+        validation: Other rows, to choose a penalty or a size on.
+        class_weights: How much a row of each class counts, [C].
+        owners: The class that each prototype's phrase came from, [K].
+        config: The model's settings.
+        previous: The linear layer that these same prototypes had before, if they had one.
+        targets: The loss and the measures that go with the labels.
+    """
+
+    train: Scored
+    validation: Scored
+    class_weights: np.ndarray
+    owners: np.ndarray
+    config: ModelConfig
+    previous: Linear | None = None
+    targets: OneLabel = ONE_LABEL
+
+    @property
+    def signs(self) -> np.ndarray:
+        """[K, C]: 1 where a weight may only rise from zero, -1 where it may only fall, and 0 where it is free."""
+        return signs_of(self.owners, len(self.class_weights), self.config)
+
+    def error(self, head: "Head") -> float:
+        """The Brier score of `head` on the validation rows, for choosing among heads."""
+        return self.targets.brier(head.logits(self.validation.scores), self.validation.labels, self.class_weights)
+
+
+def signs_of(owners: np.ndarray, n_classes: int, config: ModelConfig) -> np.ndarray:
+    """`HeadTask.signs`. Free weights on similar prototypes cancel each other, and praise can count as a complaint."""
+    return (2.0 * np.eye(n_classes, dtype=np.float32)[owners] - 1.0) * config.signed
+
+
+class Step(NamedTuple):
+    """A question that a head asked of one text: was the score at this place above `threshold`?"""
+
+    place: int
+    threshold: float
+    above: bool
+
+
+class Head(abc.ABC):
+    """The last step of a finished model.
+
+    A head of your own is a dataclass of NumPy arrays with `fit` and `logits`. It is fitted when training ends and
+    after each edit, its fields are saved with the model, and its explanations add up exactly.
+    """
+
+    asks: ClassVar[bool] = False
+    """Whether it decides by `steps`."""
+
+    @classmethod
+    @abc.abstractmethod
+    def fit(cls, task: HeadTask) -> Self:
+        """A head fitted to `task.train`."""
+
+    @abc.abstractmethod
+    def logits(self, scores: np.ndarray) -> np.ndarray:
+        """[N, C], from the prototypes' `scores`, [N, K]. A row must not depend on the other rows."""
+
+    def effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Divide one text's logits among the prototypes.
+
+        The scores are put in one at a time, largest first, and each is credited with the change that it makes.
+        If the head is a sum of one term for each prototype, the order makes no difference.
+
+        Args:
+            scores: [K].
+
+        Returns:
+            The logits of a text that matches nothing, [C], and what each prototype adds to them, [K, C].
+        """
+        order = np.argsort(-np.abs(scores), kind="stable")
+        return self._effects_in_order(scores, order[scores[order] != 0])
+
+    def _effects_in_order(self, scores: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        partial = np.zeros((len(order) + 1, len(scores)), scores.dtype)
+        partial[1:, order] = np.tri(len(order)) * scores[order]
+        logits = self.logits(partial).astype(np.float64)
+        effects = np.zeros((len(scores), logits.shape[1]))
+        effects[order] = np.diff(logits, axis=0)
+        return logits[0], effects
+
+    def summary(self, n_prototypes: int) -> Linear:
+        """A linear layer that stands for this head where a prototype's weights are shown."""
+        logits = self.logits(np.eye(n_prototypes + 1, n_prototypes, -1, dtype=np.float32)).astype(np.float32)
+        return Linear(logits[1:] - logits[0], logits[0], np.zeros(n_prototypes, np.float32))
+
+    def contributions(self, scores: np.ndarray) -> np.ndarray:
+        """[K, C]: like `effects`, but counted from the bias of `summary`. These are an explanation's `evidence`."""
+        return self.effects(scores)[1]
+
+    def steps(self, scores: np.ndarray) -> list[Step]:
+        """The questions that the head asked of one text, in order, if it asks any."""
+        return []
+
+    def stored(self) -> Params:
+        """The arrays to save beside the network's parameters, which hold `summary`."""
+        return {_OWN: {name: np.asarray(value) for name, value in vars(self).items()}}
+
+    @classmethod
+    def restored(cls, params: Params) -> Self:
+        """The head again, from the network's parameters and what `stored` gave."""
+        return cls(**params.get(_OWN, {}))

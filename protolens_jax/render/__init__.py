@@ -1,0 +1,1 @@
+"""Explanations, prototypes and metrics for a terminal or a page, from plain data."""

@@ -1,0 +1,105 @@
+"""The report, and an explanation in a notebook. Neither refers to another file."""
+
+import base64
+import collections
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import markupsafe
+import numpy as np
+
+from protolens_jax.records import Confusion, Prototype
+from protolens_jax.render.summary import Case, Explained, influence, key_word_parts, resemblance, summarise
+from protolens_jax.text.display import visible
+
+_CHARTS = {
+    "Accuracy": {"training": "accuracy", "validation": "validation_accuracy"},
+    "Loss": {"total": "loss", "cross-entropy": "cross_entropy"},
+}
+
+
+class Source(NamedTuple):
+    """What a page is about: a model and its encoder, and the `rows` of `data` that its texts were taken from."""
+
+    model: str
+    encoder: str
+    data: str = ""
+    rows: int = 0
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("protolens_jax.render"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, markupsafe.Markup) else visible(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"summarise": summarise, "resemblance": resemblance, "key_word_parts": key_word_parts}
+    return environment
+
+
+@functools.cache
+def _script() -> tuple[markupsafe.Markup, str]:
+    """The page's one script, and the hash by which its security policy allows that script alone."""
+    code = _templates().get_template("filters.js").render()
+    return markupsafe.Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+
+
+def _by_class(prototypes: Sequence[Prototype]) -> dict[Any, list[tuple[Prototype, float]]]:
+    """Each class's prototypes, with the part that each plays in its evidence, largest first."""
+    groups: dict[Any, list[Prototype]] = {label: [] for label in prototypes[0].weights}
+    for prototype in sorted(prototypes, key=influence, reverse=True):
+        groups[prototype.label].append(prototype)
+    totals = {label: sum(map(influence, group)) or 1.0 for label, group in groups.items()}
+    return {label: [(p, influence(p) / totals[label]) for p in group] for label, group in groups.items()}
+
+
+def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) -> dict[str, Any]:
+    """Points for each series, from 0 to 1 on both axes, and the values at the ends of the y axis."""
+    values = np.array([[record[key] for record in history] for key in series.values()])
+    low, high = values.min(), max(values.max(), values.min() + 0.01)
+    xs = np.linspace(0, 1, len(history))
+    lines = {
+        name: list(zip(xs, (row - low) / (high - low), strict=True)) for name, row in zip(series, values, strict=True)
+    }
+    return {"low": low, "high": high, "epochs": len(history), "lines": lines}
+
+
+def report(
+    prototypes: Sequence[Prototype],
+    source: Source,
+    *,
+    cases: Sequence[Case] = (),
+    metrics: Mapping[str, Mapping[str, Any]] | None = None,
+    confusions: Sequence[Confusion] = (),
+    history: Sequence[Mapping[str, float]] = (),
+) -> str:
+    """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
+    cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
+    fired = collections.defaultdict(list)
+    for case in cases:
+        for prototype in {reason.prototype for reason in case.explanation.reasons}:
+            fired[prototype].append(case.row)
+    page = _templates().get_template("report.html")
+    return page.render(
+        source=source,
+        prototypes=prototypes,
+        groups=_by_class(prototypes),
+        cases=cases,
+        shown={case.row for case in cases},
+        fired=fired,
+        metrics=metrics or {},
+        confusions=confusions,
+        charts={title: _chart(history, series) for title, series in _CHARTS.items()} if history else {},
+        script=_script(),
+    )
+
+
+def explanation_fragment(explanation: Explained) -> str:
+    return _templates().get_template("notebook.html").render(case=Case(explanation))

@@ -1,0 +1,105 @@
+"""One run of `train.py`: from a configuration to a work folder with a model, a report and metrics."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import jax
+import numpy as np
+
+from protolens_jax.config import Config, DistributedConfig
+from protolens_jax.config.recipes import recipe_suffix
+from protolens_jax.data.datasets import Dataset, downloads, load_dataset
+from protolens_jax.data.values import weigh_classes
+from protolens_jax.devices import Devices
+from protolens_jax.encoders.base import EncoderKind
+from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.kinds import kind_of
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.extensions import BUILT_IN, Extensions
+from protolens_jax.render.terminal import metrics_text
+from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runs.results import METRICS, read_metrics, write_results
+from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir
+from protolens_jax.training.estimate import estimate
+from protolens_jax.training.fit import fit
+from protolens_jax.training.monitor import Stopwatch
+from protolens_jax.training.sizing import sized
+
+
+def join_processes(config: DistributedConfig) -> None:
+    """Start `jax.distributed`, only if asked to: left to detect a cluster, it probes cloud metadata servers."""
+    if not config.enabled:
+        return
+    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM, which the loop handles.
+    if not config.coordinator:
+        jax.distributed.initialize()
+        return
+    on_loopback = config.coordinator.startswith(("127.", "localhost:"))
+    jax.distributed.initialize(
+        config.coordinator, config.processes, config.rank,
+        cluster_detection_method="deactivate", coordinator_bind_address=config.coordinator if on_loopback else None,
+    )  # fmt: skip
+
+
+@contextlib.contextmanager
+def _locked(workdir: Path) -> Iterator[None]:
+    workdir.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(workdir / LOCK).acquire(timeout=0)
+    except filelock.Timeout:
+        raise ProtoLensError(f"Another run is using {workdir}. Wait for it, or pass another --workdir.") from None
+    with lock:
+        yield
+
+
+def _announce(config: Config, kind: EncoderKind, data: Dataset) -> None:
+    cheaper = "" if recipe_suffix(config.flat()) else "--config.encoder.kind=light, "
+    print(
+        f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
+        f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).\n"
+        f"{estimate(config, kind, data.train.texts, len(data.validation) + len(data.test))} "
+        f"To cut them: {cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
+        file=sys.stderr,
+    )
+
+
+def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> None:
+    """Train, or go on training. Every process runs this, and process 0 writes the results."""
+    stopwatch = Stopwatch()
+    check_workdir(workdir, config)
+    join_processes(config.distributed)
+    first = jax.process_index() == 0
+    kind = kind_of(config, extensions.encoder, progress=first)
+    # Whichever may need a long download comes second, so that a mistake in the other shows at once.
+    early = kind.fingerprint() if downloads(config.data) else None
+    data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
+    fingerprint = "-".join([data.fingerprint(), early or kind.fingerprint(), *extensions.names().values()])
+    with _locked(workdir) if first else contextlib.nullcontext():
+        check_workdir(workdir, config, fingerprint)
+        if (workdir / METRICS).exists():
+            if first:
+                print(metrics_text(read_metrics(workdir)["test"], "Test"))
+                print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
+            return
+        asked, config = config, sized(config, data.train, kind)
+        if first:
+            claim_workdir(workdir, asked, fingerprint)
+            _announce(config, kind, data)
+        everyone = Devices(everywhere=True)
+        everyone.gather(np.zeros(1))  # The folder is claimed before any process writes to it.
+        stopwatch.lap("loading")
+        monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
+        fitted = fit(
+            config, data.train, data.validation,
+            classes=data.classes,
+            class_weights=weigh_classes(config.train.class_weight, data.train.labels, data.classes),
+            encoder=kind.build(config, data.train.texts), monitor=monitor, extensions=extensions,
+        )  # fmt: skip
+        logits = fitted.logits(data.test)
+        stopwatch.lap("testing")
+        if first:
+            write_results(workdir, fitted, data, logits, monitor)
+        everyone.gather(np.zeros(1))

@@ -1,0 +1,104 @@
+"""Which run a work folder belongs to, and whether a command may go on with it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from protolens_jax.config import Config, stored_config
+from protolens_jax.config.combined import recipes_and_own
+from protolens_jax.config.old_names import as_it_ran
+from protolens_jax.config.recipes import recipe_values
+from protolens_jax.config.values import flatten
+from protolens_jax.data.datasets import load_dataset
+from protolens_jax.data.splits import Examples
+from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.files import write_text
+
+FORMAT = 2
+LOCK = ".lock"
+_FREE_TO_CHANGE = (
+    "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
+)  # fmt: skip
+_DEFAULTS_OF_FORMAT_1 = (
+    "windows.length", "windows.tight", "encoder.lexicon", "model.score", "model.extra_cutoff", "train.learning_rate",
+    "train.transformer_epochs",
+)  # fmt: skip
+"""The settings that had other defaults, or were set by a preset, while format 1 was written."""
+_ELSEWHERE = "Pass another --workdir, or delete this one."
+
+
+class _Record(NamedTuple):
+    """`settings` are by dotted name, as the version that wrote them named them."""
+
+    format: int
+    fingerprint: str
+    settings: dict[str, Any]
+
+
+def _read_record(record: Path) -> _Record:
+    try:
+        stored = json.loads(record.read_bytes())
+        version, fingerprint = stored.pop("format"), stored.pop("fingerprint")
+    except (ValueError, KeyError, AttributeError, TypeError) as error:
+        raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
+    if version > FORMAT:
+        raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
+    return _Record(version, fingerprint, dict(flatten(stored)))
+
+
+def config_of(workdir: Path) -> Config:
+    """The settings that the run was asked for."""
+    return stored_config(_read_record(workdir / "config.json").settings)
+
+
+def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The layers of settings under which the command that began a run in format 1 still asks for that run.
+
+    Since then, defaults have changed and settings were added. A recipe also used to lie over the preset.
+    """
+    record = workdir / "config.json"
+    if not record.is_file() or (stored := _read_record(record)).format > 1:
+        return [*preset, flags]
+    ran_with, (_, own) = as_it_ran(stored.settings), recipes_and_own(preset)
+    former = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
+    newer = {name: value for name, value in ran_with.items() if name not in stored.settings}
+    overruled = {name: ran_with[name] for name in own if name in ran_with and ran_with[name] in recipe_values(name)}
+    return [former, *preset, newer, overruled, flags]
+
+
+def held_out_rows(workdir: Path) -> Examples:
+    """The run's test split, loaded again."""
+    config, fingerprint = config_of(workdir), _read_record(workdir / "config.json").fingerprint
+    try:
+        data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
+    except ProtoLensError as error:
+        raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
+    if not fingerprint.startswith(data.fingerprint()):
+        raise ProtoLensError(f"The data of {workdir} has changed since the run. Pass --data=FILE.")
+    return data.test
+
+
+def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None) -> None:
+    """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
+    record = workdir / "config.json"
+    if not record.exists():
+        if workdir.exists() and (not workdir.is_dir() or any(p.name[0] != "." for p in workdir.iterdir())):
+            raise ProtoLensError(f"{workdir} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
+        return
+    then, now = config_of(workdir).flat(), config.flat()
+    changed = [name for name in now if now[name] != then[name] and not name.startswith(_FREE_TO_CHANGE)]
+    if changed:
+        details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
+        raise ProtoLensError(f"{workdir} holds a run with a different config: {details}. {_ELSEWHERE}")
+    if fingerprint not in (None, _read_record(record).fingerprint):
+        raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
+
+
+def claim_workdir(workdir: Path, config: Config, fingerprint: str) -> None:
+    if not (workdir / "config.json").exists():
+        sections = {name: vars(section) for name, section in vars(config).items()}
+        write_text(
+            workdir / "config.json", json.dumps({"format": FORMAT, "fingerprint": fingerprint, **sections}, indent=2)
+        )

@@ -1,0 +1,49 @@
+"""Refuse, before any long work, a changed network whose explanations would not be true."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.heads.base import Linear
+from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed, init
+
+_TEXTS, _WINDOWS = 3, 6
+_apply = jax.jit(apply_with_inner, static_argnums=0)
+
+
+def check_network(network: Network) -> None:
+    """Run it on random windows, with parameters moved at random so that no layer is still at zero."""
+    bare, rng = dataclasses.replace(network, encoder=None, parent=None), np.random.default_rng(0)
+    windows = rng.normal(size=(_TEXTS, _WINDOWS, bare.dim)).astype(np.float32) + 1.0
+    counts = np.array([_WINDOWS, _WINDOWS - 2, 1], np.int32)
+    params = jax.jit(init, static_argnums=0)(bare, jax.random.key(0), windows, counts)
+    moved = {name: value for name, value in params.items() if name not in CONSTANTS}
+    params |= jax.tree.map(lambda x: x + rng.normal(scale=0.3 / bare.dim**0.5, size=x.shape).astype(x.dtype), moved)
+    vectors = np.asarray(embed(bare, params, windows)).reshape(-1, bare.dim)
+    params["prototypes"] = np.resize(vectors, (bare.config.n_prototypes, bare.dim))  # So that windows match.
+    output, inner = _apply(bare, params, windows, counts)
+    if fault := _fault(output, inner, Linear.of(params), counts):
+        raise ProtoLensError(f"{type(network).__name__} cannot be explained: {fault}. See docs/extending.md.")
+    windows[:, 0] = -windows[:, 0]
+    if not np.allclose(_apply(bare, params, windows, counts)[0].curve[:, 1:], output.curve[:, 1:], atol=1e-4):
+        message = f"In {type(network).__name__}, a window's similarity depends on other windows, so a span is not all"
+        warnings.warn(f"{message} that was scored.", ProtoLensWarning, stacklevel=4)
+
+
+def _fault(output: Output, inner: Mapping[str, Array], head: Linear, counts: np.ndarray) -> str | None:
+    steps = "Change `embed`, `compare` or `match` and leave `__call__` alone, or give a head of your own"
+    if "shares" not in inner or not np.isfinite(output.logits).all():
+        return f"it gives no finite shares. {steps}"
+    shares = np.asarray(inner["shares"])
+    if shares[np.arange(_WINDOWS) >= counts[:, None]].any():
+        return "it gives shares to padding. `match` must return zero beyond each text's `counts`"
+    if not np.allclose(shares.sum(axis=1), output.scores, rtol=1e-3, atol=1e-4):
+        return f"its scores are not the sum of its shares. {steps}"
+    if not np.allclose(head.logits(np.asarray(output.scores)), output.logits, rtol=1e-3, atol=1e-3):
+        return f"its logits are not its linear head's. {steps}"
+    return None
