@@ -19,7 +19,7 @@ class StrongestMatch(Head):
 
     @classmethod
     def fit(cls, task: HeadTask) -> Self:
-        own = np.eye(len(task.class_weights))[task.owners]
+        own = np.eye(task.n_classes)[task.owners]
         return min((cls(scale * own) for scale in (0.5, 1, 2, 4, 8)), key=task.error)
 
     def logits(self, scores: np.ndarray) -> np.ndarray:

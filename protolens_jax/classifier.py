@@ -3,34 +3,40 @@
 import numbers
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import jax
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
 from protolens_jax.config.recipes import encoder_choice
+from protolens_jax.data.labels import as_labels, number_labels
 from protolens_jax.data.splits import Examples
-from protolens_jax.data.values import as_labels, as_texts, number_labels
+from protolens_jax.data.values import as_texts, as_weights
 from protolens_jax.editing import prototypes as editing
-from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.editing.audit import audit
+from protolens_jax.editing.refit import Edit, refit_and_compare
+from protolens_jax.editing.update import update
 from protolens_jax.encoders.own import WindowEncoder
 from protolens_jax.encoders.protocol import Encoder
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.evaluate.faithfulness import faithfulness, overlap
 from protolens_jax.evaluate.rationales import marked_spans
+from protolens_jax.evaluate.triage import Assessment, assess, review_bar
 from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.extensions import Extensions
 from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Similarity
 from protolens_jax.records import EmbeddedWindows, Prototype
+from protolens_jax.render.info import edit_text
 from protolens_jax.scoring import read_batch
 from protolens_jax.storage import load_model, save_model
 from protolens_jax.trained import TrainedModel
@@ -47,7 +53,7 @@ _SETTING_OF = {
 class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     """A text classifier that adds up similarities between short spans and real training phrases.
 
-    `X` is any sequence of strings, and `y` one string, number or boolean for each.
+    `X` is any sequence of strings, and `y` one label for each, a list of labels for each, or a 0/1 matrix.
 
     Args:
         n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
@@ -104,6 +110,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.classifier_tags.multi_label = True
         return tags
 
     def _extensions(self) -> Extensions:
@@ -128,12 +135,13 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._model
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Train. A tenth of the rows is held out to pick the model.
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from nothing. A tenth of the rows is held out to pick the model and calibrate it.
 
         Args:
             X: Any sequence of strings.
-            y: One string, number or boolean for each.
+            y: One string, number or boolean for each. For several labels, a list for each, or a 0/1 matrix.
+            sample_weight: How much each row counts.
 
         Returns:
             This estimator.
@@ -142,17 +150,84 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             ProtoLensError: For bad data or settings, before any long work.
         """
         config, texts = self._config(), as_texts(X)
+        labels, weights = as_labels(y, len(texts)), as_weights(sample_weight, len(texts))
+        if hasattr(self, "_model") and self._model.edited:
+            message = "fit trains from nothing, so this model's edits are lost. To keep them, use update."
+            warnings.warn(message, ProtoLensWarning, stacklevel=2)
         fitted = fit_labelled(
-            config, texts, as_labels(y, len(texts)),
-            class_weight=self.class_weight, extensions=self._extensions(), verbose=bool(self.verbose),
+            config, texts, labels,
+            class_weight=self.class_weight, weights=weights, extensions=self._extensions(), verbose=bool(self.verbose),
         )  # fmt: skip
+        self.__dict__.pop("edit_", None)
         self.validation_ = fitted.validation_metrics()
         return self._holding(fitted.model)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each text."""
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A new model that has trained on, from this one. It prints what changed.
+
+        Every prototype keeps its id, phrase and name, set weights stay, and removed prototypes do not come back.
+
+        Args:
+            X: The texts. Give the old rows too if you have them, or the model drifts towards the new ones.
+            y: Their labels, which may include new classes.
+            sample_weight: How much each row counts.
+
+        Returns:
+            The new model. This one is unchanged.
+        """
+        texts = as_texts(X)
+        fitted = update(
+            self._fitted, texts, as_labels(y, len(texts)), verbose=bool(self.verbose),
+            class_weight=self.class_weight, weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss,
+        )  # fmt: skip
+        new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
+        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))
+        print(edit_text(changes), file=sys.stderr)
+        return new
+
+    def assess(self, X: Any, accuracy: float | None = None) -> pd.DataFrame:
+        """Which predictions a person should see.
+
+        Args:
+            X: The texts.
+            accuracy: What the predictions that need no review should reach, such as 0.98, judged by the held-out
+                rows. With None, a confidence under 0.8 needs review. An unfamiliar text always does.
+
+        Returns:
+            For each text its `label`, the `confidence` that this is right, its `familiarity`, which is its highest
+            cosine with a prototype, and `needs_review`.
+        """
+        model, texts = self._fitted, as_texts(X)
+        bar = review_bar(model, accuracy)
+        logits, *columns = assess(model, model.score(texts, "logits", "familiarity"), bar)
+        labels = model.targets.named(model.targets.decide(logits), model.classes)
+        return pd.DataFrame({"label": labels, **dict(zip(Assessment._fields[1:], columns, strict=True))})
+
+    def audit(self, X: Any, y: Any) -> pd.DataFrame:
+        """The rows whose label is probably wrong. It trains three models with these parameters, and needs no `fit`.
+
+        Args:
+            X: The texts.
+            y: Their labels.
+
+        Returns:
+            Every row, most doubtful first: its position as `row`, its `label`, the `suggested` one, a `score` from
+            0 to 1, its `text`, and the `reasons` for the suggestion.
+        """
+        config, texts = self._config(), as_texts(X)
+        doubts = audit(
+            config, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), extensions=self._extensions()
+        )
+        return pd.DataFrame(doubts)
+
+    def info(self) -> dict[str, Any]:
+        """The model's encoder, classes, date, version, rows, held-out scores and edits, as plain JSON values."""
+        return self._fitted.info()
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each text. With several labels, lists or a 0/1 matrix, as `fit` was given."""
         model = self._fitted
-        return self.classes_[model.targets.decide(model.logits(as_texts(X)))]
+        return model.targets.answers(model.logits(as_texts(X)), model.classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, [texts, classes]."""
@@ -161,13 +236,15 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
         logits = self._fitted.logits(as_texts(X))
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 and not self._fitted.targets.several else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of texts `X` whose label in `y` is predicted, with each counted by its `sample_weight`."""
-        model, examples = self._fitted, self._examples(X, y)
-        predicted = model.targets.decide(model.logits(examples.texts))
-        return float(accuracy_score(examples.labels, predicted, sample_weight=sample_weight))
+        """The share of texts whose labels are all right. A label that the model never saw counts as a mistake."""
+        model, examples = self._fitted, self._examples(X, y, allow_unseen=True)
+        if not len(examples):
+            raise ProtoLensError("There are no texts to score.")
+        weights = as_weights(sample_weight, len(examples))
+        return float(np.average(model.targets.correct(model.logits(examples.texts), examples.labels), weights=weights))
 
     def transform(self, X: Any) -> np.ndarray:
         """The cosine of each prototype with its closest window or span in each text, [texts, prototypes]."""
@@ -306,13 +383,13 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             settings=settings or None,
         )._holding(model)
 
-    def _examples(self, X: Any, y: Any) -> Examples:
+    def _examples(self, X: Any, y: Any, **options: bool) -> Examples:
         texts = as_texts(X)
-        return Examples(texts, number_labels(as_labels(y, len(texts)), self._fitted.classes))
+        return self._fitted.examples(texts, as_labels(y, len(texts)), **options)
 
     def _edited(self, new: TrainedModel, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
         judged = None if test is None else self._examples(*test)
-        model, edit = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
+        model, edit, _ = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
         print(edit, file=sys.stderr)
         edited = self._twin(model)
         edited.edit_ = edit
@@ -324,6 +401,11 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def name_prototype(self, prototype: int, name: str, X: Any = None, y: Any = None) -> Self:
         """A new model that shows `name` for this prototype. No prediction changes, as `X` and `y` would show."""
         new = editing.renamed(self._fitted, prototype, name)
+        return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
+
+    def set_weight(self, prototype: int, weight: float, X: Any = None, y: Any = None) -> Self:
+        """A new model with this `weight` for the prototype, which later edits keep. `X` and `y` show what it does."""
+        new = editing.with_weight(self._fitted, prototype, weight)
         return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
 
     def remove_prototypes(self, ids: Iterable[int], X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
@@ -338,6 +420,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     ) -> Self:
         """A new model with `phrase` as a prototype of the class `label`, marked as typed and shown with any `name`.
 
+        Its weight is fixed high enough to decide a text that holds it, and `set_weight` changes that.
         `X`, `y` and `test` are as for `refit_head`.
         """
         (owner,) = number_labels([label], self._fitted.classes).tolist()
@@ -363,4 +446,4 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns:
             The new model, with those figures in `edit_`. This one is unchanged.
         """
-        return self._edited(self._fitted, X, y, test)
+        return self._edited(editing.refitted(self._fitted), X, y, test)

@@ -7,6 +7,7 @@ from typing import Any
 from protolens_jax.config import Config, ModelConfig, configure
 from protolens_jax.config.idle import OUTSIDE_A_RUN, Idle, idle_settings
 from protolens_jax.config.recipes import Recipe
+from protolens_jax.config.sections import COMPETING
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.own import is_own_encoder, own_settings
 from protolens_jax.errors import ProtoLensError, first_line, listing
@@ -14,6 +15,7 @@ from protolens_jax.heads.base import Head
 from protolens_jax.heads.linear import CompetingHead, LinearHead
 from protolens_jax.heads.tree import TreeHead
 from protolens_jax.model.network import Network, Similarity
+from protolens_jax.targets.base import Targets
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,10 +41,11 @@ class Extensions:
             if getattr(self, name) is not None and not callable(getattr(self, name)):
                 raise ProtoLensError(f"{name} must be a function, not {getattr(self, name)!r}.")
 
-    def names(self) -> dict[str, str]:
-        """The name of each part that was supplied and that a finished model needs."""
-        parts = {role: part for role, part in vars(self).items() if part is not None and role != "extra_loss"}
-        return {role: getattr(part, "__name__", type(part).__name__) for role, part in parts.items()}
+    def names(self, *, training: bool = False) -> dict[str, str]:
+        """The name of each part that was supplied. Only `training` needs the extra loss."""
+        parts = {role: getattr(part, "func", part) for role, part in vars(self).items() if part is not None}
+        names = {role: getattr(part, "__name__", type(part).__name__) for role, part in parts.items()}
+        return {role: name for role, name in names.items() if training or role != "extra_loss"}
 
     @property
     def recipe(self) -> Recipe:
@@ -59,8 +62,12 @@ class Extensions:
             "model.score=rms scores a span's cosine, so it cannot take another similarity.": self.similarity is not None
             and config.model.score == "rms",
             "Give either model.head=tree or a head of your own.": self.head is not None and config.model.head == "tree",
-            "Prototypes do not compete with these settings, so your network's `match` would never run. "
-            "Set model.score=nearest.": (self.network or Network).match is not Network.match
+            "With an encoder of your own, leave out the light recipe and loss.adversary.": self.encoder is not None
+            and config.loss.adversary > 0,
+            f"Your network's `match` runs only where prototypes compete, which needs {COMPETING}.": (
+                self.network or Network
+            ).match
+            is not Network.match
             and not config.model.competes,
         }
         for message, found in faults.items():
@@ -74,9 +81,13 @@ class Extensions:
         plain, idle = Config().updated(recipe, chosen).flat(), idle_settings(config, OUTSIDE_A_RUN, unread)
         return {name: value for name, value in config.flat().items() if value != plain[name] and name not in idle}
 
-    def build_network(self, config: ModelConfig, n_prototypes: int, n_classes: int, encoder: BaseEncoder) -> Network:
+    def build_network(
+        self, config: ModelConfig, n_prototypes: int, n_classes: int, encoder: BaseEncoder, targets: Targets
+    ) -> Network:
         shape = dataclasses.replace(config, n_prototypes=n_prototypes)
-        return (self.network or Network)(shape, n_classes, encoder.dim, encoder.module, similarity_fn=self.similarity)
+        return (self.network or Network)(
+            shape, n_classes, encoder.dim, encoder.module, similarity_fn=self.similarity, several_labels=targets.several
+        )
 
     def head_type(self, config: ModelConfig) -> type[Head]:
         return self.head or (TreeHead if config.head == "tree" else CompetingHead if config.competes else LinearHead)
@@ -96,4 +107,17 @@ def extensions_in(namespace: Mapping[str, Any], file: object) -> Extensions:
         ) from error
     if unknown := [name for name in parts if name not in known]:
         raise ProtoLensError(f"get_extensions() in {file} gives {listing(unknown)}. It may give {listing(known)}.")
+    return Extensions(**parts)
+
+
+def combined(files: Sequence[Extensions], wanted: Mapping[str, str] | None = None) -> Extensions:
+    """The parts of several files. Where two give the same one, `wanted` must name it; other parts are then left out."""
+    parts: dict[str, Any] = {}
+    for role in vars(BUILT_IN) if wanted is None else wanted:
+        given = [file for file in files if getattr(file, role) is not None]
+        if len(given) > 1 and wanted is not None:
+            given = [file for file in given if file.names(training=True)[role] == wanted[role]]
+        if len(given) > 1:
+            raise ProtoLensError(f"More than one --extensions file gives the {role}. Keep one.")
+        parts[role] = getattr(given[0], role) if given else None
     return Extensions(**parts)

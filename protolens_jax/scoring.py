@@ -15,8 +15,8 @@ from protolens_jax.encoders.protocol import Rows
 from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Params, apply_with_inner, embed
 from protolens_jax.model.released.scores import component_extents
-from protolens_jax.model.similarity import closest_windows
-from protolens_jax.targets.one_label import OneLabel
+from protolens_jax.model.similarity import closest_cosines, closest_windows
+from protolens_jax.targets.base import Targets
 
 Arrays = dict[str, np.ndarray]
 
@@ -26,16 +26,16 @@ _BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
 _TYPES: dict[str, Any] = {"extents": np.int32, "closest": np.int32, "credited": bool, "shares": object}
 
 
-def _credited(shares: jax.Array, pairs: jax.Array, kernel: jax.Array) -> jax.Array:
+def _credited(shares: jax.Array, direction: jax.Array, kernel: jax.Array) -> jax.Array:
     """[B, K]: whether a prototype gives some window most of its support, for the label or against it."""
-    supports = shares * (kernel.T[pairs[:, 0]] - kernel.T[pairs[:, 1]])[:, None]
+    supports = shares * (direction @ kernel.T)[:, None]
     along = supports * jnp.sign(supports.sum(axis=-1, keepdims=True))
     return ((along == along.max(axis=-1, keepdims=True)) & (along > 0)).any(axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 5), compiler_options=COMPILER_OPTIONS)
 def _forward(
-    network: Network, targets: OneLabel, params: Params, inputs: Any, counts: jax.Array, detail: bool
+    network: Network, targets: Targets, params: Params, inputs: Any, counts: jax.Array, detail: bool
 ) -> dict[str, Any]:
     output, inner = apply_with_inner(network, params, inputs, counts)
     answers: dict[str, Any] = {"logits": output.logits, "scores": output.scores}
@@ -43,8 +43,9 @@ def _forward(
         return answers
     answers |= {
         "similarity": output.similarity,
+        "familiarity": closest_cosines(output.curve, counts).max(axis=1),
         "shares": (inner["shares"], output.curve),
-        "credited": _credited(inner["shares"], targets.leading_pair(output.logits), params["head"]["kernel"]),
+        "credited": _credited(inner["shares"], targets.direction(output.logits), params["head"]["kernel"]),
     }
     if network.config.competes:
         return answers | {"closest": closest_windows(output.curve, counts)}
@@ -63,7 +64,7 @@ _embed = jax.jit(embed, static_argnums=0)
 
 def padded(values: np.ndarray, rows: int) -> np.ndarray:
     """`values`, then zeros up to `rows`."""
-    return np.concatenate([values, np.zeros(rows - len(values), values.dtype)])
+    return np.concatenate([values, np.zeros((rows - len(values), *values.shape[1:]), values.dtype)])
 
 
 def read_batch(rows: Rows, shape: tuple[int, ...], indices: np.ndarray, size: int) -> tuple[Any, np.ndarray]:
@@ -79,7 +80,7 @@ class Scorer(NamedTuple):
     """A network whose `params` are on `devices`. Without a `head`, the logits are the network's own."""
 
     network: Network
-    targets: OneLabel
+    targets: Targets
     params: Params
     devices: Devices
     head: Head | None = None
@@ -90,7 +91,7 @@ def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[st
     network, targets, params, devices, head = scorer
     fetched = {"scores" if head and name == "logits" else name for name in wanted}
     k, m = network.config.n_prototypes, network.config.components
-    shapes = {"logits": (network.n_classes,), "shares": (), "extents": (m, k, 2)}
+    shapes = {"logits": (network.n_classes,), "shares": (), "familiarity": (), "extents": (m, k, 2)}
     results = {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
 
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:

@@ -14,21 +14,26 @@ from protolens_jax.encoders.lexicon import with_stored_lexicon
 from protolens_jax.errors import ProtoLensError, first_line, listing
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.files import atomically, check_writable
+from protolens_jax.provenance import Provenance
 from protolens_jax.records import Example
 from protolens_jax.serialise import json_bytes, read_tensors, tensor_bytes
+from protolens_jax.targets.several_labels import stored_targets
 from protolens_jax.trained import Card, TrainedModel
 
 FORMAT = 3
 REPORT = "report.html"
 _MANIFEST = "manifest.json"
-_FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", *ENCODER_FILES}
+_ROWS = "rows.safetensors"
+_FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", _ROWS, *ENCODER_FILES}
 _PROBE_TEXTS, _PROBE_TOLERANCE = 8, 0.05
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
 
 
 def _probe(model: TrainedModel) -> list[float]:
-    """What the model makes of a few of its phrases, by which a user's code is recognised when it is given again."""
-    outputs = model.score([card.examples[0].text for card in model.cards[:_PROBE_TEXTS]], "logits", "similarity")
+    """What the model makes of a few of its phrases, alone and together. By this a user's code is known again."""
+    phrases = [card.examples[0].text for card in model.cards]
+    joined = ["\n\n".join(phrases[start::step][:_PROBE_TEXTS]) for step in (1, 2, 3) for start in range(step)]
+    outputs = model.score(phrases[:_PROBE_TEXTS] + joined, "logits", "similarity")
     return [value for array in outputs.values() for value in array.ravel().round(4).tolist()]
 
 
@@ -42,7 +47,10 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "class_weights": model.class_weights.tolist(),
         "prototypes": [dataclasses.asdict(card) for card in model.cards],
         "next_id": model.next_id,
+        "provenance": model.provenance.described(),
+        **model.targets.stored(),
     }
+    files[_ROWS] = tensor_bytes(model.provenance.arrays())
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}
     weights = tensor_bytes(model.params | model.head.stored())
@@ -118,10 +126,26 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN) -> TrainedModel:
     )
     classes, class_weights = np.array(description["classes"]), np.array(description["class_weights"])
     weights = read_tensors(read("weights.safetensors"))
-    head = extensions.head_type(config.model).restored(weights)
+    try:
+        head = extensions.head_type(config.model).restored(weights)
+    except TypeError as error:
+        raise ProtoLensError(f"The head that you gave has other fields than the one in {folder} ({error}).") from error
     params = {name: value for name, value in weights.items() if name not in head.stored()}
+    provenance = Provenance.restored(
+        description.get("provenance", {}), read_tensors(read(_ROWS)) if _ROWS in sums else {}
+    )
     model = TrainedModel(
-        config, encoder, params, head, classes, class_weights, cards, description["next_id"], extensions
+        config,
+        encoder,
+        params,
+        head,
+        classes,
+        class_weights,
+        cards,
+        description["next_id"],
+        extensions,
+        stored_targets(description),
+        provenance,
     )
     if "probe" in description:
         _check_probe(folder, model, description["probe"], description["extensions"])

@@ -2,22 +2,28 @@
 
 import dataclasses
 import functools
+import json
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.batches import chunks
+from protolens_jax.data.labels import LabelMatrix, Labels, has_several, number_labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.errors import ProtoLensError
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.heads.base import Head, Linear
-from protolens_jax.model.network import Network, Params
+from protolens_jax.model.network import Network, Params, init
+from protolens_jax.provenance import Provenance
 from protolens_jax.records import Example
 from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, score
-from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+from protolens_jax.targets.base import Targets
+from protolens_jax.targets.one_label import ONE_LABEL
 
 _CHUNK_TEXTS = 8192
 
@@ -35,6 +41,8 @@ class Card:
     name: str | None = None
     typed: bool = False
     n_texts: int | None = None
+    fixed_weight: float | None = None
+    """The weight that the user set, or that a typed phrase was given. Refitting keeps it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,11 +62,14 @@ class TrainedModel:
     next_id: int
     """For the next prototype to be added, so that a removed one's id is never used again."""
     extensions: Extensions = BUILT_IN
-    targets: OneLabel = ONE_LABEL
+    targets: Targets = ONE_LABEL
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
 
     @property
     def network(self) -> Network:
-        return self.extensions.build_network(self.config.model, len(self.cards), len(self.classes), self.encoder)
+        return self.extensions.build_network(
+            self.config.model, len(self.cards), len(self.classes), self.encoder, self.targets
+        )
 
     @property
     def network_params(self) -> Params:
@@ -81,6 +92,28 @@ class TrainedModel:
     def with_head(self, head: Head) -> "TrainedModel":
         return dataclasses.replace(self, head=head, params=self.params | head.summary(len(self.cards)).as_params())
 
+    def resized_params(self, places: Sequence[int], added: int, n_classes: int) -> Params:
+        """`params` for the prototypes at `places`, then `added` more, under a blank head.
+
+        In any array with an axis for the prototypes, a new one starts at the mean. That covers a subclass's own.
+        """
+
+        def shapes(k: int) -> Any:
+            bare = dataclasses.replace(self.network, encoder=None, parent=None)
+            bare = dataclasses.replace(bare, config=dataclasses.replace(bare.config, n_prototypes=k))
+            example = np.zeros((1, 1, bare.dim), np.float32), np.ones(1, np.int32)
+            return jax.eval_shape(functools.partial(init, bare), jax.random.key(0), *example)
+
+        def resized(array: np.ndarray, two: Any, three: Any) -> np.ndarray:
+            for axis in np.flatnonzero(np.not_equal(two.shape, three.shape)).tolist():
+                new = np.repeat(array.mean(axis=axis, keepdims=True), added, axis)
+                array = np.concatenate([np.take(array, places, axis), new], axis)
+            return array
+
+        zeros = np.zeros((len(places) + added, n_classes), np.float32)
+        params: Params = jax.tree.map(resized, self.params, shapes(2), shapes(3))
+        return params | Linear(zeros, zeros[0], zeros[:, 0]).as_params()
+
     def cached(self, *, progress: bool = False) -> "TrainedModel":
         """The same model, through the embedding cache, for texts that are scored more than once."""
         return dataclasses.replace(self, encoder=self.encoder.cached(self.config, progress=progress))
@@ -99,6 +132,35 @@ class TrainedModel:
     def measure(self, logits: np.ndarray, examples: Examples) -> dict[str, Any]:
         """The metrics of these logits for `examples`."""
         return self.targets.measure(logits, examples.labels, self.classes)
+
+    @property
+    def edited(self) -> bool:
+        marked = any(card.name or card.typed for card in self.cards)  # Formats 1 and 2 do not list their edits.
+        return bool(self.provenance.edits) or marked or self.next_id > len(self.cards)
+
+    def info(self) -> dict[str, Any]:
+        """What it is, and its `Provenance`, as plain JSON values."""
+        return {
+            "encoder": self.encoder.title(self.config),
+            "classes": self.classes.tolist(),
+            "several_labels": self.targets.several,
+            "prototypes": len(self.cards),
+            **json.loads(json.dumps(self.provenance.described())),
+        }
+
+    def examples(self, texts: Sequence[str], labels: Labels, **options: bool) -> Examples:
+        """Labelled texts for this model. The `options` are those of `number_labels`."""
+        self.check_form(labels)
+        return Examples(texts, number_labels(labels, self.classes, **options))
+
+    def check_form(self, labels: Labels) -> None:
+        if (isinstance(labels, LabelMatrix) or labels) and has_several(labels) != self.targets.several:
+            forms = ("one label", "a list of labels")
+            how = " (in a table, with --label-separator)" * self.targets.several
+            raise ProtoLensError(
+                f"The model takes {forms[self.targets.several]} for each text, and the data has "
+                f"{forms[not self.targets.several]}. Give the labels in the model's form{how}, or train a new model."
+            )
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
         """Each phrase's unit vector in the prototypes' space."""

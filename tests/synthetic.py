@@ -72,3 +72,15 @@ def finish(process, status=0):
     output, _ = process.communicate(timeout=300)
     assert process.returncode == status, output
     return output
+
+
+def planted_several(n, seed=0):
+    """Texts with none, one, two or all three of the phrases, and a list of labels for each."""
+    rng, texts, labels = random.Random(seed), [], []
+    for _ in range(n):
+        labels.append([label for label in PHRASES if rng.random() < 0.4])
+        words = rng.choices(FILLER, k=rng.randint(4, 7))
+        for label in labels[-1]:
+            words.insert(rng.randint(0, len(words)), PHRASES[label])
+        texts.append(" ".join(words))
+    return texts, labels

@@ -1,8 +1,14 @@
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from synthetic import planted
+from synthetic import FIXTURES, PHRASES, planted, write_csv
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, __version__
+from protolens_jax.cli.main import main
+from protolens_jax.data.splits import text_keys
+from protolens_jax.editing.prototypes import refitted
+from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.heads.linear import CompetingHead
 
 DATA, TEST = planted(240), planted(40, seed=1)
 
@@ -57,3 +63,66 @@ def test_refit_follows_the_new_data(light):
 def test_bad_edits_are_refused(light, edit, message):
     with pytest.raises(ProtoLensError, match=message):
         edit(light)
+
+
+def test_an_edit_reports_on_rows_that_neither_trained_the_model_nor_chose_its_penalty(transformer, monkeypatch):
+    chose, fit = [], CompetingHead.fit.__func__
+    monkeypatch.setattr(CompetingHead, "fit", classmethod(lambda cls, task: chose.append(task) or fit(cls, task)))
+    order = np.random.default_rng(0).permutation(240)
+    rows = transformer._examples(*([column[at] for at in order] for column in DATA))
+    _, edit, judged = refit_and_compare(transformer._model, refitted(transformer._model), rows, None)
+    assert (edit.rows, len(chose[0].validation.labels)) == (12, 12)
+    assert not np.isin(text_keys(judged.texts), transformer._model.provenance.seen).any()
+
+
+def test_a_typed_clause_fixes_its_text(model):
+    text = f"green market road. {PHRASES['bad']}."
+    assert model.predict([text]) == ["bad"]
+    fixed = model.add_prototype("green market road", "good", [*DATA[0], text], [*DATA[1], "good"], test=TEST)
+    assert fixed.predict([text]) == ["good"]
+
+
+def test_a_set_weight_survives_a_refit(model):
+    heavy = model.set_weight(0, 7.5)
+    assert heavy.explain([""])[0].logits == pytest.approx(model.explain([""])[0].logits, abs=1e-4)
+    for edited in (heavy, heavy.refit_head(*DATA)):
+        assert edited.prototypes()[0].weights[edited.prototypes()[0].label] == 7.5
+    with pytest.raises(ProtoLensError, match="from 0 to"):
+        model.set_weight(0, -1)
+
+
+def test_an_update_learns_a_new_class_and_keeps_every_edit(model, capsys):
+    gone = model.prototypes()[0]
+    edited = (
+        model.remove_prototypes([0], *DATA).add_prototype("broken filthy sink", "bad", *DATA).name_prototype(4, "Sun")
+    )
+    updated = edited.update(*planted(480, seed=3, classes=list(PHRASES)))
+    assert "1 new class(es) ('odd')" in capsys.readouterr().err
+    before, after = ([(p.id, p.text, p.label, p.name, p.typed) for p in m.prototypes()] for m in (edited, updated))
+    assert after[: len(before)] == before
+    assert [p[0] for p in after[len(before) :]] == list(range(7, len(after) + 1))
+    assert gone.text not in [p[1] for p in after]
+    assert updated.prototypes()[5].weights["bad"] == edited.prototypes()[5].weights["bad"]
+    assert updated.score(*planted(60, seed=4, classes=list(PHRASES))) > 0.9
+    assert [edit["kind"] for edit in updated.info()["edits"]] == ["remove", "add", "name", "update"]
+    with pytest.raises(ProtoLensWarning, match="edits are lost"):  # The tests turn notices into errors.
+        updated.fit(*DATA)
+
+
+def test_the_commands_record_report_and_update(transformer, data_folder, tmp_path, capsys):
+    first, edited, updated = (str(tmp_path / name) for name in ("first", "edited", "updated"))
+    transformer.save(first)
+    assert main(["edit", "remove", first, "1", "--data", str(data_folder / "train.csv"), "--out", edited]) == 0
+    assert "Removed 1 prototype(s)" in (tmp_path / "edited" / "report.html").read_text()
+    new = str(write_csv(tmp_path / "new.csv", zip(*planted(240, seed=3, classes=["odd", "good"]), strict=True)))
+    assert main(["train", new, "--from", edited, "--out", updated, "--encoder", "light"]) == 1
+    assert "another kind of encoder" in capsys.readouterr().err
+    assert main(["train", new, "--from", edited, "--out", updated]) == 0
+    assert "With no rows, 'bad' were kept" in capsys.readouterr().out
+    assert ProtoLensClassifier.load(updated).predict(list(PHRASES.values())).tolist() == list(PHRASES)
+    assert main(["info", updated]) == 0
+    printed = capsys.readouterr().out
+    assert all(
+        part in printed for part in (f"by version {__version__}", "Removed 1", "Updated on 216 rows", "Held out (24")
+    )
+    assert main(["info", str(FIXTURES / "format-1" / "light")]) == 0

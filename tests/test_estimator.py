@@ -1,7 +1,9 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -12,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from synthetic import FILLER, PHRASES, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
-from protolens_jax.data.values import weigh_classes
+from protolens_jax.data.labels import weigh_classes
 from protolens_jax.encoders.pretrained import Pretrained
 
 TEXTS, LABELS = planted(240)
@@ -106,8 +108,9 @@ def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
     [
         (["a", "b"], ["x", "x"], "at least two classes"),
         ([], [], "at least two classes"),
-        (["a", "b"], [["x"], ["x", "y"]], "Row 0 .* list"),
-        (["a", "b"], np.eye(2), "one column of labels"),
+        (["a", "b"], ["x", ["x", "y"]], "mix two forms: row 0 .* row 1"),
+        (["a", "b"], [["x"], [None]], "Row 1 .* blank"),
+        (["a", "b"], 2 * np.eye(2), "only 0 and 1"),
         (["a", "b", "c"], ["Good", "good ", "bad"], "'Good' and 'good '"),
         (["a", "b", "c"], ["caf\xe9", "cafe\u0301.", "bad"], "differ only in"),
         (["a", "b", "c"], ["x", None, float("nan")], "rows 1, 2"),
@@ -124,10 +127,27 @@ def test_bad_data_is_refused_before_the_encoder_loads(texts, labels, message, tm
         ProtoLensClassifier(encoder=tmp_path).fit(texts, labels)
 
 
-def test_an_unseen_label_is_refused_before_encoding(transformer, monkeypatch):
-    monkeypatch.setattr(Pretrained, "encode", lambda *args, **options: pytest.fail("encoded"))
-    with pytest.raises(ProtoLensError, match="'neutral'"):
-        transformer.score(["a"], ["neutral"])
+def test_an_unseen_label_counts_as_a_mistake(transformer):
+    assert transformer.score([PHRASES["bad"]] * 4, ["bad", "neutral", "bad", "bad"]) == 0.75
+
+
+def test_arrow_arrays_are_taken(transformer):
+    arrays = pyarrow.chunked_array([NEW[:9], NEW[9:]]), pyarrow.array(NEW_LABELS)
+    assert transformer.score(*arrays) == transformer.score(NEW, NEW_LABELS)
+
+
+def test_sample_weights_count():
+    flipped = ["good" if label == "bad" else "bad" for label in LABELS]
+    texts, labels = [*TEXTS, *planted(240, seed=7)[0]], [*LABELS, *flipped]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ProtoLensWarning)
+        assert make().fit(texts, labels, sample_weight=[0.02] * 240 + [1] * 240).score(NEW, NEW_LABELS) < 0.2
+    assert make().fit(texts, labels, sample_weight=[1] * 240 + [0] * 240).info()["rows"] == {
+        "training": 216,
+        "validation": 24,
+    }
+    with pytest.raises(ProtoLensError, match="zero or more"):
+        make().fit(TEXTS, LABELS, sample_weight=[-1] * 240)
 
 
 def test_a_missing_text_keeps_its_row(light):

@@ -1,8 +1,11 @@
 """A user's own encoder, similarity, network and head: trained, explained, edited, saved and loaded."""
 
+import dataclasses
 import runpy
 
+import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import released_encoder
@@ -13,7 +16,8 @@ from synthetic import PHRASES, ROOT, check_reasons, planted, settings
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.training.own_network import check_network
+from protolens_jax.model.similarity import unit
+from protolens_jax.training.own_parts import check_network
 
 TRAIN = planted(240)
 TEXTS, LABELS = planted(40, seed=1)
@@ -65,11 +69,16 @@ def test_it_can_be_edited(own):
     check_reasons(edited.explain(TEXTS)[0])
 
 
-def test_other_code_than_it_was_trained_with_is_refused(saved, tmp_path):
-    parts = parts_of("own_network")
-    make(**parts).fit(*TRAIN).save(tmp_path / "model")
+def test_other_code_than_it_was_trained_with_is_refused(own, saved):
+    _, parts, folder = own
+    if "head" in parts:
+        other = {"head": type("Summed", (parts["head"],), {"logits": lambda self, scores: scores @ self.scales})}
+    elif "similarity" in parts:
+        other = {"similarity": lambda x, p: x @ p.T}
+    else:
+        other = {"encoder": Narrow()}
     with pytest.raises(ProtoLensError, match="does not answer as it did"):
-        ProtoLensClassifier.load(tmp_path / "model", **parts | {"similarity": lambda x, p: x @ p.T})
+        ProtoLensClassifier.load(folder, **parts | other)
     with pytest.raises(ProtoLensError, match="was not trained with"):
         ProtoLensClassifier.load(saved, **parts)
 
@@ -102,6 +111,39 @@ class Smeared(pl.Network):
         return (windows + windows[:, :1]) / 2
 
 
+@dataclasses.dataclass
+class Unsaveable(pl.Head):
+    model: object
+
+    @classmethod
+    def fit(cls, task):
+        return cls(object())
+
+    def logits(self, scores):
+        return scores[:, :2]
+
+
+class Tempered(pl.Network):
+    def setup(self):
+        super().setup()
+        self.heat = self.param("heat", nn.initializers.ones, (self.config.n_prototypes,))
+        self.turn = self.param("turn", lambda _: jnp.roll(jnp.eye(self.dim), 1, axis=0))
+
+    def embed(self, inputs, *, training=False):
+        return unit(super().embed(inputs, training=training) @ self.turn)
+
+    def compare(self, windows):
+        return super().compare(windows) * self.heat
+
+
+def test_a_subclass_embeds_the_prototypes_phrases_and_keeps_its_own_arrays_through_edits():
+    model = make(network=Tempered).fit(*TRAIN)
+    edited = model.remove_prototypes([1], *TRAIN).add_prototype("broken filthy sink", "bad", *TRAIN)
+    heat = edited.params_["heat"]
+    assert_array_equal(heat[:5], np.delete(model.params_["heat"], 1))
+    assert_allclose(edited.transform([p.text for p in edited.prototypes()]).diagonal()[-1], heat[-1], atol=1e-3)
+
+
 class Narrow(pl.WindowEncoder):
     dim = 8
 
@@ -115,6 +157,7 @@ class Narrow(pl.WindowEncoder):
         ({"network": Doubled}, "logits are not its linear head's"),
         ({"network": Padded}, "shares to padding"),
         ({"network": "big"}, "subclass of Network"),
+        ({"head": Unsaveable}, "cannot be saved"),
         ({"head": object}, "subclass of Head"),
         ({"similarity": "cosine"}, "must be a function"),
         ({"encoder": Narrow()}, r"Narrow.encode must return .* shape \(\d+, 8\)"),

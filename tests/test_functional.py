@@ -140,6 +140,17 @@ def test_vmap_over_models_and_grad_through_everything(params):
     assert abs(by_input[1, 7:]).max() == 0
 
 
+def test_parameters_and_signs_made_for_the_first_release_still_work(params):
+    released = pl.Network(pl.ModelConfig(n_prototypes=5, dropout=0.0, score="matches"), 3, 8)
+    old = init(released, jax.random.key(0), *BATCH[:2])
+    same(apply(NETWORK, old, *BATCH[:2]).logits, apply(released, old, *BATCH[:2]).logits)
+    signs = 2 * np.eye(3, dtype="f4")[[0, 0, 1, 1, 2]] - 1
+    state, _ = pl.train_step(
+        pl.Objective(NETWORK), SGD, pl.init_state(params, SGD, jax.random.key(0), signs=signs), BATCH
+    )
+    assert ((state.params["head"]["kernel"] > 0) == (signs > 0)).all()
+
+
 def test_example_extra_loss():
     example = runpy.run_path(ROOT / "examples" / "extra_loss.py")
     plain, sparse = example["compare"](

@@ -8,8 +8,8 @@ import pytest
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
 from protolens_jax.data.header import Wanted
+from protolens_jax.data.labels import number_labels
 from protolens_jax.data.tables import Table
-from protolens_jax.data.values import number_labels
 from protolens_jax.data.writing import write_table
 
 TEXTS, LABELS = ["NA", 'a, "b"; c\nd é', "3.5", "null"], ["None", "x", "None", "x"]

@@ -248,3 +248,4 @@ def test_a_format_1_run_keeps_what_a_recipe_overruled_in_its_preset(tmp_path):
     layers = resuming(tmp_path, [{"windows.length": 8, "model.max_width": 3}], {"encoder.kind": "light"})
     config = Config().updated(*layers)
     assert (config.windows.length, config.model.max_width) == (4, 1.0)
+    assert Config().updated(*resuming(tmp_path, [{"windows.length": 8}], {})).windows.length == 8  # No recipe did.

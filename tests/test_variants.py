@@ -33,13 +33,15 @@ def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_c
     rng, directions = np.random.default_rng(0), np.array([1, -1, 1, -1, 1, -1])
     scores = rng.exponential(size=(4000, 6)).astype(np.float32)
     labels = (scores @ directions + rng.normal(size=4000) > 0).astype(int)
-    train, held = Scored(scores[:3000], labels[:3000]), Scored(scores[3000:], labels[3000:])
-    head = TreeHead.fit(HeadTask(train, held, np.ones(2), (directions > 0).astype(int), ModelConfig(tree_depth=8)))
-    free = DecisionTreeClassifier(criterion="log_loss", max_depth=8, min_samples_leaf=10, random_state=0).fit(*train)
-    assert (head.logits(held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held) - 0.02
+    train, held = (Scored(scores[part], labels[part], np.ones(4000)[part]) for part in (slice(3000), slice(3000, None)))
+    head = TreeHead.fit(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
+    free = DecisionTreeClassifier(criterion="log_loss", max_depth=8, min_samples_leaf=10, random_state=0).fit(
+        *train[:2]
+    )
+    assert (head.logits(held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held[:2]) - 0.02
 
     directions[0] = -1  # The data now pulls against this prototype's class.
-    head = TreeHead.fit(HeadTask(train, held, np.ones(2), (directions > 0).astype(int), ModelConfig(tree_depth=8)))
+    head = TreeHead.fit(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
     nodes = head.nodes
     changes = nodes["logits"][nodes["children"], 1] - nodes["logits"][:, 1:]
     assert changes.any()

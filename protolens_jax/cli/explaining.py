@@ -4,32 +4,42 @@ import argparse
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.cli.inputs import check_output, in_chunks, open_model, open_table, output
+from protolens_jax.cli.inputs import check_output, in_chunks, open_model, open_table, output, write_rows
 from protolens_jax.data.formats import READERS
-from protolens_jax.data.tables import Table
-from protolens_jax.data.values import as_texts, is_blank, label_key
+from protolens_jax.data.labels import label_key
+from protolens_jax.data.tables import Record, Table
+from protolens_jax.data.values import as_texts, is_blank
+from protolens_jax.data.writing import check_fits
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.review import source_of
 from protolens_jax.explain import explaining
 from protolens_jax.render.html import report
-from protolens_jax.render.summary import Case
+from protolens_jax.render.summary import Case, as_list, columns_text, label_text
+from protolens_jax.render.table import REASON_COLUMNS, reason_rows
 from protolens_jax.render.terminal import explanation_text, prototypes_text, wants_colour
 from protolens_jax.trained import TrainedModel
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
+_TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
+_OURS = {
+    "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
+    "thresholds", "reasons_by_label", *REASON_COLUMNS,
+}  # fmt: skip
 _MOST_ON_A_PAGE = 5000
 
 
-def _format(arguments: argparse.Namespace) -> str:
+def _format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS) -> str:
     if arguments.format or arguments.out is None:
         return arguments.format or "text"
-    if arguments.out.suffix.lower() not in _FORMATS:
-        raise ProtoLensError(f"Cannot tell what to write to {arguments.out}. End its name in .txt, .jsonl or .html.")
-    return _FORMATS[arguments.out.suffix.lower()]
+    if arguments.out.suffix.lower() not in formats:
+        raise ProtoLensError(
+            f"Cannot tell what to write to {arguments.out}. End its name in one of {', '.join(formats)}."
+        )
+    return formats[arguments.out.suffix.lower()]
 
 
 def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
@@ -39,13 +49,42 @@ def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
 def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
     """The first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
     column, classes = table.optional_label_column(), {label_key(name): name for name in model.classes.tolist()}
+
+    def truth(record: Record) -> Any:
+        if column is None or is_blank(label := table.label_in(record, column)):
+            return None
+        names = [classes.get(label_key(name), name) for name in as_list(label)]
+        return names if model.targets.several else names[0] if len(names) == 1 else label_text(names)
+
+    # A display shows the label as the truth. A file keeps it like any other column.
+    others = [at for at, name in enumerate(table.names) if name != table.text_name and not (display and at == column)]
+    names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else _OURS)
     records = itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
-        cells = [None if column is None else record.cells[column] for record in chunk]
-        truths = [None if is_blank(cell) else classes.get(label_key(cell), cell) for cell in cells]
-        texts = [record.text for record in chunk]
-        explanations = explaining.explain(model, texts, key_words=key_words, rivals=truths if display else None)
-        yield from map(Case, explanations, truths, (record.number for record in chunk))
+        truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
+        explanations = explaining.explain(model, texts, key_words=key_words, rivals=truths)
+        columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)
+        yield from map(Case, explanations, truths, (record.number for record in chunk), columns)
+
+
+def _distinct(names: Sequence[str], taken: Collection[str]) -> list[str]:
+    """`names`, with "input_" before any that is `taken` or repeated."""
+    found: list[str] = []
+    for name in names:
+        while name in taken or name in found:
+            name = f"input_{name}"
+        found.append(name)
+    return found
+
+
+def _write_table(cases: Iterator[Case], out: Path | None) -> None:
+    first = next(cases, None)
+    names = ["row", *((first and first.columns) or ()), *REASON_COLUMNS]
+    every = itertools.chain(filter(None, [first]), cases)
+    rows = (
+        [[case.row, *(case.columns or {}).values(), *row] for row in reason_rows(case.explanation)] for case in every
+    )
+    write_rows(out, names, rows, types=[None] * len(names))
 
 
 def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tuple[Iterator[Case], int]:
@@ -63,33 +102,43 @@ def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tup
     table = open_table(Path(source), arguments, model.config.data)
     rows = table.check()
     total = min(rows, arguments.limit or rows)
+    if kind == "csv" and arguments.out is not None:
+        check_fits(arguments.out, (), ((record.number, record.cells) for record in table.records(notices=False)))
     if kind == "html" and total > _MOST_ON_A_PAGE:
         raise ProtoLensError(
             f"A page holds at most {_MOST_ON_A_PAGE:,} texts, not {total:,}. Pass --limit, or write .jsonl."
         )
-    return _table_cases(model, table, total, key_words=key_words, display=kind != "jsonl"), rows
+    return _table_cases(model, table, total, key_words=key_words, display=kind in ("text", "html")), rows
 
 
 def explain(arguments: argparse.Namespace) -> None:
     check_output(arguments.out)
-    kind = _format(arguments)
+    kind = _format(arguments, _FORMATS | _TABLES)
     if arguments.compact and kind != "jsonl":
         raise ProtoLensError("--compact is a form of JSON. Add --format jsonl, or an --out that ends in .jsonl.")
     model = open_model(arguments)
     cases, rows = _cases(arguments, model, kind)
+    if kind == "csv":
+        _write_table(cases, arguments.out)
+        return
     with output(arguments.out) as file:
         if kind == "html":
             source = source_of(model, arguments.model, arguments.source if rows else "", rows)
             file.write(report(explaining.prototypes_of(model), source, cases=list(cases)))
             return
         explanation: Any
-        for explanation, truth, row in cases:
+        for explanation, truth, row, columns in cases:
             if kind == "jsonl":
                 plain = explanation.to_dict(compact=arguments.compact)
-                print(json.dumps(plain | ({} if row is None else {"row": row})), file=file)
+                cells = {
+                    name: None if is_blank(cell) and not isinstance(cell, str) else cell
+                    for name, cell in (columns or {}).items()
+                }
+                print(json.dumps(plain | ({} if row is None else {"row": row}) | cells, default=str), file=file)
             else:
                 shown = explanation_text(explanation, colour=wants_colour(file), truth=truth)
-                print(shown if row is None else f"Row {row}: {shown}\n", file=file)
+                others = f" ({found})" if (found := columns_text(columns)) else ""
+                print(shown if row is None else f"Row {row}: {shown}\n" + f" {others}\n" * bool(others), file=file)
 
 
 def prototypes(arguments: argparse.Namespace) -> None:

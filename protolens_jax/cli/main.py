@@ -17,16 +17,26 @@ _EXAMPLES = {
         "train reviews.csv --out model",
         "train reviews.xlsx --out model --encoder light --text-column Comment --label-column Mood",
         "train reviews.csv --out model --set windows.length=8 --set windows.stride=4",
+        "train tickets.csv --out model --label-separator ,",
+        "train all_months.csv --from model --out model-2",
     ],
+    "audit": ["audit reviews.csv --out doubtful.csv"],
+    "info": ["info model"],
+    "edit weight": ["edit weight model 3 2.5 --out edited"],
     "eval": [
         "eval model test.csv",
         "eval model test.csv --json --report report.html",
         "eval model test.csv --faithfulness --rationales marked.csv",
     ],
-    "predict": ["predict model new.csv > predictions.csv", "predict model new.xlsx --out predictions.xlsx"],
+    "predict": [
+        "predict model new.csv > predictions.csv",
+        "predict model new.xlsx --out predictions.xlsx",
+        "predict model new.csv --review --accuracy 0.98 --reasons 2",
+    ],
     "explain": [
         'explain model --text "The room was filthy."',
         "explain model new.csv --out explanations.jsonl --compact",
+        "explain model new.csv --out reasons.xlsx",
         "explain model test.csv --limit 200 --out explanations.html",
     ],
     "prototypes": ["prototypes model", "prototypes model --out prototypes.html"],
@@ -54,7 +64,7 @@ def _command(commands: Any, name: str, handler: str, summary: str, *, model: boo
 
 def add_extensions(parser: Parser) -> None:
     parser.add_argument(
-        "--extensions", type=Path, metavar="FILE",
+        "--extensions", type=Path, action="append", default=[], metavar="FILE",
         help="a Python file whose get_extensions() gives the model's own encoder, network, similarity or head",
     )  # fmt: skip
 
@@ -65,6 +75,9 @@ def add_columns(parser: Parser) -> None:
     )
     parser.add_argument(
         "--label-column", default="", metavar="NAME", help="column of the labels (default: found by name)"
+    )
+    parser.add_argument(
+        "--label-separator", default="", metavar="TEXT", help="what divides a cell into several labels, such as ,"
     )
 
 
@@ -91,8 +104,18 @@ def _add_model_target(parser: Parser) -> None:
 
 def _add_training(commands: Any) -> None:
     train = _command(commands, "train", "training.train", "Train a model on a labelled table.", model=False)
-    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
     _add_model_target(train)
+    train.add_argument(
+        "--from", dest="earlier", type=Path, metavar="MODEL", help="train this model further, and keep its edits"
+    )
+    audit = _command(commands, "audit", "training.audit", "Rank the rows whose label is probably wrong.", model=False)
+    audit.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
+    for parser in (train, audit):
+        _add_training_options(parser)
+
+
+def _add_training_options(train: Parser) -> None:
+    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
     add_extensions(train)
     add_columns(train)
     train.add_argument(
@@ -120,13 +143,22 @@ def _add_scoring(commands: Any) -> None:
     add_columns(evaluate)
     add_faithfulness(evaluate)
 
-    predict = _command(commands, "predict", "scoring.predict", "Add a predicted label and probabilities to each row.")
+    predict = _command(
+        commands, "predict", "predicting.predict", "Add a predicted label and probabilities to each row."
+    )
     predict.add_argument("data", type=Path, help=f"a table with texts: {_TABLE}")
     predict.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
     predict.add_argument(
         "--verbatim", action="store_true", help="in CSV and TSV, put no ' before text that looks like a formula"
     )
+    predict.add_argument("--review", action="store_true", help="add confidence, familiarity and needs_review")
+    predict.add_argument(
+        "--accuracy", type=float, metavar="SHARE", help="--review, so that the other rows reach this, such as 0.98"
+    )
+    predict.add_argument("--reasons", type=int, default=0, metavar="N", help="add the N strongest reasons")
     add_columns(predict)
+    info = _command(commands, "info", "scoring.info", "Show a model's scores, data, date, version and edits.")
+    info.add_argument("--json", action="store_true", help="write JSON")
 
     explain = _command(commands, "explain", "explaining.explain", "Show why the model decides as it does.")
     explain.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({_TABLE}), or a text")
@@ -140,33 +172,37 @@ def _add_scoring(commands: Any) -> None:
     explain.add_argument("--compact", action="store_true", help="in JSON, only the reasons and the leading classes")
     add_columns(explain)
     prototypes = _command(commands, "prototypes", "explaining.prototypes", "List a model's prototypes.")
-    for parser in (explain, prototypes):
-        parser.add_argument("--out", type=Path, metavar="FILE", help="a .txt, .jsonl or .html file (default: stdout)")
+    for parser, tables in ((explain, ["csv"]), (prototypes, [])):
+        endings = ".txt, .jsonl, .csv, .xlsx or .html" if tables else ".txt, .jsonl or .html"
+        parser.add_argument("--out", type=Path, metavar="FILE", help=f"a {endings} file (default: stdout)")
         parser.add_argument(
-            "--format", choices=["text", "jsonl", "html"], help="default: by the ending of --out, or text"
+            "--format", choices=["text", "jsonl", "html", *tables], help="default: by the ending of --out, or text"
         )
 
 
 def _add_editing(commands: Any) -> None:
-    summary = "Make a new model by naming, removing, adding or pruning prototypes."
+    summary = "Make a new model by naming, weighing, removing, adding or pruning prototypes."
     edits = _command(commands, "edit", "", summary, model=False).add_subparsers(dest="edit", required=True)
-    name = _command(edits, "edit name", "training.edit", "Give a prototype a name to show beside its phrase.")
+    name = _command(edits, "edit name", "editing.edit", "Give a prototype a name to show beside its phrase.")
     name.add_argument("id", type=int, help="as `protolens prototypes` lists it")
     name.add_argument("name", help="the name")
-    remove = _command(edits, "edit remove", "training.edit", "Remove prototypes and refit the head.")
+    weight = _command(edits, "edit weight", "editing.edit", "Set a prototype's weight, which later edits keep.")
+    weight.add_argument("id", type=int, help="as `protolens prototypes` lists it")
+    weight.add_argument("weight", type=float, help="the new weight")
+    remove = _command(edits, "edit remove", "editing.edit", "Remove prototypes and refit the head.")
     remove.add_argument("ids", type=int, nargs="+", help="as `protolens prototypes` lists them")
-    add = _command(edits, "edit add", "training.edit", "Add a typed phrase as a prototype and refit the head.")
+    add = _command(edits, "edit add", "editing.edit", "Add a typed phrase as a prototype and refit the head.")
     add.add_argument("phrase", help="a few words")
     add.add_argument("label", help="the class that the phrase speaks for")
     add.add_argument("--name", help="a name to show beside it")
-    prune = _command(edits, "edit prune", "training.edit", "Remove prototypes that are hardly used and refit the head.")
+    prune = _command(edits, "edit prune", "editing.edit", "Remove prototypes that are hardly used and refit the head.")
     prune.add_argument("--min-usage", type=float, default=MIN_USAGE, metavar="SHARE", help=f"default: {MIN_USAGE}")
-    refit = _command(edits, "edit refit", "training.edit", "Keep the prototypes and fit the head again.")
-    for parser in (name, remove, add, prune, refit):
+    refit = _command(edits, "edit refit", "editing.edit", "Keep the prototypes and fit the head again.")
+    for parser in (name, weight, remove, add, prune, refit):
         parser.add_argument(
             "--data",
             type=Path,
-            required=parser is not name,
+            required=parser not in (name, weight),
             metavar="FILE",
             help="labelled rows, usually the training table",
         )

@@ -10,7 +10,6 @@ from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_ma
 from protolens_jax.cli.inputs import read_extensions
 from protolens_jax.cli.scoring import score_table, show_metrics
 from protolens_jax.cli.shell import keep_compiled_code, say
-from protolens_jax.extensions import Extensions
 from protolens_jax.records import Confusion
 from protolens_jax.render.terminal import runs_text
 from protolens_jax.runs.compare import comparison
@@ -23,10 +22,9 @@ def _scores(arguments: argparse.Namespace, workdir: Path) -> tuple[dict[str, Any
     stored = read_metrics(workdir)
     if not (arguments.data or arguments.faithfulness or arguments.lime or arguments.rationales):
         return stored["test"], ()
-    # One file may serve several runs, each of which takes the parts that it was trained with.
-    given = vars(read_extensions(arguments))
+    # Each run takes, from all the files, the parts that it was trained with.
     keep_compiled_code()
-    model = load_model(workdir / "model", Extensions(**{role: given[role] for role in stored.get("extensions", {})}))
+    model = load_model(workdir / "model", read_extensions(arguments, stored.get("extensions", {})))
     if arguments.data:
         metrics, review = score_table(arguments, model)
         return metrics, review.confusions()
@@ -46,5 +44,5 @@ def evaluate(arguments: argparse.Namespace) -> None:
         metrics, confusions = found[0]
         show_metrics(metrics, "Scores" if arguments.data else "Test", confusions, as_json=arguments.json, out=None)
     else:
-        runs = comparison(arguments.workdir, [metrics for metrics, _ in found])
+        runs = comparison(arguments.workdir, [metrics for metrics, _ in found], stored_explanations=not arguments.data)
         print(json.dumps(runs, indent=1) if arguments.json else runs_text(runs))

@@ -37,14 +37,12 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     from protolens_jax.runs.run import run
     from protolens_jax.runs.workdir import resuming
 
-    if arguments.extensions is None and "get_extensions" in preset.names:
+    if not arguments.extensions and "get_extensions" in preset.names:
         extensions = extensions_in(preset.names, arguments.config)
     else:
         extensions = read_extensions(arguments)
     config = extensions.configure(*preset.layers, flags)
-    name = (
-        preset.name + recipe_suffix(config.flat()) + (f"-{arguments.extensions.stem}" if arguments.extensions else "")
-    )
+    name = "-".join([preset.name + recipe_suffix(config.flat()), *(file.stem for file in arguments.extensions)])
     workdir = (arguments.workdir or Path("runs") / name).expanduser()
     keep_compiled_code(config.encoder.cache_dir)
     run(Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe), workdir, extensions)

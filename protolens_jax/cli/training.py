@@ -1,21 +1,37 @@
-"""`protolens train` and `protolens edit`: the commands that write a model."""
+"""`protolens train` and `protolens audit`: the commands that train."""
 
 import argparse
+import functools
+from typing import Any
 
-from protolens_jax.cli.inputs import open_model, open_table, read_examples, read_extensions
+import numpy as np
+import pyarrow
+
+from protolens_jax.cli.inputs import (
+    check_output,
+    label_cell,
+    open_table,
+    read_extensions,
+    write_rows,
+)
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.data.values import number_labels
-from protolens_jax.editing import prototypes as editing
-from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.config.recipes import encoder_choice
+from protolens_jax.data.splits import Examples
+from protolens_jax.data.tables import Labelled
+from protolens_jax.data.writing import check_fits
+from protolens_jax.editing import audit as auditing
+from protolens_jax.editing.audit import Doubt
+from protolens_jax.editing.update import update
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.explain.explaining import prototypes_of
 from protolens_jax.extensions import Extensions
-from protolens_jax.render.summary import leading
+from protolens_jax.render.info import edit_text
+from protolens_jax.render.summary import as_list, leading
 from protolens_jax.render.terminal import metrics_text, prototypes_text
-from protolens_jax.storage import REPORT, check_target, save_model
+from protolens_jax.storage import REPORT, check_target, load_model, save_model
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import fit_labelled
 
@@ -27,27 +43,61 @@ _SETTING_OF = {
 }
 
 
+def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(arguments, name)) is not None}
+
+
 def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
     if bare := [pair for pair in arguments.set if "=" not in pair]:
         raise ProtoLensError(f"--set takes NAME=VALUE, as in --set windows.length=8, not {bare[0]!r}.")
-    flags = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(arguments, name)) is not None}
     return extensions.configure(
         encoder_settings(arguments.encoder),
         dict(pair.split("=", 1) for pair in arguments.set),
-        flags,
+        _flags(arguments),
         idle=[OUTSIDE_A_RUN],
     )
+
+
+def _open_labelled(arguments: argparse.Namespace, config: Config) -> tuple[Labelled, dict[str, str]]:
+    """The table's rows, and the settings that say how it was read."""
+    table = open_table(arguments.data, arguments, config.data)
+    say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
+    keep_compiled_code(config.encoder.cache_dir)
+    separator = arguments.label_separator or config.data.label_separator
+    read = {
+        "data.text_column": table.text_name,
+        "data.label_column": table.label_name(),
+        "data.label_separator": separator,
+    }
+    return table.labelled(), read
+
+
+def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> TrainedModel:
+    if arguments.set or arguments.prototypes:
+        raise ProtoLensError("--from keeps the model's settings and prototypes, so leave out --set and --prototypes.")
+    model = load_model(arguments.earlier, extensions)
+    if (own := encoder_choice(model.config.flat())).lower() != (arguments.encoder or own).lower():
+        raise ProtoLensError(
+            f"{arguments.earlier} has another kind of encoder ({own}), which --from cannot change. "
+            "Leave out --encoder, or leave out --from to train a new model."
+        )
+    return model
 
 
 def train(arguments: argparse.Namespace) -> None:
     extensions = read_extensions(arguments)
     config = _config(arguments, extensions)
     check_target(arguments.out, overwrite=arguments.overwrite)
-    table = open_table(arguments.data, arguments, config.data)
-    config = config.updated({"data.text_column": table.text_name, "data.label_column": table.label_name()})
-    say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
-    keep_compiled_code(config.encoder.cache_dir)
-    fitted = fit_labelled(config, *table.labelled(), verbose=True, extensions=extensions)
+    if arguments.earlier is None:
+        rows, read = _open_labelled(arguments, config)
+        fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions)
+    else:
+        earlier = _earlier_model(arguments, extensions)
+        rows, read = _open_labelled(arguments, earlier.config)
+        fitted = update(
+            earlier, *rows, verbose=True, settings=_flags(arguments) | read, extra_loss=extensions.extra_loss
+        )
+        print(f"{edit_text(fitted.model.provenance.edits[-1])}\n")
 
     model, held = fitted.model, fitted.task.validation
     prototypes, metrics = prototypes_of(model), fitted.validation_metrics()
@@ -60,30 +110,18 @@ def train(arguments: argparse.Namespace) -> None:
     say(f"\nSaved the model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
 
 
-def _changed(model: TrainedModel, arguments: argparse.Namespace) -> TrainedModel:
-    match arguments.edit:
-        case "name":
-            return editing.renamed(model, arguments.id, arguments.name)
-        case "remove":
-            return editing.without(model, arguments.ids)
-        case "add":
-            (owner,) = number_labels([arguments.label], model.classes, loosely=True).tolist()
-            return editing.with_phrase(model, arguments.phrase, owner, arguments.name)
-        case "prune":
-            return editing.pruned(model, arguments.min_usage)
-    return model
-
-
-def edit(arguments: argparse.Namespace) -> None:
-    check_target(arguments.out, overwrite=arguments.overwrite)
-    old = open_model(arguments)
-    new = _changed(old, arguments)
-    data, test = (read_examples(path, arguments, old) if path else None for path in (arguments.data, arguments.test))
-    result: object = "Accuracy is the same before and after: a name changes no prediction"
-    if rows := data or test:
-        new, result = refit_and_compare(old, new, rows, test, refit=arguments.edit != "name")
-    save_model(new, arguments.out)
-    print(f"Prototypes: {len(old.cards)} before, {len(new.cards)} after\n{result}")
-    if arguments.edit == "add":
-        print(prototypes_text(prototypes_of(new)[-1:]))
-    say(f"Saved the new model in {arguments.out}.")
+def audit(arguments: argparse.Namespace) -> None:
+    extensions = read_extensions(arguments)
+    config, out = _config(arguments, extensions), arguments.out
+    check_output(out, arguments.data)
+    (texts, labels), read = _open_labelled(arguments, config)
+    if out is not None:
+        check_fits(out, Doubt._fields, ((number, [text]) for number, text in enumerate(texts, 2)))
+    config, numbers = config.updated(read), Examples(texts, np.zeros(len(texts))).rows().tolist()
+    doubts = auditing.audit(config, texts, labels, verbose=True, extensions=extensions)
+    cell = functools.partial(label_cell, model_data=config.data, out=out)
+    rows = [[numbers[d.row], cell(d.label), cell(d.suggested), round(d.score, 8), d.text, d.reasons] for d in doubts]
+    types = [*(pyarrow.array([row[at] for row in rows]).type for at in range(4)), None, None]
+    write_rows(out, Doubt._fields, [rows], types=types)
+    disputed = sum(set(as_list(doubt.label)) != set(as_list(doubt.suggested)) for doubt in doubts)
+    say(f"The models disagree with {disputed:,} of the {len(doubts):,} labels. The most doubtful rows come first.")

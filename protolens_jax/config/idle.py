@@ -6,6 +6,7 @@ from typing import Any
 
 from protolens_jax.config.combined import Config, recipes_and_own
 from protolens_jax.config.recipes import idle_in_recipe, recipe_alone
+from protolens_jax.config.sections import COMPETING
 from protolens_jax.errors import ProtoLensWarning
 
 Idle = Mapping[str, Sequence[str]]
@@ -31,7 +32,7 @@ def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
         (literal, "with model.span_embedding=literal", ["encoder.lexicon", "encoder.max_cache_gb"]),
         (config.windows.stride > 0, "on sliding windows", ["windows.tight"]),
         (model.competes, "with model.score=nearest", ["model.cutoff", "model.extra_cutoff"]),
-        (not model.competes, "unless prototypes compete (model.score=nearest)", ["loss.drift"]),
+        (not model.competes, f"unless prototypes compete, which needs {COMPETING}", ["loss.drift"]),
         (model.means != "peaks" or model.ramp + model.max_width > 1, "on wide spans", ["model.extra_cutoff"]),
         (model.score == "rms", "with model.score=rms", ["model.match_threshold"]),
         (not model.adapter, "without model.adapter", ["model.dropout", "loss.drift"]),

@@ -78,9 +78,10 @@ def recipe_suffix(settings: Mapping[str, Any]) -> str:
     return "-light" * is_light(settings)
 
 
-def recipe_values(name: str) -> list[Any]:
-    """What the recipes that change this setting set it to."""
-    return [recipe[name] for recipe in (LIGHT, PAPER) if name in recipe]
+def once_overruled(recipes: Mapping[str, Any], preset: Mapping[str, Any], flags: Mapping[str, Any]) -> set[str]:
+    """The settings of a preset that a recipe replaced, in the releases that wrote work folders of format 1."""
+    by_paper = {*recipes, "encoder.lexicon"} if recipes else set()
+    return set(preset) & (by_paper | set(LIGHT if is_light(flags) and not is_light(preset) else ()))
 
 
 def layered(base: Mapping[str, Any], recipes: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,6 +90,8 @@ def layered(base: Mapping[str, Any], recipes: Mapping[str, Any], own: Mapping[st
     if is_light(own) and not is_light(base):
         paper_score = {"model.score": "rms"} if settings["model.score"] == "rms" else {}
         settings |= {name: value for name, value in (LIGHT | paper_score).items() if base[name] == DEFAULTS[name]}
+    if "windows.length" in recipes:  # A recipe's window grows to hold the user's stride.
+        settings["windows.length"] = max(settings["windows.length"], own.get("windows.stride", 0) * (not is_light(own)))
     settings |= own
     if is_light(settings):
         settings |= {name: LIGHT[name] for name in _FIXED_BY_LIGHT}
@@ -104,7 +107,13 @@ def recipe_alone(recipes: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str
 def idle_in_recipe(settings: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
     """The settings that this encoder does not read, by the reason."""
     if is_light(settings):
-        unread = ("encoder.mode", "encoder.max_cache_gb", "encoder.lexicon", "train.transformer_epochs")
+        unread = (
+            "windows.short",
+            "encoder.mode",
+            "encoder.max_cache_gb",
+            "encoder.lexicon",
+            "train.transformer_epochs",
+        )
         return {"with the light encoder": (*_FIXED_BY_LIGHT, *unread)}
     return {"without the light encoder": ("encoder.light_dim", "encoder.light_vocabulary", "encoder.word_dropout")}
 
@@ -116,6 +125,7 @@ def faults_in_recipe(settings: Mapping[str, Any]) -> dict[str, bool]:
     return {
         "encoder.fine_tune is for the transformer; the light encoder always trains.": light and tuned,
         "loss.adversary needs the light encoder.": settings["loss.adversary"] > 0 and not light,
+        "model.span_embedding=literal cannot take windows.short.": literal and settings["windows.short"] > 0,
         "encoder.mode=cached needs a frozen transformer.": cached and tuned,
         "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
         and (light or cached or settings["model.score"] != "rms"),

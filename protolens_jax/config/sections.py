@@ -10,6 +10,7 @@ from typing import Any
 
 MAX_TREE_DEPTH = 100
 MAX_PROTOTYPES = 2000
+COMPETING = "model.score=nearest, model.signed, model.means=peaks and model.head=linear"
 
 
 def setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
@@ -29,6 +30,7 @@ class DataConfig:
     max_test: int = setting(0, "Size of a stratified sample of the test rows; 0 takes all")
     validation_fraction: float = setting(0.1, "Share of training rows held out to pick the model", low=0.01, high=0.5)
     download_dir: str = setting("", "Where tensorflow-datasets keeps its files; empty is inside the cache folder")
+    label_separator: str = setting("", "What divides a cell into several labels; empty is one label, or lists")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +57,9 @@ class WindowConfig:
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
     rules: int = setting(2, "Version of the rules that cut and read windows", low=1, high=2)
+    short: int = setting(
+        0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,11 +14,11 @@ from huggingface_hub import snapshot_download
 from protolens_jax.config import DataConfig
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import Wanted
+from protolens_jax.data.labels import find_classes, has_several, number_labels
 from protolens_jax.data.splits import Examples, stratified_order, stratified_sample, training_split
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.data.tfds import SOURCES, load_tfds
-from protolens_jax.data.values import find_classes, number_labels
 from protolens_jax.errors import ProtoLensError, first_line
 
 _POLARITY = ("negative", "positive")
@@ -57,7 +57,13 @@ def _from_folder(config: DataConfig) -> tuple[Labelled, Labelled]:
         if len(found) != 1:
             has = " and ".join(path.name for path in found) or "none"
             raise ProtoLensError(f"{folder} must hold one {split} table, such as {split}.csv, and it has {has}.")
-        tables.append(Table(found[0], Wanted("text", config.text_column), Wanted("label", config.label_column)))
+        tables.append(
+            Table(
+                found[0],
+                Wanted("text", config.text_column),
+                Wanted("label", config.label_column, separator=config.label_separator),
+            )
+        )
     return tables[0].labelled(), tables[1].labelled()
 
 
@@ -118,10 +124,12 @@ def _splits(config: DataConfig, cache: Path) -> tuple[Labelled, Labelled]:
     )
 
 
-def load_dataset(config: DataConfig, seed: int, cache: Path) -> Dataset:
+def load_dataset(config: DataConfig, seed: int, cache: Path, *, copies_together: bool = True) -> Dataset:
     """The three splits. Samples are stratified, and validation rows come out of the training rows."""
     train, test = _splits(config, cache)
+    if has_several(train.labels) != has_several(test.labels):
+        raise ProtoLensError("One table has lists of labels and the other single ones. Set data.label_separator.")
     classes, labels = find_classes(train.labels)
-    fitting = training_split(Examples(train.texts, labels), config, seed)
+    fitting = training_split(Examples(train.texts, labels), config, seed, copies_together=copies_together)
     held = Examples(test.texts, number_labels(test.labels, classes, loosely=True))
     return Dataset(classes, *fitting, stratified_sample(held, config.max_test, 0))

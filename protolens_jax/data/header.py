@@ -14,11 +14,15 @@ _OTHER_NAMES = {
 
 
 class Wanted(NamedTuple):
-    """A column to find: its `role`, the name the user gave if any, and the name that it had in training."""
+    """A column to find: its `role`, the name the user gave if any, and the name that it had in training.
+
+    `separator` divides a cell into several labels.
+    """
 
     role: str
     given: str = ""
     usual: str = ""
+    separator: str = ""
 
 
 def _plain(name: Any) -> str:

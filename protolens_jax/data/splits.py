@@ -1,7 +1,9 @@
 """Labelled texts, and stratified samples of them."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from protolens_jax.errors import ProtoLensError
 
 _MOST_VALIDATION_ROWS = 10_000
 _ESTIMATE_FROM = 300
+_NOT_A_WORD = re.compile(r"""[\s.,;:!?'"\u2018\u2019\u201c\u201d]+""")
 
 
 class Subset(Sequence[str]):
@@ -39,10 +42,14 @@ def _row_numbers(texts: Sequence[str]) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
-    """Texts, each with the number of its class."""
+    """Texts, each with the number of its class, [N], or with several labels as booleans, [N, C].
+
+    `weights` say how much each row counts, where the user gave any.
+    """
 
     texts: Sequence[str]
     labels: np.ndarray
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,11 +59,45 @@ class Examples:
         return _row_numbers(self.texts)
 
     def take(self, indices: np.ndarray) -> "Examples":
-        return Examples(Subset(self.texts, indices), self.labels[indices])
+        weights = None if self.weights is None else self.weights[indices]
+        return Examples(Subset(self.texts, indices), self.labels[indices], weights)
+
+    def having(self, label: int) -> np.ndarray:
+        """The places of the rows that have this class."""
+        return np.flatnonzero(self.labels == label if self.labels.ndim == 1 else self.labels[:, label])
+
+    def classes(self) -> np.ndarray:
+        """The numbers of the classes that some row has."""
+        return np.unique(self.labels) if self.labels.ndim == 1 else np.flatnonzero(self.labels.any(axis=0))
+
+    def row_weights(self, class_weights: np.ndarray) -> np.ndarray:
+        """Each row's own weight times that of its class, or the mean of its labels'."""
+        if self.labels.ndim == 1:
+            by_class = class_weights[self.labels]
+        else:
+            counts = self.labels.sum(axis=1)
+            by_class = np.where(counts > 0, self.labels @ class_weights / np.maximum(counts, 1), 1.0)
+        return by_class if self.weights is None else by_class * self.weights
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """[N]: each row's class or, of several labels, the rarest. Rows with none are a stratum of their own."""
+    if labels.ndim == 1:
+        return labels
+    rarity = np.where(labels, labels.sum(axis=0, dtype=np.int32), np.iinfo(np.int32).max)
+    return np.where(labels.any(axis=1), rarity.argmin(axis=1), -1)
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """A number for each text that its copies share. A copy may differ in letter case, spaces and punctuation."""
+    plain = (_NOT_A_WORD.sub("", text.casefold()) or text for text in texts)
+    digests = (hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest() for text in plain)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
     """A shuffle whose every prefix has the classes in proportion, with one row of each class first."""
+    labels = strata(labels)
     order = np.random.default_rng(seed).permutation(len(labels))
     place = np.empty(len(labels))
     for label in np.unique(labels):
@@ -72,24 +113,39 @@ def stratified_sample(examples: Examples, size: int, seed: int) -> Examples:
     return examples.take(np.sort(stratified_order(examples.labels, seed)[:size]))
 
 
-def hold_out(examples: Examples, fraction: float, seed: int) -> tuple[Examples, Examples]:
-    """Training and validation rows. Every class keeps a training row."""
-    spare = len(examples) - len(np.unique(examples.labels))
-    if spare < 1:
+def hold_out(
+    examples: Examples, fraction: float, seed: int, *, seen: np.ndarray | None = None, copies_together: bool = True
+) -> tuple[Examples, Examples]:
+    """Training and validation rows. Every class keeps a training row, and copies of a text stay on one side.
+
+    Texts whose `text_keys` are in `seen`, which a model has trained on already, are held out only if no others are.
+    Without `copies_together`, this is the split of work folders in format 1.
+    """
+    keys = text_keys(examples.texts) if copies_together else np.arange(len(examples))
+    firsts = np.sort(np.unique(keys, return_index=True)[1])
+    order = firsts[stratified_order(examples.labels[firsts], seed)]
+    sorter = np.argsort(keys[order])
+    rank = sorter[np.searchsorted(keys[order], keys, sorter=sorter)]  # Of each row's text, in `order`.
+    spare = np.delete(order, [rank[examples.having(label)].min() for label in examples.classes()])
+    if not len(spare):
         raise ProtoLensError(
-            f"Each of the {len(examples):,} rows has a label of its own, so there is nothing to learn from. "
+            f"Each of the {len(firsts):,} different texts has a label of its own, so there is nothing to learn from. "
             "Check the label column, or give more rows."
         )
-    size = int(np.clip(round(fraction * len(examples)), 1, min(spare, _MOST_VALIDATION_ROWS)))
-    order = stratified_order(examples.labels, seed)
-    return examples.take(np.sort(order[:-size])), examples.take(np.sort(order[-size:]))
+    if seen is not None and not (known := np.isin(keys[spare], seen)).all():
+        spare = spare[~known]
+    size = int(np.clip(round(fraction * len(firsts)), 1, min(len(spare), _MOST_VALIDATION_ROWS)))
+    held = np.isin(keys, keys[spare[-size:]])
+    return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
 
 
-def training_split(examples: Examples, config: DataConfig, seed: int) -> tuple[Examples, Examples]:
-    """Training and validation rows out of a sample of `config.max_train`."""
-    if 0 < config.max_train <= len(np.unique(examples.labels)):
-        raise ProtoLensError(f"data.max_train must be above the number of classes, {len(np.unique(examples.labels))}.")
-    return hold_out(stratified_sample(examples, config.max_train, seed), config.validation_fraction, seed)
+def training_split(examples: Examples, config: DataConfig, seed: int, **options: Any) -> tuple[Examples, Examples]:
+    """`hold_out`, with these `options`, of a sample of `config.max_train` rows. A row of weight zero is left out."""
+    if examples.weights is not None:
+        examples = examples.take(np.flatnonzero(examples.weights))
+    if 0 < config.max_train <= len(examples.classes()):
+        raise ProtoLensError(f"data.max_train must be above the number of classes, {len(examples.classes())}.")
+    return hold_out(stratified_sample(examples, config.max_train, seed), config.validation_fraction, seed, **options)
 
 
 def sample_texts(texts: Sequence[str]) -> Sequence[str]:

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import Wanted, filled, find_column
+from protolens_jax.data.labels import as_label, check_one_form, split_labels
 from protolens_jax.data.spool import TextSpool
-from protolens_jax.data.values import check_label, check_length, is_blank
+from protolens_jax.data.values import check_length, is_blank
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, first_line, listing
 
 
@@ -125,17 +126,27 @@ class Table:
             raise ProtoLensError(f"The column {self.text_name!r} cannot hold both the texts and the labels.")
         return column
 
+    def label_in(self, record: Record, column: int) -> Any:
+        """A row's label, or its tuple of them. With a separator, a blank cell is a text with no label."""
+        cell, separator = record.cells[column], self._label.separator
+        if separator and not isinstance(cell, list):
+            cell = [] if is_blank(cell) else split_labels(str(cell), separator)
+        label = as_label(cell, f"Row {record.number} of {self.path}")
+        if isinstance(label, tuple):
+            return tuple(dict.fromkeys(item.strip() if isinstance(item, str) else item for item in label))
+        return label
+
     def labelled(self) -> Labelled:
         """The rows that have both a text and a label."""
         column, texts, labels = self._label_column(), TextSpool(), []
         blank: dict[str, list[int]] = {"text": [], "label": []}
-        for number, text, cells in self.records():
-            if not text or is_blank(cells[column]):
-                blank["label" if text else "text"].append(number)
+        for record in self.records():
+            if not record.text or is_blank(label := self.label_in(record, column)):
+                blank["label" if record.text else "text"].append(record.number)
             else:
-                check_label(cells[column], f"Row {number} of {self.path}")
-                texts.append(text, number)
-                labels.append(cells[column])
+                texts.append(record.text, record.number)
+                labels.append(label)
+        check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
         for what, numbers in blank.items():
             if numbers:
                 _notice(f"{self.path}: the {what} is blank in rows {listing(numbers)}, so they are left out.")

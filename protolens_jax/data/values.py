@@ -1,9 +1,6 @@
-"""Check texts and labels as they come from Python or from a table, before any long work."""
+"""Check texts and weights as they come from Python or from a table, before any long work."""
 
-import collections
 import numbers
-import re
-import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -13,7 +10,6 @@ import numpy as np
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 
 MAX_CHARACTERS = 500_000
-MAX_CLASSES = 500
 
 
 def is_blank(value: Any) -> bool:
@@ -34,9 +30,11 @@ def check_length(text: str, where: str) -> None:
         )
 
 
-def _column(values: Any, what: str) -> list[Any]:
+def as_column(values: Any, what: str) -> list[Any]:
     if isinstance(values, str | bytes):
         raise ProtoLensError(f"Expected a sequence of {what}, not one string. Put it in a list.")
+    if hasattr(values, "to_pylist") and not hasattr(values, "shape"):  # An Arrow array.
+        return list(values.to_pylist())
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable):
         raise ProtoLensError(f"Expected a sequence of {what}, not {type(values).__name__}.")
     shape: Sequence[int] = getattr(values, "shape", (0,))
@@ -49,7 +47,7 @@ def _column(values: Any, what: str) -> list[Any]:
 
 def as_texts(values: Any) -> list[str]:
     """Plain strings, by position. A missing value counts as an empty text, with a notice."""
-    texts, missing = _column(values, "texts"), []
+    texts, missing = as_column(values, "texts"), []
     for row, text in enumerate(texts):
         if type(text) is not str:
             if is_blank(text) and not isinstance(text, str):
@@ -66,78 +64,14 @@ def as_texts(values: Any) -> list[str]:
     return texts
 
 
-def as_labels(values: Any, n_texts: int) -> list[Any]:
-    """One plain string, number or boolean for each text."""
-    labels = [label.item() if isinstance(label, np.generic) else label for label in _column(values, "labels")]
-    if len(labels) != n_texts:
-        raise ProtoLensError(f"There are {n_texts:,} texts but {len(labels):,} labels.")
-    if blank := [row for row, label in enumerate(labels) if is_blank(label)]:
-        raise ProtoLensError(f"Labels are missing in rows {listing(blank)} (counting from 0). Fill or drop those rows.")
-    for row, label in enumerate(labels):
-        check_label(label, f"Row {row} (counting from 0)")
-    return labels
-
-
-def check_label(label: Any, where: str) -> None:
-    if not isinstance(label, str | int | float):
-        raise ProtoLensError(
-            f"{where} has a {type(label).__name__} as its label. Each text takes one string, number or boolean."
-        )
-
-
-def label_key(label: Any) -> str:
-    """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
-    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    key = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text).casefold())).replace(" ", "")
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
-
-
-def find_classes(labels: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and each label's number among them."""
-    distinct = list(dict.fromkeys(labels))
-    if len(distinct) < 2:
-        found = f"only {distinct[0]!r}" if distinct else "no labelled rows"
-        raise ProtoLensError(f"Training needs at least two classes, and the data has {found}.")
-    if len(distinct) > MAX_CLASSES:
-        raise ProtoLensError(f"There are {len(distinct):,} labels; the limit is {MAX_CLASSES}. Check the label column.")
-    spellings = collections.defaultdict(list)
-    for label in distinct:
-        spellings[label_key(label)].append(label)
-    if clashes := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-        raise ProtoLensError(
-            f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
-        )
-    if len({isinstance(label, str) for label in distinct}) > 1:
-        raise ProtoLensError(f"The labels mix text and numbers: {listing(distinct)}. Use one kind.")
-    classes = np.array(sorted(distinct))
-    return classes, number_labels(labels, classes)
-
-
-def number_labels(labels: Sequence[Any], classes: np.ndarray, *, loosely: bool = False) -> np.ndarray:
-    """Each label's number among `classes`. `loosely` matches by `label_key`, as labels read from a file need."""
-    known = classes.tolist()
-    numbers = {label_key(label) if loosely else label: number for number, label in enumerate(known)}
-    found = {label: numbers.get(label_key(label) if loosely else label) for label in dict.fromkeys(labels)}
-    if unseen := [label for label, number in found.items() if number is None]:
-        raise ProtoLensError(
-            f"Labels that were not in the training data: {listing(unseen)}. The classes are {listing(known)}."
-        )
-    spelled = {label: known[number or 0] for label, number in found.items()}
-    if odd := [f"{a!r} as {b!r}" for a, b in spelled.items() if isinstance(a, str) and isinstance(b, str) and a != b]:
-        warnings.warn(f"Reading the label {', '.join(odd[:10])}.", ProtoLensWarning, stacklevel=2)
-    return np.array([found[label] for label in labels], np.int64)
-
-
-def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """A weight for each class, from None, "balanced" or a mapping, scaled so that an average row weighs one."""
-    counts = np.bincount(labels, minlength=len(classes))
-    weights = np.ones(len(classes))
-    if isinstance(choice, Mapping):
-        if not all(isinstance(weight, numbers.Real) and 0 < float(weight) < np.inf for weight in choice.values()):
-            raise ProtoLensError(f"class_weight must hold positive numbers, not {dict(choice)}.")
-        weights[number_labels(list(choice), classes)] = list(choice.values())
-    elif choice == "balanced":
-        weights /= np.maximum(counts, 1)
-    elif choice not in (None, "none"):
-        raise ProtoLensError(f"class_weight must be None, 'balanced' or a dict from class to weight, not {choice!r}.")
-    return weights * len(labels) / (weights @ counts)
+def as_weights(values: Any, n_texts: int) -> np.ndarray | None:
+    """`sample_weight`, scaled so that an average row weighs one."""
+    if values is None:
+        return None
+    column = as_column(values, "weights")
+    if len(column) != n_texts:
+        raise ProtoLensError(f"There are {n_texts:,} texts but {len(column):,} sample weights.")
+    if not all(isinstance(x, numbers.Real | np.bool_) and 0 <= float(x) < np.inf for x in column) or not any(column):
+        raise ProtoLensError("sample_weight must hold numbers of zero or more, and not only zeros.")
+    weights = np.array(column, np.float64)
+    return weights / weights[weights > 0].mean()

@@ -71,6 +71,8 @@ def _write_xlsx(path: Path, names: Sequence[str], chunks: Chunks) -> None:
     with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
         sheet = book.add_worksheet()
         for number, row in enumerate(itertools.chain([names], itertools.chain.from_iterable(chunks))):
+            if number > _XLSX_ROWS:
+                raise ProtoLensError(f"There are more rows than .xlsx holds, {_XLSX_ROWS:,}. Write .csv instead.")
             for column, cell in enumerate(row):
                 if isinstance(cell, int | float) and abs(cell) < _XLSX_LARGEST_INTEGER:
                     sheet.write(number, column, cell)

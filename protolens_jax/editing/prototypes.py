@@ -1,7 +1,9 @@
-"""Name, remove and add prototypes. After all but naming, the head is blank until it is refitted."""
+"""Name, weigh, remove and add prototypes. Each edit is noted in the model's provenance."""
 
 import dataclasses
-from collections.abc import Iterable
+import numbers
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from protolens_jax.heads.linear import LinearHead
 from protolens_jax.records import Example
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.trained import Card, TrainedModel
+from protolens_jax.training.finish import with_fixed_weights
+
+_MOST_WEIGHT = 1000
 
 
 def _places(model: TrainedModel, ids: Iterable[int]) -> list[int]:
@@ -20,30 +25,59 @@ def _places(model: TrainedModel, ids: Iterable[int]) -> list[int]:
     return [known.index(number) for number in ids]
 
 
-def renamed(model: TrainedModel, prototype: int, name: str) -> TrainedModel:
-    """An empty `name` takes the name away."""
+def _noted(model: TrainedModel, kind: str, **details: Any) -> TrainedModel:
+    return dataclasses.replace(model, provenance=model.provenance.with_edit(kind, **details))
+
+
+def _with_card(model: TrainedModel, prototype: int, **changes: Any) -> TrainedModel:
     cards, (place,) = list(model.cards), _places(model, [prototype])
-    cards[place] = dataclasses.replace(cards[place], name=name.strip() or None)
+    cards[place] = dataclasses.replace(cards[place], **changes)
     return dataclasses.replace(model, cards=tuple(cards))
 
 
-def _with_prototypes(model: TrainedModel, cards: list[Card], vectors: np.ndarray) -> TrainedModel:
-    params = model.params | {"prototypes": vectors}
+def renamed(model: TrainedModel, prototype: int, name: str) -> TrainedModel:
+    """An empty `name` takes the name away."""
+    given = name.strip() or None
+    return _noted(_with_card(model, prototype, name=given), "name", id=int(prototype), name=given)
+
+
+def with_weight(model: TrainedModel, prototype: int, weight: float) -> TrainedModel:
+    """With this weight for the prototype's own class, and none for the others. Refitting keeps it."""
+    if not isinstance(model.head, LinearHead):
+        raise ProtoLensError("Only a linear head has a weight for each prototype, and this model has another.")
+    if not (isinstance(weight, numbers.Real) and 0 <= weight <= _MOST_WEIGHT):
+        raise ProtoLensError(f"A weight must be a number from 0 to {_MOST_WEIGHT}, not {weight!r}.")
+    changed = _with_card(model, prototype, fixed_weight=float(weight))
+    changed = changed.with_head(with_fixed_weights(model.head, changed.cards))
+    return _noted(changed, "weight", id=int(prototype), weight=float(weight))
+
+
+def refitted(model: TrainedModel) -> TrainedModel:
+    """The same prototypes, noted for a refit."""
+    return _noted(model, "refit")
+
+
+def _with_prototypes(model: TrainedModel, kept: list[int], added: Sequence[Card] = ()) -> TrainedModel:
+    """The prototypes at the places `kept`, and the `added` ones. Until a refit, the head is their linear summary."""
+    cards, (kernel, bias, mean_score) = (*(model.cards[place] for place in kept), *added), model.summary
+    params = model.resized_params(kept, len(added), len(model.classes))
+    if added:
+        params["prototypes"][len(kept) :] = model.embed([card.examples[0].text for card in added])
     if model.config.model.competes:
         params["owners"] = np.eye(len(model.classes), dtype=np.float32)[[card.owner for card in cards]]
-    zeros = np.zeros((len(cards), len(model.classes)), np.float32)
-    changed = dataclasses.replace(
-        model, params=params, cards=tuple(cards), next_id=max(model.next_id, cards[-1].id + 1)
-    )
-    return changed.with_head(LinearHead(Linear(zeros, model.summary.bias, zeros[:, 0])))
+    room = (0, len(added))
+    layer = Linear(np.pad(kernel[kept], (room, (0, 0))), bias, np.pad(mean_score[kept], room))
+    next_id = max(model.next_id, cards[-1].id + 1)
+    return dataclasses.replace(model, params=params, cards=cards, next_id=next_id).with_head(LinearHead(layer))
 
 
-def without(model: TrainedModel, ids: Iterable[int]) -> TrainedModel:
+def without(model: TrainedModel, ids: Iterable[int], kind: str = "remove") -> TrainedModel:
     gone = set(_places(model, ids))
     kept = [place for place in range(len(model.cards)) if place not in gone]
     if len(kept) < 2:
         raise ProtoLensError(f"A model needs at least two prototypes, and this would leave {len(kept)}.")
-    return _with_prototypes(model, [model.cards[place] for place in kept], model.params["prototypes"][kept])
+    removed = [{"id": model.cards[place].id, "phrase": model.cards[place].examples[0].text} for place in sorted(gone)]
+    return _noted(_with_prototypes(model, kept), kind, removed=removed)
 
 
 def pruned(model: TrainedModel, min_usage: float) -> TrainedModel:
@@ -51,7 +85,9 @@ def pruned(model: TrainedModel, min_usage: float) -> TrainedModel:
     if not 0 <= min_usage <= 1:
         raise ProtoLensError(f"The least usage is a share from 0 to 1, not {min_usage}.")
     mainstays = {card.owner: card.id for card in sorted(model.cards, key=lambda card: card.usage)}.values()
-    return without(model, [card.id for card in model.cards if card.usage < min_usage and card.id not in mainstays])
+    return without(
+        model, [card.id for card in model.cards if card.usage < min_usage and card.id not in mainstays], "prune"
+    )
 
 
 def with_phrase(model: TrainedModel, phrase: str, owner: int, name: str | None) -> TrainedModel:
@@ -64,6 +100,5 @@ def with_phrase(model: TrainedModel, phrase: str, owner: int, name: str | None) 
     ]:
         raise ProtoLensError(f"Prototype {same[0]} is that phrase already.")
     card = Card(model.next_id, owner, (Example(phrase, 1.0),), name=name, typed=True)
-    return _with_prototypes(
-        model, [*model.cards, card], np.concatenate([model.params["prototypes"], model.embed([phrase])])
-    )
+    added = _with_prototypes(model, list(range(len(model.cards))), [card])
+    return _noted(added, "add", id=card.id, phrase=phrase, label=model.classes[owner].item())

@@ -1,21 +1,22 @@
 """Refit an edited model's head, and measure what the edit did."""
 
 import dataclasses
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.splits import Examples, stratified_sample, training_split
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
-from protolens_jax.heads.base import HeadTask, Linear, Scored
+from protolens_jax.data.splits import Examples, stratified_sample, text_keys, training_split
+from protolens_jax.editing.typed_weight import with_typed_weight
+from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.heads.base import HeadTask, Scored
 from protolens_jax.trained import TrainedModel
-from protolens_jax.training.finish import HEAD_SAMPLE, fit_head
+from protolens_jax.training.finish import HEAD_SAMPLE, HELD_OUT_OUTPUTS, with_calibrated_head, with_scores
+from protolens_jax.training.notices import give
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 
 class Edit(NamedTuple):
-    """The accuracy of a model and of its edited copy, on the same `rows`, which the head was not fitted to."""
+    """The accuracy of a model and of its edited copy, on the same `rows`, which had no part in the edit."""
 
     accuracy_before: float
     accuracy_after: float
@@ -30,39 +31,59 @@ def _accuracy(model: TrainedModel, examples: Examples) -> float:
     return float(model.targets.correct(model.cached(progress=True).logits(examples.texts), examples.labels).mean())
 
 
-def _refitted(model: TrainedModel, train: Examples, validation: Examples, previous: Linear | None) -> TrainedModel:
-    if absent := np.delete(model.classes, np.unique(train.labels)).tolist():
+def _halves(rows: Examples) -> tuple[Examples, Examples]:
+    """Rows to choose a penalty on, and others to report on. Copies of a text stay together."""
+    second = np.unique(text_keys(rows.texts), return_inverse=True)[1] % 2 == 1
+    return rows.take(np.flatnonzero(~second)), rows.take(np.flatnonzero(second if second.any() else ~second))
+
+
+def _split(model: TrainedModel, data: Examples) -> tuple[Examples, Examples]:
+    """Rows to fit to, and held-out rows that the model has not trained on."""
+    config, seen = model.config, model.provenance.seen
+    if 0 < config.data.max_train < len(data):
+        give([f"Using {config.data.max_train:,} of the {len(data):,} rows, as in training (data.max_train)."])
+    # A model with no record of its texts was split row by row, and the same table gives the same split again.
+    train, held = training_split(data, config.data, config.train.seed, seen=seen, copies_together=seen is not None)
+    unseen = np.flatnonzero(~np.isin(text_keys(held.texts), text_keys(train.texts) if seen is None else seen))
+    if not len(unseen):
+        give(["The model has trained on all of these texts, so its accuracy on them is too high. Give a test table."])
+    return train, held.take(unseen) if len(unseen) else held
+
+
+def _refitted(old: TrainedModel, model: TrainedModel, train: Examples, tuning: Examples) -> TrainedModel:
+    if absent := np.delete(model.classes, train.classes()).tolist():
         raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
     config, cached = model.config, model.cached(progress=True)
     unseen = dataclasses.replace(cached, encoder=cached.encoder.for_training_texts())
     sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
-    task = HeadTask(
-        Scored(unseen.score(sample.texts, "scores")["scores"], sample.labels),
-        Scored(cached.score(validation.texts, "scores")["scores"], validation.labels),
-        model.class_weights,
-        np.array([card.owner for card in model.cards]),
-        config.model,
-        previous,
-        model.targets,
-    )
-    head = fit_head(model.extensions.head_type(config.model), task)
-    return with_usage(model.with_head(head), unseen.with_head(head).score(sample.texts, *USAGE_OUTPUTS))
+    fitting = Scored.of(unseen.score(sample.texts, "scores")["scores"], sample, model.class_weights)
+    held_out = Scored.of(cached.score(tuning.texts, "scores")["scores"], tuning, model.class_weights)
+    owners = np.array([card.owner for card in model.cards])
+    task = HeadTask(fitting, held_out, len(model.classes), owners, config.model, model.summary, model.targets, True)
+    model = with_calibrated_head(model, model.extensions.head_type(config.model).fit(task), held_out)
+    if model.next_id > old.next_id:
+        model = with_typed_weight(model, sample.texts, fitting, held_out)
+    return with_usage(model, unseen.with_head(model.head).score(sample.texts, *USAGE_OUTPUTS))
 
 
 def refit_and_compare(
-    old: TrainedModel, new: TrainedModel, data: Examples, test: Examples | None, *, refit: bool = True
-) -> tuple[TrainedModel, Edit]:
+    old: TrainedModel, new: TrainedModel, data: Examples | None, test: Examples | None, *, refit: bool = True
+) -> tuple[TrainedModel, Edit, Examples]:
     """Refit `new`'s head on `data`, and compare it with `old` on `test` or else on rows held out of `data`.
 
-    The rows are held out as in training. Given the training table, they are rows that `old` never trained on.
+    Of those held-out rows, half choose the penalty and the other half are reported on. It returns those too.
     """
-    config = old.config
-    if 0 < config.data.max_train < len(data):
-        message = f"Using {config.data.max_train:,} of the {len(data):,} rows, as in training (data.max_train)."
-        warnings.warn(message, ProtoLensWarning, stacklevel=4)
-    train, validation = training_split(data, config.data, config.train.seed)
-    if refit:
-        same = [card.id for card in old.cards] == [card.id for card in new.cards]
-        new = _refitted(new, train, validation, old.summary if same else None)
-    judged = test or validation
-    return new, Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))
+    judged = held = test
+    if data is not None:
+        train, held = _split(old, data)
+        tuning, judged = (held, test or held) if test or not refit else _halves(held)
+        if refit:
+            new = _refitted(old, new, train, tuning)
+    if judged is None or held is None:
+        raise TypeError("An edit is measured on data, a test table or both.")
+    edit = Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))
+    recorded = test or held
+    new = with_scores(new, new.cached().score(recorded.texts, *HELD_OUT_OUTPUTS), recorded)
+    *earlier, last = new.provenance.edits
+    provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
+    return dataclasses.replace(new, provenance=provenance), edit, judged

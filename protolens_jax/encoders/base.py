@@ -10,7 +10,7 @@ import numpy as np
 import optax
 
 from protolens_jax.config import Config
-from protolens_jax.data.splits import sample_texts
+from protolens_jax.data.splits import Examples, sample_texts
 from protolens_jax.encoders.protocol import Rows
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.text.windows import Cutter
@@ -114,8 +114,20 @@ class Cost(NamedTuple):
 class EncoderKind(abc.ABC):
     """Makes and loads the encoders of one kind. Nothing slow happens before a method needs it."""
 
+    cheaper = ""
+    """The flag of `train.py` for a cheaper kind, and a comma, if there is one."""
+
     def __init__(self, config: Config, *, progress: bool = False) -> None:
         self.config, self.progress = config, progress
+        self.earlier: Any = None
+
+    def go_on_from(self, encoder: BaseEncoder) -> None:
+        """Make `build` start from a finished encoder of this kind."""
+        self.earlier = encoder
+
+    def notices(self, texts: Sequence[str]) -> list[str]:
+        """What the user should know before this kind is trained on `texts`."""
+        return []
 
     @abc.abstractmethod
     def fingerprint(self) -> str:
@@ -129,11 +141,11 @@ class EncoderKind(abc.ABC):
     def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
         """The finished encoder again, from what its `stored` gave."""
 
-    def default_epochs(self, config: Config, texts: Sequence[str], n_classes: int) -> int:
-        """More passes over less text, and more for many classes."""
-        cutter = Cutter(config.windows)
+    def default_epochs(self, config: Config, train: Examples) -> int:
+        """More passes over less text, more for many classes, and more again for several labels."""
+        cutter, texts = Cutter(config.windows), train.texts
         windows = len(texts) * statistics.mean(len(cutter.spans(text)) for text in sample_texts(texts))
-        most = min(_FEWEST_EPOCHS + n_classes, _MOST_EPOCHS)
+        most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * (2 if train.labels.ndim == 2 else 1)
         return int(np.clip(round(_WINDOWS_TO_TRAIN_ON / max(windows, 1)), _FEWEST_EPOCHS, most))
 
     def cost(self, config: Config, train: Sequence[str], others: int) -> Cost | None:

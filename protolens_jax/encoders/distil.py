@@ -7,7 +7,7 @@ import numpy as np
 from protolens_jax.config import EncoderConfig
 from protolens_jax.encoders.light import BIAS_SCALE, LightEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.encoders.vocabulary import RESERVED, Vocabulary, count_tokens
+from protolens_jax.encoders.vocabulary import RESERVED, UNKNOWN, Vocabulary, count_tokens
 
 _GENERAL_WORDS = 15_000
 _TABLE_SCALE, _KERNEL_NOISE = 0.3, 0.3
@@ -41,3 +41,13 @@ def distil(texts: Iterable[str], teacher: VectorEncoder, config: EncoderConfig, 
         "bias": rng.normal(scale=BIAS_SCALE, size=dim).astype(np.float32),
     }
     return LightEncoder(Vocabulary(words), weights, dropout=config.word_dropout)
+
+
+def with_new_words(encoder: LightEncoder, texts: Iterable[str], config: EncoderConfig) -> LightEncoder:
+    """A finished encoder, ready to train on. Each new word starts as the word that it has been counted as so far."""
+    known = set(encoder.vocabulary.words)
+    words = [word for word, _ in count_tokens(texts).most_common() if word not in known][: config.light_vocabulary]
+    rows = [next(iter(encoder.vocabulary.encode(word)), UNKNOWN) for word in words]
+    table = np.concatenate([encoder.weights["table"], encoder.weights["table"][rows]])
+    vocabulary = Vocabulary([*encoder.vocabulary.words, *words])
+    return LightEncoder(vocabulary, encoder.weights | {"table": table}, dropout=config.word_dropout)

@@ -91,7 +91,7 @@ def count_terms(encoder: BaseEncoder, texts: Sequence[str], labels: np.ndarray, 
     counts = np.zeros((_FOLDS, len(terms), n_classes), np.uint16)
     for text, label, group in zip(texts, labels, groups, strict=True):
         places = np.searchsorted(terms, group[within(terms, group)])
-        counts[_fold(text, _FOLDS), places, label] += 1
+        counts[_fold(text, _FOLDS), places[:, None], np.flatnonzero(label) if np.ndim(label) else label] += 1
     return Lexicon(terms, counts)
 
 

@@ -28,7 +28,7 @@ _OF_A_TRANSFORMER = (
 
 
 class WindowEncoder(abc.ABC):
-    """A new kind of encoder: strings in, vectors out. ProtoLens cuts the windows, batches them and saves the result.
+    """An encoder of your own: strings in, vectors out. ProtoLens cuts the windows, batches them and saves the result.
 
     Attributes:
         dim: The length of an embedding. It may be set in `fitted` and `restored`.
@@ -43,7 +43,10 @@ class WindowEncoder(abc.ABC):
         """[N, dim]. Each row must depend on its own string alone, or the spans mean nothing."""
 
     def fitted(self, texts: Sequence[str]) -> Self:
-        """The encoder to use, after seeing the training texts. It is called on a copy, and may change that."""
+        """The encoder to use, after seeing the training texts. It is called on a copy, and may change that.
+
+        A resumed run calls it again, so seed anything random.
+        """
         return self
 
     def state(self) -> Mapping[str, np.ndarray]:
@@ -58,6 +61,7 @@ class WindowEncoder(abc.ABC):
 @dataclasses.dataclass(frozen=True)
 class _Own(BaseEncoder):
     source: Any
+    reader = "custom"
 
     @property
     def dim(self) -> int:
@@ -139,15 +143,17 @@ class OwnKind(EncoderKind):
         return type(self._encoder).__name__
 
     def build(self, config: Config, texts: Sequence[str]) -> BaseEncoder:
+        if isinstance(self.earlier, BaseEncoder):
+            return self.earlier
         if not isinstance(self._encoder, WindowEncoder):
             return _OwnInputs(self._encoder)
-        return self._windows(copy.copy(self._encoder).fitted(texts), "fitted", config)
+        return self._windows(copy.deepcopy(self._encoder).fitted(texts), "fitted", config)
 
     def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
         state = read_tensors(read(WEIGHTS))
         if not isinstance(self._encoder, WindowEncoder):
             return _OwnInputs(self._encoder.trained(state or None))
-        return self._windows(copy.copy(self._encoder).restored(state), "restored", self.config)
+        return self._windows(copy.deepcopy(self._encoder).restored(state), "restored", self.config)
 
     def _windows(self, encoder: Any, method: str, config: Config) -> BaseEncoder:
         if not hasattr(encoder, "dim"):
@@ -166,4 +172,4 @@ def own_settings(encoder: Any) -> tuple[Recipe, Idle]:
     if isinstance(encoder, WindowEncoder):
         unread = (*_OF_A_TRANSFORMER, "encoder.fine_tune", "encoder.learning_rate")
         return Recipe(encoder.defaults), {"with your own encoder": unread}
-    return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, "windows.stride", "windows.tight")}
+    return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, "windows.stride", "windows.tight", "windows.short")}

@@ -15,6 +15,7 @@ from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.unread import unread_share
 from protolens_jax.encoders.vectors import TOKENIZER, VectorEncoder
 from protolens_jax.serialise import read_tensors
 from protolens_jax.text.windows import Cutter
@@ -23,11 +24,17 @@ from protolens_jax.text.windows import Cutter
 ENCODING_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 0.4
 _FLOPS_PER_WINDOW_STEP = 1.2e7
 _USUAL_PROTOTYPES = 40
+_MUCH_UNREAD = 0.2
+_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class TransformerKind(EncoderKind):
+    cheaper = "--config.encoder.kind=light, "
+
     @functools.cached_property
     def pretrained(self) -> Pretrained:
+        if isinstance(self.earlier, VectorEncoder | LiteralEncoder):
+            return (self.earlier.source if isinstance(self.earlier, LiteralEncoder) else self.earlier).pretrained
         return load_pretrained(self.config.encoder.name, dtype=self.config.encoder.dtype)
 
     def through_cache(self, config: Config) -> VectorEncoder:
@@ -35,6 +42,16 @@ class TransformerKind(EncoderKind):
 
     def fingerprint(self) -> str:
         return self.pretrained.weights_digest
+
+    def notices(self, texts: Sequence[str]) -> list[str]:
+        if (share := unread_share(self.pretrained, sample_texts(texts))) < _MUCH_UNREAD:
+            return []
+        advice = (
+            "Choose an encoder for their language"
+            if self.config.encoder.name == _MULTILINGUAL
+            else f"For other languages, use the encoder {_MULTILINGUAL}"
+        )
+        return [f"{self.config.encoder.name} cannot read {share:.0%} of the words in these texts. {advice}."]
 
     def _streams(self, config: Config, texts: Sequence[str]) -> bool:
         """Whether the transformer is to run inside each step."""

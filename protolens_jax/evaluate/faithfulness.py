@@ -1,6 +1,7 @@
 """Measure whether explanations hold, by deleting and keeping the words that they point to."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,8 +24,7 @@ class _Cases:
     """Texts with their predictions, and the words under their top spans."""
 
     words: list[Words]
-    probabilities: np.ndarray
-    predicted: np.ndarray
+    logits: np.ndarray
     present: np.ndarray
     chosen: list[np.ndarray]
     span_lengths: list[int]
@@ -36,27 +36,34 @@ def _cases(model: TrainedModel, texts: Sequence[str], top: int | None) -> Iterat
         spans = list(zip(words, (top_spans(explanation, top) for explanation in explanations), strict=True))
         yield _Cases(
             words,
-            model.targets.probabilities(explanations.arrays["logits"]),
-            model.targets.decide(explanations.arrays["logits"]),
+            explanations.arrays["logits"],
             explanations.arrays["scores"] > model.summary.mean_score,
             [text.under(own) for text, own in spans],
             [int(text.under([span]).sum()) for text, own in spans for span in own],
         )
 
 
+def _of_the_prediction(model: TrainedModel, logits: np.ndarray, original: np.ndarray) -> np.ndarray:
+    """The probability under `logits` of the label that the `original` logits predict, or the mean over several."""
+    predicted = model.targets.direction(original) > 0
+    return (model.targets.probabilities(logits) * predicted).sum(axis=1) / predicted.sum(axis=1)
+
+
 def _erasure(model: TrainedModel, cases: _Cases, rationales: Sequence[np.ndarray]) -> np.ndarray:
     """[N, 3]: comprehensiveness and sufficiency (DeYoung et al. 2020), and whether the rationale keeps the label."""
     pairs = list(zip(cases.words, rationales, strict=True))
-    without = model.probabilities([words.only(~chosen) for words, chosen in pairs])
-    alone = model.probabilities([words.only(chosen) for words, chosen in pairs])
-    rows, labels = np.arange(len(pairs)), cases.predicted
-    drops = ((cases.probabilities - changed)[rows, labels] for changed in (without, alone))
-    return np.column_stack([*drops, model.targets.correct(alone, labels)])
+    without = model.logits([words.only(~chosen) for words, chosen in pairs])
+    alone = model.logits([words.only(chosen) for words, chosen in pairs])
+    whole, *changed = (_of_the_prediction(model, logits, cases.logits) for logits in (cases.logits, without, alone))
+    return np.column_stack([*(whole - changed), model.targets.correct(alone, model.targets.decide(cases.logits))])
 
 
 def _lime(model: TrainedModel, cases: _Cases, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    for words, chosen, label in zip(cases.words, cases.chosen, cases.predicted, strict=True):
-        yield by_lime(words, chosen.sum(), lambda texts, at=label: model.probabilities(texts)[:, at], samples, rng)  # type: ignore[misc]
+    def probability(original: np.ndarray, texts: list[str]) -> np.ndarray:
+        return _of_the_prediction(model, model.logits(texts), original[None])
+
+    for words, chosen, logits in zip(cases.words, cases.chosen, cases.logits, strict=True):
+        yield by_lime(words, chosen.sum(), functools.partial(probability, logits), samples, rng)
 
 
 def _ratio(part: float, whole: float) -> float | None:
@@ -67,7 +74,7 @@ def _prototype_quality(model: TrainedModel, present: np.ndarray, labels: np.ndar
     nearest, used = [card.examples[0] for card in model.cards], present.any(axis=0)
     purity = None
     if labels is not None:
-        own = present & (labels[:, None] == [card.owner for card in model.cards])
+        own = present & model.targets.indicators(labels, len(model.classes))[:, [card.owner for card in model.cards]]
         purity = _ratio((own.sum(axis=0)[used] / present.sum(axis=0)[used]).sum(), used.sum())
     return {
         "count": len(nearest),

@@ -48,7 +48,7 @@ def runs(chosen: np.ndarray) -> np.ndarray:
 
 def top_spans(explanation: Explanation, top: int | None) -> list[Span]:
     """The spans of the reasons that a display lists, or else of the `top` strongest."""
-    return [(reason.start, reason.end) for reason in (explanation.reasons[:top] if top else listed(explanation))]
+    return [(r.start, r.end) for view in explanation.views for r in (view.reasons[:top] if top else listed(view))]
 
 
 def at_random(chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -20,9 +20,9 @@ def explanation_measures(model: TrainedModel, test: Examples) -> dict[str, Any]:
     errors = [
         abs(e.baseline[name] + sum(reason.contributions[name] for reason in e.reasons) - e.logits[name])
         for e in explanations
-        for name in (e.label, e.runner_up)
+        for name in e._leading_classes()
     ]
-    rows = [listed(explanation) for explanation in explanations]
+    rows = [listed(view) for explanation in explanations for view in explanation.views]
     cosines = [reason.similarity for reasons in rows for reason in reasons]
     return faithfulness(model, some.texts, some.labels, top=None) | {
         "sum_error": max(errors),

@@ -25,18 +25,20 @@ class Review(NamedTuple):
     logits: np.ndarray
 
     def confusions(self) -> list[Confusion]:
+        if self.model.targets.several:  # Labels are not rivals, so none is mistaken for another.
+            return []
         predicted = self.model.targets.decide(self.logits)
         return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
 
     def cases(self) -> list[Case]:
         """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that."""
-        examples, classes = self.examples, self.model.classes.tolist()
+        examples, model = self.examples, self.model
         order = np.random.default_rng(0).permutation(len(examples))
         wrong = ~self.model.targets.correct(self.logits, examples.labels)[order]
         common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
         mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
-        truths, rows = [classes[label] for label in examples.labels[chosen]], examples.rows()[chosen].tolist()
+        truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
         explanations = explain(self.model, [examples.texts[at] for at in chosen], key_words=True, rivals=truths)
         return [Case(*parts) for parts in zip(explanations, truths, rows, strict=True)]
 
@@ -53,4 +55,4 @@ class Review(NamedTuple):
 
 def source_of(model: TrainedModel, name: object, data: object = "", rows: int = 0) -> Source:
     """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from."""
-    return Source(str(name), model.encoder.title(model.config), str(data), rows)
+    return Source(str(name), model.encoder.title(model.config), str(data), rows, model.provenance.edits)

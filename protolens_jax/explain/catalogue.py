@@ -10,7 +10,8 @@ import numpy as np
 
 from protolens_jax.heads.base import Head, Linear
 from protolens_jax.records import Example
-from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+from protolens_jax.targets.base import Targets
+from protolens_jax.targets.one_label import ONE_LABEL
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Catalogue:
     reader: str
     entries: list[Entry]
     head: Head
-    targets: OneLabel = ONE_LABEL
+    targets: Targets = ONE_LABEL
 
     @functools.cached_property
     def summary(self) -> Linear:

@@ -8,6 +8,7 @@ import numpy as np
 from protolens_jax.explain.catalogue import Catalogue, Entry
 from protolens_jax.explain.explanation import Explanation, Scoring
 from protolens_jax.explain.key_words import with_key_words
+from protolens_jax.explain.several import SeveralLabelsExplanation
 from protolens_jax.explain.terms import Shares
 from protolens_jax.records import Prototype
 from protolens_jax.trained import TrainedModel
@@ -54,7 +55,7 @@ class Explanations(Sequence[Explanation]):
     def __init__(self, model: TrainedModel, texts: Sequence[str], rivals: Sequence[Any] | None = None) -> None:
         self._model, self._texts, self._rivals, self._catalogue = model, texts, rivals, _catalogue(model)
         spans = "closest" if model.config.model.competes else "extents"
-        self.arrays = model.score(texts, "logits", "scores", "similarity", "shares", spans)
+        self.arrays = model.score(texts, "logits", "scores", "similarity", "familiarity", "shares", spans)
 
     def __len__(self) -> int:
         return len(self._texts)
@@ -76,7 +77,8 @@ class Explanations(Sequence[Explanation]):
         extents = self._extents(row, found)[: None if len(windows) else 0]
         small = extents.astype(np.min_scalar_type(extents.max(initial=0)))
         rival = None if self._rivals is None else self._rivals[row]
-        return Explanation(text, Scoring(logits, scores, similarity, found, small, windows), self._catalogue, rival)
+        kind = SeveralLabelsExplanation if self._model.targets.several else Explanation
+        return kind(text, Scoring(logits, scores, similarity, found, small, windows), self._catalogue, rival)
 
     def __getitem__(self, index: Any) -> Any:
         rows = range(len(self))[index]

@@ -1,7 +1,7 @@
 """The explanation of one prediction. It holds plain data, and nothing of the encoder or of other texts."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,9 @@ class Explanation:
         probabilities: By class, as are `logits` and `bias`.
     """
 
+    of_several = False
+    """Whether this is the account of one label among several."""
+
     def __init__(
         self,
         text: str,
@@ -53,17 +56,27 @@ class Explanation:
     ) -> None:
         self.text, self.reader = text, catalogue.reader
         self._scoring, self._catalogue, self._key_words = scoring, catalogue, key_words or {}
-        first, second = catalogue.targets.leading_pair(scoring.logits).tolist()
-        classes = catalogue.classes
-        self.label, self.runner_up = classes[first], classes[second]
-        self.rival = rival if rival != self.label and rival in classes else self.runner_up
-        self._pair = first, classes.index(self.rival)
+        self._direction = self._decide(rival)
         self.logits = self._by_class(scoring.logits)
         self.probabilities = self._by_class(catalogue.targets.probabilities(scoring.logits[None])[0])
         self.bias = self._by_class(catalogue.summary.bias)
 
+    def _decide(self, rival: Any) -> np.ndarray:
+        """Set the verdict, and return how much each class's contribution counts in a support."""
+        classes = self._catalogue.classes
+        direction = self._catalogue.targets.direction(self._scoring.logits)
+        self.label: Any = classes[direction.argmax()]
+        self.runner_up: Any = classes[direction.argmin()]
+        self.rival: Any = rival if rival != self.label and rival in classes else self.runner_up
+        return np.array([(name == self.label) - (name == self.rival) for name in classes], np.float64)
+
+    @property
+    def views(self) -> Sequence["Explanation"]:
+        """What a display shows: this explanation or, with several labels, one for each label that matters."""
+        return [self]
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Explanation, (self.text, self._scoring, self._catalogue, self.rival, self._key_words)
+        return type(self), (self.text, self._scoring, self._catalogue, self.rival, self._key_words)
 
     def _by_class(self, values: np.ndarray) -> dict[Any, float]:
         return dict(zip(self._catalogue.classes, values.tolist(), strict=True))
@@ -79,7 +92,7 @@ class Explanation:
 
     @functools.cached_property
     def _stretches(self) -> list[Stretch]:
-        return stretches_of(self._scoring.shares, self._effects[1], self._scoring.windows.tolist(), self._pair)
+        return stretches_of(self._scoring.shares, self._effects[1], self._scoring.windows.tolist(), self._direction)
 
     @functools.cached_property
     def reasons(self) -> list[Reason]:
@@ -94,7 +107,7 @@ class Explanation:
             start=start,
             end=start + len(text.strip()),
             text=text.strip(),
-            support=float(stretch.effects[self._pair[0]] - stretch.effects[self._pair[1]]),
+            support=float(stretch.effects @ self._direction),
             contributions=self._by_class(stretch.effects),
             prototype=prototype.id,
             phrase=prototype.examples[0].text,
@@ -108,8 +121,9 @@ class Explanation:
         start, end = self._scoring.windows[self._scoring.shares.windows[self._stretches[reason].entry]].tolist()
         return start, end
 
-    def _with_key_words(self, key_words: Mapping[int, tuple[KeyWord, ...]]) -> "Explanation":
-        return Explanation(self.text, self._scoring, self._catalogue, self.rival, key_words)
+    def _set_key_words(self, key_words: Mapping[int, tuple[KeyWord, ...]]) -> None:
+        self._key_words = key_words
+        self.__dict__.pop("reasons", None)
 
     @functools.cached_property
     def _excess(self) -> np.ndarray:
@@ -121,7 +135,7 @@ class Explanation:
 
     @functools.cached_property
     def _support(self) -> np.ndarray:
-        return self._contributions[:, self._pair[0]] - self._contributions[:, self._pair[1]]
+        return self._contributions @ self._direction
 
     @functools.cached_property
     def path(self) -> list[Question]:
@@ -173,14 +187,15 @@ class Explanation:
             examples=prototype.examples,
         )
 
+    def _leading_classes(self) -> list[Any]:
+        return sorted(self.logits, key=lambda name: -self.logits[name])[:_LEADING_CLASSES]
+
     def to_dict(self, *, compact: bool = False) -> dict[str, Any]:
         """Plain JSON values, in which a class that is a key is written as a string.
 
         The `compact` form has the three likeliest classes and the reasons that count for them, and no `evidence`.
         """
-        classes = list(self.logits)
-        if compact:
-            classes = sorted(classes, key=lambda name: -self.logits[name])[:_LEADING_CLASSES]
+        classes = self._leading_classes() if compact else list(self.logits)
         reasons = [r for r in self.reasons if not compact or any(r.contributions[name] for name in classes)]
         plain = {
             "text": self.text,

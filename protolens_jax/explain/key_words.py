@@ -35,7 +35,7 @@ class _Trial(NamedTuple):
 
 
 def _trials(explanation: Explanation, rules: int) -> Iterator[_Trial]:
-    text, count = explanation.text, min(max(len(listed(explanation)), TOP), _MOST_REASONS)
+    text, count = explanation.text, min(max(sum(len(listed(view)) for view in explanation.views), TOP), _MOST_REASONS)
     for number, reason in enumerate(explanation.reasons[:count]):
         start, end = explanation._strongest_window(number)
         spans = words_of(text[start:end], rules=rules)
@@ -54,15 +54,14 @@ def _key_words(explanation: Explanation, trial: _Trial, margins: np.ndarray) -> 
 
 def with_key_words(model: TrainedModel, explanations: Iterable[Explanation]) -> list[Explanation]:
     """The explanations, with key words for the reasons that a display lists, and for the first five at least."""
-    classes, kernel, done = model.classes.tolist(), model.summary.kernel, []
-    for chunk in chunks(explanations, _CHUNK_TEXTS, _CHUNK_TEXTS, lambda _: 1):
-        trials = [list(_trials(explanation, model.config.windows.rules)) for explanation in chunk]
-        strings = [string for trial in itertools.chain(*trials) for string in trial.strings]
-        effects = iter(model.score(strings, "scores")["scores"] @ kernel)
-        for explanation, own in zip(chunk, trials, strict=True):
-            first, second, found = classes.index(explanation.label), classes.index(explanation.rival), {}
-            for trial in own:
-                margins = np.array([row[first] - row[second] for row in itertools.islice(effects, len(trial.strings))])
-                found[trial.reason] = _key_words(explanation, trial, margins)
-            done.append(explanation._with_key_words(found))
+    done = list(explanations)
+    for chunk in chunks(done, _CHUNK_TEXTS, _CHUNK_TEXTS, lambda _: 1):
+        parts = [part for explanation in chunk for part in dict.fromkeys([explanation, *explanation.views])]
+        trials = [list(_trials(part, model.config.windows.rules)) for part in parts]
+        strings = list(dict.fromkeys(string for trial in itertools.chain(*trials) for string in trial.strings))
+        scores = dict(zip(strings, model.score(strings, "scores")["scores"], strict=True))
+        for part, own in zip(parts, trials, strict=True):
+            slopes = part._catalogue.summary.kernel @ part._direction
+            margins = (np.array([scores[string] @ slopes for string in trial.strings]) for trial in own)
+            part._set_key_words({t.reason: _key_words(part, t, m) for t, m in zip(own, margins, strict=True)})
     return done

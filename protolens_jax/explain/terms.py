@@ -85,17 +85,17 @@ def _grown(stretches: Sequence[Stretch], shares: Shares, supports: np.ndarray) -
     yield last
 
 
-def stretches_of(shares: Shares, effects: np.ndarray, windows: Sequence[Span], pair: tuple[int, int]) -> list[Stretch]:
+def stretches_of(shares: Shares, effects: np.ndarray, windows: Sequence[Span], direction: np.ndarray) -> list[Stretch]:
     """Disjoint stretches whose `effects` add up to those of all prototypes, [K, C].
 
-    The first is the one that most separates the two classes of `pair`, either way.
+    A stretch's support is its effects times `direction`, [C]. The first has the most, either way.
     """
     terms = effects[shares.prototypes] * shares.fractions[:, None]
     counted = terms.any(axis=1)
     if not counted.any():
         return []
     entries, terms, some = np.flatnonzero(counted), terms[counted], Shares(*(part[counted] for part in shares))
-    supports = terms[:, pair[0]] - terms[:, pair[1]]
+    supports = terms @ direction
     numbers, firsts = np.unique(some.windows, return_index=True)
     found = [
         Stretch(windows[number][0], windows[number][1], entry, [number], total)
@@ -108,7 +108,7 @@ def stretches_of(shares: Shares, effects: np.ndarray, windows: Sequence[Span], p
     ]
 
     def weakness(stretch: Stretch) -> tuple[float, float]:
-        return -abs(stretch.effects[pair[0]] - stretch.effects[pair[1]]), -stretch.effects.max()
+        return -abs(stretch.effects @ direction), -stretch.effects.max()
 
     if any(before.end > after.start for before, after in itertools.pairwise(found)):
         found = sorted(_apart(sorted(found, key=weakness)), key=lambda stretch: stretch.start)

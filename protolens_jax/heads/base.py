@@ -7,17 +7,27 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from protolens_jax.config import ModelConfig
+from protolens_jax.data.splits import Examples
 from protolens_jax.model.network import Params
-from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+from protolens_jax.targets.base import Targets
+from protolens_jax.targets.one_label import ONE_LABEL
 
 _OWN = "own_head"
 
 
 class Scored(NamedTuple):
-    """Texts as a head sees them: the prototypes' `scores`, [N, K], and the number of each text's class, [N]."""
+    """Texts as a head sees them: the prototypes' `scores`, [N, K], and how much each row counts, `weights`, [N].
+
+    `labels` are class numbers, [N], or with several labels booleans, [N, C].
+    """
 
     scores: np.ndarray
     labels: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, scores: np.ndarray, examples: Examples, class_weights: np.ndarray) -> "Scored":
+        return cls(scores, examples.labels, examples.row_weights(class_weights))
 
 
 class Linear(NamedTuple):
@@ -45,29 +55,31 @@ class HeadTask:
     Attributes:
         train: The rows to fit to.
         validation: Other rows, to choose a penalty or a size on.
-        class_weights: How much a row of each class counts, [C].
+        n_classes: C.
         owners: The class that each prototype's phrase came from, [K].
         config: The model's settings.
-        previous: The linear layer that these same prototypes had before, if they had one.
+        previous: The linear layer that these prototypes had before, if they had one.
         targets: The loss and the measures that go with the labels.
+        progress: Whether to show progress on stderr.
     """
 
     train: Scored
     validation: Scored
-    class_weights: np.ndarray
+    n_classes: int
     owners: np.ndarray
     config: ModelConfig
     previous: Linear | None = None
-    targets: OneLabel = ONE_LABEL
+    targets: Targets = ONE_LABEL
+    progress: bool = False
 
     @property
     def signs(self) -> np.ndarray:
         """[K, C]: 1 where a weight may only rise from zero, -1 where it may only fall, and 0 where it is free."""
-        return signs_of(self.owners, len(self.class_weights), self.config)
+        return signs_of(self.owners, self.n_classes, self.config)
 
     def error(self, head: "Head") -> float:
         """The Brier score of `head` on the validation rows, for choosing among heads."""
-        return self.targets.brier(head.logits(self.validation.scores), self.validation.labels, self.class_weights)
+        return self.targets.brier(head.logits(self.validation.scores), self.validation.labels, self.validation.weights)
 
 
 def signs_of(owners: np.ndarray, n_classes: int, config: ModelConfig) -> np.ndarray:
@@ -91,7 +103,7 @@ class Head(abc.ABC):
     """
 
     asks: ClassVar[bool] = False
-    """Whether it decides by `steps`."""
+    """Whether it is a tree of questions, which `steps` lists."""
 
     @classmethod
     @abc.abstractmethod
@@ -125,13 +137,23 @@ class Head(abc.ABC):
         effects[order] = np.diff(logits, axis=0)
         return logits[0], effects
 
+    def rescaled(self, scale: float, shift: float) -> "Head":
+        """For calibration: the head with its evidence times `scale`, and `shift` added to each logit.
+
+        A head that returns itself is left as it was fitted.
+        """
+        return self
+
     def summary(self, n_prototypes: int) -> Linear:
         """A linear layer that stands for this head where a prototype's weights are shown."""
         logits = self.logits(np.eye(n_prototypes + 1, n_prototypes, -1, dtype=np.float32)).astype(np.float32)
         return Linear(logits[1:] - logits[0], logits[0], np.zeros(n_prototypes, np.float32))
 
     def contributions(self, scores: np.ndarray) -> np.ndarray:
-        """[K, C]: like `effects`, but counted from the bias of `summary`. These are an explanation's `evidence`."""
+        """[K, C]: an explanation's `evidence`. With the bias of `summary`, they add up to the logits.
+
+        They differ from `effects` only in a head that measures each score from its mean in training.
+        """
         return self.effects(scores)[1]
 
     def steps(self, scores: np.ndarray) -> list[Step]:

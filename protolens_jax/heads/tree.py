@@ -80,11 +80,11 @@ class TreeHead(Head):
     @classmethod
     def fit(cls, task: HeadTask) -> Self:
         """The tree with the leaf size that does best on the validation rows. Signs bind only with two classes."""
-        (scores, labels), n_classes, depth = task.train, len(task.class_weights), task.config.tree_depth
+        (scores, labels, weights), n_classes, depth = task.train, task.n_classes, task.config.tree_depth
 
         def grown(size: int) -> Any:
             tree = DecisionTreeClassifier(criterion="log_loss", max_depth=depth, min_samples_leaf=size, random_state=0)
-            tree.fit(scores, labels, task.targets.row_weights(labels, task.class_weights))
+            tree.fit(scores, labels, weights)
             nodes = _arrays(tree.tree_, tree.classes_, n_classes)
             if n_classes == 2:
                 nodes = _within_signs(nodes, task.signs[:, 1])
@@ -114,6 +114,11 @@ class TreeHead(Head):
         """The scores are put in one at a time, in the order in which the tree asks for them."""
         asked = dict.fromkeys(step.place for step in self.steps(scores))
         return self._effects_in_order(scores, np.array(list(asked), np.int64))
+
+    def rescaled(self, scale: float, shift: float) -> Self:
+        logits = self.nodes["logits"] * np.float32(scale)
+        slopes = Linear(self.slopes.kernel * np.float32(scale), logits[0], self.slopes.mean_score)
+        return type(self)(self.nodes | {"logits": logits}, slopes)
 
     def summary(self, n_prototypes: int) -> Linear:
         return self.slopes

@@ -28,9 +28,9 @@ _LONGEST_REACH = 8
 _GAIN, _CROWDING = 8.0, 32.0
 
 
-def usual_weight(n_classes: int) -> float:
+def usual_weight(n_classes: int, *, several_labels: bool = False) -> float:
     """Where weights start. It takes more evidence to single out one class among many."""
-    return math.log2(max(n_classes, 2)) ** 0.25
+    return 1.0 if several_labels else math.log2(max(n_classes, 2)) ** 0.25
 
 
 def nearest(curve: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[Array, "B T K"]:

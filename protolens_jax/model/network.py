@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter, add_odds, with_noise
+from protolens_jax.model.best_match import best_match
 from protolens_jax.model.inputs import WithOdds
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
@@ -60,6 +61,7 @@ class Network(nn.Module):
             are those embeddings. For the literal Eq 1, it also maps inputs and a keyword `weights`, [B, T, K], to
             span embeddings, [B, K, D].
         similarity_fn: Takes the place of the cosine: `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
+        several_labels: Whether each class is a label of its own, scored by its best match.
     """
 
     config: ModelConfig
@@ -67,6 +69,7 @@ class Network(nn.Module):
     dim: int
     encoder: nn.Module | None = None
     similarity_fn: Similarity | None = dataclasses.field(default=None, kw_only=True)
+    several_labels: bool = dataclasses.field(default=False, kw_only=True)
 
     @property
     def trims(self) -> bool:
@@ -89,7 +92,10 @@ class Network(nn.Module):
             in_turn = jax.nn.one_hot(jnp.arange(k) % self.n_classes, self.n_classes)
             self.owners = self.param("owners", lambda _: in_turn)
             self.mixture = NearestMixture(config.components, config.match_threshold, config.ramp, config.max_width)
-            self.head = nn.Dense(self.n_classes, kernel_init=lambda *_: in_turn * usual_weight(self.n_classes))
+            self.head = nn.Dense(
+                self.n_classes,
+                kernel_init=lambda *_: in_turn * usual_weight(self.n_classes, several_labels=self.several_labels),
+            )
         else:
             floor = -1.0 if config.score == "rms" else config.match_threshold
             self.mixture = MixtureNetwork(config.components, config.means == "peaks", config.max_width, floor)
@@ -122,7 +128,10 @@ class Network(nn.Module):
 
     def match(self, curve: Float[Array, "B T K"], counts: Int[Array, " B"], *, training: bool = False) -> Matched:
         """Each window's share in each prototype's score, where prototypes compete. It is zero on padding."""
-        matched: Matched = self.mixture(curve, counts, jax.lax.stop_gradient(self.owners), training=training)
+        owners = jax.lax.stop_gradient(self.owners)
+        if self.several_labels:
+            return best_match(curve, counts, owners, threshold=self.config.match_threshold, soft=training)
+        matched: Matched = self.mixture(curve, counts, owners, training=training)
         return matched
 
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
@@ -162,6 +171,13 @@ def init(network: Network, key: Array, inputs: Any, counts: Int[Array, " B"]) ->
     return dict(network.init(key, inputs, counts)["params"])
 
 
+def fitting(network: Network, params: Params) -> Network:
+    """`network`, with the score `matches` if `params` are from a release in which that was the default."""
+    if "owners" in params or not network.config.competes:
+        return network
+    return network.clone(config=dataclasses.replace(network.config, score="matches"))
+
+
 def apply_with_inner(
     network: Network, params: Params, inputs: Any, counts: Int[Array, " B"], *, key: Array | None = None
 ) -> tuple[Output, dict[str, Array]]:
@@ -170,6 +186,7 @@ def apply_with_inner(
     `shares`, [B, T, K], add up over the windows to the scores. Where prototypes compete behind an adapter,
     `drift`, [B, T], is the cosine distance by which it moved each window.
     """
+    network = fitting(network, params)
     rngs = None if key is None else {"dropout": key}
     # Accelerators otherwise round float32 products to fewer bits, and the sum would not be exact.
     with jax.default_matmul_precision("float32"):
@@ -209,5 +226,5 @@ def embed(network: Network, params: Params, inputs: Any) -> Float[Array, "B T D"
         Unit vectors, [B, T, D]. Those at padded places mean nothing.
     """
     with jax.default_matmul_precision("float32"):
-        windows: Any = network.apply({"params": params}, inputs, method=Network.embed)
+        windows: Any = fitting(network, params).apply({"params": params}, inputs, method="embed")
     return windows

@@ -4,6 +4,7 @@ import base64
 import collections
 import functools
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,18 @@ import markupsafe
 import numpy as np
 
 from protolens_jax.records import Confusion, Prototype
-from protolens_jax.render.summary import Case, Explained, influence, key_word_parts, resemblance, summarise
+from protolens_jax.render.info import edit_text
+from protolens_jax.render.summary import (
+    Case,
+    Explained,
+    as_list,
+    columns_text,
+    influence,
+    key_word_parts,
+    label_text,
+    resemblance,
+    summarise,
+)
 from protolens_jax.text.display import visible
 
 _CHARTS = {
@@ -28,6 +40,7 @@ class Source(NamedTuple):
     encoder: str
     data: str = ""
     rows: int = 0
+    edits: Sequence[Mapping[str, Any]] = ()
 
 
 @functools.cache
@@ -41,6 +54,8 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"summarise": summarise, "resemblance": resemblance, "key_word_parts": key_word_parts}
+    environment.globals |= {"label_text": label_text, "columns_text": columns_text, "edit_text": edit_text}
+    environment.filters["names"] = lambda label: json.dumps([visible(name) for name in as_list(label)])
     return environment
 
 
@@ -84,7 +99,7 @@ def report(
     cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
     fired = collections.defaultdict(list)
     for case in cases:
-        for prototype in {reason.prototype for reason in case.explanation.reasons}:
+        for prototype in {reason.prototype for view in case.explanation.views for reason in view.reasons}:
             fired[prototype].append(case.row)
     page = _templates().get_template("report.html")
     return page.render(

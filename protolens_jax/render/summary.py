@@ -1,11 +1,12 @@
 """What a display says about an explanation, whatever its medium."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from protolens_jax.data.values import is_blank
 from protolens_jax.records import Prototype, Question, Reason
 from protolens_jax.text.display import one_line
 
@@ -24,6 +25,10 @@ class Explained(Protocol):
     label: Any
     rival: Any
     probabilities: dict[Any, float]
+    of_several: bool
+
+    @property
+    def views(self) -> Sequence["Explained"]: ...
 
     @property
     def baseline(self) -> dict[Any, float]: ...
@@ -36,15 +41,31 @@ class Explained(Protocol):
 
 
 class Case(NamedTuple):
-    """An explained text, with its true label and its row in a file where those are known."""
+    """An explained text, with its true label, its row in a file and that row's other cells where those are known."""
 
     explanation: Explained
     truth: Any = None
     row: int | None = None
+    columns: Mapping[str, Any] | None = None
 
     @property
     def wrong(self) -> bool:
-        return self.truth is not None and self.truth != self.explanation.label
+        return self.truth is not None and set(as_list(self.truth)) != set(as_list(self.explanation.label))
+
+
+def as_list(label: Any) -> list[Any]:
+    return list(label) if isinstance(label, list | tuple) else [] if label is None else [label]
+
+
+def label_text(label: Any) -> str:
+    """A label, or a list of them."""
+    return ", ".join(map(one_line, as_list(label))) or "no label"
+
+
+def columns_text(columns: Mapping[str, Any] | None) -> str:
+    return ", ".join(
+        f"{one_line(name, 30)}: {one_line(cell, 40)}" for name, cell in (columns or {}).items() if not is_blank(cell)
+    )
 
 
 class Piece(NamedTuple):
@@ -112,6 +133,8 @@ def _pieces(text: str, reasons: Sequence[Reason], rows: int) -> Iterator[Piece]:
 
 
 def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, margin: float) -> str:
+    if explanation.of_several and explanation.label != next(iter(explanation.baseline)):
+        return "since its evidence stays under the threshold." if rows else "since nothing here speaks for it."
     if not explanation.text.strip():
         return "is only the model's default answer, since there are no words to read here."
     if not rows:
@@ -120,7 +143,8 @@ def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, ma
     if best.support <= max(baseline, 0.0):
         return "is the answer mainly because the model starts out leaning that way."
     care = ", but nothing here is close to a prototype" if all(reason.similarity < _FAINT for reason in rows) else ""
-    verdict = "is narrowly the answer" if margin < _NARROW else "is the answer"
+    narrowly = "narrowly " * (margin < _NARROW)
+    verdict = f"{narrowly}applies" if explanation.of_several else f"is {narrowly}the answer"
     return f'{verdict}, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;:!? ")}"{care}.'
 
 

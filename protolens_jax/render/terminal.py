@@ -6,13 +6,13 @@ from typing import IO, Any
 
 from protolens_jax.errors import listing
 from protolens_jax.records import PAIRS_SHOWN, Confusion, Prototype, Reason
-from protolens_jax.render.summary import Explained, Piece, key_word_parts, resemblance, summarise
+from protolens_jax.render.summary import Case, Explained, Piece, key_word_parts, label_text, resemblance, summarise
 from protolens_jax.text.display import one_line, visible
 
 _FOR, _AGAINST, _BOLD = "36", "33", "1"
 _WIDEST_MATRIX = 12
 _ROWS_OF_A_PAIR = 5
-_SCORES = {"accuracy": "accuracy", "macro_f1": "macro F1", "auc": "AUC"}
+_SCORES = {"accuracy": "accuracy", "micro_f1": "micro F1", "macro_f1": "macro F1", "auc": "AUC"}
 _ERASURES = ("comprehensiveness", "sufficiency")
 
 
@@ -47,13 +47,24 @@ def _quoted(reason: Reason, colour: bool) -> str:
 
 
 def explanation_text(explanation: Explained, *, colour: bool, truth: Any = None) -> str:
-    """A sentence, the text with every reason marked, and the reasons that account for the verdict."""
+    """A sentence, the text with every reason marked, and the reasons that account for the verdict.
+
+    With several labels, there is one such account for each.
+    """
+    mistake = [f"  This is a mistake: it is labelled {label_text(truth)}."] * Case(explanation, truth).wrong
+    accounts = [_account(view, colour) for view in explanation.views]
+    if not isinstance(explanation.label, list):
+        return "\n".join([accounts[0][0], *mistake, *accounts[0][1:]])
+    heading = _painted(f"Labels: {label_text(explanation.label)}" if explanation.label else "No label", _BOLD, colour)
+    return "\n".join([heading, *mistake, *(f"  {line}" for account in accounts for line in account)])
+
+
+def _account(explanation: Explained, colour: bool) -> list[str]:
     summary, label = summarise(explanation), one_line(explanation.label)
     marked = "".join(_marked(piece, colour) for piece in summary.pieces)
     lines = [
         _painted(f"{label} ({explanation.probabilities[explanation.label]:.1%})", _BOLD, colour)
         + f" {summary.opening}",
-        *([] if truth in (None, explanation.label) else [f"  This is a mistake: it is labelled {one_line(truth)}."]),
         *(f"  | {line}" for line in marked.splitlines()),
         *(["  Path through the tree:"] if explanation.path else []),
     ]
@@ -75,7 +86,8 @@ def explanation_text(explanation: Explained, *, colour: bool, truth: Any = None)
         lines.append(
             f"  {summary.rest:+6.2f}  {summary.unlisted} weaker reason{'s' * (summary.unlisted > 1)}, marked above"
         )
-    return "\n".join([*lines, f"  {summary.baseline:+6.2f}  baseline", f"  {summary.margin:+6.2f}  total"])
+    baseline = "baseline, less the threshold" if explanation.of_several else "baseline"
+    return [*lines, f"  {summary.baseline:+6.2f}  {baseline}", f"  {summary.margin:+6.2f}  total"]
 
 
 def _columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
@@ -142,10 +154,20 @@ def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _coverage_lines(metrics: Mapping[str, Any]) -> list[str]:
+    if "coverage" not in metrics:
+        return []
+    shares = ", ".join(f"{row['answered']:.0%} at {row['accuracy']:.0%} accuracy" for row in metrics["coverage"])
+    return [
+        f"Mean confidence {metrics['mean_confidence']:.3f}. Taking the most confident first, it can answer {shares}."
+    ]
+
+
 def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion] = ()) -> str:
     auc = _figure(metrics["auc"], ".4f")
     head = f"{title} ({metrics['rows']:,} rows): "
-    head += f"accuracy {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
+    head += f"micro F1 {metrics['micro_f1']:.4f}, all labels right" if "micro_f1" in metrics else "accuracy"
+    head += f" {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
     per_class = [
         [
             one_line(name, 50),
@@ -154,8 +176,14 @@ def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Co
         ]
         for name, row in metrics["per_class"].items()
     ]
-    matrix = _confusion_lines(metrics, confusions)
-    lines = [head, "", *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]), "", *matrix]
+    matrix = ["", *_confusion_lines(metrics, confusions)] if "confusion_matrix" in metrics else []
+    lines = [
+        head,
+        *_coverage_lines(metrics),
+        "",
+        *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]),
+        *matrix,
+    ]
     lines += _faithfulness_lines(metrics["faithfulness"]) if "faithfulness" in metrics else []
     return "\n".join(lines + (_overlap_lines(metrics["rationales"]) if "rationales" in metrics else []))
 
@@ -163,7 +191,7 @@ def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Co
 def _run_cells(run: Mapping[str, Any]) -> dict[str, str]:
     explained, seconds = run["explanations"], run["seconds"]
     cells = {"run": one_line(run["workdir"]), "rows": f"{run['rows']:,}"}
-    cells |= {title: _figure(run[name], ".4f") for name, title in _SCORES.items()}
+    cells |= {title: _figure(run[name], ".4f") for name, title in _SCORES.items() if name in run}
     for method, values in explained["methods"].items() if explained else ():
         if method != "random":
             cells |= {f"{'LIME ' * (method == 'lime')}{name}": _figure(values[name]) for name in _ERASURES}

@@ -29,14 +29,16 @@ def _differences(workdirs: Sequence[Path], stored: Sequence[Mapping[str, Any]]) 
     ]
 
 
-def comparison(workdirs: Sequence[Path], scores: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+def comparison(
+    workdirs: Sequence[Path], scores: Sequence[Mapping[str, Any]], *, stored_explanations: bool
+) -> list[dict[str, Any]]:
     """One record for each run. `scores` are their metrics, on their test splits or on another table."""
     stored = [read_metrics(workdir) for workdir in workdirs]
     return [
         {
             "workdir": str(workdir),
             **found,
-            "explanations": found.get("faithfulness", run.get("explanations")),
+            "explanations": found.get("faithfulness", run.get("explanations") if stored_explanations else None),
             "seconds": run.get("seconds"),
             "resumed_at_step": run.get("resumed_at_step"),
             "differences": differences,

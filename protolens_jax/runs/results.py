@@ -38,7 +38,7 @@ def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarr
         "explanations": explanations,
         "seconds": {stage: round(value, 2) for stage, value in seconds.items()},
         "resumed_at_step": monitor.resumed_at,
-        "extensions": model.extensions.names(),
+        "extensions": model.extensions.names(training=True),
         "best_epoch": fitted.progress.best_epoch,
         "history": history,
     }

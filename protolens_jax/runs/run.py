@@ -10,9 +10,8 @@ import jax
 import numpy as np
 
 from protolens_jax.config import Config, DistributedConfig
-from protolens_jax.config.recipes import recipe_suffix
 from protolens_jax.data.datasets import Dataset, downloads, load_dataset
-from protolens_jax.data.values import weigh_classes
+from protolens_jax.data.labels import weigh_classes
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import EncoderKind
 from protolens_jax.encoders.cache import cache_folder
@@ -22,10 +21,13 @@ from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.render.terminal import metrics_text
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
-from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir
+from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir, keeps_copies_together
+from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.targets.several_labels import SeveralLabels
 from protolens_jax.training.estimate import estimate
 from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
+from protolens_jax.training.notices import check_targets, data_notices, give, overlap_notices, result_notices
 from protolens_jax.training.sizing import sized
 
 
@@ -56,12 +58,11 @@ def _locked(workdir: Path) -> Iterator[None]:
 
 
 def _announce(config: Config, kind: EncoderKind, data: Dataset) -> None:
-    cheaper = "" if recipe_suffix(config.flat()) else "--config.encoder.kind=light, "
     print(
         f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
         f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).\n"
         f"{estimate(config, kind, data.train.texts, len(data.validation) + len(data.test))} "
-        f"To cut them: {cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
+        f"To cut them: {kind.cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
         file=sys.stderr,
     )
 
@@ -75,8 +76,13 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
     kind = kind_of(config, extensions.encoder, progress=first)
     # Whichever may need a long download comes second, so that a mistake in the other shows at once.
     early = kind.fingerprint() if downloads(config.data) else None
-    data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
-    fingerprint = "-".join([data.fingerprint(), early or kind.fingerprint(), *extensions.names().values()])
+    data = load_dataset(
+        config.data,
+        config.train.seed,
+        cache_folder(config.encoder.cache_dir),
+        copies_together=keeps_copies_together(workdir),
+    )
+    fingerprint = "-".join([data.fingerprint(), early or kind.fingerprint(), *extensions.names(training=True).values()])
     with _locked(workdir) if first else contextlib.nullcontext():
         check_workdir(workdir, config, fingerprint)
         if (workdir / METRICS).exists():
@@ -84,9 +90,13 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
                 print(metrics_text(read_metrics(workdir)["test"], "Test"))
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
+        targets = SeveralLabels() if data.train.labels.ndim == 2 else ONE_LABEL
+        check_targets(config, targets)
         asked, config = config, sized(config, data.train, kind)
         if first:
             claim_workdir(workdir, asked, fingerprint)
+            give(data_notices(data.train, data.validation, data.classes) + overlap_notices(data.train, data.test))
+            give(kind.notices(data.train.texts))
             _announce(config, kind, data)
         everyone = Devices(everywhere=True)
         everyone.gather(np.zeros(1))  # The folder is claimed before any process writes to it.
@@ -96,10 +106,11 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
             config, data.train, data.validation,
             classes=data.classes,
             class_weights=weigh_classes(config.train.class_weight, data.train.labels, data.classes),
-            encoder=kind.build(config, data.train.texts), monitor=monitor, extensions=extensions,
+            encoder=kind.build(config, data.train.texts), monitor=monitor, extensions=extensions, targets=targets,
         )  # fmt: skip
         logits = fitted.logits(data.test)
         stopwatch.lap("testing")
         if first:
             write_results(workdir, fitted, data, logits, monitor)
+            give(result_notices(fitted.model.measure(logits, data.test)))
         everyone.gather(np.zeros(1))

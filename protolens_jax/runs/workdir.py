@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from protolens_jax.config import Config, stored_config
 from protolens_jax.config.combined import recipes_and_own
 from protolens_jax.config.old_names import as_it_ran
-from protolens_jax.config.recipes import recipe_values
+from protolens_jax.config.recipes import once_overruled
 from protolens_jax.config.values import flatten
 from protolens_jax.data.datasets import load_dataset
 from protolens_jax.data.splits import Examples
@@ -54,25 +54,33 @@ def config_of(workdir: Path) -> Config:
 
 
 def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The layers of settings under which the command that began a run in format 1 still asks for that run.
-
-    Since then, defaults have changed and settings were added. A recipe also used to lie over the preset.
-    """
+    """The layers of settings for a command. If its work folder has format 1, they mean what they meant then."""
     record = workdir / "config.json"
     if not record.is_file() or (stored := _read_record(record)).format > 1:
         return [*preset, flags]
-    ran_with, (_, own) = as_it_ran(stored.settings), recipes_and_own(preset)
-    former = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
-    newer = {name: value for name, value in ran_with.items() if name not in stored.settings}
-    overruled = {name: ran_with[name] for name in own if name in ran_with and ran_with[name] in recipe_values(name)}
-    return [former, *preset, newer, overruled, flags]
+    ran_with = as_it_ran(stored.settings)
+    former_defaults = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
+    added_since = {name: value for name, value in ran_with.items() if name not in stored.settings}
+    overruled = {name: ran_with[name] for name in once_overruled(*recipes_and_own(preset), flags) if name in ran_with}
+    return [former_defaults, *preset, added_since, overruled, flags]
+
+
+def keeps_copies_together(workdir: Path) -> bool:
+    """A run in format 1 keeps its split, in which copies of a text may lie on both sides."""
+    record = workdir / "config.json"
+    return not record.is_file() or _read_record(record).format > 1
 
 
 def held_out_rows(workdir: Path) -> Examples:
     """The run's test split, loaded again."""
     config, fingerprint = config_of(workdir), _read_record(workdir / "config.json").fingerprint
     try:
-        data = load_dataset(config.data, config.train.seed, cache_folder(config.encoder.cache_dir))
+        data = load_dataset(
+            config.data,
+            config.train.seed,
+            cache_folder(config.encoder.cache_dir),
+            copies_together=keeps_copies_together(workdir),
+        )
     except ProtoLensError as error:
         raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
     if not fingerprint.startswith(data.fingerprint()):

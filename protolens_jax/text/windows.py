@@ -52,21 +52,26 @@ def sentence_spans(text: str, *, rules: int) -> list[Span]:
     return [(words[0][0], words[-1][1]) for words in _RULES[rules].sentences(_RULES[rules].blank(text))]
 
 
-def window_spans(text: str, *, length: int, stride: int, within_sentences: bool, tight: bool, rules: int) -> list[Span]:
+def window_spans(
+    text: str, *, length: int, stride: int, within_sentences: bool, tight: bool, rules: int, short: int = 0
+) -> list[Span]:
     """Offsets of windows of about `length` words that together cover every word of `text`.
 
     With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
+    Every run of `short` words is a window too, unless that is 0.
     """
     version = _RULES[rules]
     blanked = version.blank(text)
-    runs = version.sentences(blanked) if within_sentences else [version.words(blanked)]
+    runs = list(version.sentences(blanked)) if within_sentences else [version.words(blanked)]
     if stride:
-        return [span for words in runs for span in _slide(words, length, stride)]
-    return [
-        (words[clause[0]][0], words[clause[-1]][1])
-        for words in runs
-        for clause in version.clauses([blanked[start:end] for start, end in words], length, tight=tight)
-    ]
+        spans = [span for words in runs for span in _slide(words, length, stride)]
+    else:
+        spans = [
+            (words[clause[0]][0], words[clause[-1]][1])
+            for words in runs
+            for clause in version.clauses([blanked[start:end] for start, end in words], length, tight=tight)
+        ]
+    return sorted({*spans, *(span for words in runs for span in _slide(words, short, 1))}) if short else spans
 
 
 def span_strings(text: str, spans: Sequence[Span], *, rules: int) -> list[str]:

@@ -6,12 +6,12 @@ from jaxtyping import Array, Int
 
 from protolens_jax.model.inputs import Shifted
 from protolens_jax.model.network import Network, Params, apply
-from protolens_jax.targets.one_label import OneLabel
+from protolens_jax.targets.base import Targets
 
 
 def adversarial_inputs(
     network: Network,
-    targets: OneLabel,
+    targets: Targets,
     params: Params,
     ids: Int[Array, "B L"],
     counts: Int[Array, " B"],

@@ -1,7 +1,8 @@
 """Tie prototypes to candidates: where they start, Eq 9-11 over the devices, and a distinct phrase for each."""
 
+import collections
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -22,30 +23,39 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
+def deal(labels: np.ndarray, n: int, held: Sequence[int] = ()) -> np.ndarray:
+    """The classes of up to `n` prototypes, dealt in turn to those that have the fewest and still have candidates.
+
+    `labels` are the candidates' classes, and `held` those of the prototypes that there are already.
+    """
+    (classes, sizes), have = np.unique(labels, return_counts=True), collections.Counter(held)
+    turns = sorted(
+        (have[label] + turn, label) for label, size in zip(classes, sizes, strict=True) for turn in range(min(size, n))
+    )
+    return np.sort(np.array([label for _, label in turns[:n]], np.int64))
+
+
 def initial_prototypes(
-    vectors: np.ndarray, labels: np.ndarray, n: int, seed: int, *, telling_share: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Starting vectors and the class of each: centres among the share of candidates that best tell a class apart."""
-    classes, sizes = np.unique(labels, return_counts=True)
-    # Deal prototypes out in turn to the classes that still have candidates.
-    owners = np.sort([label for turn in range(n) for label in classes[sizes > turn]][:n])
+    vectors: np.ndarray, labels: np.ndarray, owners: np.ndarray, seed: int, *, telling_share: float
+) -> np.ndarray:
+    """Starting vectors for sorted `owners`: centres among the share of candidates that best tell a class apart."""
     centred = vectors - vectors.mean(axis=0)
     scatter = (centred.T @ centred).astype(np.float64)
     scatter += np.eye(len(scatter)) * (np.trace(scatter) / len(scatter) + 1e-9)
-    centres = []
+    centres = [vectors[:0]]
     for label, share in zip(*np.unique(owners, return_counts=True), strict=True):
         members = np.flatnonzero(labels == label)
         telling = centred[members] @ np.linalg.solve(scatter, centred[members].mean(axis=0))
         best = members[np.argsort(-telling, kind="stable")[: max(int(telling_share * len(members)), share)]]
         centres.append(cluster(vectors[best], share, seed).cluster_centers_)
-    return np.concatenate(centres), owners
+    return np.concatenate(centres)
 
 
-def assign(prototypes: np.ndarray, owners: np.ndarray, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def assign(prototypes: np.ndarray, owners: np.ndarray, vectors: np.ndarray, candidates: Candidates) -> np.ndarray:
     """For each prototype a different candidate from its own class, with the highest cosines in total."""
-    chosen = np.empty(len(prototypes), np.int64)
-    for label in np.unique(owners):
-        own, members = np.flatnonzero(owners == label), np.flatnonzero(labels == label)
+    chosen, pinned = np.arange(len(prototypes)), candidates.pinned
+    for label in np.unique(owners[pinned:]):
+        own, members = (pinned + np.flatnonzero(x[pinned:] == label) for x in (owners, candidates.labels))
         chosen[own] = members[linear_sum_assignment(_unit(prototypes[own]) @ vectors[members].T, maximize=True)[1]]
     return chosen
 
@@ -67,14 +77,17 @@ def align_on_devices(prototypes: np.ndarray, vectors: np.ndarray, config: AlignC
 def describe(
     prototypes: np.ndarray, vectors: np.ndarray, candidates: Candidates, owners: np.ndarray
 ) -> tuple[Card, ...]:
-    """Each prototype's nearest candidates. Among equally near ones, the one assigned to it comes first."""
-    own = assign(prototypes, owners, vectors, candidates.labels)
+    """Each prototype's nearest candidates. Among equally near ones, the one assigned to it comes first,
+    and a pinned one always does.
+    """
+    own = assign(prototypes, owners, vectors, candidates)
     cards = []
     for number, prototype in enumerate(_unit(prototypes)):
         cosines = np.clip(vectors @ prototype, -1.0, 1.0)
         if cosines[own[number]] > cosines.max() - 1e-6:
             cosines = np.minimum(cosines, cosines[own[number]])
-        nearest = np.lexsort((np.arange(len(cosines)) != own[number], -cosines))[:_EXAMPLES_SHOWN]
+        others = np.arange(len(cosines)) != own[number]
+        nearest = np.lexsort((others, -cosines, others & (number < candidates.pinned)))[:_EXAMPLES_SHOWN]
         cards.append(
             Card(number, int(owners[number]), tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest))
         )

@@ -24,10 +24,14 @@ _NOT_WORD = re.compile(r"[\W_]+")
 
 @dataclasses.dataclass(frozen=True)
 class Candidates:
-    """Verbatim phrases, each with the class of the text it came from."""
+    """Verbatim phrases, each with the class of the text it came from.
+
+    The first `pinned` belong to the first so many prototypes, which an earlier model had, and to no others.
+    """
 
     phrases: list[str]
     labels: np.ndarray
+    pinned: int = 0
 
     def take(self, indices: np.ndarray) -> "Candidates":
         return Candidates([self.phrases[index] for index in indices], self.labels[indices])
@@ -50,21 +54,28 @@ def _graded_phrases(
         yield 2 if _BROKEN.search(blanked[start:end]) else 0 if whole else 1, text[start:end]
 
 
+def phrase_key(phrase: str, config: Config) -> str:
+    """Phrases with the same key count as one."""
+    return _NOT_WORD.sub("", phrase_string(phrase, rules=config.windows.rules).casefold()) or phrase
+
+
 def sample_phrases(train: Examples, encoder: BaseEncoder, config: Config, n_prototypes: int) -> Candidates:
     """Distinct phrases from each class: the most readable grade of which there are enough."""
     rng = np.random.default_rng(config.train.seed)
-    classes, sizes = np.unique(train.labels, return_counts=True)
+    classes = train.classes()
+    sizes = [len(train.having(label)) for label in classes]
     quota = max(config.align.sample // len(classes), 1)
     enough = min(quota, _ENOUGH_PER_PROTOTYPE * -(-n_prototypes // len(classes)))
     seen: set[str] = set()
     phrases: list[str] = []
     labels: list[int] = []
     for label in classes[np.argsort(sizes, kind="stable")]:  # A rare class has first claim on a shared phrase.
+        if train.labels.ndim == 2:  # A text does not say which of its labels a phrase is about, so each may have it.
+            seen = set()
         grades: tuple[list[str], ...] = ([], [], [])
-        for text in train.take(rng.permutation(np.flatnonzero(train.labels == label))).texts:
+        for text in train.take(rng.permutation(train.having(label))).texts:
             for grade, phrase in _graded_phrases(text, encoder, config, rng):
-                key = _NOT_WORD.sub("", phrase_string(phrase, rules=config.windows.rules).casefold()) or phrase
-                if key not in seen:
+                if (key := phrase_key(phrase, config)) not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)
             if max(map(len, grades)) >= quota or sum(map(len, grades)) >= 4 * quota:

@@ -7,21 +7,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
+from protolens_jax.data.labels import Labels, find_classes, weigh_classes
 from protolens_jax.data.splits import Examples, training_split
-from protolens_jax.data.values import find_classes, weigh_classes
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.encoders.lexicon import with_lexicon
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.scoring import score
+from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.targets.several_labels import targets_for
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.carry_over import carry_over, start_from, with_rehearsal
 from protolens_jax.training.estimate import estimate
 from protolens_jax.training.finish import finish
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.own_network import check_network
+from protolens_jax.training.notices import check_targets, data_notices, give, result_notices
+from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sizing import sized
 from protolens_jax.training.start import first_phrases, start
@@ -57,26 +61,34 @@ def fit(
     encoder: BaseEncoder,
     monitor: Monitor,
     extensions: Extensions = BUILT_IN,
+    targets: Targets = ONE_LABEL,
+    earlier: TrainedModel | None = None,
 ) -> Fitted:
-    """Train, or go on from where `monitor` says that an earlier attempt stopped."""
+    """Train, from nothing or from an `earlier` model, or go on from where `monitor` says that an attempt stopped."""
     devices, lap = Devices(everywhere=config.distributed.enabled), monitor.stopwatch.lap
     phrases, n_prototypes = first_phrases(train, encoder, config)
-    network = extensions.build_network(config.model, n_prototypes, len(classes), encoder)
+    carried = None if earlier is None else carry_over(earlier, phrases, n_prototypes, classes, config)
+    n_prototypes = n_prototypes if carried is None else len(carried.owners)
+    network = extensions.build_network(config.model, n_prototypes, len(classes), encoder, targets)
     if extensions.network or extensions.similarity:
         check_network(network)
+    if extensions.head:
+        check_head(extensions.head, network, targets)
     encoder = with_lexicon(encoder, config, train, len(classes))
     train_rows = read_rows(encoder.for_training_texts(), train.texts, devices)
     validation_rows = read_rows(encoder, validation.texts, devices)
     task = Task(
         config, encoder, network, devices, class_weights, train, train_rows, validation, validation_rows,
-        extensions, ONE_LABEL,
+        extensions, targets, monitor.verbose,
     )  # fmt: skip
     lap("encoding")
-    progress = monitor.restore() or start(task, phrases)
+    with monitor.stage("Choosing prototypes"):
+        progress = monitor.restore() or (start(task, phrases) if carried is None else start_from(task, carried))
     lap("starting")
     Loop(task, progress, monitor).run()
     lap("epochs")
-    model, validation_logits = finish(task, progress, classes)
+    with monitor.stage("Finishing the model"):
+        model, validation_logits = finish(task, progress, classes, earlier)
     lap("finishing")
     return Fitted(model, progress, validation_logits, task)
 
@@ -84,23 +96,39 @@ def fit(
 def fit_labelled(
     config: Config,
     texts: Sequence[str],
-    labels: Sequence[Any],
+    labels: Labels,
     *,
     verbose: bool,
     class_weight: Any = None,
+    weights: np.ndarray | None = None,
     extensions: Extensions = BUILT_IN,
+    earlier: TrainedModel | None = None,
+    notices: bool = True,
 ) -> Fitted:
     """`fit` without a work folder, from labels as the user gave them."""
-    classes, numbers = find_classes(labels)
-    train, validation = training_split(Examples(texts, numbers), config.data, config.train.seed)
+    classes, numbers = find_classes(labels, [] if earlier is None else earlier.classes.tolist())
+    targets, seen = (targets_for(labels), None) if earlier is None else (earlier.targets, earlier.provenance.seen)
+    check_targets(config, targets)
+    train, validation = training_split(Examples(texts, numbers, weights), config.data, config.train.seed, seen=seen)
     kind = kind_of(config, extensions.encoder, progress=verbose)
+    if earlier is not None:
+        kind.go_on_from(earlier.encoder.unwrapped())
     config = sized(config, train, kind)
-    weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
+    if notices:
+        give(data_notices(train, validation, classes, known=earlier is not None) + kind.notices(train.texts))
+    if earlier is not None:
+        train = with_rehearsal(train, earlier, classes)
+    class_weights = weigh_classes(
+        config.train.class_weight if class_weight is None else class_weight, train.labels, classes
+    )
     if verbose:
         cost = estimate(config, kind, train.texts, len(validation))
         print(f"{len(texts):,} texts in {len(classes)} classes. {cost}", file=sys.stderr)
-    return fit(
+    fitted = fit(
         config, train, validation,
-        classes=classes, class_weights=weights, encoder=kind.build(config, train.texts),
-        monitor=Monitor(verbose=verbose), extensions=extensions,
+        classes=classes, class_weights=class_weights, encoder=kind.build(config, train.texts),
+        monitor=Monitor(verbose=verbose), extensions=extensions, targets=targets, earlier=earlier,
     )  # fmt: skip
+    if notices:
+        give(result_notices(fitted.validation_metrics()))
+    return fitted

@@ -42,9 +42,10 @@ class Loop:
         self._task, self._progress, self._monitor = task, progress, monitor
         config, extra, frozen = task.config, task.extensions.extra_loss, task.frozen
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
-        self._optimiser = make_optimiser(config, task.encoder)
+        self._optimiser = make_optimiser(config, task.encoder, task.targets)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         self._sizes = lengthened(task.train_rows.sizes, _COMPILATION_COST / (task.network.dim * config.train.epochs))
+        self._weights = task.train.row_weights(task.class_weights).astype(np.float32)
         key = jax.random.PRNGKey(config.train.seed)
         state = init_state(
             progress.params | frozen, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not frozen
@@ -78,7 +79,7 @@ class Loop:
 
     def _read(self, shape: tuple[int, ...], indices: np.ndarray, rows: int) -> Batch:
         labels = self._task.train.labels[indices].astype(np.int32)
-        weights = self._task.targets.row_weights(labels, self._task.class_weights).astype(np.float32)
+        weights = self._weights[indices]
         inputs, counts = read_batch(self._task.train_rows, shape, indices, rows)
         return Batch(inputs, counts, padded(labels, rows), padded(weights, rows))  # type: ignore[arg-type]
 
@@ -139,7 +140,7 @@ class Loop:
         vectors = task.embed(params, self._phrases)
         trained = params["prototypes"]
         aligned = align_on_devices(trained, vectors, config) if config.enabled else trained
-        progress.chosen = assign(trained, progress.owners, vectors, progress.candidates.labels)
+        progress.chosen = assign(trained, progress.owners, vectors, progress.candidates)
         self._state = self._state._replace(
             params=self._state.params | {"prototypes": task.devices.replicate(np.array(aligned))}
         )
@@ -151,7 +152,9 @@ class Loop:
         record |= {
             "epoch": progress.epoch + 1,
             "validation_accuracy": float(task.targets.correct(logits, task.validation.labels).mean()),
-            "validation_brier": task.targets.brier(logits, task.validation.labels, task.class_weights),
+            "validation_brier": task.targets.brier(
+                logits, task.validation.labels, task.validation.row_weights(task.class_weights)
+            ),
         }
         slack = _BRIER_NOISE / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
         if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):

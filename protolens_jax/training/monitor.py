@@ -1,7 +1,9 @@
 """What the loop tells the world, and asks of it."""
 
+import contextlib
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tqdm import tqdm
@@ -25,6 +27,24 @@ class Monitor:
 
     def stop_requested(self) -> bool:
         return False
+
+    @contextlib.contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Show a running clock for work that has no steps to count, if it takes more than a moment."""
+        done = threading.Event()
+        with tqdm(desc=name, bar_format="{desc}: {elapsed}", delay=2, disable=not self.verbose) as bar:
+
+            def tick() -> None:
+                while not done.wait(1.0):
+                    bar.update()
+
+            ticker = threading.Thread(target=tick, daemon=True)
+            ticker.start()
+            try:
+                yield
+            finally:
+                done.set()
+                ticker.join()
 
     def begin(self, step: int, total: int) -> None:
         self._bar = tqdm(desc="Training", initial=step, total=total, unit="step", disable=not self.verbose)

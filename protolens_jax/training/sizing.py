@@ -12,6 +12,7 @@ from protolens_jax.encoders.base import BaseEncoder, EncoderKind
 from protolens_jax.text.windows import words_of
 
 _LENGTHS = (5, 12)
+_SHORT, _SHORT_TEXT = 3, 40
 
 
 def _length(config: Config, sample: Sequence[str]) -> int:
@@ -22,10 +23,22 @@ def _length(config: Config, sample: Sequence[str]) -> int:
     return int(np.clip(round(words), *_LENGTHS))
 
 
+def _takes_short_windows(config: Config, train: Examples) -> bool:
+    """A short text has several topics within one clause. In a long one, the extra windows would cost too much."""
+    windows = config.windows
+    if train.labels.ndim == 1 or not config.model.competes or windows.length or windows.stride or windows.short:
+        return False
+    return (
+        statistics.mean(len(words_of(text, rules=windows.rules)) for text in sample_texts(train.texts)) <= _SHORT_TEXT
+    )
+
+
 def sized(config: Config, train: Examples, kind: EncoderKind) -> Config:
     """`config` with the window length and the number of epochs chosen for these training rows."""
+    if _takes_short_windows(config, train):
+        config = config.updated({"windows.short": _SHORT})
     config = config.updated({"windows.length": config.windows.length or _length(config, sample_texts(train.texts))})
-    epochs = config.train.epochs or kind.default_epochs(config, train.texts, len(np.unique(train.labels)))
+    epochs = config.train.epochs or kind.default_epochs(config, train)
     return config.updated({"train.epochs": epochs})
 
 
@@ -35,7 +48,7 @@ def windows_per_text(encoder: BaseEncoder, texts: Sequence[str]) -> float:
 
 def prototype_count(config: Config, train: Examples, encoder: BaseEncoder) -> int:
     """K. Prototypes that compete each stand for one way of saying a thing, so there can be many more of them."""
-    n_classes = len(np.unique(train.labels))
+    n_classes = len(train.classes())
     if config.model.n_prototypes:
         return config.model.n_prototypes
     if not config.model.competes:

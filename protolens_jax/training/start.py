@@ -10,9 +10,10 @@ from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.extensions import BUILT_IN
 from protolens_jax.heads.linear import CompetingHead, LinearHead
 from protolens_jax.model.network import Params, init
-from protolens_jax.training.anchors import assign, initial_prototypes
+from protolens_jax.training.anchors import assign, deal, initial_prototypes
 from protolens_jax.training.candidates import Candidates, sample_phrases, typical
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sizing import prototype_count
@@ -24,7 +25,7 @@ _init = jax.jit(init, static_argnums=0)
 
 def first_phrases(train: Examples, encoder: BaseEncoder, config: Config) -> tuple[Candidates, int]:
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
-    n_classes = len(np.unique(train.labels))
+    n_classes = len(train.classes())
     wanted = prototype_count(config, train, encoder)
     if wanted < n_classes:
         message = (
@@ -49,16 +50,18 @@ def _random_params(task: Task) -> Params:
     return jax.device_get(_init(bare, jax.random.key(task.config.train.seed), example, np.ones(1, np.int32)))
 
 
-def _telling_share(task: Task) -> float:
+def telling_share(task: Task) -> float:
     """The share of candidates that prototypes start among. In a text of a clause or two, every clause tells."""
-    if not task.config.model.competes:
+    if not task.config.model.competes or task.targets.several:
         return 0.2
     return float(np.clip(2.0 / max(task.train_rows.sizes[:, 0].mean(), 1.0), 0.4, 1.0))
 
 
-def _first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
+def first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
     if task.config.model.competes:
-        even = CompetingHead.even(owners, task.targets.prior_logits(task.train.labels, task.class_weights))
+        even = CompetingHead.even(
+            owners, task.train.labels, task.train.row_weights(task.class_weights), task.network.n_classes, task.targets
+        )
         return even.layer.as_params() | {"owners": np.sign(even.layer.kernel)}
     sample = task.scored_sample(params, _HEAD_SAMPLE)
     layer = LinearHead.cautious(task.head_task(sample, sample, owners)).layer
@@ -78,7 +81,9 @@ def start(task: Task, phrases: Candidates) -> Progress:
     if config.model.adapter:
         source = task.encoder.unwrapped()
         plain = rows if source is task.encoder else source.read_phrases(phrases.phrases)
-        params["centre"] = task.embed(params, plain).mean(axis=0)
+        # The centre lies in the encoder's space, before any step that a subclass adds.
+        base = BUILT_IN.build_network(config.model, k, task.network.n_classes, task.encoder, task.targets)
+        params["centre"] = dataclasses.replace(task, network=base).embed(params, plain).mean(axis=0)
     vectors = task.embed(params, rows)
 
     kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
@@ -87,10 +92,11 @@ def start(task: Task, phrases: Candidates) -> Progress:
     # K-means may round differently on another host, so all follow process 0.
     kept = np.flatnonzero(task.devices.gather(np.isin(np.arange(len(vectors)), kept))[0])
     candidates, vectors = phrases.take(kept), vectors[kept]
-    centres, owners = initial_prototypes(
-        vectors, candidates.labels, k, config.train.seed, telling_share=_telling_share(task)
+    owners = deal(candidates.labels, k)
+    centres = initial_prototypes(
+        vectors, candidates.labels, owners, config.train.seed, telling_share=telling_share(task)
     )
-    chosen = task.devices.gather(assign(centres, owners, vectors, candidates.labels))[0]
+    chosen = task.devices.gather(assign(centres, owners, vectors, candidates))[0]
     params["prototypes"] = vectors[chosen]
-    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], _first_head(task, params, owners))
+    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], first_head(task, params, owners))
     return Progress(candidates, owners, chosen, params, best=params)

@@ -13,8 +13,9 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.config import LossConfig
 from protolens_jax.model.losses import diversity_loss, gmm_loss, pull_loss
 from protolens_jax.model.nearest import MIN_WEIGHT
-from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply_with_inner, embed
-from protolens_jax.targets.one_label import ONE_LABEL, OneLabel
+from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply_with_inner, embed, fitting
+from protolens_jax.targets.base import Targets
+from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.training.adversary import adversarial_inputs
 
 _GMM_SAMPLE = 8
@@ -41,7 +42,8 @@ class TrainState(NamedTuple):
     """`params` are trained and `frozen` are not.
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
-    weights above zero (1) or below it (-1), or leave it free (0). Prototypes that compete need none.
+    weights above zero (1) or below it (-1), or leave it free (0). Where prototypes compete, they only
+    say which class each belongs to.
     """
 
     step: Int[Array, ""]
@@ -73,7 +75,7 @@ class Objective:
     weights: LossConfig = dataclasses.field(default_factory=LossConfig)
     extra: ExtraLoss | None = None
     accumulate: int = 1
-    targets: OneLabel = ONE_LABEL
+    targets: Targets = ONE_LABEL
 
 
 def init_state(
@@ -98,6 +100,10 @@ def init_state(
     Returns:
         A state whose `params | frozen` are all the parameters.
     """
+    if signs is not None and "owners" in params:
+        owners = jnp.where((signs > 0).sum(axis=1, keepdims=True) == 1, signs > 0, params["owners"])
+        kernel = owners * params["head"]["kernel"].sum(axis=1, keepdims=True)
+        params = params | {"owners": owners, "head": params["head"] | {"kernel": kernel}}
     fixed = CONSTANTS if train_encoder else (*CONSTANTS, "encoder")
     trained = {name: value for name, value in params.items() if name not in fixed}
     frozen = {name: value for name, value in params.items() if name in fixed}
@@ -143,7 +149,7 @@ def total_loss(
     if anchors is not None and weights.pull:
         phrases = embed(objective.network, params, anchors)[:, 0]
         terms["pull"] = pull_loss(params["prototypes"], phrases)
-        loss += weights.pull * terms["pull"]
+        loss += weights.pull * targets.loss_scale * terms["pull"]
     if "drift" in inner and weights.drift:
         real = jnp.arange(curve.shape[1]) < batch.counts[:, None]
         terms["drift"] = mean(inner["drift"].sum(axis=1, where=real) / jnp.maximum(batch.counts, 1))
@@ -199,9 +205,13 @@ def train_step(
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
     kernel = params["head"]["kernel"]
-    if objective.network.config.competes:  # The bias stays the class prior, so that an absence is never evidence.
+    if fitting(objective.network, state.frozen).config.competes:
         own = state.frozen["owners"] * jnp.maximum(kernel, MIN_WEIGHT)
-        params["head"] = {"kernel": own, "bias": state.params["head"]["bias"]}
+        # Among rival classes the bias stays their prior, so that an absence is never evidence.
+        params["head"] = {
+            "kernel": own,
+            "bias": (params if objective.targets.several else state.params)["head"]["bias"],
+        }
     elif state.signs is not None:
         params["head"]["kernel"] = jnp.where(kernel * state.signs < 0, 0.0, kernel)
     return state._replace(step=state.step + 1, params=params, opt_state=opt_state), terms

@@ -16,7 +16,7 @@ from protolens_jax.extensions import Extensions
 from protolens_jax.heads.base import Head, HeadTask, Linear, Scored, signs_of
 from protolens_jax.model.network import Network, Params
 from protolens_jax.scoring import Arrays, Scorer, embed_phrases, phrase_shape, score
-from protolens_jax.targets.one_label import OneLabel
+from protolens_jax.targets.base import Targets
 
 
 class _SomeRows:
@@ -50,7 +50,8 @@ class Task:
     validation: Examples
     validation_rows: Rows
     extensions: Extensions
-    targets: OneLabel
+    targets: Targets
+    verbose: bool = False
 
     @property
     def frozen(self) -> Params:
@@ -68,20 +69,22 @@ class Task:
     def output(self, params: Params, rows: Rows, name: str) -> np.ndarray:
         return self.outputs(params, rows, [name])[name]
 
-    def sample(self, size: int) -> tuple[Rows, np.ndarray]:
-        """A stratified sample of the training rows, and its labels."""
+    def sample(self, size: int) -> tuple[Rows, Examples]:
+        """A stratified sample of the training rows."""
         order = stratified_order(self.train.labels, self.config.train.seed)
         indices = np.sort(order[: max(size, self.network.n_classes)])
-        return _SomeRows(self.train_rows, indices), self.train.labels[indices]
+        return _SomeRows(self.train_rows, indices), self.train.take(indices)
 
     def scored_sample(self, params: Params, size: int) -> Scored:
-        rows, labels = self.sample(size)
-        return Scored(self.output(params, rows, "scores"), labels)
+        rows, examples = self.sample(size)
+        return Scored.of(self.output(params, rows, "scores"), examples, self.class_weights)
 
     def head_task(
         self, train: Scored, validation: Scored, owners: np.ndarray, previous: Linear | None = None
     ) -> HeadTask:
-        return HeadTask(train, validation, self.class_weights, owners, self.config.model, previous, self.targets)
+        return HeadTask(
+            train, validation, self.network.n_classes, owners, self.config.model, previous, self.targets, self.verbose
+        )
 
     def embed(self, params: Params, phrases: Rows) -> np.ndarray:
         """Each phrase's vector in the prototypes' space, on every process."""

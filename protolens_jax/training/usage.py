@@ -14,8 +14,8 @@ USAGE_OUTPUTS = ("scores", "credited")
 def _among_the_top(model: TrainedModel, scores: np.ndarray) -> np.ndarray:
     """[N, K]: whether a prototype is present and among the strongest in a text, for or against."""
     excess, kernel = scores - model.summary.mean_score, model.summary.kernel
-    ranking = model.targets.leading_pair(model.summary.logits(scores))
-    force = np.maximum(excess, 0.0) * np.abs(kernel.T[ranking[:, 0]] - kernel.T[ranking[:, 1]])
+    direction = model.targets.direction(model.summary.logits(scores))
+    force = np.maximum(excess, 0.0) * np.abs(direction @ kernel.T)
     bar = np.sort(force, axis=1)[:, -min(TOP, force.shape[1]), None]
     return (force >= bar) & (force > 0)
 

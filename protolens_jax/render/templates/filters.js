@@ -14,8 +14,8 @@ function filter() {
     const { dataset, classList } = card.element;
     card.element.hidden = !(
       words.every((word) => card.text.includes(word)) &&
-      (!predicted || dataset.predicted === predicted) &&
-      (!truth || dataset.truth === truth) &&
+      (!predicted || JSON.parse(dataset.predicted).includes(predicted)) &&
+      (!truth || JSON.parse(dataset.truth).includes(truth)) &&
       (!prototype || card.prototypes.includes(prototype)) &&
       (!field("mistakes")?.checked || classList.contains("pl-mistake"))
     );

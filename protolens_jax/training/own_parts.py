@@ -1,4 +1,4 @@
-"""Refuse, before any long work, a changed network whose explanations would not be true."""
+"""Refuse, before any long work, a user's network or head that could not be explained or saved."""
 
 import dataclasses
 import warnings
@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array
 
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning
-from protolens_jax.heads.base import Linear
+from protolens_jax.heads.base import Head, HeadTask, Linear, Scored
 from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed, init
+from protolens_jax.targets.base import Targets
 
 _TEXTS, _WINDOWS = 3, 6
 _apply = jax.jit(apply_with_inner, static_argnums=0)
@@ -47,3 +48,24 @@ def _fault(output: Output, inner: Mapping[str, Array], head: Linear, counts: np.
     if not np.allclose(head.logits(np.asarray(output.scores)), output.logits, rtol=1e-3, atol=1e-3):
         return f"its logits are not its linear head's. {steps}"
     return None
+
+
+def check_head(head_type: type[Head], network: Network, targets: Targets) -> None:
+    """Fit it to made-up scores, then explain them and save it."""
+    k, n_classes, rng = network.config.n_prototypes, network.n_classes, np.random.default_rng(0)
+    numbers, owners, name = np.arange(10 * max(n_classes, 10)) % n_classes, np.arange(k) % n_classes, head_type.__name__
+    scores = rng.random((len(numbers), k)) * (rng.random((len(numbers), k)) < 0.2 + 0.5 * (numbers[:, None] == owners))
+    labels = np.eye(n_classes, dtype=bool)[numbers] if targets.several else numbers
+    rows = Scored(scores.astype(np.float32), labels, np.ones(len(numbers)))
+    head, some = head_type.fit(HeadTask(rows, rows, n_classes, owners, network.config, None, targets)), rows.scores[:8]
+    if not isinstance(head, head_type) or np.shape(head.logits(some)) != (len(some), n_classes):
+        raise ProtoLensError(f"{name}.fit must return a {name}, whose logits are [texts, classes].")
+    for row, logits in zip(some, head.logits(some), strict=True):
+        baseline, effects = head.effects(row)
+        if not np.allclose(baseline + effects[row != 0].sum(axis=0), logits, rtol=1e-3, atol=1e-3):
+            raise ProtoLensError(
+                f"{name} cannot be explained: a text's logits must be finite, depend on its own scores "
+                "alone, and be the sum of the `effects` of those that are not zero."
+            )
+    if any(array.dtype.kind not in "biuf" for array in jax.tree.leaves(head.stored())):
+        raise ProtoLensError(f"{name} cannot be saved: each of its fields must be a number or an array of numbers.")

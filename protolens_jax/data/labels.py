@@ -1,0 +1,249 @@
+"""Labels as users give them: one for each text, a list for each text, or a 0/1 matrix."""
+
+import ast
+import collections
+import contextlib
+import numbers
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax.data.values import as_column, is_blank
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
+
+MAX_CLASSES = 500
+
+
+def label_key(label: Any) -> str:
+    """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
+    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    key = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text).casefold())).replace(" ", "")
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
+
+
+_SEPARATORS = ",;|"
+UNSEEN = -1
+
+
+class LabelMatrix(NamedTuple):
+    """Booleans, [texts, labels], and the columns' names if they have any."""
+
+    values: np.ndarray
+    names: list[Any] | None
+
+
+Labels = Sequence[Any] | LabelMatrix
+"""A sequence holds a string, number or boolean for each text, or else a tuple of them for each."""
+
+
+def has_several(labels: Labels) -> bool:
+    return isinstance(labels, LabelMatrix) or any(isinstance(label, tuple) for label in labels[:1])
+
+
+def as_label(cell: Any, where: str) -> Any:
+    """A plain string, number or boolean, or a tuple of them with no repeat."""
+    if isinstance(cell, list | tuple | Set | np.ndarray):
+        items = [as_label(item, where) for item in (sorted(cell, key=str) if isinstance(cell, Set) else cell)]
+        if any(isinstance(item, tuple) or is_blank(item) for item in items):
+            raise ProtoLensError(f"{where} has a blank or a list within its list of labels. For no label, give [].")
+        return tuple(dict.fromkeys(items))
+    label = cell.item() if isinstance(cell, np.generic) else cell
+    if not (isinstance(label, str | int | float) or is_blank(label)):
+        raise ProtoLensError(
+            f"{where} has a {type(label).__name__} as its label. A label is a string, a number or a boolean."
+        )
+    return label
+
+
+def check_one_form(labels: Sequence[Any], row_name: Callable[[int], str]) -> None:
+    lists = [isinstance(label, tuple) for label in labels]
+    if any(lists) and not all(lists):
+        raise ProtoLensError(
+            f"The labels mix two forms: {row_name(lists.index(False))} has a single label and "
+            f"{row_name(lists.index(True))} has a list. Give every text a list, or every text one label."
+        )
+
+
+def _matrix(values: Any) -> LabelMatrix | None:
+    """`values` as a matrix, if they are a table of several columns, or lists of one length that hold only 0 and 1."""
+    if len(getattr(values, "shape", ())) == 2 and values.shape[1] > 1:
+        table = values.to_pandas() if hasattr(values, "to_pandas") else values
+        array = np.asarray(table.toarray() if hasattr(table, "toarray") else table)
+        if not all(isinstance(x, numbers.Real | np.bool_) and x in (0, 1) for x in set(array.ravel().tolist())):
+            raise ProtoLensError("A matrix of labels must hold only 0 and 1. For names, give a list for each text.")
+        return LabelMatrix(array.astype(bool), list(table.columns) if hasattr(table, "columns") else None)
+    rows = as_column(values, "labels")
+    if all(isinstance(row, list | tuple | np.ndarray) for row in rows) and len({len(row) for row in rows}) == 1:
+        cells = [cell for row in rows for cell in row]
+        if len(rows[0]) > 1 and all(isinstance(x, numbers.Real | np.bool_) and x in (0, 1) for x in cells):
+            return LabelMatrix(np.array(rows, bool), None)
+    return None
+
+
+def as_labels(values: Any, n_texts: int) -> Labels:
+    """The labels that Python code gave, checked."""
+    values = list(values) if isinstance(values, Iterator) else values
+    matrix = _matrix(values)
+    cells: Any = matrix.values if matrix else as_column(values, "labels")
+    if len(cells) != n_texts:
+        raise ProtoLensError(f"There are {n_texts:,} texts but {len(cells):,} labels.")
+    if matrix:
+        return matrix
+    labels = [as_label(cell, f"Row {row} (counting from 0)") for row, cell in enumerate(cells)]
+    if blank := [row for row, label in enumerate(labels) if is_blank(label)]:
+        raise ProtoLensError(f"Labels are missing in rows {listing(blank)} (counting from 0). Fill or drop those rows.")
+    check_one_form(labels, lambda row: f"row {row} (counting from 0)")
+    return labels
+
+
+def _written_list(cell: str) -> list[Any] | None:
+    """The list in a cell such as ['a', 'b'], which is how pandas writes one to CSV."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        if cell.startswith("[") and len(cell) < 10_000 and isinstance(found := ast.literal_eval(cell), list):
+            return found
+    return None
+
+
+def split_labels(cell: str, separator: str) -> list[Any]:
+    written = _written_list(cell.strip())
+    return [part for part in cell.split(separator) if part.strip()] if written is None else written
+
+
+def _joined_labels(labels: Sequence[Any]) -> tuple[str, str] | None:
+    """A separator, and a label that seems to be others joined by it.
+
+    "Food, drink" may be one class. It looks joined only if its parts are labels too, or also occur in other company.
+    """
+    distinct = [label for label in labels if isinstance(label, str)]
+    if written := [label for label in distinct if _written_list(label) is not None]:
+        return ",", written[0]
+    for separator in _SEPARATORS:
+        parts = {label: {part.strip() for part in label.split(separator)} - {""} for label in distinct}
+        spread = collections.Counter(part for own in parts.values() for part in own)
+        for label, own in parts.items():
+            if len(own) > 1 and all(spread[part] > 1 for part in own):
+                return separator, label
+    return None
+
+
+def advice_on_joined_labels(distinct: Sequence[Any]) -> str:
+    """What to do, if these labels look like several joined together. Otherwise it is empty."""
+    if (joined := _joined_labels(distinct)) is None:
+        return ""
+    return (
+        f"Labels such as {joined[1]!r} look like several labels joined together, and each is taken for a class of its "
+        f"own. For several labels, pass --label-separator '{joined[0]}' (data.label_separator), or give lists."
+    )
+
+
+def _sorted_classes(distinct: Sequence[Any]) -> np.ndarray:
+    if len(distinct) < 2:
+        found = f"only {distinct[0]!r}" if distinct else "no labelled rows"
+        raise ProtoLensError(f"Training needs at least two classes, and the data has {found}.")
+    if len(distinct) > MAX_CLASSES:
+        advice = advice_on_joined_labels(distinct) or "Check the label column."
+        raise ProtoLensError(f"There are {len(distinct):,} labels; the limit is {MAX_CLASSES}. {advice}")
+    spellings = collections.defaultdict(list)
+    for label in distinct:
+        spellings[label_key(label)].append(label)
+    if clashes := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+        raise ProtoLensError(
+            advice_on_joined_labels(distinct)
+            or f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
+        )
+    if len({isinstance(label, str) for label in distinct}) > 1:
+        raise ProtoLensError(f"The labels mix text and numbers: {listing(distinct)}. Use one kind.")
+    return np.array(sorted(distinct))
+
+
+def distinct_labels(labels: Labels) -> list[Any]:
+    if isinstance(labels, LabelMatrix):
+        return labels.names or list(range(labels.values.shape[1]))
+    return list(dict.fromkeys(name for label in labels for name in (label if isinstance(label, tuple) else [label])))
+
+
+def find_classes(labels: Labels, known: Sequence[Any] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """The classes, with any that are `known` already, and the labels as `number_labels` gives them.
+
+    The classes are sorted, but a matrix keeps the order of its columns.
+    """
+    distinct = distinct_labels(labels)
+    if isinstance(labels, LabelMatrix):
+        _sorted_classes(distinct)
+        if set(known) - set(distinct):
+            raise ProtoLensError(
+                f"The matrix of labels must have a column for each of the model's labels ({listing(known)}), and has "
+                f"{len(distinct)}. Give a DataFrame with the labels as its columns, or a list for each text."
+            )
+        return np.array(distinct), labels.values
+    keys = {label_key(label) for label in known}
+    classes = _sorted_classes([*known, *(label for label in distinct if label_key(label) not in keys)])
+    return classes, number_labels(labels, classes, loosely=bool(known))
+
+
+def _matrix_columns(labels: LabelMatrix, known: list[Any]) -> np.ndarray:
+    if labels.values.shape[1] != len(known):
+        raise ProtoLensError(
+            f"The matrix of labels has {labels.values.shape[1]} columns, and the model has {len(known)} labels. "
+            "Give one column for each of `classes_`, in that order."
+        )
+    if labels.names in (None, list(range(len(known)))) and known != labels.names:
+        return labels.values
+    names = labels.names or []
+    if set(names) != set(known):
+        raise ProtoLensError(f"The matrix has the columns {listing(names)}, and the model has {listing(known)}.")
+    return labels.values[:, [names.index(name) for name in known]]
+
+
+def number_labels(
+    labels: Labels, classes: np.ndarray, *, loosely: bool = False, allow_unseen: bool = False
+) -> np.ndarray:
+    """Each label's number among `classes`, [N], or with several labels booleans, [N, C].
+
+    `loosely` matches by `label_key`, as labels read from a file need. With `allow_unseen`, a row with a label that is
+    not among `classes` is all `UNSEEN`, which no prediction equals.
+    """
+    known = classes.tolist()
+    if isinstance(labels, LabelMatrix):
+        return _matrix_columns(labels, known)
+    places = {label_key(label) if loosely else label: number for number, label in enumerate(known)}
+    found = {label: places.get(label_key(label) if loosely else label, UNSEEN) for label in distinct_labels(labels)}
+    if (unseen := [label for label, number in found.items() if number == UNSEEN]) and not allow_unseen:
+        raise ProtoLensError(
+            f"Labels that were not in the training data: {listing(unseen)}. The classes are {listing(known)}."
+        )
+    spelled = {label: known[number] for label, number in found.items() if number != UNSEEN}
+    if odd := [f"{a!r} as {b!r}" for a, b in spelled.items() if isinstance(a, str) and isinstance(b, str) and a != b]:
+        warnings.warn(f"Reading the label {', '.join(odd[:10])}.", ProtoLensWarning, stacklevel=2)
+    if not has_several(labels):
+        return np.array([found[label] for label in labels], np.int64)
+    matrix = np.zeros((len(labels), len(known)), np.int8 if unseen else bool)
+    for row, own in enumerate(labels):
+        columns = [found[label] for label in own or ()]
+        matrix[row, slice(None) if UNSEEN in columns else columns] = UNSEEN if UNSEEN in columns else 1
+    return matrix
+
+
+def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """A weight for each class, from None, "balanced" or a mapping, scaled so that an average label weighs one."""
+    counts, weights = class_counts(labels, len(classes)), np.ones(len(classes))
+    if isinstance(choice, Mapping):
+        if not all(isinstance(weight, numbers.Real) and 0 < float(weight) < np.inf for weight in choice.values()):
+            raise ProtoLensError(f"class_weight must hold positive numbers, not {dict(choice)}.")
+        weights[number_labels(list(choice), classes)] = list(choice.values())
+    elif choice == "balanced":
+        weights /= np.maximum(counts, 1)
+    elif choice not in (None, "none"):
+        raise ProtoLensError(f"class_weight must be None, 'balanced' or a dict from class to weight, not {choice!r}.")
+    return weights * counts.sum() / (weights @ counts)
+
+
+def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """[C]: the rows that have each class, or their total `weights`."""
+    if labels.ndim == 1:
+        return np.bincount(labels, weights, n_classes)
+    return labels.sum(axis=0) if weights is None else weights @ labels

@@ -1,0 +1,82 @@
+"""Rank rows by how probably their label is wrong, from models that never saw them."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.labels import Labels, advice_on_joined_labels, find_classes, number_labels
+from protolens_jax.data.splits import Examples, Subset, strata, text_keys
+from protolens_jax.encoders.kinds import kind_of
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.explain.explaining import Explanations
+from protolens_jax.explain.explanation import Explanation
+from protolens_jax.extensions import BUILT_IN, Extensions
+from protolens_jax.render.summary import listed
+from protolens_jax.targets.several_labels import targets_for
+from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.notices import give
+from protolens_jax.training.sizing import sized
+
+_FOLDS, _FEWEST_ROWS = 3, 12
+_REASONS = 3
+
+
+class Doubt(NamedTuple):
+    """`score` is one less the held-out probability of `label`. `reasons` are those for `suggested`, in words."""
+
+    row: int
+    label: Any
+    suggested: Any
+    score: float
+    text: str
+    reasons: str
+
+
+def _reasons(explanation: Explanation) -> str:
+    rows = [(view, reason) for view in explanation.views for reason in listed(view)[:_REASONS] if reason.support > 0]
+    return "; ".join(
+        f"{view.label}: " * view.of_several + f'"{reason.text}" resembles "{reason.phrase}" ({reason.support:+.2f})'
+        for view, reason in rows
+    )
+
+
+def _folds(rows: Examples, seed: int) -> np.ndarray:
+    """A fold for each row, with the classes spread evenly and the copies of a text together."""
+    _, firsts, groups = np.unique(text_keys(rows.texts), return_index=True, return_inverse=True)
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    by_class = shuffled[np.argsort(strata(rows.labels)[firsts][shuffled], kind="stable")]
+    return (np.argsort(by_class) % _FOLDS)[groups]
+
+
+def audit(
+    config: Config, texts: Sequence[str], labels: Labels, *, verbose: bool, extensions: Extensions = BUILT_IN
+) -> list[Doubt]:
+    """Every row, most doubtful first. A label that a row's fold never saw elsewhere counts as right."""
+    classes, numbers = find_classes(labels)
+    rows, targets, doubts = Examples(texts, numbers), targets_for(labels), []
+    if (different := len(np.unique(text_keys(texts)))) < _FEWEST_ROWS:
+        raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
+    named, folds = targets.named(numbers, classes), _folds(rows, config.train.seed)
+    kind = kind_of(config, extensions.encoder)
+    config = sized(config.updated({"data.max_train": 0}), rows, kind)
+    give(filter(None, [advice_on_joined_labels([] if targets.several else classes.tolist()), *kind.notices(texts)]))
+    for fold in range(_FOLDS):
+        fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        if verbose:
+            print(f"Model {fold + 1} of {_FOLDS}, each trained without a part of the rows.", file=sys.stderr)
+        given = [tuple(named[at]) if targets.several else named[at] for at in fitting]
+        model = fit_labelled(
+            config, Subset(texts, fitting), given, verbose=verbose, extensions=extensions, notices=False
+        ).model
+        explanations = Explanations(model.cached(), Subset(texts, held))
+        truth = targets.indicators(numbers[held], len(classes))[:, number_labels(model.classes.tolist(), classes)]
+        own = truth if targets.several else truth.argmax(axis=1)
+        scores = (1 - model.targets.likelihood(explanations.arrays["logits"], own)) * (
+            targets.several | truth.any(axis=1)
+        )
+        for at, score, explanation in zip(held.tolist(), scores.tolist(), explanations, strict=True):
+            doubts.append(Doubt(at, named[at], explanation.label, score, texts[at], _reasons(explanation)))
+    return sorted(doubts, key=lambda doubt: (-doubt.score, doubt.row))

@@ -1,0 +1,70 @@
+"""Which predictions a person should see: the unsure ones, and those for texts unlike any that the model knows."""
+
+import math
+import numbers
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.scoring import Arrays
+from protolens_jax.targets.coverage import coverage
+from protolens_jax.trained import TrainedModel
+
+_USUAL_CONFIDENCE = 0.8
+_UNFAMILIAR_SHARE = 0.04
+"""A text is unfamiliar if it is less familiar than all but this share of the held-out rows."""
+_LEAST_FAMILIARITY = 0.4
+"""The floor under that bar, and the bar of a model that has no record of held-out rows."""
+_CAUTION = 0.5
+
+
+class Bar(NamedTuple):
+    """The least `confidence` and `familiarity` of a text that needs no review."""
+
+    confidence: float
+    familiarity: float
+
+
+class Assessment(NamedTuple):
+    """Arrays with an entry for each text. `familiarity` is its highest cosine with any prototype."""
+
+    logits: np.ndarray
+    confidence: np.ndarray
+    familiarity: np.ndarray
+    needs_review: np.ndarray
+
+
+def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
+    """The bar over which the held-out rows reach `accuracy`, or with None a fixed confidence."""
+    held_out = model.provenance.held_out
+    if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
+        raise ProtoLensError(f"The accuracy must be a share between 0 and 1, such as 0.98, not {accuracy!r}.")
+    if held_out is None:
+        if accuracy is not None:
+            raise ProtoLensError("This model has no record of held-out rows to reach an accuracy on. Refit its head.")
+        return Bar(_USUAL_CONFIDENCE, _LEAST_FAMILIARITY)
+    familiarity = max(float(np.quantile(held_out.familiarity, _UNFAMILIAR_SHARE)) - 1e-3, _LEAST_FAMILIARITY)
+    if accuracy is None:
+        return Bar(_USUAL_CONFIDENCE, familiarity)
+    familiar = held_out.familiarity >= familiarity
+    least = coverage(held_out.confidence[familiar], held_out.correct[familiar], accuracy, caution=_CAUTION).confidence
+    if least is None:
+        message = (
+            f"The model's {len(familiar):,} held-out rows cannot show an accuracy of {accuracy:.1%} at any "
+            "confidence, so every text needs review. Ask for less, or train on more rows."
+        )
+        warnings.warn(message, ProtoLensWarning, stacklevel=3)
+    return Bar(math.inf if least is None else least, familiarity)
+
+
+def assess(model: TrainedModel, outputs: Arrays, bar: Bar) -> Assessment:
+    """`outputs` hold the model's `logits` and `familiarity` for some texts."""
+    confidence, familiarity = (
+        model.targets.confidence(outputs["logits"]),
+        outputs["familiarity"].astype(np.float64).clip(0, 1),
+    )
+    return Assessment(
+        outputs["logits"], confidence, familiarity, (confidence < bar.confidence) | (familiarity < bar.familiarity)
+    )

@@ -1,0 +1,75 @@
+"""What a model records of its training and its edits."""
+
+import dataclasses
+import datetime
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax import __version__
+from protolens_jax.data.labels import class_counts
+from protolens_jax.data.splits import Examples, text_keys
+
+
+class HeldOut(NamedTuple):
+    """How the model did on each held-out row. It sets the bar for a review."""
+
+    confidence: np.ndarray
+    correct: np.ndarray
+    familiarity: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Provenance:
+    """A model in format 1 or 2 has the defaults.
+
+    Attributes:
+        trained: When, in UTC.
+        version: Of the package that trained it.
+        class_rows: The training rows that have each class.
+        rows: The `training` and `validation` rows.
+        scores: The metrics on the rows that were last held out, in training or in an edit.
+        edits: Each edit and update, oldest first, as plain JSON values with a `kind` and a `date`.
+        seen: The sorted `text_keys` of the texts that it has trained on, so that later scores can avoid them.
+    """
+
+    trained: str | None = None
+    version: str | None = None
+    class_rows: list[int] | None = None
+    rows: dict[str, int] | None = None
+    scores: dict[str, Any] | None = None
+    edits: tuple[dict[str, Any], ...] = ()
+    held_out: HeldOut | None = None
+    seen: np.ndarray | None = None
+
+    def with_edit(self, kind: str, **details: Any) -> "Provenance":
+        return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
+
+    def described(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("held_out", "seen")}
+
+    def arrays(self) -> dict[str, Any]:
+        held_out = {} if self.held_out is None else {"held_out": self.held_out._asdict()}
+        return held_out | ({} if self.seen is None else {"seen": self.seen})
+
+    @classmethod
+    def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
+        held_out = HeldOut(**arrays["held_out"]) if "held_out" in arrays else None
+        fields: dict[str, Any] = {**described, "edits": tuple(described.get("edits", ()))}
+        return cls(**fields, held_out=held_out, seen=arrays.get("seen"))
+
+    def after_training(self, train: Examples, validation: Examples, n_classes: int) -> "Provenance":
+        keys = text_keys(train.texts)
+        return dataclasses.replace(
+            self,
+            trained=now(),
+            version=__version__,
+            class_rows=class_counts(train.labels, n_classes).tolist(),
+            rows={"training": len(train), "validation": len(validation)},
+            seen=np.unique(keys) if self.seen is None else np.union1d(self.seen, keys),
+        )
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")

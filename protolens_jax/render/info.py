@@ -1,0 +1,60 @@
+"""What a model records of itself, as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from protolens_jax.errors import listing
+from protolens_jax.render.terminal import metrics_text
+from protolens_jax.text.display import one_line, visible
+
+
+def _prototypes(records: Sequence[Mapping[str, Any]]) -> str:
+    shown = ", ".join(f'{record["id"]} "{one_line(record["phrase"], 60)}"' for record in records[:5])
+    return shown + f" and {len(records) - 5} more" * (len(records) > 5)
+
+
+def edit_text(edit: Mapping[str, Any]) -> str:
+    """One entry of `Provenance.edits`."""
+    match edit["kind"]:
+        case "name":
+            text = f"Named prototype {edit['id']} {one_line(edit['name'] or '')!r}"
+        case "remove" | "prune":
+            text = f"Removed {len(edit['removed'])} prototype(s): {_prototypes(edit['removed'])}".rstrip(": ")
+        case "add":
+            text = f"Added prototype {_prototypes([edit])} for {one_line(edit['label'])}"
+        case "weight":
+            text = f"Set the weight of prototype {edit['id']} to {edit['weight']:g}"
+        case "update":
+            text = (
+                f"Updated on {edit['training_rows']:,} rows, with {len(edit['new_classes'])} new class(es)"
+                + f" ({listing(edit['new_classes'])})" * bool(edit["new_classes"])
+                + f". All {edit['kept_prototypes']} prototypes keep their ids, phrases and names, and "
+                f"{len(edit['new_prototypes'])} are new"
+                + f". With no rows, {listing(edit['absent_classes'])} were kept from their phrases alone, so check them"
+                * bool(edit["absent_classes"])
+            )
+        case _:
+            text = "Refitted the head"
+    if "accuracy_after" in edit:
+        before, after = edit["accuracy_before"], edit["accuracy_after"]
+        text += f". Accuracy on {edit['rows']:,} held-out rows: {before:.4f} before, {after:.4f} after"
+    return visible(text + ".")
+
+
+def info_text(info: Mapping[str, Any]) -> str:
+    form = "any number of them" if info["several_labels"] else "one"
+    lines = [
+        f"Encoder: {one_line(info['encoder'], 200)}",
+        f"Classes: {len(info['classes'])}, with {form} for each text: {visible(listing(info['classes']))}",
+        f"Prototypes: {info['prototypes']}",
+    ]
+    if info["trained"] is None:
+        lines.append("It was trained before models recorded their date, version and data.")
+    else:
+        rows = info["rows"]
+        lines.append(
+            f"Trained: {info['trained']}, by version {info['version']}, on {rows['training']:,} rows, "
+            f"with {rows['validation']:,} more held out"
+        )
+    lines += ["Edits:" if info["edits"] else "Edits: none", *(f"  {e['date']}  {edit_text(e)}" for e in info["edits"])]
+    return "\n".join(lines + ([] if info["scores"] is None else ["", metrics_text(info["scores"], "Held out")]))

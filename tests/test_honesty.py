@@ -1,0 +1,163 @@
+"""Splits, notices, calibration, and knowing when to ask a person."""
+
+import csv
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from synthetic import PHRASES, TINY_BERT, planted, settings, write_csv
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax.cli.main import main
+from protolens_jax.data.labels import find_classes
+from protolens_jax.data.splits import Examples, hold_out, stratified_order
+from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.evaluate.triage import assess, review_bar
+from protolens_jax.heads.base import Linear, Scored
+from protolens_jax.heads.calibration import calibrated
+from protolens_jax.heads.linear import CompetingHead
+from protolens_jax.targets.coverage import coverage
+from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.training.notices import data_notices
+
+TEXTS, LABELS = planted(240)
+
+
+def notices(texts, labels):
+    classes, numbers = find_classes(labels)
+    return " ".join(data_notices(*hold_out(Examples(texts, numbers), 0.1, 0), classes))
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.booleans(), st.integers(0, 2)), min_size=20), st.booleans())
+def test_copies_stay_on_one_side_and_every_class_trains(rows, several):
+    rows += [(40 + n, False, 0) for n in range(3)]
+    texts, labels = [f"Text {n}!" if loud else f"text  {n}" for n, loud, _ in rows], np.array([row[2] for row in rows])
+    examples = Examples(texts, np.eye(3, dtype=bool)[labels] if several else labels)
+    train, held = hold_out(examples, 0.3, 0)
+    assert len(train) + len(held) == len(rows)
+    assert not {rows[at - 1][0] for at in train.rows()} & {rows[at - 1][0] for at in held.rows()}
+    assert_array_equal(train.classes(), examples.classes())
+
+
+def test_without_copies_the_split_is_that_of_the_first_release():
+    examples = Examples([f"text {n}" for n in range(100)], np.arange(100) % 7)
+    assert hold_out(examples, 0.1, 3)[1].rows().tolist() == sorted(stratified_order(examples.labels, 3)[-10:] + 1)
+
+
+def test_clean_data_gets_no_notice():
+    assert notices(TEXTS, LABELS) == ""
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "notice"),
+    [
+        (TEXTS * 2, LABELS * 2, "240 of the 480 rows are copies"),
+        ([*TEXTS, TEXTS[0].upper()], [*LABELS, "good"], "contradictory labels in 1 case"),
+        ([text + " and so on" * 4 * (row % 2) for row, text in enumerate(TEXTS)], LABELS, "Length alone predicts"),
+        ([*TEXTS, "a goat"], [*LABELS, "odd"], "too few to learn or to judge: 'odd'"),
+        (TEXTS[:100], LABELS[:100], "Only 10 rows are held out"),
+    ],
+)
+def test_a_fault_in_the_data_gets_its_notice(texts, labels, notice):
+    assert notice in notices(texts, labels)
+
+
+def test_unread_text_gets_a_notice_before_any_encoding(monkeypatch):
+    monkeypatch.setattr(Pretrained, "encode", lambda *_, **__: pytest.fail("encoded"))
+    texts = [f"{chr(0x4E00 + row)}很好" for row in range(240)]
+    with pytest.raises(ProtoLensWarning, match=r"cannot read 100% .*paraphrase-multilingual"):
+        ProtoLensClassifier(encoder=TINY_BERT).fit(texts, LABELS)
+
+
+def test_copies_with_random_labels_score_about_a_half():
+    labels = np.random.default_rng(0).permutation(LABELS).tolist()
+    with pytest.warns(ProtoLensWarning) as caught:
+        model = ProtoLensClassifier(settings=settings("transformer")).fit(TEXTS * 2, labels * 2)
+    assert model.validation_["accuracy"] < 0.75
+    assert ["copies" in str(notice.message) or "guessing" in str(notice.message) for notice in caught] == [True] * 2
+
+
+@pytest.mark.parametrize("error", [0.3, 3.0])
+def test_calibration_finds_the_scale(error):
+    rng = np.random.default_rng(0)
+    scores = rng.exponential(size=(4000, 3)).astype("f4")
+    labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    head = CompetingHead(Linear(error * np.eye(3, dtype="f4"), np.zeros(3, "f4"), np.zeros(3, "f4")))
+    fitted = calibrated(head, Scored(scores, labels, np.ones(4000)), ONE_LABEL, lambda head: head)
+    assert_allclose(fitted.layer.kernel, np.eye(3), atol=0.08)
+
+
+def test_coverage_by_hand():
+    confidence, correct = np.array([0.9, 0.6, 0.8, 0.7, 0.7]), np.array([1, 0, 1, 1, 0], bool)
+    assert coverage(confidence, correct, 0.75) == (0.75, 0.8, 0.7)
+    assert coverage(confidence, correct, 0.9) == (0.9, 0.4, 0.8)
+    assert coverage(confidence, ~correct, 0.9) == (0.9, 0.0, None)
+
+
+def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
+    texts = [f"we went {PHRASES['bad']}", ""]
+    found = transformer.assess(texts)
+    assert list(found) == ["label", "confidence", "familiarity", "needs_review"]
+    assert found["needs_review"].tolist() == [False, True]
+    assert_allclose(found["confidence"], transformer.predict_proba(texts).max(axis=1))
+    assert_allclose(found["familiarity"], transformer.transform(texts).max(axis=1).clip(0), atol=1e-6)
+    assert not transformer.assess(texts, accuracy=0.9)["needs_review"][0]
+    sure = {"logits": np.array([[9.0, 0], [9, 0], [1, 0]]), "familiarity": np.array([0.99, 0.3, 0.99])}
+    model = transformer._model
+    assert assess(model, sure, review_bar(model, None)).needs_review.tolist() == [False, True, True]
+    with pytest.warns(ProtoLensWarning, match="24 held-out rows cannot show"):
+        assert transformer.assess(texts, accuracy=0.999)["needs_review"].all()
+    with pytest.raises(ProtoLensError, match="between 0 and 1"):
+        transformer.assess(texts, accuracy=98)
+
+
+def test_review_and_reasons_come_as_last_columns(saved, tmp_path, capsys):
+    table = write_csv(tmp_path / "new.csv", [("a1", f"we saw a {PHRASES['bad']}"), ("a2", "")], ("id", "text"))
+    assert main(["predict", str(saved), str(table), "--review", "--reasons=1"]) == 0
+    first, blank = csv.DictReader(capsys.readouterr().out.splitlines())
+    assert list(first)[-6:] == [
+        "confidence",
+        "familiarity",
+        "needs_review",
+        "reason_1",
+        "reason_1_support",
+        "reason_1_phrase",
+    ]
+    assert "filthy" in first["reason_1"] or "sink" in first["reason_1"]
+    assert (blank["predicted_label"], blank["needs_review"]) == ("", "True")
+
+
+@pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
+def test_explain_keeps_the_other_columns(saved, light, ending, tmp_path):
+    text = f"=we saw a {PHRASES['bad']}"
+    table, out = (
+        write_csv(tmp_path / "new.csv", [("007", text, "good")], ("id", "text", "label")),
+        tmp_path / f"out.{ending}",
+    )
+    assert main(["explain", str(saved), str(table), "--out", str(out)]) == 0
+    if ending == "jsonl":
+        record = json.loads(out.read_text())
+        assert (record["id"], record["label"], record["input_label"]) == ("007", "bad", "good")
+        return
+    frame = (pd.read_csv if ending == "csv" else pd.read_excel)(out, dtype={"id": str})
+    assert set(zip(frame["id"], frame["text"], strict=True)) == {("007", "'" * (ending == "csv") + text)}
+    assert frame["support"].sum() == pytest.approx(-light.decision_function([text])[0], abs=1e-3)
+
+
+def test_audit_puts_changed_labels_first(tmp_path, capsys):
+    labels = ["good" if row in (4, 50, 130) else label for row, label in enumerate(LABELS)]
+    table = write_csv(tmp_path / "train.csv", zip(TEXTS, labels, strict=True))
+    found = ProtoLensClassifier(settings=settings("transformer")).audit(TEXTS, labels)
+    assert (len(found), set(found["row"][:3]), set(found["suggested"][:3])) == (240, {4, 50, 130}, {"bad"})
+    assert found["score"].is_monotonic_decreasing
+    assert "resembles" in found["reasons"][0]
+    assert (
+        main(["audit", str(table), *(f"--set={name}={value}" for name, value in settings("transformer").items())]) == 0
+    )
+    assert [int(row["row"]) - 2 for row in csv.DictReader(capsys.readouterr().out.splitlines())] == found[
+        "row"
+    ].tolist()
