@@ -29,7 +29,7 @@ from protolens_jax.encoders.protocol import Encoder
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.evaluate.faithfulness import faithfulness, overlap
 from protolens_jax.evaluate.rationales import marked_spans
-from protolens_jax.evaluate.triage import Assessment, assess, review_bar
+from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
 from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.extensions import Extensions
@@ -194,14 +194,15 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
                 rows. With None, a confidence under 0.8 needs review. An unfamiliar text always does.
 
         Returns:
-            For each text its `label`, the `confidence` that this is right, its `familiarity`, which is its highest
-            cosine with a prototype, and `needs_review`.
+            For each text its `label`, the `confidence` that this is right, its `familiarity` from 0 to 1, which is
+            mostly how close its windows are to prototypes, and `needs_review`.
         """
         model, texts = self._fitted, as_texts(X)
         bar = review_bar(model, accuracy)
-        logits, *columns = assess(model, model.score(texts, "logits", "familiarity"), bar)
-        labels = model.targets.named(model.targets.decide(logits), model.classes)
-        return pd.DataFrame({"label": labels, **dict(zip(Assessment._fields[1:], columns, strict=True))})
+        outputs = model.score(texts, "logits", *FAMILIARITY_OUTPUTS)
+        labels = model.targets.named(model.targets.decide(outputs["logits"]), model.classes)
+        found = assess(model, outputs["logits"], familiarities(model, texts, outputs), bar)
+        return pd.DataFrame({"label": labels, **found._asdict()})
 
     def audit(self, X: Any, y: Any) -> pd.DataFrame:
         """The rows whose label is probably wrong. It trains three models with these parameters, and needs no `fit`.

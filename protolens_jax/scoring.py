@@ -15,7 +15,7 @@ from protolens_jax.encoders.protocol import Rows
 from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Params, apply_with_inner, embed
 from protolens_jax.model.released.scores import component_extents
-from protolens_jax.model.similarity import closest_cosines, closest_windows
+from protolens_jax.model.similarity import closest_windows
 from protolens_jax.targets.base import Targets
 
 Arrays = dict[str, np.ndarray]
@@ -23,7 +23,13 @@ Arrays = dict[str, np.ndarray]
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 _WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
-_TYPES: dict[str, Any] = {"extents": np.int32, "closest": np.int32, "credited": bool, "shares": object}
+_TYPES: dict[str, Any] = {
+    "extents": np.int32,
+    "closest": np.int32,
+    "credited": bool,
+    "shares": object,
+    "closeness": object,
+}
 
 
 def _credited(shares: jax.Array, direction: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -43,7 +49,7 @@ def _forward(
         return answers
     answers |= {
         "similarity": output.similarity,
-        "familiarity": closest_cosines(output.curve, counts).max(axis=1),
+        "closeness": output.curve.max(axis=2),
         "shares": (inner["shares"], output.curve),
         "credited": _credited(inner["shares"], targets.direction(output.logits), params["head"]["kernel"]),
     }
@@ -87,11 +93,14 @@ class Scorer(NamedTuple):
 
 
 def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[str]) -> Arrays:
-    """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order. `shares` are `_entries`."""
+    """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order. `shares` are `_entries`.
+
+    `closeness` is, for each text, each window's highest cosine with a prototype, and then padding.
+    """
     network, targets, params, devices, head = scorer
     fetched = {"scores" if head and name == "logits" else name for name in wanted}
     k, m = network.config.n_prototypes, network.config.components
-    shapes = {"logits": (network.n_classes,), "shares": (), "familiarity": (), "extents": (m, k, 2)}
+    shapes = {"logits": (network.n_classes,), "shares": (), "closeness": (), "extents": (m, k, 2)}
     results = {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
 
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
@@ -109,6 +118,9 @@ def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[st
             if name == "shares":
                 for index, shares, curve in zip(indices, *found[name], strict=False):
                     results[name][index] = _entries(shares, curve)
+            elif name == "closeness":
+                for index, cosines in zip(indices, found[name], strict=False):
+                    results[name][index] = cosines
             elif name == "logits" and head:
                 results[name][indices] = head.logits(found["scores"][: len(indices)])
             else:

@@ -104,11 +104,12 @@ def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
     assert list(found) == ["label", "confidence", "familiarity", "needs_review"]
     assert found["needs_review"].tolist() == [False, True]
     assert_allclose(found["confidence"], transformer.predict_proba(texts).max(axis=1))
-    assert_allclose(found["familiarity"], transformer.transform(texts).max(axis=1).clip(0), atol=1e-6)
+    assert 0.5 < found["familiarity"][0] <= 1
+    assert found["familiarity"][1] == 0
     assert not transformer.assess(texts, accuracy=0.9)["needs_review"][0]
-    sure = {"logits": np.array([[9.0, 0], [9, 0], [1, 0]]), "familiarity": np.array([0.99, 0.3, 0.99])}
+    rows = np.array([[9.0, 0], [9, 0], [1, 0]]), np.array([0.99, 0.3, 0.99])
     model = transformer._model
-    assert assess(model, sure, review_bar(model, None)).needs_review.tolist() == [False, True, True]
+    assert assess(model, *rows, review_bar(model, None)).needs_review.tolist() == [False, True, True]
     with pytest.warns(ProtoLensWarning, match="24 held-out rows cannot show"):
         assert transformer.assess(texts, accuracy=0.999)["needs_review"].all()
     with pytest.raises(ProtoLensError, match="between 0 and 1"):

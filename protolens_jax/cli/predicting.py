@@ -12,7 +12,7 @@ from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
 from protolens_jax.data.writing import check_fits
 from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.evaluate.triage import assess, review_bar
+from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
 from protolens_jax.explain.explaining import Explanations
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.trained import TrainedModel
@@ -48,12 +48,13 @@ class _Columns:
 
     def _cells(self, texts: Sequence[str]) -> Iterator[list[Any]]:
         model, targets = self._model, self._model.targets
-        explanations = Explanations(model, texts) if self._reasons else None
-        outputs = (
-            explanations.arrays if explanations else model.score(texts, "logits", *["familiarity"] * bool(self._bar))
-        )
+        more = FAMILIARITY_OUTPUTS if self._bar else ()
+        explanations = Explanations(model, texts, more=more) if self._reasons else None
+        outputs = explanations.arrays if explanations else model.score(texts, "logits", *more)
         labels = targets.named(targets.decide(outputs["logits"]), model.classes)
-        review = assess(model, outputs, self._bar) if self._bar else None
+        review = (
+            assess(model, outputs["logits"], familiarities(model, texts, outputs), self._bar) if self._bar else None
+        )
         for at, probabilities in enumerate(targets.probabilities(outputs["logits"]).round(6).tolist()):
             cells = [label_cell(labels[at], model.config.data, self._out), *probabilities]
             if review:

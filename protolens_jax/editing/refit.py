@@ -8,9 +8,10 @@ import numpy as np
 from protolens_jax.data.splits import Examples, stratified_sample, text_keys, training_split
 from protolens_jax.editing.typed_weight import with_typed_weight
 from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS
 from protolens_jax.heads.base import HeadTask, Scored
 from protolens_jax.trained import TrainedModel
-from protolens_jax.training.finish import HEAD_SAMPLE, HELD_OUT_OUTPUTS, with_calibrated_head, with_scores
+from protolens_jax.training.finish import HEAD_SAMPLE, with_calibrated_head, with_scores
 from protolens_jax.training.notices import give
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
@@ -83,7 +84,7 @@ def refit_and_compare(
         raise TypeError("An edit is measured on data, a test table or both.")
     edit = Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))
     recorded = test or held
-    new = with_scores(new, new.cached().score(recorded.texts, *HELD_OUT_OUTPUTS), recorded)
+    new = with_scores(new, new.cached().score(recorded.texts, *FAMILIARITY_OUTPUTS), recorded)
     *earlier, last = new.provenance.edits
     provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
     return dataclasses.replace(new, provenance=provenance), edit, judged

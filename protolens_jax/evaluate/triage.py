@@ -3,6 +3,7 @@
 import math
 import numbers
 import warnings
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +16,11 @@ from protolens_jax.trained import TrainedModel
 _USUAL_CONFIDENCE = 0.8
 _UNFAMILIAR_SHARE = 0.04
 """A text is unfamiliar if it is less familiar than all but this share of the held-out rows."""
-_LEAST_FAMILIARITY = 0.4
+_LEAST_FAMILIARITY = 0.25
 """The floor under that bar, and the bar of a model that has no record of held-out rows."""
-_CAUTION = 0.5
+_CAUTION = 1.0
+_AMPLE_EVIDENCE = 12.0
+FAMILIARITY_OUTPUTS = ("scores", "closeness")
 
 
 class Bar(NamedTuple):
@@ -28,9 +31,8 @@ class Bar(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    """Arrays with an entry for each text. `familiarity` is its highest cosine with any prototype."""
+    """Arrays with an entry for each text."""
 
-    logits: np.ndarray
     confidence: np.ndarray
     familiarity: np.ndarray
     needs_review: np.ndarray
@@ -59,12 +61,20 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     return Bar(math.inf if least is None else least, familiarity)
 
 
-def assess(model: TrainedModel, outputs: Arrays, bar: Bar) -> Assessment:
-    """`outputs` hold the model's `logits` and `familiarity` for some texts."""
-    confidence, familiarity = (
-        model.targets.confidence(outputs["logits"]),
-        outputs["familiarity"].astype(np.float64).clip(0, 1),
-    )
-    return Assessment(
-        outputs["logits"], confidence, familiarity, (confidence < bar.confidence) | (familiarity < bar.familiarity)
-    )
+def familiarities(model: TrainedModel, texts: Iterable[str], outputs: Arrays) -> np.ndarray:
+    """From 0 to 1: how close a text's windows are to prototypes and, for a quarter, how much evidence they give.
+
+    A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
+    request familiar.
+    """
+    closeness = []
+    for text, cosines in zip(texts, outputs["closeness"], strict=True):
+        weights = np.array([(end - start) ** 2 for start, end in model.encoder.spans(text)], np.float64)
+        closeness.append(cosines[: len(weights)].clip(0, 1) @ weights / max(weights.sum(), 1))
+    evidence = (outputs["scores"] @ model.summary.kernel).max(axis=1).clip(0)
+    return 0.75 * np.array(closeness) + 0.25 * np.tanh(evidence / _AMPLE_EVIDENCE)
+
+
+def assess(model: TrainedModel, logits: np.ndarray, familiarity: np.ndarray, bar: Bar) -> Assessment:
+    confidence = model.targets.confidence(logits)
+    return Assessment(confidence, familiarity, (confidence < bar.confidence) | (familiarity < bar.familiarity))

@@ -49,13 +49,15 @@ def _runs(shares: Shares, closest: np.ndarray) -> np.ndarray:
 class Explanations(Sequence[Explanation]):
     """The explanations of `texts`, from one forward pass. They are held as arrays, and become objects when read.
 
-    `rivals` name a class to compare each prediction with, such as the true one.
+    `rivals` name a class to compare each prediction with, such as the true one. `more` are other outputs to keep.
     """
 
-    def __init__(self, model: TrainedModel, texts: Sequence[str], rivals: Sequence[Any] | None = None) -> None:
+    def __init__(
+        self, model: TrainedModel, texts: Sequence[str], rivals: Sequence[Any] | None = None, more: Sequence[str] = ()
+    ) -> None:
         self._model, self._texts, self._rivals, self._catalogue = model, texts, rivals, _catalogue(model)
         spans = "closest" if model.config.model.competes else "extents"
-        self.arrays = model.score(texts, "logits", "scores", "similarity", "familiarity", "shares", spans)
+        self.arrays = model.score(texts, *{"logits", "scores", "similarity", "shares", spans, *more})
 
     def __len__(self) -> int:
         return len(self._texts)

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, competed
 
-_GAIN = 10.0
+_GAIN = 7.0
 """With weights near one, a close match takes a rare label from its prior to near certainty."""
 _WIDTH = 0.5
 

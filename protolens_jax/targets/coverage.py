@@ -14,10 +14,11 @@ class Coverage(NamedTuple):
 
 
 def coverage(confidence: np.ndarray, correct: np.ndarray, accuracy: float, *, caution: float = 0.0) -> Coverage:
-    """The most rows that reach `accuracy`, even with `caution` more mistakes among them."""
+    """The most rows that reach `accuracy`, even with `caution` standard errors more mistakes among them."""
     order = np.argsort(-confidence, kind="stable")
     taken = np.arange(1, len(order) + 1)
-    enough = np.cumsum(correct[order]) >= accuracy * (taken + caution) - 1e-9
+    allowed = (1 - accuracy) * taken
+    enough = np.cumsum(~correct[order]) <= allowed - caution * np.sqrt(allowed) + 1e-9
     enough &= np.diff(confidence[order], append=-1.0) != 0  # Rows of equal confidence go together.
     if not enough.any():
         return Coverage(accuracy, 0.0, None)

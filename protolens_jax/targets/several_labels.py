@@ -16,6 +16,8 @@ from protolens_jax.data.labels import LabelMatrix, Labels, has_several
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
 
+_GENEROSITY = 0.9
+"""Thresholds lie a little under the theory's, which helps rare labels and costs the others nothing."""
 _PRIOR_ROWS = 20.0
 """A label's own F1 on the held-out rows is averaged with that of all labels, as if from this many more rows."""
 
@@ -80,7 +82,9 @@ class SeveralLabels(Targets):
             predicted = probabilities >= thresholds
             hits, sizes = 2.0 * (predicted & labels).sum(axis=0), predicted.sum(axis=0) + labels.sum(axis=0)
             micro = hits.sum() / max(sizes.sum(), 1)
-            thresholds = np.clip((micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5)
+            thresholds = np.clip(
+                _GENEROSITY * (micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5
+            )
         return dataclasses.replace(self, thresholds=tuple(thresholds.round(3).tolist()))
 
     def stored(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.data.splits import Examples
+from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
 from protolens_jax.heads.base import Head, Linear, Scored
 from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import CompetingHead, LinearHead
@@ -21,7 +22,6 @@ from protolens_jax.training.task import Task
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 HEAD_SAMPLE = 50_000
-HELD_OUT_OUTPUTS = ("scores", "familiarity")
 
 
 def _final_head(task: Task, params: Params, owners: np.ndarray, validation: Scored) -> Head:
@@ -58,9 +58,13 @@ def with_calibrated_head(model: TrainedModel, head: Head, held_out: Scored) -> T
 
 
 def with_scores(model: TrainedModel, outputs: Arrays, held_out: Examples) -> TrainedModel:
-    """`model` with a record of how it does on held-out rows, of which these are the `HELD_OUT_OUTPUTS`."""
+    """`model` with a record of how it does on held-out rows, of which these are the `FAMILIARITY_OUTPUTS`."""
     logits, targets = model.head.logits(outputs["scores"]), model.targets
-    rows = HeldOut(targets.confidence(logits), targets.correct(logits, held_out.labels), outputs["familiarity"])
+    rows = HeldOut(
+        targets.confidence(logits),
+        targets.correct(logits, held_out.labels),
+        familiarities(model, held_out.texts, outputs),
+    )
     scores = {name: value for name, value in model.measure(logits, held_out).items() if name != "confusion_matrix"}
     return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, scores=scores, held_out=rows))
 
@@ -70,7 +74,7 @@ def finish(
 ) -> tuple[TrainedModel, np.ndarray]:
     """The model of the best epoch, whose prototypes are final, and its logits for the validation rows."""
     params, candidates = progress.best, progress.candidates
-    outputs = task.outputs(params, task.validation_rows, HELD_OUT_OUTPUTS)
+    outputs = task.outputs(params, task.validation_rows, FAMILIARITY_OUTPUTS)
     validation = Scored.of(outputs["scores"], task.validation, task.class_weights)
     head = _final_head(task, params, progress.owners, validation)
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
