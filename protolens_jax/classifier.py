@@ -202,7 +202,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         outputs = model.score(texts, "logits", *FAMILIARITY_OUTPUTS)
         labels = model.targets.named(model.targets.decide(outputs["logits"]), model.classes)
         found = assess(model, outputs["logits"], familiarities(model, texts, outputs), bar)
-        return pd.DataFrame({"label": labels, **found._asdict()})
+        return pd.DataFrame(
+            {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+        )
 
     def audit(self, X: Any, y: Any) -> pd.DataFrame:
         """The rows whose label is probably wrong. It trains three models with these parameters, and needs no `fit`.

@@ -9,7 +9,7 @@ import numpy as np
 
 from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
-from protolens_jax.data.splits import Examples, text_keys
+from protolens_jax.data.splits import Examples, Split, text_keys
 
 
 class HeldOut(NamedTuple):
@@ -31,7 +31,7 @@ class Provenance:
         rows: The `training` and `validation` rows.
         scores: The metrics on the rows that were last held out, in training or in an edit.
         edits: Each edit and update, oldest first, as plain JSON values with a `kind` and a `date`.
-        seen: The sorted `text_keys` of the texts that it has trained on, so that later scores can avoid them.
+        split: The texts that it has trained on and been judged on, so that later scores can keep the two apart.
     """
 
     trained: str | None = None
@@ -41,33 +41,35 @@ class Provenance:
     scores: dict[str, Any] | None = None
     edits: tuple[dict[str, Any], ...] = ()
     held_out: HeldOut | None = None
-    seen: np.ndarray | None = None
+    split: Split | None = None
 
     def with_edit(self, kind: str, **details: Any) -> "Provenance":
         return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
 
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("held_out", "seen")}
+        return {name: value for name, value in vars(self).items() if name not in ("held_out", "split")}
 
     def arrays(self) -> dict[str, Any]:
-        held_out = {} if self.held_out is None else {"held_out": self.held_out._asdict()}
-        return held_out | ({} if self.seen is None else {"seen": self.seen})
+        parts = {"held_out": self.held_out, "split": self.split}
+        return {name: part._asdict() for name, part in parts.items() if part is not None}
 
     @classmethod
     def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
         held_out = HeldOut(**arrays["held_out"]) if "held_out" in arrays else None
         fields: dict[str, Any] = {**described, "edits": tuple(described.get("edits", ()))}
-        return cls(**fields, held_out=held_out, seen=arrays.get("seen"))
+        return cls(**fields, held_out=held_out, split=Split(**arrays["split"]) if "split" in arrays else None)
 
     def after_training(self, train: Examples, validation: Examples, n_classes: int) -> "Provenance":
-        keys = text_keys(train.texts)
+        before = self.split or Split(text_keys([]), text_keys([]))
+        trained_on = np.union1d(before.train, text_keys(train.texts))
+        held = np.setdiff1d(np.union1d(before.validation, text_keys(validation.texts)), trained_on)
         return dataclasses.replace(
             self,
             trained=now(),
             version=__version__,
             class_rows=class_counts(train.labels, n_classes).tolist(),
             rows={"training": len(train), "validation": len(validation)},
-            seen=np.unique(keys) if self.seen is None else np.union1d(self.seen, keys),
+            split=Split(trained_on, held),
         )
 
 

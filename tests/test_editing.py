@@ -72,7 +72,7 @@ def test_an_edit_reports_on_rows_that_neither_trained_the_model_nor_chose_its_pe
     rows = transformer._examples(*([column[at] for at in order] for column in DATA))
     _, edit, judged = refit_and_compare(transformer._model, refitted(transformer._model), rows, None)
     assert (edit.rows, len(chose[0].validation.labels)) == (12, 12)
-    assert not np.isin(text_keys(judged.texts), transformer._model.provenance.seen).any()
+    assert not np.isin(text_keys(judged.texts), transformer._model.provenance.split.train).any()
 
 
 def test_a_typed_clause_fixes_its_text(model):
@@ -87,6 +87,7 @@ def test_a_set_weight_survives_a_refit(model):
     assert heavy.explain([""])[0].logits == pytest.approx(model.explain([""])[0].logits, abs=1e-4)
     for edited in (heavy, heavy.refit_head(*DATA)):
         assert edited.prototypes()[0].weights[edited.prototypes()[0].label] == 7.5
+    assert heavy.info()["scores"] is None
     with pytest.raises(ProtoLensError, match="from 0 to"):
         model.set_weight(0, -1)
 

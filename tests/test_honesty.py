@@ -14,7 +14,7 @@ from synthetic import PHRASES, TINY_BERT, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.labels import find_classes
-from protolens_jax.data.splits import Examples, hold_out, stratified_order
+from protolens_jax.data.splits import Examples, Split, hold_out, stratified_order, text_keys
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.evaluate.triage import assess, review_bar
 from protolens_jax.heads.base import Linear, Scored
@@ -22,7 +22,7 @@ from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import CompetingHead
 from protolens_jax.targets.coverage import coverage
 from protolens_jax.targets.one_label import ONE_LABEL
-from protolens_jax.training.notices import data_notices
+from protolens_jax.training.notices import data_notices, leak_notices
 
 TEXTS, LABELS = planted(240)
 
@@ -151,6 +151,7 @@ def test_explain_keeps_the_other_columns(saved, light, ending, tmp_path):
 
 def test_audit_puts_changed_labels_first(tmp_path, capsys):
     labels = ["good" if row in (4, 50, 130) else label for row, label in enumerate(LABELS)]
+    labels[130] = "godo"
     table = write_csv(tmp_path / "train.csv", zip(TEXTS, labels, strict=True))
     found = ProtoLensClassifier(settings=settings("transformer")).audit(TEXTS, labels)
     assert (len(found), set(found["row"][:3]), set(found["suggested"][:3])) == (240, {4, 50, 130}, {"bad"})
@@ -162,3 +163,12 @@ def test_audit_puts_changed_labels_first(tmp_path, capsys):
     assert [int(row["row"]) - 2 for row in csv.DictReader(capsys.readouterr().out.splitlines())] == found[
         "row"
     ].tolist()
+
+
+def test_old_rows_keep_their_side_and_few_new_ones_are_held_out():
+    texts, labels = [f"text {n}" for n in range(2030)], np.append(np.arange(2000) % 2, [2] * 30)
+    train, held = hold_out(Examples(texts[:2000], labels[:2000]), 0.1, 0)
+    earlier = Split(text_keys(train.texts), text_keys(held.texts))
+    _, now = hold_out(Examples(texts, labels), 0.1, 1, earlier=earlier)
+    assert (list(now.texts)[:200], now.labels[200:].tolist()) == (list(held.texts), [2] * 3)
+    assert "too high" in leak_notices(earlier, hold_out(train, 0.1, 0, earlier=earlier)[1])[0]

@@ -14,7 +14,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.data.header import Wanted
-from protolens_jax.data.labels import advice_on_joined_labels
+from protolens_jax.data.labels import advice_on_joined_labels, find_classes
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.pretrained import Pretrained
 
@@ -75,6 +75,22 @@ def test_a_matrix_gets_a_matrix_back_and_the_light_encoder_works(tmp_path):
     assert f1_score(matrix(LABELS)[:, [2, 0, 1]], model.predict(TEXTS), average="micro") > 0.9
     for view in model.explain([BOTH])[0].views:
         check_reasons(view)
+    texts, labels = planted_several(240, seed=2)
+    updated = model.update(
+        texts, [row + ["about a town"] * ("town" in text) for text, row in zip(texts, labels, strict=True)]
+    )
+    assert updated.classes_.tolist() == ["odd", "bad", "good", "about a town"]
+    assert updated.predict([BOTH])[0, :3].tolist() == [1, 1, 0]
+
+
+def test_lists_of_zeros_and_ones_in_a_table_are_a_matrix(tmp_path):
+    (tmp_path / "t.jsonl").write_text('{"text": "a", "label": [0, 1, 0]}\n{"text": "b", "label": [1, 1, 0]}')
+    labels = Table(tmp_path / "t.jsonl", Wanted("text"), Wanted("label")).labelled().labels
+    assert find_classes(labels)[1].tolist() == [[False, True, False], [True, True, False]]
+
+
+def test_a_new_class_from_a_file_is_a_number_if_the_old_ones_are():
+    assert find_classes(["1", "2", "0"], [0, 1])[0].tolist() == [0, 1, 2]
 
 
 def test_it_is_edited_and_measured(several):
@@ -100,7 +116,14 @@ def test_the_wrong_form_is_refused_before_encoding(several, call, message, monke
         call(several)
 
 
-@pytest.mark.parametrize("cells", [["a;b", " b ; a;", "", "c"], ["['a', 'b']", '["b", "a"]', "[]", "['c']"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["a;b", " b ; a;", "", "c"],
+        ["['a', 'b']", '["b", "a"]', "[]", "['c']"],
+        ["['a' 'b']", "('b', 'a')", "()", "('c',)"],
+    ],
+)
 def test_a_separator_divides_a_cell(cells, tmp_path):
     path = write_csv(tmp_path / "t.csv", [("text here", cell) for cell in cells])
     assert Table(path, Wanted("text"), Wanted("label", separator=";")).labelled().labels == [

@@ -10,7 +10,7 @@ from typing import Any
 
 from protolens_jax.cli.inputs import check_output, in_chunks, open_model, open_table, output, write_rows
 from protolens_jax.data.formats import READERS
-from protolens_jax.data.labels import label_key
+from protolens_jax.data.labels import as_matrix, label_key, number_labels
 from protolens_jax.data.tables import Record, Table
 from protolens_jax.data.values import as_texts, is_blank
 from protolens_jax.data.writing import check_fits
@@ -53,6 +53,8 @@ def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bo
     def truth(record: Record) -> Any:
         if column is None or is_blank(label := table.label_in(record, column)):
             return None
+        if model.targets.as_matrix and (matrix := as_matrix([table.label_cell(record, column)])):
+            return model.targets.named(number_labels(matrix, model.classes), model.classes)[0]
         names = [classes.get(label_key(name), name) for name in as_list(label)]
         return names if model.targets.several else names[0] if len(names) == 1 else label_text(names)
 

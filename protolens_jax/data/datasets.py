@@ -14,7 +14,7 @@ from huggingface_hub import snapshot_download
 from protolens_jax.config import DataConfig
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import Wanted
-from protolens_jax.data.labels import find_classes, has_several, number_labels
+from protolens_jax.data.labels import LabelMatrix, find_classes, has_several, number_labels
 from protolens_jax.data.splits import Examples, stratified_order, stratified_sample, training_split
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled, Table
@@ -36,6 +36,7 @@ class Dataset:
     train: Examples
     validation: Examples
     test: Examples
+    as_matrix: bool = False
 
     def fingerprint(self) -> str:
         """Changes with any text or label, or with their order."""
@@ -129,7 +130,9 @@ def load_dataset(config: DataConfig, seed: int, cache: Path, *, copies_together:
     train, test = _splits(config, cache)
     if has_several(train.labels) != has_several(test.labels):
         raise ProtoLensError("One table has lists of labels and the other single ones. Set data.label_separator.")
-    classes, labels = find_classes(train.labels)
+    classes, labels = find_classes(train.labels, in_order=isinstance(train.labels, LabelMatrix))
     fitting = training_split(Examples(train.texts, labels), config, seed, copies_together=copies_together)
     held = Examples(test.texts, number_labels(test.labels, classes, loosely=True))
-    return Dataset(classes, *fitting, stratified_sample(held, config.max_test, 0))
+    return Dataset(
+        classes, *fitting, stratified_sample(held, config.max_test, 0), isinstance(train.labels, LabelMatrix)
+    )

@@ -26,6 +26,7 @@ def label_key(label: Any) -> str:
 
 
 _SEPARATORS = ",;|"
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+)\s*,?""")
 UNSEEN = -1
 
 
@@ -68,7 +69,7 @@ def check_one_form(labels: Sequence[Any], row_name: Callable[[int], str]) -> Non
         )
 
 
-def _matrix(values: Any) -> LabelMatrix | None:
+def as_matrix(values: Any) -> LabelMatrix | None:
     """`values` as a matrix, if they are a table of several columns, or lists of one length that hold only 0 and 1."""
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] > 1:
         table = values.to_pandas() if hasattr(values, "to_pandas") else values
@@ -87,7 +88,7 @@ def _matrix(values: Any) -> LabelMatrix | None:
 def as_labels(values: Any, n_texts: int) -> Labels:
     """The labels that Python code gave, checked."""
     values = list(values) if isinstance(values, Iterator) else values
-    matrix = _matrix(values)
+    matrix = as_matrix(values)
     cells: Any = matrix.values if matrix else as_column(values, "labels")
     if len(cells) != n_texts:
         raise ProtoLensError(f"There are {n_texts:,} texts but {len(cells):,} labels.")
@@ -101,10 +102,15 @@ def as_labels(values: Any, n_texts: int) -> Labels:
 
 
 def _written_list(cell: str) -> list[Any] | None:
-    """The list in a cell such as ['a', 'b'], which is how pandas writes one to CSV."""
+    """The items of a cell such as ['a', 'b'], ('a', 'b') or ['a' 'b'], as pandas writes a list, tuple or array."""
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        if cell.startswith("[") and len(cell) < 10_000 and isinstance(found := ast.literal_eval(cell), list):
-            return found
+        if cell.startswith(("[", "(")) and len(cell) < 10_000:
+            found = ast.literal_eval(_ITEM.sub(r"\1,", cell))
+            return (
+                list(found)
+                if isinstance(found, list | tuple) and (cell[0] == "[" or "," in cell or not found)
+                else None
+            )
     return None
 
 
@@ -166,22 +172,30 @@ def distinct_labels(labels: Labels) -> list[Any]:
     return list(dict.fromkeys(name for label in labels for name in (label if isinstance(label, tuple) else [label])))
 
 
-def find_classes(labels: Labels, known: Sequence[Any] = ()) -> tuple[np.ndarray, np.ndarray]:
+def _like(label: Any, known: Sequence[Any]) -> Any:
+    """A new label from a file, as a number if the `known` ones are numbers."""
+    if isinstance(label, str) and known and not isinstance(known[0], str | bool):
+        with contextlib.suppress(ValueError):
+            return type(known[0])(label)
+    return label
+
+
+def find_classes(labels: Labels, known: Sequence[Any] = (), *, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The classes, with any that are `known` already, and the labels as `number_labels` gives them.
 
-    The classes are sorted, but a matrix keeps the order of its columns.
+    The classes are sorted. With `in_order`, the known ones come first, and a matrix keeps the order of its columns.
     """
-    distinct = distinct_labels(labels)
+    distinct, keys = distinct_labels(labels), {label_key(label) for label in known}
+    if isinstance(labels, LabelMatrix) and set(known) - set(distinct):
+        raise ProtoLensError(
+            f"The matrix of labels must have a column for each of the model's labels ({listing(known)}), and has "
+            f"{len(distinct)}. Give a DataFrame with the labels as its columns, or a list for each text."
+        )
+    every = [*known, *(_like(label, known) for label in distinct if label_key(label) not in keys)]
+    classes = _sorted_classes(every)
+    classes = np.array(every) if in_order else classes
     if isinstance(labels, LabelMatrix):
-        _sorted_classes(distinct)
-        if set(known) - set(distinct):
-            raise ProtoLensError(
-                f"The matrix of labels must have a column for each of the model's labels ({listing(known)}), and has "
-                f"{len(distinct)}. Give a DataFrame with the labels as its columns, or a list for each text."
-            )
-        return np.array(distinct), labels.values
-    keys = {label_key(label) for label in known}
-    classes = _sorted_classes([*known, *(label for label in distinct if label_key(label) not in keys)])
+        return classes, labels.values[:, [distinct.index(name) for name in classes.tolist()]]
     return classes, number_labels(labels, classes, loosely=bool(known))
 
 

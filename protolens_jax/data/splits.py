@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,12 +113,19 @@ def stratified_sample(examples: Examples, size: int, seed: int) -> Examples:
     return examples.take(np.sort(stratified_order(examples.labels, seed)[:size]))
 
 
+class Split(NamedTuple):
+    """The sorted `text_keys` of the texts that a model has trained on, and of those that it was held out from."""
+
+    train: np.ndarray
+    validation: np.ndarray
+
+
 def hold_out(
-    examples: Examples, fraction: float, seed: int, *, seen: np.ndarray | None = None, copies_together: bool = True
+    examples: Examples, fraction: float, seed: int, *, earlier: Split | None = None, copies_together: bool = True
 ) -> tuple[Examples, Examples]:
     """Training and validation rows. Every class keeps a training row, and copies of a text stay on one side.
 
-    Texts whose `text_keys` are in `seen`, which a model has trained on already, are held out only if no others are.
+    Texts stay on the side that they had in an `earlier` split, unless that leaves nothing to hold out.
     Without `copies_together`, this is the split of work folders in format 1.
     """
     keys = text_keys(examples.texts) if copies_together else np.arange(len(examples))
@@ -132,15 +139,20 @@ def hold_out(
             f"Each of the {len(firsts):,} different texts has a label of its own, so there is nothing to learn from. "
             "Check the label column, or give more rows."
         )
-    if seen is not None and not (known := np.isin(keys[spare], seen)).all():
-        spare = spare[~known]
-    size = int(np.clip(round(fraction * len(firsts)), 1, min(len(spare), _MOST_VALIDATION_ROWS)))
-    held = np.isin(keys, keys[spare[-size:]])
+    again, wanted = spare[:0], fraction * len(firsts)
+    if earlier is not None and not np.isin(keys[spare], earlier.train).all():
+        again = spare[np.isin(keys[spare], earlier.validation)]
+        spare = spare[~np.isin(keys[spare], np.concatenate(earlier))]
+        wanted = fraction * len(spare)
+    size = min(max(round(wanted), not len(again)), len(spare), max(_MOST_VALIDATION_ROWS - len(again), 0))
+    held = np.isin(keys, keys[np.concatenate([again, spare[len(spare) - size :]])])
     return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
 
 
 def training_split(examples: Examples, config: DataConfig, seed: int, **options: Any) -> tuple[Examples, Examples]:
     """`hold_out`, with these `options`, of a sample of `config.max_train` rows. A row of weight zero is left out."""
+    if not len(examples):
+        raise ProtoLensError("There are no labelled rows.")
     if examples.weights is not None:
         examples = examples.take(np.flatnonzero(examples.weights))
     if 0 < config.max_train <= len(examples.classes()):

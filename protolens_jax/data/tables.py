@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import Wanted, filled, find_column
-from protolens_jax.data.labels import as_label, check_one_form, split_labels
+from protolens_jax.data.labels import as_label, as_matrix, check_one_form, split_labels
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.values import check_length, is_blank
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, first_line, listing
@@ -18,7 +18,8 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning, first_line, l
 
 class Labelled(NamedTuple):
     texts: Sequence[str]
-    labels: list[Any]
+    labels: Any
+    """A label or a tuple of them for each text, or a `LabelMatrix`."""
 
 
 class Record(NamedTuple):
@@ -126,12 +127,15 @@ class Table:
             raise ProtoLensError(f"The column {self.text_name!r} cannot hold both the texts and the labels.")
         return column
 
-    def label_in(self, record: Record, column: int) -> Any:
-        """A row's label, or its tuple of them. With a separator, a blank cell is a text with no label."""
+    def label_cell(self, record: Record, column: int) -> Any:
         cell, separator = record.cells[column], self._label.separator
         if separator and not isinstance(cell, list):
-            cell = [] if is_blank(cell) else split_labels(str(cell), separator)
-        label = as_label(cell, f"Row {record.number} of {self.path}")
+            return [] if is_blank(cell) else split_labels(str(cell), separator)
+        return cell
+
+    def label_in(self, record: Record, column: int) -> Any:
+        """A row's label, or its tuple of them. With a separator, a blank cell is a text with no label."""
+        label = as_label(self.label_cell(record, column), f"Row {record.number} of {self.path}")
         if isinstance(label, tuple):
             return tuple(dict.fromkeys(item.strip() if isinstance(item, str) else item for item in label))
         return label
@@ -139,6 +143,7 @@ class Table:
     def labelled(self) -> Labelled:
         """The rows that have both a text and a label."""
         column, texts, labels = self._label_column(), TextSpool(), []
+        lists: list[Any] = []
         blank: dict[str, list[int]] = {"text": [], "label": []}
         for record in self.records():
             if not record.text or is_blank(label := self.label_in(record, column)):
@@ -146,12 +151,16 @@ class Table:
             else:
                 texts.append(record.text, record.number)
                 labels.append(label)
+                if isinstance(label, tuple):
+                    lists.append(self.label_cell(record, column))
         check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
         for what, numbers in blank.items():
             if numbers:
                 _notice(f"{self.path}: the {what} is blank in rows {listing(numbers)}, so they are left out.")
         if not labels:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")
+        if lists and (matrix := as_matrix(lists)):
+            return Labelled(texts, matrix)
         # Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message.
         stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}
         return Labelled(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.labels import Labels, advice_on_joined_labels, find_classes, number_labels
+from protolens_jax.data.labels import UNSEEN, Labels, advice_on_joined_labels, find_classes, number_labels
 from protolens_jax.data.splits import Examples, Subset, strata, text_keys
 from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.errors import ProtoLensError
@@ -54,12 +54,13 @@ def _folds(rows: Examples, seed: int) -> np.ndarray:
 def audit(
     config: Config, texts: Sequence[str], labels: Labels, *, verbose: bool, extensions: Extensions = BUILT_IN
 ) -> list[Doubt]:
-    """Every row, most doubtful first. A label that a row's fold never saw elsewhere counts as right."""
+    """Every row, most doubtful first. A label that the other folds lack, as a mistyped one does, scores one."""
     classes, numbers = find_classes(labels)
     rows, targets, doubts = Examples(texts, numbers), targets_for(labels), []
     if (different := len(np.unique(text_keys(texts)))) < _FEWEST_ROWS:
         raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
     named, folds = targets.named(numbers, classes), _folds(rows, config.train.seed)
+    given_as = [tuple(label) if targets.several else label for label in named]
     kind = kind_of(config, extensions.encoder)
     config = sized(config.updated({"data.max_train": 0}), rows, kind)
     give(filter(None, [advice_on_joined_labels([] if targets.several else classes.tolist()), *kind.notices(texts)]))
@@ -67,16 +68,14 @@ def audit(
         fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if verbose:
             print(f"Model {fold + 1} of {_FOLDS}, each trained without a part of the rows.", file=sys.stderr)
-        given = [tuple(named[at]) if targets.several else named[at] for at in fitting]
+        given = [given_as[at] for at in fitting]
         model = fit_labelled(
             config, Subset(texts, fitting), given, verbose=verbose, extensions=extensions, notices=False
         ).model
         explanations = Explanations(model.cached(), Subset(texts, held))
-        truth = targets.indicators(numbers[held], len(classes))[:, number_labels(model.classes.tolist(), classes)]
-        own = truth if targets.several else truth.argmax(axis=1)
-        scores = (1 - model.targets.likelihood(explanations.arrays["logits"], own)) * (
-            targets.several | truth.any(axis=1)
-        )
+        own = number_labels([given_as[at] for at in held], model.classes, allow_unseen=True)
+        unseen = (own == UNSEEN).reshape(len(held), -1).any(axis=1)
+        scores = np.where(unseen, 1.0, 1 - model.targets.likelihood(explanations.arrays["logits"], own.clip(0)))
         for at, score, explanation in zip(held.tolist(), scores.tolist(), explanations, strict=True):
             doubts.append(Doubt(at, named[at], explanation.label, score, texts[at], _reasons(explanation)))
     return sorted(doubts, key=lambda doubt: (-doubt.score, doubt.row))

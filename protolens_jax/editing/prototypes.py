@@ -49,6 +49,7 @@ def with_weight(model: TrainedModel, prototype: int, weight: float) -> TrainedMo
         raise ProtoLensError(f"A weight must be a number from 0 to {_MOST_WEIGHT}, not {weight!r}.")
     changed = _with_card(model, prototype, fixed_weight=float(weight))
     changed = changed.with_head(with_fixed_weights(model.head, changed.cards))
+    changed = dataclasses.replace(changed, provenance=dataclasses.replace(model.provenance, scores=None))  # Now stale.
     return _noted(changed, "weight", id=int(prototype), weight=float(weight))
 
 

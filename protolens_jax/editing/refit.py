@@ -12,7 +12,7 @@ from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS
 from protolens_jax.heads.base import HeadTask, Scored
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.finish import HEAD_SAMPLE, with_calibrated_head, with_scores
-from protolens_jax.training.notices import give
+from protolens_jax.training.notices import give, leak_notices
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 
@@ -40,19 +40,26 @@ def _halves(rows: Examples) -> tuple[Examples, Examples]:
 
 def _split(model: TrainedModel, data: Examples) -> tuple[Examples, Examples]:
     """Rows to fit to, and held-out rows that the model has not trained on."""
-    config, seen = model.config, model.provenance.seen
+    config, split = model.config, model.provenance.split
     if 0 < config.data.max_train < len(data):
         give([f"Using {config.data.max_train:,} of the {len(data):,} rows, as in training (data.max_train)."])
+    if split is not None:
+        train, held = training_split(data, config.data, config.train.seed, earlier=split)
+        give(leak_notices(split, held))
+        return train, held
     # A model with no record of its texts was split row by row, and the same table gives the same split again.
-    train, held = training_split(data, config.data, config.train.seed, seen=seen, copies_together=seen is not None)
-    unseen = np.flatnonzero(~np.isin(text_keys(held.texts), text_keys(train.texts) if seen is None else seen))
-    if not len(unseen):
-        give(["The model has trained on all of these texts, so its accuracy on them is too high. Give a test table."])
-    return train, held.take(unseen) if len(unseen) else held
+    train, held = training_split(data, config.data, config.train.seed, copies_together=False)
+    uncopied = np.flatnonzero(~np.isin(text_keys(held.texts), text_keys(train.texts)))
+    return train, held.take(uncopied) if len(uncopied) else held
 
 
 def _refitted(old: TrainedModel, model: TrainedModel, train: Examples, tuning: Examples) -> TrainedModel:
-    if absent := np.delete(model.classes, train.classes()).tolist():
+    needed = (
+        np.arange(len(model.classes))
+        if old.provenance.class_rows is None
+        else np.flatnonzero(old.provenance.class_rows)
+    )
+    if absent := model.classes[np.setdiff1d(needed, train.classes())].tolist():
         raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
     config, cached = model.config, model.cached(progress=True)
     unseen = dataclasses.replace(cached, encoder=cached.encoder.for_training_texts())

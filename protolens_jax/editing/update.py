@@ -28,6 +28,9 @@ def update(
     model.check_form(labels)
     if isinstance(labels, LabelMatrix) and labels.names is None and model.classes.dtype.kind not in "iu":
         labels = LabelMatrix(number_labels(labels, model.classes), model.classes.tolist())
+    balanced_anew = "train.class_weight" in (settings or {}) or model.config.train.class_weight != "none"
+    if class_weight is None and not balanced_anew and np.ptp(model.class_weights):
+        class_weight = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
     fitted = fit_labelled(
         model.config.updated({"data.max_train": 0}, settings or {}), texts, labels,
         verbose=verbose, class_weight=class_weight, weights=weights,

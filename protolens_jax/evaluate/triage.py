@@ -43,9 +43,11 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     held_out = model.provenance.held_out
     if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
         raise ProtoLensError(f"The accuracy must be a share between 0 and 1, such as 0.98, not {accuracy!r}.")
+    if accuracy is not None and model.provenance.scores is None:
+        raise ProtoLensError(
+            "These weights have not been scored on held-out rows, as an accuracy needs. Refit the head."
+        )
     if held_out is None:
-        if accuracy is not None:
-            raise ProtoLensError("This model has no record of held-out rows to reach an accuracy on. Refit its head.")
         return Bar(_USUAL_CONFIDENCE, _LEAST_FAMILIARITY)
     familiarity = max(float(np.quantile(held_out.familiarity, _UNFAMILIAR_SHARE)) - 1e-3, _LEAST_FAMILIARITY)
     if accuracy is None:

@@ -90,7 +90,7 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
                 print(metrics_text(read_metrics(workdir)["test"], "Test"))
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
-        targets = SeveralLabels() if data.train.labels.ndim == 2 else ONE_LABEL
+        targets = SeveralLabels(as_matrix=data.as_matrix) if data.train.labels.ndim == 2 else ONE_LABEL
         check_targets(config, targets)
         asked, config = config, sized(config, data.train, kind)
         if first:

@@ -17,6 +17,8 @@ class Targets(abc.ABC):
     """It is hashable, and static under `jit`."""
 
     several: ClassVar[bool]
+    as_matrix: bool = False
+    """Whether the user gave a 0/1 matrix, so that the order of the classes matters."""
     loss_scale: ClassVar[float] = 1.0
     """About how much larger `loss` is than a cross-entropy. The pull on prototypes grows with it."""
     head_rate: ClassVar[float] = 1.0
@@ -66,6 +68,10 @@ class Targets(abc.ABC):
 
     def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "Targets":
         """With whatever `decide` learns from calibrated logits for held-out rows."""
+        return self
+
+    def untuned(self) -> "Targets":
+        """As before `tuned`, so for any number of classes."""
         return self
 
     def stored(self) -> dict[str, Any]:

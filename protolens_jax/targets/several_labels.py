@@ -26,7 +26,7 @@ _PRIOR_ROWS = 20.0
 class SeveralLabels(Targets):
     """A sigmoid for each label, which is predicted where its probability reaches its threshold.
 
-    `as_matrix` says that the user gave a 0/1 matrix. Neither field is read under `jit`, so neither is hashed.
+    Neither field is read under `jit`, so neither is hashed.
     """
 
     thresholds: tuple[float, ...] = dataclasses.field(default=(0.5,), compare=False)
@@ -86,6 +86,9 @@ class SeveralLabels(Targets):
                 _GENEROSITY * (micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5
             )
         return dataclasses.replace(self, thresholds=tuple(thresholds.round(3).tolist()))
+
+    def untuned(self) -> "SeveralLabels":
+        return SeveralLabels(as_matrix=self.as_matrix)
 
     def stored(self) -> dict[str, Any]:
         return {"several_labels": {"thresholds": list(self.thresholds), "as_matrix": self.as_matrix}}

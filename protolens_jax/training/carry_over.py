@@ -50,14 +50,19 @@ class Carried(NamedTuple):
     owners: np.ndarray
 
 
-def _allowed(earlier: TrainedModel, phrases: Candidates, vectors: np.ndarray) -> np.ndarray:
-    """Whether a phrase may become a prototype: not if it is one, or is nearer to a removed one than to any other."""
+def _allowed(earlier: TrainedModel, phrases: Candidates, vectors: np.ndarray, new_class: np.ndarray) -> np.ndarray:
+    """Whether a phrase may become a prototype: not if it is or was one.
+
+    Nor may it, in an old class, if it is nearer to a removed one than to any other.
+    """
     removed = [p["phrase"] for edit in earlier.provenance.edits for p in edit.get("removed", ())]
     taken = {phrase_key(text, earlier.config) for text in [*removed, *(c.examples[0].text for c in earlier.cards)]}
     allowed = np.array([phrase_key(text, earlier.config) not in taken for text in phrases.phrases])
     if removed:
         kept = (vectors @ np.asarray(unit(earlier.params["prototypes"])).T).max(axis=1)
-        allowed &= (vectors @ earlier.embed(removed).T).max(axis=1) <= np.maximum(kept, _LIKE_A_REMOVED_ONE)
+        allowed &= new_class | (
+            (vectors @ earlier.embed(removed).T).max(axis=1) <= np.maximum(kept, _LIKE_A_REMOVED_ONE)
+        )
     return allowed
 
 
@@ -67,8 +72,7 @@ def carry_over(earlier: TrainedModel, phrases: Candidates, wanted: int, classes:
     held, vectors = places[[card.owner for card in earlier.cards]], earlier.cached().embed(phrases.phrases)
     new_class = ~np.isin(phrases.labels, places)
     texts = [card.examples[0].text for card in earlier.cards]
-    distinct = ~np.isin(np.array(phrases.phrases, object), np.array(texts, object))
-    allowed = np.flatnonzero(_allowed(earlier, phrases, vectors) | (new_class & distinct))
+    allowed = np.flatnonzero(_allowed(earlier, phrases, vectors, new_class))
     if len(allowed):
         allowed = allowed[typical(vectors[allowed], phrases.labels[allowed], config.align, wanted, config.train.seed)]
     fresh = phrases.take(allowed)

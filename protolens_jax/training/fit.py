@@ -24,7 +24,7 @@ from protolens_jax.training.estimate import estimate
 from protolens_jax.training.finish import finish
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.notices import check_targets, data_notices, give, result_notices
+from protolens_jax.training.notices import check_targets, data_notices, give, leak_notices, result_notices
 from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sizing import sized
@@ -106,10 +106,11 @@ def fit_labelled(
     notices: bool = True,
 ) -> Fitted:
     """`fit` without a work folder, from labels as the user gave them."""
-    classes, numbers = find_classes(labels, [] if earlier is None else earlier.classes.tolist())
-    targets, seen = (targets_for(labels), None) if earlier is None else (earlier.targets, earlier.provenance.seen)
+    targets = targets_for(labels) if earlier is None else earlier.targets.untuned()
+    known, split = ([], None) if earlier is None else (earlier.classes.tolist(), earlier.provenance.split)
+    classes, numbers = find_classes(labels, known, in_order=targets.as_matrix)
     check_targets(config, targets)
-    train, validation = training_split(Examples(texts, numbers, weights), config.data, config.train.seed, seen=seen)
+    train, validation = training_split(Examples(texts, numbers, weights), config.data, config.train.seed, earlier=split)
     kind = kind_of(config, extensions.encoder, progress=verbose)
     if earlier is not None:
         kind.go_on_from(earlier.encoder.unwrapped())
@@ -117,6 +118,7 @@ def fit_labelled(
     if notices:
         give(data_notices(train, validation, classes, known=earlier is not None) + kind.notices(train.texts))
     if earlier is not None:
+        give(leak_notices(split, validation))
         train = with_rehearsal(train, earlier, classes)
     class_weights = weigh_classes(
         config.train.class_weight if class_weight is None else class_weight, train.labels, classes

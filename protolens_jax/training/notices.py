@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from protolens_jax.config import Config
 from protolens_jax.data.labels import advice_on_joined_labels, class_counts
-from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample, text_keys
+from protolens_jax.data.splits import Examples, Split, strata, stratified_order, stratified_sample, text_keys
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.targets.base import Targets
 from protolens_jax.text.display import one_line
@@ -117,3 +117,15 @@ def result_notices(metrics: Mapping[str, Any]) -> list[str]:
         f"As far as {rows:,} held-out rows can tell, the model is no better than guessing (AUC {metrics['auc']:.2f}). "
         "Check that the labels belong to the texts and that the encoder reads their language, or add rows."
     ]
+
+
+def leak_notices(split: Split | None, held_out: Examples) -> list[str]:
+    """For rows that are held out from a model that has trained before, on this `split`."""
+    advice = "Measure it on a test table."
+    if split is None:
+        return [
+            f"The model has no record of its training texts. If these include them, its scores are too high. {advice}"
+        ]
+    if np.isin(text_keys(held_out.texts), split.train).any():
+        return [f"The model has trained on all of these texts, so its scores on them are too high. {advice}"]
+    return []
