@@ -34,7 +34,7 @@ def main() -> None:
     print_row(["encoder", "largest difference", "windows/s", "sentence-transformers", "ratio"], header=True)
     for name in arguments.models:
         ours, theirs = load_pretrained(name), SentenceTransformer(name, device="cpu")
-        strings = (s for text in texts for s in Cutter(WindowConfig(length=12)).strings(text))
+        strings = (s for group in Cutter(WindowConfig(length=12)).strings(texts) for s in group)
         windows = list(dict.fromkeys(strings))[: arguments.windows]  # Distinct, since we skip repeats.
         jobs = {
             "ours": functools.partial(ours.encode, windows),

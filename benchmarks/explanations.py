@@ -29,7 +29,7 @@ def measures(explanations: Sequence[Explanation]) -> dict[str, str]:
         for name, logit in e.logits.items()
     )
     whole = [bool(e.reasons) and e.reasons[0].text == e.text.strip() for e in explanations]
-    grown = [len(stretch.windows) > 1 for e in explanations for stretch in e._stretches]
+    grown = [count > 1 for e in explanations for count in e._stretches.n_windows]
     return {
         "MiniLM cosine, top three": f"{(vectors[::2] * vectors[1::2]).sum(axis=1).mean():.3f}",
         "rows listed": f"{np.median([len(listed(e)) for e in explanations]):.0f}",

@@ -23,6 +23,7 @@ from protolens_jax.data.values import as_texts, as_weights
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.audit import audit
 from protolens_jax.editing.refit import Edit, refit_and_compare
+from protolens_jax.editing.speed_up import speed_up
 from protolens_jax.editing.update import update
 from protolens_jax.encoders.own import WindowEncoder
 from protolens_jax.encoders.protocol import Encoder
@@ -185,6 +186,26 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         print(edit_text(changes), file=sys.stderr)
         return new
 
+    def speed_up(self, X: Any, max_loss: float | None = 0.003, *, y: Any = None) -> Self:
+        """A new model in which a small, fast student reads texts, with the same clauses, prototypes and head.
+
+        Args:
+            X: Texts like those that it will see. A tenth, and at most 2,000, is held out to judge the student.
+            max_loss: The accuracy that may be lost. The student passes the texts that it is least sure of to the
+                transformer until it expects to lose no more. With None it passes on nothing, and the new model
+                holds no transformer.
+            y: Their labels, if you have them. The student then also learns from texts beyond the sample that the
+                transformer reads.
+
+        Returns:
+            The new model, whose `info()` has the student's figures as its last edit. This one is unchanged.
+        """
+        texts = as_texts(X)
+        labels = None if y is None else self._examples(texts, y).labels
+        model = speed_up(self._fitted, texts, labels, max_loss, progress=bool(self.verbose))
+        print(edit_text(model.provenance.edits[-1]), file=sys.stderr)
+        return self._twin(model)
+
     def assess(self, X: Any, accuracy: float | None = None) -> pd.DataFrame:
         """Which predictions a person should see.
 
@@ -201,7 +222,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         bar = review_bar(model, accuracy)
         outputs = model.score(texts, "logits", *FAMILIARITY_OUTPUTS)
         labels = model.targets.named(model.targets.decide(outputs["logits"]), model.classes)
-        found = assess(model, outputs["logits"], familiarities(model, texts, outputs), bar)
+        found = assess(model, outputs["logits"], familiarities(model, outputs), bar)
         return pd.DataFrame(
             {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         )
@@ -288,8 +309,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             For each text, the windows' `offsets` into it, [T, 2], and their unit `vectors`, [T, D].
         """
         model, texts = self._fitted, as_texts(X)
-        offsets = (np.array(model.encoder.spans(text), np.int64).reshape(-1, 2) for text in texts)
-        return list(map(EmbeddedWindows, offsets, model.embed_windows(texts)))
+        return list(map(EmbeddedWindows, model.encoder.offsets(texts), model.embed_windows(texts)))
 
     def explain(self, X: Any, key_words: bool = False) -> Sequence[Explanation]:
         """An exact account of each prediction.
@@ -354,6 +374,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         similarity: Similarity | None = None,
         network: type[Network] | None = None,
         head: type[Head] | None = None,
+        dtype: str | None = None,
     ) -> Self:
         """Open a saved model.
 
@@ -363,6 +384,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             similarity: Likewise.
             network: Likewise.
             head: Likewise.
+            dtype: The transformer's precision, in place of the `encoder.dtype` that it was trained with: "auto" for
+                the fastest on this machine, or "float32" for the same answers on every machine.
 
         Returns:
             A fitted estimator. Its parameters are those it was trained with, so a clone trains the same way.
@@ -370,7 +393,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Raises:
             ProtoLensError: If a file is missing or damaged, or the code is not what the model was trained with.
         """
-        model = load_model(Path(folder).expanduser(), Extensions(encoder, network, similarity, head))
+        model = load_model(Path(folder).expanduser(), Extensions(encoder, network, similarity, head), dtype)
         choice = encoder_choice(model.config.flat()) if encoder is None else None
         settings = model.extensions.changes(model.config, encoder_settings(choice))
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}

@@ -1,5 +1,6 @@
 """Rows are split over devices, and everything else is copied to each of them."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from protolens_jax.errors import ProtoLensError
 
 COMPILER_OPTIONS: dict[str, Any] = {
     # The default order keeps three times the scratch memory alive, which the allocator then maps anew on
@@ -17,10 +20,29 @@ COMPILER_OPTIONS: dict[str, Any] = {
 """For the outermost `jit` of the heavy functions. They concern the CPU compiler alone."""
 
 
+_PROCESS: dict[str, int] = {}
+
+
+def claim_process() -> None:
+    """Call this before any work in JAX, whose threads do not survive a fork: the child would wait for ever."""
+    if _PROCESS.setdefault("id", os.getpid()) != os.getpid():
+        raise ProtoLensError(
+            "This process was forked from one that had already used a model, and JAX cannot run after a fork. "
+            "Load and use the model only in the workers (for gunicorn, leave out --preload), or start them with "
+            'multiprocessing.get_context("spawn").'
+        )
+
+
+def on_cpu() -> bool:
+    claim_process()
+    return jax.default_backend() == "cpu"
+
+
 class Devices:
     """This process's devices or, with `everywhere`, those of all processes."""
 
     def __init__(self, *, everywhere: bool = False) -> None:
+        claim_process()
         mesh = Mesh(np.array(jax.devices() if everywhere else jax.local_devices()), ("data",))
         self.count = mesh.size
         self.processes = jax.process_count() if everywhere else 1
@@ -36,6 +58,7 @@ class Devices:
 
     def load(self, indices: np.ndarray, rows: int, read: Callable[[np.ndarray, int], Any]) -> Any:
         """A batch of `rows` rows, of which this process reads only its own, through `read(indices, rows)`."""
+        claim_process()
         share = rows // self.processes
         local = read(indices[self.rank * share :][:share], share)
         if self.processes == 1:

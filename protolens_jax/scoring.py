@@ -1,4 +1,4 @@
-"""Run the network over many texts. Training, prediction and explanation all come through here."""
+"""Run the network over many texts, in padded batches on all devices."""
 
 import collections
 import functools
@@ -92,6 +92,12 @@ class Scorer(NamedTuple):
     head: Head | None = None
 
 
+def empty_outputs(network: Network, total: int, wanted: Iterable[str]) -> Arrays:
+    k, m = network.config.n_prototypes, network.config.components
+    shapes = {"logits": (network.n_classes,), "shares": (), "closeness": (), "extents": (m, k, 2)}
+    return {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
+
+
 def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[str]) -> Arrays:
     """The `wanted` outputs of `_forward` for the `total` texts in `parts`, in order. `shares` are `_entries`.
 
@@ -99,9 +105,7 @@ def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[st
     """
     network, targets, params, devices, head = scorer
     fetched = {"scores" if head and name == "logits" else name for name in wanted}
-    k, m = network.config.n_prototypes, network.config.components
-    shapes = {"logits": (network.n_classes,), "shares": (), "closeness": (), "extents": (m, k, 2)}
-    results = {name: np.empty((total, *shapes.get(name, (k,))), _TYPES.get(name, np.float32)) for name in wanted}
+    results = empty_outputs(network, total, wanted)
 
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
         offset = 0

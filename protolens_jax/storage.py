@@ -3,14 +3,17 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from protolens_jax.config import stored_config
+from protolens_jax.config import Config, stored_config
+from protolens_jax.encoders.base import BaseEncoder, Read
 from protolens_jax.encoders.kinds import ENCODER_FILES, kind_of
 from protolens_jax.encoders.lexicon import with_stored_lexicon
+from protolens_jax.encoders.student import STUDENT_WEIGHTS, StudentEncoder
 from protolens_jax.errors import ProtoLensError, first_line, listing
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.files import atomically, check_writable
@@ -18,7 +21,7 @@ from protolens_jax.provenance import Provenance
 from protolens_jax.records import Example
 from protolens_jax.serialise import json_bytes, read_tensors, tensor_bytes
 from protolens_jax.targets.several_labels import stored_targets
-from protolens_jax.trained import Card, TrainedModel
+from protolens_jax.trained import Card, Student, TrainedModel
 
 FORMAT = 3
 REPORT = "report.html"
@@ -50,6 +53,9 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "provenance": model.provenance.described(),
         **model.targets.stored(),
     }
+    if model.student is not None:
+        files |= model.student.encoder.stored().files
+        description["student"] = {"least_confidence": model.student.least_confidence}
     files[_ROWS] = tensor_bytes(model.provenance.arrays())
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}
@@ -104,7 +110,17 @@ def _checksums(folder: Path) -> Mapping[str, str]:
     )
 
 
-def load_model(folder: Path, extensions: Extensions = BUILT_IN) -> TrainedModel:
+def _readers(
+    config: Config, description: Mapping[str, Any], read: Read, files: Collection[str], extensions: Extensions
+) -> tuple[BaseEncoder, Student | None]:
+    student = StudentEncoder.restored(config, read) if STUDENT_WEIGHTS in files else None
+    if student is not None and "student" not in description:
+        return student, None
+    encoder = with_stored_lexicon(kind_of(config, extensions.encoder).load(description, read), config, read)
+    return encoder, None if student is None else Student(student, **description["student"])
+
+
+def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | None = None) -> TrainedModel:
     """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
     sums = _checksums(folder)
 
@@ -117,9 +133,9 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN) -> TrainedModel:
         return content
 
     description = json.loads(read("model.json"))
-    config = stored_config(description["settings"])
+    config = stored_config(description["settings"]).updated({} if dtype is None else {"encoder.dtype": dtype})
     _check_extensions(folder, description.get("extensions", {}), extensions.names())
-    encoder = with_stored_lexicon(kind_of(config, extensions.encoder).load(description, read), config, read)
+    encoder, student = _readers(config, description, read, sums, extensions)
     cards = tuple(
         Card(**card | {"examples": tuple(Example(**example) for example in card["examples"])})
         for card in description["prototypes"]
@@ -146,6 +162,7 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN) -> TrainedModel:
         extensions,
         stored_targets(description),
         provenance,
+        student,
     )
     if "probe" in description:
         _check_probe(folder, model, description["probe"], description["extensions"])

@@ -4,28 +4,45 @@ import dataclasses
 import functools
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.batches import chunks
+from protolens_jax.data.batches import chunks, on_all_cores
 from protolens_jax.data.labels import LabelMatrix, Labels, has_several, number_labels
-from protolens_jax.data.splits import Examples
-from protolens_jax.devices import Devices
+from protolens_jax.data.splits import Examples, Subset
+from protolens_jax.devices import Devices, on_cpu
 from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.encoders.student import StudentEncoder, StudentRows
+from protolens_jax.encoders.vectors import VectorRows
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.heads.base import Head, Linear
+from protolens_jax.host_scoring import OUTPUTS as HOST_OUTPUTS
+from protolens_jax.host_scoring import HostScorer, is_plain
 from protolens_jax.model.network import Network, Params, init
 from protolens_jax.provenance import Provenance
 from protolens_jax.records import Example
 from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, score
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.text.ragged import split
 
 _CHUNK_TEXTS = 8192
+_OF_THE_READING = ("offsets", "reader", "unknown")
+MOST_UNKNOWN = 0.2
+
+
+class Student(NamedTuple):
+    """It reads first, and passes on a text that it is unsure of or in which it does not know many of the words."""
+
+    encoder: StudentEncoder
+    least_confidence: float
+
+    def passes_on(self, confidence: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        return (confidence < self.least_confidence) | (unknown > MOST_UNKNOWN)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +81,8 @@ class TrainedModel:
     extensions: Extensions = BUILT_IN
     targets: Targets = ONE_LABEL
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
+    student: Student | None = None
+    """In front of a transformer. A student on its own is the `encoder`."""
 
     @property
     def network(self) -> Network:
@@ -118,10 +137,57 @@ class TrainedModel:
         """The same model, through the embedding cache, for texts that are scored more than once."""
         return dataclasses.replace(self, encoder=self.encoder.cached(self.config, progress=progress))
 
+    @functools.cached_property
+    def _host_scorer(self) -> HostScorer | None:
+        return HostScorer(self.network, self.params, self.head) if is_plain(self.network) else None
+
+    def _score_chunk(self, wanted: Sequence[str], texts: Sequence[str]) -> Arrays:
+        rows, outputs = self.encoder.read(texts), [name for name in wanted if name not in _OF_THE_READING]
+        by_student = isinstance(rows, StudentRows)
+        fits = isinstance(rows, VectorRows) and HOST_OUTPUTS.issuperset(outputs) and self._host_scorer
+        if fits and (by_student or on_cpu()):
+            results = fits.score(rows, outputs)  # type: ignore[arg-type]
+        else:
+            results = score(self._scorer, [rows], len(texts), outputs)
+        if "offsets" in wanted:
+            offsets = split(rows.offsets, rows.edges) if isinstance(rows, StudentRows) else self.encoder.offsets(texts)
+            results["offsets"] = np.fromiter(offsets, object, len(texts))
+        unknown = rows.unknown if isinstance(rows, StudentRows) else np.zeros(len(texts))
+        results |= {"reader": np.full(len(texts), self.encoder.reader, object), "unknown": unknown}
+        return {name: results[name] for name in wanted}
+
+    def _score_all(self, texts: Sequence[str], wanted: Sequence[str]) -> Arrays:
+        work, size = functools.partial(self._score_chunk, wanted), self.encoder.chunk_characters
+        if self.encoder.reads_on_one_core:
+            parts = on_all_cores(work, texts, _CHUNK_TEXTS, size)
+        else:
+            parts = list(map(work, chunks(texts, _CHUNK_TEXTS, size, len)))
+        parts = parts or [work([])]
+        return {name: np.concatenate([part.pop(name) for part in parts]) for name in wanted}
+
+    @functools.cached_property
+    def student_alone(self) -> "TrainedModel":
+        """The same model without its transformer. A typed phrase lies where the student puts it."""
+        if self.student is None:
+            return self
+        alone = dataclasses.replace(self, encoder=self.student.encoder, student=None)
+        prototypes = self.params["prototypes"].copy()
+        if typed := [place for place, card in enumerate(self.cards) if card.typed]:
+            rows = self.student.encoder.read_phrases([self.cards[place].examples[0].text for place in typed])
+            known = rows.unknown < 1
+            prototypes[np.array(typed)[known]] = (rows.flat(0, len(typed)) @ rows.basis)[known]
+        return dataclasses.replace(alone, params=self.params | {"prototypes": prototypes})
+
     def score(self, texts: Sequence[str], *wanted: str) -> Arrays:
-        """The named outputs of the forward pass for each text."""
-        parts = map(self.encoder.read, chunks(texts, _CHUNK_TEXTS, self.encoder.chunk_characters, len))
-        return score(self._scorer, parts, len(texts), wanted)
+        """The named outputs of the forward pass for each text, or its windows' `offsets`, or its `reader`."""
+        if self.student is None:
+            return self._score_all(texts, list(dict.fromkeys(wanted)))
+        results = self.student_alone.score(texts, "logits", "unknown", *wanted)
+        passed = np.flatnonzero(self.student.passes_on(self.targets.confidence(results["logits"]), results["unknown"]))
+        if len(passed):
+            for name, values in self._score_all(Subset(texts, passed), list(dict.fromkeys(wanted))).items():
+                results[name][passed] = values
+        return {name: results[name] for name in wanted}
 
     def logits(self, texts: Sequence[str]) -> np.ndarray:
         return self.score(texts, "logits")["logits"]
@@ -142,6 +208,7 @@ class TrainedModel:
         """What it is, and its `Provenance`, as plain JSON values."""
         return {
             "encoder": self.encoder.title(self.config),
+            "student": self.student_alone.encoder.reader == StudentEncoder.reader,
             "classes": self.classes.tolist(),
             "several_labels": self.targets.several,
             "prototypes": len(self.cards),

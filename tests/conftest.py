@@ -1,13 +1,15 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import jax
 import pytest
 from hypothesis import settings as hypothesis_settings
+from selenium import webdriver
 from synthetic import ROOT, planted, settings, write_csv
 
-from protolens_jax import ProtoLensClassifier
+from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -39,6 +41,13 @@ def light():
 @pytest.fixture(scope="session")
 def transformer():
     return ProtoLensClassifier(settings=settings("transformer")).fit(*planted(240))
+
+
+@pytest.fixture(scope="session")
+def sped_up(transformer):
+    texts, labels = planted(240)
+    with pytest.warns(ProtoLensWarning, match="too few to keep to max_loss"):
+        return transformer.speed_up(texts, y=labels)
 
 
 @pytest.fixture(params=["light", "transformer"])
@@ -95,3 +104,32 @@ def python():
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
+    if not (binary and driver):
+        assert not os.environ.get("CI"), "CI must install Chromium and ChromeDriver"
+        pytest.skip("needs Chromium and ChromeDriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    quiet = [
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+        "disable-quic",
+        "no-first-run",
+    ]
+    for flag in [
+        "headless",
+        "disable-gpu",
+        "window-size=1200,2000",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        *quiet,
+    ]:
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome

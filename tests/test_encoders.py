@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 
@@ -11,6 +12,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.config import Config, WindowConfig
 from protolens_jax.data.batches import bucket
 from protolens_jax.encoders import cache as cache_module
+from protolens_jax.encoders import precision
 from protolens_jax.encoders.cache import EmbeddingCache
 from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
@@ -64,6 +66,36 @@ def test_each_family_matches_pytorch_alone_and_packed(family):
     assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
     packed = StreamingEncoder(VectorEncoder(pretrained, WindowConfig(64, 64)))
     assert_allclose(windows_of(packed, ["\n\n".join(expected), ""])[0], list(expected.values()), atol=1e-4)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "modernbert"])
+def test_int8_is_close_to_pytorch_and_the_same_in_any_batch(family):
+    folder = FIXTURES / "encoders" / family
+    expected = json.loads((folder / "expected.json").read_text())
+    pretrained, wanted = load_pretrained(str(folder), dtype="int8"), np.array(list(expected.values()))
+    found = pretrained.encode([*expected, *planted(200)[0]])
+    assert 0 < np.linalg.norm(found[: len(wanted)] - wanted) < 0.05 * np.linalg.norm(wanted)
+    alone = [pretrained.encode([text])[0] for text in [*expected, *planted(20)[0]]]
+    assert np.array_equal(alone, found[: len(alone)])
+
+
+def test_auto_takes_int8_only_where_it_is_faster(bert, monkeypatch):
+    wide, modern = dataclasses.replace(bert.architecture, dim=384), str(FIXTURES / "encoders" / "modernbert")
+    for vnni, architecture, chosen in (
+        (True, wide, "int8"),
+        (False, wide, "float32"),
+        (True, bert.architecture, "float32"),
+    ):
+        monkeypatch.setattr(precision, "_has_vnni", lambda vnni=vnni: vnni)
+        assert precision.chosen_dtype("auto", architecture) == chosen
+    with pytest.raises(ProtoLensError, match="does not take this family"):
+        load_pretrained(modern, dtype="int8")
+
+
+def test_load_chooses_the_precision():
+    texts, folder = planted(8)[0], FIXTURES / "format-1" / "transformer"
+    stored, fast = (ProtoLensClassifier.load(folder, dtype=dtype).transform(texts) for dtype in (None, "int8"))
+    assert 0 < abs(stored - fast).max() < 0.2
 
 
 def test_bfloat16_is_close_and_returns_float32(bert):

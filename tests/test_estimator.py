@@ -25,6 +25,7 @@ def make(kind="transformer", changes=None, **options):
     return ProtoLensClassifier(settings=settings(kind) | (changes or {}), **options)
 
 
+@pytest.mark.filterwarnings("ignore:Only .* rows are held out")
 def test_works_with_scikit_learn_tools():
     assert cross_val_score(make(epochs=1), TEXTS, LABELS, cv=2, scoring="roc_auc").min() > 0.9
     pipeline = make_pipeline(make(epochs=1), LogisticRegression())
@@ -82,6 +83,8 @@ def test_class_weights():
     assert_allclose(weigh_classes({"b": 5}, labels, classes), [0.5, 2.5])
 
 
+@pytest.mark.filterwarnings("ignore:These classes have fewer")
+@pytest.mark.filterwarnings("ignore:Only .* rows are held out")
 def test_many_classes_choose_their_own_k():
     labels = [f"{first} {second}" for first in FILLER[:4] for second in FILLER[10:15]] * 6
     texts = [f"{label} {FILLER[row % 7 + 20]}" for row, label in enumerate(labels)]
@@ -93,9 +96,11 @@ def test_many_classes_choose_their_own_k():
 
 def test_fewer_prototypes_than_classes_get_a_notice():
     with pytest.raises(ProtoLensWarning, match="1 classes get none"):  # The tests turn notices into errors.
-        make(n_prototypes=2).fit(*planted(30, classes=list(PHRASES)))
+        make(n_prototypes=2).fit(*planted(240, classes=list(PHRASES)))
 
 
+@pytest.mark.filterwarnings("ignore:.* are copies")
+@pytest.mark.filterwarnings("ignore:Only .* rows are held out")
 def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
     texts = [f"{PHRASES[label]}.{' After noon.' * (row % 4 < 2)}" for row, label in enumerate(LABELS)]
     with pytest.warns(ProtoLensWarning, match="Using 3 prototypes instead of 6"):

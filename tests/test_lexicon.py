@@ -47,7 +47,7 @@ def test_training_texts_do_not_see_their_own_labels():
     rng = np.random.default_rng(0)
     texts = [" ".join(f"w{word}" for word in rng.integers(0, 1000, 8)) for _ in range(400)]
     labels = rng.integers(0, 2, 400)
-    task = fit_labelled(make(**{"train.epochs": 1})._config(), texts, labels, verbose=False).task
+    task = fit_labelled(make(**{"train.epochs": 1})._config(), texts, labels, verbose=False, notices=False).task
 
     def guessed(rows):
         odds = rows.take(np.arange(len(task.train)), (len(task.train), 8)).odds

@@ -90,6 +90,7 @@ def test_every_prototype_has_a_weight_and_counts_its_texts(plain):
         assert 0 <= np.sum(missing) < 0.2 * sum(map(len, named))  # A tenth of the rows was held out.
 
 
+@pytest.mark.filterwarnings("ignore:Only .* rows are held out")
 def test_emoji_alone_can_be_learned():
     texts = [f"{word} {emoji}" for word in FILLER for emoji in "😭👍"]
     model = ProtoLensClassifier(4, encoder=TINY_BERT).fit(texts, ["sad", "glad"] * len(FILLER))
@@ -112,7 +113,7 @@ def by_hand(effects, bias, rival=None, length=1):
     catalogue = Catalogue(list("abcde")[: len(bias)], "light", entries, LinearHead(Linear(effects, bias, 0 * ones)))
     windows = np.column_stack([4 * numbers, 4 * (numbers + length) - 1])
     shares = Shares(numbers, numbers, ones, ones)
-    scoring = Scoring(bias + effects.sum(axis=0), ones, ones, shares, np.column_stack([numbers] * 3), windows)
+    scoring = Scoring(bias + effects.sum(axis=0), ones, ones, shares, numbers, windows)
     return Explanation(" ".join(f"w{n:02}" for n in range(len(effects) + length - 1)), scoring, catalogue, rival)
 
 
@@ -168,7 +169,7 @@ def test_the_compact_form_has_the_leading_classes_and_stays_exact():
 def test_a_spans_weight_is_its_share_of_the_score():
     catalogue = by_hand([[1, 0]], [0, 0])._catalogue
     shares = Shares(np.array([0, 2]), np.array([0, 0]), np.array([0.08, 0.92]), np.ones(2))
-    extents, windows = np.array([[0, 0, 0], [0, 2, 2]]), np.array([[0, 1], [2, 3], [4, 5]])
+    extents, windows = np.array([2]), np.array([[0, 1], [2, 3], [4, 5]])
     explanation = Explanation(
         "x y z", Scoring(np.array([1.0, 0]), np.ones(1), np.ones(1), shares, extents, windows), catalogue
     )

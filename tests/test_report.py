@@ -1,8 +1,6 @@
 """The report as a browser shows it."""
 
 import dataclasses
-import os
-import shutil
 
 import numpy as np
 import pytest
@@ -34,36 +32,12 @@ def hostile(light):
 
 
 @pytest.fixture(scope="module")
-def browser(hostile, tmp_path_factory):
-    binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
-    if not (binary and driver):
-        assert not os.environ.get("CI"), "CI must install Chromium and ChromeDriver"
-        pytest.skip("needs Chromium and ChromeDriver on PATH")
+def browser(chromium, hostile, tmp_path_factory):
     review, cases, metrics = hostile
     history = [dict.fromkeys(("accuracy", "validation_accuracy", "loss", "cross_entropy"), x) for x in (0.5, 0.9)]
     path, source = tmp_path_factory.mktemp("page") / "report.html", source_of(review.model, NASTY, "tickets.csv", 4)
     path.write_text(review.page(source, cases, {"test": metrics}, history), encoding="utf-8")
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    quiet = [
-        "disable-background-networking",
-        "disable-component-update",
-        "disable-sync",
-        "disable-quic",
-        "no-first-run",
-    ]
-    for flag in [
-        "headless",
-        "disable-gpu",
-        "window-size=1200,2000",
-        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-        *quiet,
-    ]:
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome, path.as_uri()
+    return chromium, path.as_uri()
 
 
 @pytest.fixture

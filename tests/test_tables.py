@@ -112,7 +112,7 @@ def test_flags_choose_the_columns(tmp_path):
         ("t.csv", "text,label\n", "no row"),
         ("t.csv", f"text,label\na,x\n{'a' * 500_001},x\n", "row 3 .* limit"),
         ("t.csv.gz", gzip.compress(b"text,label\na,x\n", mtime=0)[:-12], "Cannot read"),
-        ("t.jsonl", '{"text": "a", "label": ["x", "y"]}', "Row 1 .* list"),
+        ("t.jsonl", '{"text": "a", "label": ["x", "y"]}\n{"text": "b", "label": "x"}', "mix two forms"),
         ("t.jsonl", '{"text": "a", "label": "x"}\n{"text', "Line 2"),
         ("t.xlsx", "text,label", "Cannot read"),
         ("t.parquet", "text,label", "Cannot read"),

@@ -1,12 +1,16 @@
+import random
 import textwrap
+import zlib
 
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from protolens_jax.config import WindowConfig
 from protolens_jax.encoders.vocabulary import UNKNOWN, Vocabulary
 from protolens_jax.text.display import visible
-from protolens_jax.text.windows import sentence_spans, span_strings, window_spans
+from protolens_jax.text.sentences import blank
+from protolens_jax.text.windows import Cutter, sentence_spans, span_strings, words_of
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
 
 AWKWARD = [
@@ -31,6 +35,10 @@ AWKWARD = [
     "\ud83d",
 ]
 TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).map("".join)
+
+
+def window_spans(text, **settings):
+    return Cutter(WindowConfig(**settings)).spans(text)
 
 
 def windows(text, length, stride, within=False, tight=False, rules=2):
@@ -191,3 +199,34 @@ def test_accents_and_spaces_read_the_same_however_they_are_typed():
 
 def test_control_characters_are_spelled_out():
     assert visible("\x1b[31m\x9b\u202e a\rb\r\n\t") == "\\x1b[31m\\x9b\\u202e a\\rb\r\n\t"
+
+
+PARTS = [
+    *'-.,!()"\n\xa0\x1c\u200d\u0301好😭',
+    *[" "] * 14,
+    "www.a.b",
+    "<br>",
+    "&#39;",
+    "n't",
+    "Mr.",
+    "No.",
+    "3",
+    "etc.",
+]
+PARTS += ["not", "but", "a", "bit", "I", "The", "far", "from", "yet", "to", "think", "and", "is", "IT", "it's", "we"]
+
+
+@given(st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | TEXTS, max_size=4))
+def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
+    cutter = Cutter(WindowConfig(length=4))
+    words = [blank(text)[start:end] for text in texts for start, end in words_of(text, rules=2)]
+    assert cutter.words(texts).spelled(slice(None)) == words
+    assert [list(map(tuple, found.tolist())) for found in cutter.offsets(texts)] == list(map(cutter.spans, texts))
+
+
+def test_the_cuts_of_version_2_never_change():
+    """The digest is from a plain implementation that took one sentence at a time."""
+    rng = random.Random(0)
+    texts = [gap.join(rng.choices(PARTS, k=rng.randint(0, 80))) for gap in ("", " ") for _ in range(1000)]
+    cuts = [found.tolist() for found in Cutter(WindowConfig(length=6)).offsets(texts)]
+    assert zlib.crc32(str(cuts).encode()) == 2885980845

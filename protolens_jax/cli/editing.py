@@ -1,16 +1,18 @@
-"""`protolens edit`."""
+"""`protolens edit` and `protolens speed-up`."""
 
 import argparse
 
-from protolens_jax.cli.inputs import open_model, read_examples
+from protolens_jax.cli.inputs import open_model, open_table, read_examples
 from protolens_jax.cli.shell import say
 from protolens_jax.data.labels import number_labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.editing.speed_up import speed_up as with_student
 from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.explain.explaining import prototypes_of
 from protolens_jax.render.html import report
+from protolens_jax.render.info import edit_text
 from protolens_jax.render.terminal import prototypes_text
 from protolens_jax.storage import REPORT, check_target, save_model
 from protolens_jax.trained import TrainedModel
@@ -57,3 +59,17 @@ def edit(arguments: argparse.Namespace) -> None:
     if arguments.edit == "add":
         print(prototypes_text(prototypes_of(new)[-1:]))
     say(f"Saved the new model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
+
+
+def speed_up(arguments: argparse.Namespace) -> None:
+    check_target(arguments.out, overwrite=arguments.overwrite)
+    old = open_model(arguments)
+    table = open_table(arguments.data, arguments, old.config.data)
+    texts, labels = table.texts(), None
+    if table.has_all_labels():
+        labels = old.examples(*table.labelled(notices=False), loosely=True).labels
+    say(f"{len(texts):,} texts, {'without' if labels is None else 'with'} labels.")
+    new = with_student(old, texts, labels, arguments.max_loss, progress=True)
+    save_model(new, arguments.out, report=report(prototypes_of(new), source_of(new, arguments.out)))
+    print(edit_text(new.provenance.edits[-1]))
+    say(f"Saved the new model in {arguments.out}.")

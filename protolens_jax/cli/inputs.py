@@ -32,7 +32,7 @@ def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | N
 
 def open_model(arguments: argparse.Namespace) -> TrainedModel:
     keep_compiled_code()
-    return load_model(arguments.model, read_extensions(arguments))
+    return load_model(arguments.model, read_extensions(arguments), arguments.dtype)
 
 
 def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig) -> Table:

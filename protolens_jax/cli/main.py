@@ -8,7 +8,7 @@ from typing import Any
 
 from protolens_jax import __version__
 from protolens_jax.cli.shell import Parser, guarded
-from protolens_jax.config import MIN_USAGE
+from protolens_jax.config import MIN_USAGE, SETTINGS
 
 _TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
 _EXAMPLES = {
@@ -21,6 +21,11 @@ _EXAMPLES = {
         "train all_months.csv --from model --out model-2",
     ],
     "audit": ["audit reviews.csv --out doubtful.csv"],
+    "speed-up": [
+        "speed-up model --data reviews.csv --out fast",
+        "speed-up model --data reviews.csv --out tiny --max-loss none",
+    ],
+    "serve": ["serve model", "serve model --host 0.0.0.0 --port 8080"],
     "info": ["info model"],
     "edit weight": ["edit weight model 3 2.5 --out edited"],
     "eval": [
@@ -58,6 +63,10 @@ def _command(commands: Any, name: str, handler: str, summary: str, *, model: boo
     parser.set_defaults(handler=handler)
     if model:
         parser.add_argument("model", type=Path, help="the folder of a saved model")
+        parser.add_argument(
+            "--dtype", choices=SETTINGS["encoder.dtype"].metadata["among"],
+            help="the transformer's precision (default: the model's encoder.dtype)",
+        )  # fmt: skip
         add_extensions(parser)
     return parser
 
@@ -213,6 +222,27 @@ def _add_editing(commands: Any) -> None:
         add_columns(parser)
 
 
+def _share_or_none(value: str) -> float | None:
+    try:
+        return None if value.lower() == "none" else float(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{value!r} is not a share such as 0.003, or none") from None
+
+
+def _add_shipping(commands: Any) -> None:
+    fast = _command(commands, "speed-up", "editing.speed_up", "Add a small, fast student to a transformer model.")
+    fast.add_argument("--data", type=Path, required=True, metavar="FILE", help="texts to learn from, labelled or not")
+    fast.add_argument(
+        "--max-loss", type=_share_or_none, default=0.003, metavar="SHARE",
+        help="the accuracy that may be lost, or `none` to leave the transformer out (default: 0.003)",
+    )  # fmt: skip
+    _add_model_target(fast)
+    add_columns(fast)
+    serve = _command(commands, "serve", "serving.serve", "Answer over HTTP, with a page for trying texts.")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
+    serve.add_argument("--port", type=int, default=8000, help="default: 8000")
+
+
 def dispatch(handler: str, arguments: argparse.Namespace) -> None:
     """Import and call `module.function` of this package."""
     module, _, function = handler.partition(".")
@@ -228,6 +258,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_training(commands)
     _add_scoring(commands)
     _add_editing(commands)
+    _add_shipping(commands)
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on an optional positional argument once it has seen a flag.
     if rest and arguments.command == "explain" and arguments.source is None and not rest[0].startswith("-"):

@@ -52,15 +52,14 @@ class _Columns:
         explanations = Explanations(model, texts, more=more) if self._reasons else None
         outputs = explanations.arrays if explanations else model.score(texts, "logits", *more)
         labels = targets.named(targets.decide(outputs["logits"]), model.classes)
-        review = (
-            assess(model, outputs["logits"], familiarities(model, texts, outputs), self._bar) if self._bar else None
-        )
+        review = assess(model, outputs["logits"], familiarities(model, outputs), self._bar) if self._bar else None
+        each = iter(explanations or ())
         for at, probabilities in enumerate(targets.probabilities(outputs["logits"]).round(6).tolist()):
             cells = [label_cell(labels[at], model.config.data, self._out), *probabilities]
             if review:
                 cells += [round(float(x[at]), 6) for x in (review.confidence, review.familiarity)]
                 cells.append(bool(review.needs_review[at]))
-            yield cells + (self._reason_cells(explanations[at]) if explanations else [])
+            yield cells + (self._reason_cells(next(each)) if explanations else [])
 
     def rows(self, records: Sequence[Record]) -> list[list[Any]]:
         """Each record's cells and ours. A blank text keeps its row, gets no prediction and needs review."""

@@ -37,7 +37,11 @@ class DataConfig:
 class EncoderConfig:
     kind: str = setting("transformer", "`light` also picks the light recipe", among="transformer light")
     name: str = setting("intfloat/e5-small-v2", "Hub name or folder of the transformer; `light` is distilled from it")
-    dtype: str = setting("float32", "Type of the transformer's matrix products", among="float32 bfloat16")
+    dtype: str = setting(
+        "auto",
+        "Type of the transformer's matrix products; `auto` suits the hardware",
+        among="auto float32 bfloat16 int8",
+    )
     cache_dir: str = setting("", "Cache folder; empty is `$PROTOLENS_CACHE`, or else `~/.cache/protolens`")
     mode: str = setting("auto", "Encode windows once, to disk, or inside each step", among="auto cached streaming")
     max_cache_gb: float = setting(20.0, "`auto` streams when the embeddings would take more disk than this")

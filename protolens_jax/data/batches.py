@@ -1,14 +1,19 @@
 """Plan batches of similar length, so that few shapes are compiled and little is padding."""
 
 import collections
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
+import joblib
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 _SHORTEST, _LONGEST_MERGED = 8, 256
 _BATCHES_PER_POOL = 32
+_WORTH_A_THREAD, _MOST_THREADS = 50_000, 4
+"""In characters. More threads would only wait for each other's Python."""
 _WINDOWS_PER_TRAINING_ROW = 1024
 
 Item = TypeVar("Item")
@@ -32,11 +37,12 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Planned]:
-    """Every text once, in batches of about `budget` windows whose rows are a `multiple`."""
+    """Every text once, in batches of about `budget` windows whose rows are a `multiple`. A few get smaller ones."""
     shapes, groups = np.unique(bucket(sizes), axis=0, return_inverse=True)
     for group, shape in enumerate(shapes.tolist()):
         members = np.flatnonzero(groups == group)
-        rows = round_up(1 if len(sizes) == 1 else max(budget // max(shape), 1), multiple)
+        few = len(sizes) * max(shape) <= budget // 2
+        rows = round_up(1 if len(sizes) == 1 else max(budget // (16 if few else 1) // max(shape), 1), multiple)
         for start in range(0, len(members), rows):
             yield Planned(members[start : start + rows], (rows, *shape))
 
@@ -81,6 +87,25 @@ def chunks(
             chunk, total = [], 0
     if chunk:
         yield chunk
+
+
+@functools.cache
+def _threads() -> tuple[int, ThreadpoolController]:
+    return joblib.cpu_count(), ThreadpoolController()
+
+
+def on_all_cores(
+    work: Callable[[Sequence[str]], Result], texts: Sequence[str], max_items: int, max_size: int
+) -> list[Result]:
+    """`work` on chunks of `texts`, a thread for each core. Where there is little text, the chunks are smaller."""
+    cores, libraries = _threads()
+    total, cores = sum(map(len, texts)), min(cores, _MOST_THREADS)
+    size = max(total // round_up(total // max_size + 1, cores) + 1, _WORTH_A_THREAD)
+    with libraries.limit(limits=1, user_api="blas"):
+        if total <= size:
+            return list(map(work, chunks(texts, max_items, size, len)))
+        with ThreadPoolExecutor(cores) as pool:
+            return list(pool.map(work, chunks(texts, max_items, size, len)))
 
 
 def prefetched(load: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:

@@ -123,7 +123,7 @@ class Split(NamedTuple):
 def hold_out(
     examples: Examples, fraction: float, seed: int, *, earlier: Split | None = None, copies_together: bool = True
 ) -> tuple[Examples, Examples]:
-    """Training and validation rows. Every class keeps a training row, and copies of a text stay on one side.
+    """Training and validation rows. Every class keeps a training row, and copies stay on one side if they can.
 
     Texts stay on the side that they had in an `earlier` split, unless that leaves nothing to hold out.
     Without `copies_together`, this is the split of work folders in format 1.
@@ -134,6 +134,8 @@ def hold_out(
     sorter = np.argsort(keys[order])
     rank = sorter[np.searchsorted(keys[order], keys, sorter=sorter)]  # Of each row's text, in `order`.
     spare = np.delete(order, [rank[examples.having(label)].min() for label in examples.classes()])
+    if not len(spare) and len(firsts) < len(examples):  # Nothing but copies can be held out.
+        return hold_out(examples, fraction, seed, copies_together=False)
     if not len(spare):
         raise ProtoLensError(
             f"Each of the {len(firsts):,} different texts has a label of its own, so there is nothing to learn from. "

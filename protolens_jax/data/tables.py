@@ -140,12 +140,29 @@ class Table:
             return tuple(dict.fromkeys(item.strip() if isinstance(item, str) else item for item in label))
         return label
 
-    def labelled(self) -> Labelled:
+    def texts(self) -> Sequence[str]:
+        """The texts that are not blank."""
+        texts, blank = TextSpool(), []
+        for record in self.records():
+            texts.append(record.text, record.number) if record.text else blank.append(record.number)
+        if blank:
+            _notice(f"{self.path}: the text is blank in rows {listing(blank)}, so they are left out.")
+        return texts
+
+    def has_all_labels(self) -> bool:
+        """Whether there is a label for every text. If only some have one, a notice says that none is used."""
+        if (column := self.optional_label_column()) is None:
+            return False
+        if blank := [r.number for r in self.records(notices=False) if r.text and is_blank(self.label_in(r, column))]:
+            _notice(f"{self.path}: the label is blank in rows {listing(blank)}, so all texts are taken without labels.")
+        return not blank
+
+    def labelled(self, *, notices: bool = True) -> Labelled:
         """The rows that have both a text and a label."""
         column, texts, labels = self._label_column(), TextSpool(), []
         lists: list[Any] = []
         blank: dict[str, list[int]] = {"text": [], "label": []}
-        for record in self.records():
+        for record in self.records(notices=notices):
             if not record.text or is_blank(label := self.label_in(record, column)):
                 blank["label" if record.text else "text"].append(record.number)
             else:
@@ -155,7 +172,7 @@ class Table:
                     lists.append(self.label_cell(record, column))
         check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
         for what, numbers in blank.items():
-            if numbers:
+            if numbers and notices:
                 _notice(f"{self.path}: the {what} is blank in rows {listing(numbers)}, so they are left out.")
         if not labels:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")

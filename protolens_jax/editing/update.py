@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.data.labels import LabelMatrix, Labels, distinct_labels, label_key, number_labels
+from protolens_jax.encoders.student import StudentEncoder
+from protolens_jax.errors import ProtoLensError
 from protolens_jax.render.summary import as_list
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import Fitted, fit_labelled
+from protolens_jax.training.notices import give
 from protolens_jax.training.step import ExtraLoss
 
 
@@ -26,6 +29,11 @@ def update(
 ) -> Fitted:
     """The new model's last edit says what changed. Both are scored on held-out rows that neither has trained on."""
     model.check_form(labels)
+    if isinstance(model.encoder, StudentEncoder):
+        raise ProtoLensError("A student alone cannot train on. Update the model that it came from, and speed that up.")
+    if model.student is not None:
+        give(["Training on moves the transformer's vectors, so the new model has no student. Speed it up again."])
+        model = dataclasses.replace(model, student=None)
     if isinstance(labels, LabelMatrix) and labels.names is None and model.classes.dtype.kind not in "iu":
         labels = LabelMatrix(number_labels(labels, model.classes), model.classes.tolist())
     balanced_anew = "train.class_weight" in (settings or {}) or model.config.train.class_weight != "none"

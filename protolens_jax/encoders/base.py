@@ -2,7 +2,7 @@
 
 import abc
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -41,6 +41,8 @@ class BaseEncoder(abc.ABC):
     """Texts that a command scores between two updates of its progress bar."""
     chunk_characters: ClassVar[int] = 400_000
     """The text whose windows are in memory together."""
+    reads_on_one_core: ClassVar[bool] = False
+    """Whether several chunks are best read at once, each in a thread."""
     starts_blank: ClassVar[bool] = False
     """Whether its embeddings have yet to be learned when training starts."""
     optimisers: ClassVar[tuple[tuple[str, OwnOptimiser], ...]] = ()
@@ -60,6 +62,10 @@ class BaseEncoder(abc.ABC):
 
     @abc.abstractmethod
     def spans(self, text: str) -> Sequence[Span]: ...
+
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        """The `spans` of each text, [T, 2]."""
+        return (np.array(self.spans(text), np.int64).reshape(-1, 2) for text in texts)
 
     @abc.abstractmethod
     def read(self, texts: Sequence[str]) -> Rows: ...
@@ -144,7 +150,7 @@ class EncoderKind(abc.ABC):
     def default_epochs(self, config: Config, train: Examples) -> int:
         """More passes over less text, more for many classes, and more again for several labels."""
         cutter, texts = Cutter(config.windows), train.texts
-        windows = len(texts) * statistics.mean(len(cutter.spans(text)) for text in sample_texts(texts))
+        windows = len(texts) * statistics.mean(map(len, cutter.offsets(sample_texts(texts))))
         most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * (2 if train.labels.ndim == 2 else 1)
         return int(np.clip(round(_WINDOWS_TO_TRAIN_ON / max(windows, 1)), _FEWEST_EPOCHS, most))
 

@@ -13,7 +13,7 @@ _GENERAL_WORDS = 15_000
 _TABLE_SCALE, _KERNEL_NOISE = 0.3, 0.3
 
 
-def _choose_words(texts: Iterable[str], teacher: VectorEncoder, limit: int) -> list[str]:
+def choose_words(texts: Iterable[str], teacher: VectorEncoder, limit: int) -> list[str]:
     """Words that the texts repeat, then the teacher's commonest, then words that the texts use once."""
     counts = count_tokens(texts).most_common()
     tokenizer = teacher.pretrained.tokenizer
@@ -25,7 +25,7 @@ def _choose_words(texts: Iterable[str], teacher: VectorEncoder, limit: int) -> l
 
 def distil(texts: Iterable[str], teacher: VectorEncoder, config: EncoderConfig, length: int, seed: int) -> LightEncoder:
     """A table of the teacher's principal components, under a window layer that starts near their mean."""
-    words = _choose_words(texts, teacher, config.light_vocabulary)
+    words = choose_words(texts, teacher, config.light_vocabulary)
     vectors = teacher.read_phrases(words).take(np.arange(len(words)), (len(words), 1))[:, 0].astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     vectors -= vectors.mean(axis=0)

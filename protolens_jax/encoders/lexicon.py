@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import itertools
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -50,8 +50,9 @@ def _terms(window: str) -> set[int]:
     return set(map(_hash, [*words, *map(" ".join, itertools.pairwise(words))]))
 
 
-def _windows(encoder: BaseEncoder, text: str) -> list[str]:
-    return span_strings(text, encoder.spans(text), rules=_RULES)
+def _windows(encoder: BaseEncoder, texts: Sequence[str]) -> Iterator[list[str]]:
+    pairs = zip(texts, encoder.offsets(texts), strict=True)
+    return (span_strings(text, offsets.tolist(), rules=_RULES) for text, offsets in pairs)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,7 +85,7 @@ class Lexicon:
 
 def count_terms(encoder: BaseEncoder, texts: Sequence[str], labels: np.ndarray, n_classes: int) -> Lexicon:
     """The lexicon of the commonest terms that two or more of `texts` hold. They are at most `MAX_TEXTS`."""
-    groups = [np.fromiter(set().union(*map(_terms, _windows(encoder, text))), np.uint32) for text in texts]
+    groups = [np.fromiter(set().union(*map(_terms, windows)), np.uint32) for windows in _windows(encoder, texts)]
     terms, spread = np.unique(np.concatenate(groups), return_counts=True)
     commonest = np.argsort(-spread, kind="stable")[: min((spread > 1).sum(), _MAX_CELLS // n_classes)]
     terms = np.sort(terms[commonest])
@@ -128,9 +129,14 @@ class LexicalEncoder(BaseEncoder):
     def spans(self, text: str) -> Sequence[Span]:
         return self.source.spans(text)
 
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        return self.source.offsets(texts)
+
     def read(self, texts: Sequence[str]) -> Rows:
         folds = self.lexicon.counts.shape[0]
-        odds = [self.lexicon.odds(_windows(self, t), _fold(t, folds) if self.held_out else None) for t in texts]
+        odds = list(
+            map(self.lexicon.odds, _windows(self, texts), (_fold(t, folds) if self.held_out else None for t in texts))
+        )
         return _RowsWithOdds(self.source.read(texts), odds, self.lexicon.counts.shape[2])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:

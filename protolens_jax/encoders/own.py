@@ -3,7 +3,7 @@
 import abc
 import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import flax.linen as nn
@@ -78,8 +78,11 @@ class _OwnWindows(_Own):
     def spans(self, text: str) -> Sequence[Span]:
         return self.cutter.spans(text)
 
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        return self.cutter.offsets(texts)
+
     def read(self, texts: Sequence[str]) -> Rows:
-        return self._read([self.cutter.strings(text) for text in texts])
+        return self._read(list(self.cutter.strings(texts)))
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
         return self._read([[self.cutter.phrase(phrase)] for phrase in phrases])

@@ -11,7 +11,8 @@ import jax
 import numpy as np
 import tokenizers
 
-from protolens_jax.devices import COMPILER_OPTIONS, Devices
+from protolens_jax.devices import COMPILER_OPTIONS, Devices, claim_process
+from protolens_jax.encoders.precision import check_dtype, chosen_dtype
 from protolens_jax.encoders.transformer import Architecture, Packed, Transformer, pack
 
 # Each length costs a compilation, so they are close together only where windows are common.
@@ -56,21 +57,35 @@ class Pretrained:
         self, architecture: Architecture, params: Any, tokenizer_json: str, *, dtype: str, prompt: str = ""
     ) -> None:
         self.architecture, self.prompt = architecture, prompt
-        self.module = Transformer(architecture, dtype)
+        check_dtype(dtype, architecture)
+        self._asked = dtype
         self.tokenizer_json = tokenizer_json
         self.tokenizer = tokenizers.Tokenizer.from_str(tokenizer_json)
         self.max_tokens = min(architecture.max_tokens, _LENGTHS[-1])
         self.tokenizer.no_padding()
         self.tokenizer.enable_truncation(self.max_tokens)
-        self._devices = Devices()
-        self.params = self._devices.replicate(params)
+        self.params = jax.device_get(params)
+
+    @functools.cached_property
+    def dtype(self) -> str:
+        return chosen_dtype(self._asked, self.architecture)
+
+    @property
+    def module(self) -> Transformer:
+        """Inside a training step there is no int8."""
+        return Transformer(self.architecture, "float32" if self.dtype == "int8" else self.dtype)
+
+    @functools.cached_property
+    def _placed(self) -> tuple[Devices, Any]:
+        devices = Devices()
+        return devices, devices.replicate(self.params)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = functools.partial(Pretrained, dtype=self.module.dtype, prompt=self.prompt)
-        return rebuild, (self.architecture, jax.device_get(self.params), self.tokenizer_json)
+        rebuild = functools.partial(Pretrained, dtype=self._asked, prompt=self.prompt)
+        return rebuild, (self.architecture, self.params, self.tokenizer_json)
 
     def with_params(self, params: Any) -> "Pretrained":
-        return Pretrained(self.architecture, params, self.tokenizer_json, dtype=self.module.dtype, prompt=self.prompt)
+        return Pretrained(self.architecture, params, self.tokenizer_json, dtype=self._asked, prompt=self.prompt)
 
     @functools.cached_property
     def weights_digest(self) -> str:
@@ -83,7 +98,7 @@ class Pretrained:
     @property
     def fingerprint(self) -> str:
         """Changes with anything that changes an embedding."""
-        parts = f"{self.weights_digest}{self.architecture}{self.module.dtype}{self.tokenizer_json}{self.prompt}"
+        parts = f"{self.weights_digest}{self.architecture}{self.dtype}{self.tokenizer_json}{self.prompt}"
         return hashlib.sha256(parts.encode()).hexdigest()[:24]
 
     def tokenize(self, strings: Sequence[str]) -> list[list[int]]:
@@ -97,21 +112,31 @@ class Pretrained:
         With `steady`, a batch's shape depends on nothing but the length of its strings, so that an
         embedding is the same to the last bit whichever strings it came with.
         """
+        claim_process()
         first: dict[str, int] = {}
         order = [first.setdefault(string, len(first)) for string in strings]
         tokens = self.tokenize(list(first))
+        return (self._eight_bit.encode(tokens) if self.dtype == "int8" else self._on_devices(tokens, steady))[order]
+
+    @functools.cached_property
+    def _eight_bit(self) -> Any:
+        from protolens_jax.encoders.eight_bit import EightBit
+
+        return EightBit(self.architecture, self.params)
+
+    def _on_devices(self, tokens: list[list[int]], steady: bool) -> np.ndarray:
         budget = _TOKENS_PER_BATCH.get(jax.default_backend(), _TOKENS_PER_ACCELERATOR_BATCH)
-        launched = []
+        (devices, params), launched = self._placed, []
         for (length, slots), group in _layout([len(ids) for ids in tokens], self.max_tokens, share=not steady).items():
             done = 0
             while done < len(group):
                 few = not steady and (len(group) - done) * length < budget // 2
-                rows = max((budget // 16 if few else budget) // length, 1) * self._devices.count
+                rows = max((budget // 16 if few else budget) // length, 1) * devices.count
                 taken, done = group[done : done + rows], done + rows
                 batch = pack([[tokens[member] for member in row] for row in taken], (rows, slots, length, length))
-                launched.append((taken, _embed(self.module, self.params, jax.device_put(batch, self._devices.by_row))))
+                launched.append((taken, _embed(self.module, params, jax.device_put(batch, devices.by_row))))
         vectors = np.empty((len(tokens), self.architecture.dim), np.float32)
         for taken, result in launched:
             for row, found in zip(taken, np.asarray(result), strict=False):
                 vectors[row] = found[: len(row)]
-        return vectors[order]
+        return vectors

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,11 @@ class StreamingEncoder(BaseEncoder):
     def spans(self, text: str) -> list[Span]:
         return self.source.spans(text)
 
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        return self.source.offsets(texts)
+
     def read(self, texts: Sequence[str]) -> PackedRows:
-        groups = [self.source.cutter.strings(text) for text in texts]
+        groups = list(self.source.cutter.strings(texts))
         tokens = iter(self.source.pretrained.tokenize([string for strings in groups for string in strings]))
         return PackedRows([list(itertools.islice(tokens, len(strings))) for strings in groups], _ROW_TOKENS)
 

@@ -21,7 +21,7 @@ from protolens_jax.serialise import read_tensors
 from protolens_jax.text.windows import Cutter
 
 # Fitted to runs on two CPU cores: the share of peak speed that each kind of work reaches, and the cost of a step.
-ENCODING_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 0.4
+ENCODING_EFFICIENCY, _EIGHT_BIT_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 1.4, 0.4
 _FLOPS_PER_WINDOW_STEP = 1.2e7
 _USUAL_PROTOTYPES = 40
 _MUCH_UNREAD = 0.2
@@ -57,7 +57,7 @@ class TransformerKind(EncoderKind):
         """Whether the transformer is to run inside each step."""
         if config.encoder.fine_tune or config.model.span_embedding == "literal" or config.encoder.mode != "auto":
             return config.encoder.mode != "cached"
-        windows = np.mean([len(Cutter(config.windows).spans(text)) for text in sample_texts(texts)]) * len(texts)
+        windows = np.mean(list(map(len, Cutter(config.windows).offsets(sample_texts(texts))))) * len(texts)
         size = windows * self.pretrained.architecture.dim * 2
         return jax.process_count() > 1 or bool(size > config.encoder.max_cache_gb * 1e9)
 
@@ -82,7 +82,7 @@ class TransformerKind(EncoderKind):
 
     def cost(self, config: Config, train: Sequence[str], others: int) -> Cost:
         sample, encoder, epochs = sample_texts(train), self.through_cache(config), config.train.epochs
-        strings = [string for text in sample for string in encoder.cutter.strings(text)]
+        strings = [string for group in encoder.cutter.strings(sample) for string in group]
         windows, tokens = len(strings) / len(sample), sum(map(len, self.pretrained.tokenize(strings))) / len(sample)
         per_text = tokens * self.pretrained.architecture.flops_per_token
         weights = sum(leaf.nbytes for leaf in jax.tree.leaves(self.pretrained.params))
@@ -94,4 +94,5 @@ class TransformerKind(EncoderKind):
             encoding = per_text * (len(train) * passes + others * 2) / _STREAMING_EFFICIENCY
             return Cost(encoding + steps, weights * (9 if config.encoder.fine_tune else 1))
         unseen = (len(train) + others) * (encoder.cache.missing(strings) / max(len(strings), 1) if encoder.cache else 1)
-        return Cost(unseen * per_text / ENCODING_EFFICIENCY + steps, weights + unseen * windows * (2 * encoder.dim + 8))
+        efficiency = _EIGHT_BIT_EFFICIENCY if self.pretrained.dtype == "int8" else ENCODING_EFFICIENCY
+        return Cost(unseen * per_text / efficiency + steps, weights + unseen * windows * (2 * encoder.dim + 8))

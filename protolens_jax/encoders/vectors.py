@@ -22,15 +22,19 @@ TOKENIZER = "tokenizer.json"
 class VectorRows:
     """For each text, a run of row numbers into `vectors`."""
 
-    def __init__(self, vectors: np.ndarray, rows: np.ndarray, counts: Sequence[int]) -> None:
+    def __init__(self, vectors: np.ndarray, rows: np.ndarray, counts: Sequence[int] | np.ndarray) -> None:
         self.sizes = np.array(counts, np.int64).reshape(-1, 1)
         self._vectors, self._rows = vectors, rows
-        self._starts = np.concatenate([[0], np.cumsum(self.sizes)])
+        self.edges = np.concatenate([[0], np.cumsum(self.sizes)])
+
+    def flat(self, first: int, stop: int) -> np.ndarray:
+        """The windows of a run of texts, end to end."""
+        return self._vectors[self._rows[self.edges[first] : self.edges[stop]]]
 
     def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         batch = np.zeros((*shape, self._vectors.shape[1]), self._vectors.dtype)
         for row, index in enumerate(indices):
-            rows = self._rows[self._starts[index] : self._starts[index + 1]]
+            rows = self._rows[self.edges[index] : self.edges[index + 1]]
             batch[row, : len(rows)] = self._vectors[rows]
         return batch
 
@@ -51,12 +55,15 @@ class VectorEncoder(BaseEncoder):
     def spans(self, text: str) -> list[Span]:
         return self.cutter.spans(text)
 
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        return self.cutter.offsets(texts)
+
     @property
     def cutter(self) -> Cutter:
         return Cutter(self.windows)
 
     def read(self, texts: Sequence[str]) -> VectorRows:
-        return self._read(map(self.cutter.strings, texts), len(texts))
+        return self._read(self.cutter.strings(texts), len(texts))
 
     def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
         return self._read(([self.cutter.phrase(phrase)] for phrase in phrases), len(phrases))

@@ -2,34 +2,19 @@
 
 import collections
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from protolens_jax.text.memo import Memo
+from protolens_jax.text.ragged import lengths
 from protolens_jax.text.words import blank_markup, token_keys
 
 PADDING, UNKNOWN = 0, 1
 RESERVED = 2
 _SHORTEST_STEM = 4
-_MEMO_ENTRIES = 300_000
-_LONGEST_MEMO_KEY = 40
 _PLAIN = re.compile(r"""(["(]?)([A-Za-z]{1,64})([.,;:!?")]{0,3})""")
 """A short cut for the commonest stretches: one English word with some punctuation."""
-
-
-class _Memo(dict[str, bytes]):
-    """Remembers what `compute` gave for short keys, up to a fixed number of them."""
-
-    def __init__(self, compute: Callable[[str], bytes]) -> None:
-        self._compute = compute
-
-    def __missing__(self, key: str) -> bytes:
-        value = self._compute(key)
-        if len(self) >= _MEMO_ENTRIES:
-            self.clear()
-        if len(key) <= _LONGEST_MEMO_KEY:
-            self[key] = value
-        return value
 
 
 class Vocabulary:
@@ -38,7 +23,7 @@ class Vocabulary:
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
         self._codes = {word: _code(number) for number, word in enumerate(self.words, RESERVED)}
-        self._memo = _Memo(self._chunk)
+        self._memo = Memo(self._chunk)
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
         return Vocabulary, (self.words,)
@@ -59,6 +44,11 @@ class Vocabulary:
             word = plain[2].lower()
             return self._memo[plain[1]] + (self._codes.get(word) or self._stem(word)) + self._memo[plain[3]]
         return b"".join([self._codes.get(key) or self._stem(key) for key in token_keys(chunk)])
+
+    def encode_words(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers of all the words' tokens, end to end, and how many each word has."""
+        codes = list(map(self._memo.__getitem__, words))
+        return np.frombuffer(b"".join(codes), "<i4"), lengths(codes) // 4
 
     def encode(self, text: str) -> np.ndarray:
         """One number for each of the text's `token_spans`."""

@@ -3,7 +3,6 @@
 import math
 import numbers
 import warnings
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ _LEAST_FAMILIARITY = 0.25
 """The floor under that bar, and the bar of a model that has no record of held-out rows."""
 _CAUTION = 1.0
 _AMPLE_EVIDENCE = 12.0
-FAMILIARITY_OUTPUTS = ("scores", "closeness")
+FAMILIARITY_OUTPUTS = ("scores", "closeness", "offsets")
 
 
 class Bar(NamedTuple):
@@ -63,15 +62,15 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     return Bar(math.inf if least is None else least, familiarity)
 
 
-def familiarities(model: TrainedModel, texts: Iterable[str], outputs: Arrays) -> np.ndarray:
+def familiarities(model: TrainedModel, outputs: Arrays) -> np.ndarray:
     """From 0 to 1: how close a text's windows are to prototypes and, for a quarter, how much evidence they give.
 
     A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
     request familiar.
     """
     closeness = []
-    for text, cosines in zip(texts, outputs["closeness"], strict=True):
-        weights = np.array([(end - start) ** 2 for start, end in model.encoder.spans(text)], np.float64)
+    for offsets, cosines in zip(outputs["offsets"], outputs["closeness"], strict=True):
+        weights = np.square(offsets[:, 1] - offsets[:, 0], dtype=np.float64)
         closeness.append(cosines[: len(weights)].clip(0, 1) @ weights / max(weights.sum(), 1))
     evidence = (outputs["scores"] @ model.summary.kernel).max(axis=1).clip(0)
     return 0.75 * np.array(closeness) + 0.25 * np.tanh(evidence / _AMPLE_EVIDENCE)

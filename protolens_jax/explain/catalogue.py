@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.heads.base import Head, Linear
-from protolens_jax.records import Example
+from protolens_jax.records import Example, Reason
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
 
@@ -35,6 +35,16 @@ class Catalogue:
     @functools.cached_property
     def summary(self) -> Linear:
         return self.head.summary(len(self.entries))
+
+    @functools.cached_property
+    def baseline(self) -> np.ndarray:
+        return self.head.effects(np.zeros(len(self.entries), np.float32))[0]
+
+    @functools.cached_property
+    def reason_fields(self) -> list[dict[str, Any]]:
+        """For each prototype, the fields of a `Reason` that is named after it."""
+        reasons = (Reason(0, 0, "", 0, {}, e.id, e.examples[0].text, 0, (), e.name, e.typed) for e in self.entries)
+        return list(map(vars, reasons))
 
     def __reduce__(self) -> tuple[Any, ...]:
         cards = [(e.id, e.name, e.typed, [example.text for example in e.examples]) for e in self.entries]

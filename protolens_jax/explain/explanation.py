@@ -1,32 +1,19 @@
 """The explanation of one prediction. It holds plain data, and nothing of the encoder or of other texts."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from protolens_jax.explain.catalogue import Catalogue
-from protolens_jax.explain.terms import Shares, Stretch, stretches_of
+from protolens_jax.explain.terms import Scoring, Stretches, stretches_of
 from protolens_jax.records import TOP, Evidence, KeyWord, Question, Reason, Span, by_name
 from protolens_jax.render.html import explanation_fragment
 from protolens_jax.render.terminal import explanation_text
 
 _LEADING_CLASSES = 3
-
-
-class Scoring(NamedTuple):
-    """What the forward pass found in one text. `windows`, [T, 2], are offsets into it.
-
-    `extents`, [N, 3], are the runs of windows in the prototypes' spans: a prototype, a first and a last window.
-    """
-
-    logits: np.ndarray
-    scores: np.ndarray
-    similarity: np.ndarray
-    shares: Shares
-    extents: np.ndarray
-    windows: np.ndarray
 
 
 class Explanation:
@@ -39,7 +26,7 @@ class Explanation:
         text: The explained text. All offsets are into it.
         label: The predicted class.
         runner_up: The next likeliest class.
-        reader: Which encoder read the text.
+        reader: Who read the text: "transformer", "student", "light", or "custom" for an encoder of your own.
         probabilities: By class, as are `logits` and `bias`.
     """
 
@@ -53,22 +40,32 @@ class Explanation:
         catalogue: Catalogue,
         rival: Any = None,
         key_words: Mapping[int, tuple[KeyWord, ...]] | None = None,
+        direction: np.ndarray | None = None,
     ) -> None:
         self.text, self.reader = text, catalogue.reader
         self._scoring, self._catalogue, self._key_words = scoring, catalogue, key_words or {}
-        self._direction = self._decide(rival)
+        self._direction = self._decide(
+            catalogue.targets.direction(scoring.logits) if direction is None else direction, rival
+        )
         self.logits = self._by_class(scoring.logits)
-        self.probabilities = self._by_class(catalogue.targets.probabilities(scoring.logits[None])[0])
-        self.bias = self._by_class(catalogue.summary.bias)
 
-    def _decide(self, rival: Any) -> np.ndarray:
+    def _decide(self, direction: np.ndarray, rival: Any) -> np.ndarray:
         """Set the verdict, and return how much each class's contribution counts in a support."""
         classes = self._catalogue.classes
-        direction = self._catalogue.targets.direction(self._scoring.logits)
         self.label: Any = classes[direction.argmax()]
         self.runner_up: Any = classes[direction.argmin()]
         self.rival: Any = rival if rival != self.label and rival in classes else self.runner_up
+        if self.rival is self.runner_up:
+            return direction
         return np.array([(name == self.label) - (name == self.rival) for name in classes], np.float64)
+
+    @functools.cached_property
+    def probabilities(self) -> dict[Any, float]:
+        return self._by_class(self._catalogue.targets.probabilities(self._scoring.logits[None])[0])
+
+    @functools.cached_property
+    def bias(self) -> dict[Any, float]:
+        return self._by_class(self._catalogue.summary.bias)
 
     @property
     def views(self) -> Sequence["Explanation"]:
@@ -82,44 +79,39 @@ class Explanation:
         return dict(zip(self._catalogue.classes, values.tolist(), strict=True))
 
     @functools.cached_property
-    def _effects(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._catalogue.head.effects(self._scoring.scores)
-
-    @functools.cached_property
     def baseline(self) -> dict[Any, float]:
         """The logits of a text with no reasons."""
-        return self._by_class(self._effects[0])
+        return self._by_class(self._catalogue.baseline)
 
     @functools.cached_property
-    def _stretches(self) -> list[Stretch]:
-        return stretches_of(self._scoring.shares, self._effects[1], self._scoring.windows.tolist(), self._direction)
+    def _stretches(self) -> Stretches:
+        return stretches_of([self._scoring], self._catalogue.head, self._direction[None])[0]
 
     @functools.cached_property
     def reasons(self) -> list[Reason]:
         """Every stretch of text that counts, once each, with the strongest for or against `label` first."""
-        return [self._reason(stretch, self._key_words.get(at, ())) for at, stretch in enumerate(self._stretches)]
-
-    def _reason(self, stretch: Stretch, key_words: tuple[KeyWord, ...]) -> Reason:
-        shares, text = self._scoring.shares, self.text[stretch.start : stretch.end]
-        prototype = self._catalogue.entries[shares.prototypes[stretch.entry]]
-        start = stretch.end - len(text.lstrip())  # Where windows overlap, a stretch can begin or end between words.
-        return Reason(
-            start=start,
-            end=start + len(text.strip()),
-            text=text.strip(),
-            support=float(stretch.effects @ self._direction),
-            contributions=self._by_class(stretch.effects),
-            prototype=prototype.id,
-            phrase=prototype.examples[0].text,
-            similarity=min(float(shares.cosines[stretch.entry]), 1.0),
-            key_words=key_words,
-            name=prototype.name,
-            typed=prototype.typed,
-        )
+        whole, classes, shown, reasons = self.text, self._catalogue.classes, self._catalogue.reason_fields, []
+        for start, end, support, effects, place, cosine in zip(*self._stretches[:6], strict=True):
+            if len(text := whole[start:end].strip()) < end - start:  # Where windows overlap, a cut can lie in a space.
+                start = whole.index(text, start)
+            fields = shown[place].copy()
+            fields["start"], fields["end"], fields["text"] = start, start + len(text), text
+            fields["support"], fields["similarity"] = support, cosine
+            fields["contributions"] = dict(zip(classes, effects))  # noqa: B905 - the keyword is a third of its time
+            # A frozen dataclass's own constructor would take longer than the student takes to read the clause.
+            object.__setattr__(reason := object.__new__(Reason), "__dict__", fields)
+            reasons.append(reason)
+        for at, words in self._key_words.items():
+            reasons[at] = dataclasses.replace(reasons[at], key_words=words)
+        return reasons
 
     def _strongest_window(self, reason: int) -> tuple[int, int]:
-        start, end = self._scoring.windows[self._scoring.shares.windows[self._stretches[reason].entry]].tolist()
+        start, end = self._scoring.windows[self._stretches.strongest_windows[reason]].tolist()
         return start, end
+
+    @functools.cached_property
+    def _runs(self) -> np.ndarray:
+        return self._scoring.runs()
 
     def _set_key_words(self, key_words: Mapping[int, tuple[KeyWord, ...]]) -> None:
         self._key_words = key_words
@@ -157,7 +149,7 @@ class Explanation:
 
     def _spans(self, index: int) -> list[Span]:
         """The stretches of text under the prototype's mask, with overlapping ones joined."""
-        shares, extents, windows = self._scoring.shares, self._scoring.extents, self._scoring.windows
+        shares, extents, windows = self._scoring.shares, self._runs, self._scoring.windows
         joined: list[list[int]] = []
         for first, last in sorted(extents[extents[:, 0] == index, 1:].tolist()):
             if joined and windows[first, 0] < windows[joined[-1][1], 1]:

@@ -37,6 +37,9 @@ class _OneColumn(Head):
         baseline, effects = self.head.effects(scores)
         return self._beside(baseline, self.bar), self._beside(effects, 0.0)
 
+    def effects_at(self, scores: np.ndarray, texts: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+        return self._beside(self.head.effects_at(scores, texts, prototypes), 0.0)
+
     def summary(self, n_prototypes: int) -> Linear:
         kernel, bias, mean_score = self.head.summary(n_prototypes)
         return Linear(self._beside(kernel, 0.0), self._beside(bias, self.bar), mean_score)
@@ -61,7 +64,7 @@ class SeveralLabelsExplanation(Explanation):
     `runner_up` is the likeliest label that was not predicted, and `thresholds` are probabilities, by label.
     """
 
-    def _decide(self, rival: Any) -> np.ndarray:
+    def _decide(self, direction: np.ndarray, rival: Any) -> np.ndarray:
         classes, logits = self._catalogue.classes, self._scoring.logits
         targets: Any = self._catalogue.targets
         decided, order = targets.decide(logits), np.argsort(-logits, kind="stable").tolist()
@@ -70,7 +73,7 @@ class SeveralLabelsExplanation(Explanation):
         self.rival = [name for name in rival or () if name in classes and name not in self.label]
         self.thresholds = dict(zip(classes, itertools.cycle(targets.thresholds), strict=False))
         self._by_label: dict[Any, Explanation] = {}
-        return targets.direction(logits).astype(np.float64)
+        return direction
 
     def for_label(self, label: Any) -> Explanation:
         """The account of one label, as a choice between it and "not <label>", whose logit is that of its threshold."""

@@ -1,13 +1,14 @@
-"""The terms of one text's logits, and the stretches of text that they belong to."""
+"""The terms of texts' logits, and the stretches of text that they belong to."""
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.text.words import Span
+from protolens_jax.heads.base import Head
+from protolens_jax.text.ragged import lengths
 
 
 class Shares(NamedTuple):
@@ -22,31 +23,73 @@ class Shares(NamedTuple):
     cosines: np.ndarray
 
 
+class Scoring(NamedTuple):
+    """What the forward pass found in one text. `windows`, [T, 2], are offsets into it.
+
+    Where prototypes compete, `extents` are each one's closest window, [K]. Otherwise they are the first and the last
+    window of each of its components, [M, K, 2], or -1.
+    """
+
+    logits: np.ndarray
+    scores: np.ndarray
+    similarity: np.ndarray
+    shares: Shares
+    extents: np.ndarray
+    windows: np.ndarray
+
+    def runs(self) -> np.ndarray:
+        """[N, 3]: the runs of windows in the prototypes' spans, as a prototype, a first and a last window."""
+        extents, shares = self.extents, self.shares
+        if not len(self.windows):
+            return np.empty((0, 3), np.intp)
+        if extents.ndim > 1:
+            live = extents[..., 0] >= 0
+            return np.column_stack([np.nonzero(live)[1], extents[live]])
+        order = np.lexsort((shares.windows, shares.prototypes))
+        prototypes, windows = shares.prototypes[order], shares.windows[order]
+        starts = (np.diff(prototypes, prepend=-1) != 0) | (np.diff(windows, prepend=-1) != 1)
+        idle = np.setdiff1d(np.arange(len(extents)), prototypes)
+        scored = np.column_stack([prototypes[starts], windows[starts], windows[np.roll(starts, -1)]])
+        return np.concatenate([scored, np.column_stack([idle, extents[idle], extents[idle]])])
+
+
+class Stretches(NamedTuple):
+    """One text's stretches, strongest first. Each is named after a prototype's match with its strongest window."""
+
+    starts: list[int]
+    ends: list[int]
+    supports: list[float]
+    effects: list[list[float]]
+    prototypes: list[int]
+    cosines: list[float]
+    strongest_windows: list[int]
+    n_windows: list[int]
+
+
 @dataclasses.dataclass
-class Stretch:
-    """Text that gets one figure. `entry` is the entry of `Shares` that it is named after."""
+class _Piece:
+    """Text that gets one figure, from these `rows` of the scored windows. The first is the strongest."""
 
     start: int
     end: int
-    entry: int
-    windows: list[int]
-    effects: np.ndarray
+    rows: list[int]
 
 
-def _leading_entries(shares: Shares, terms: np.ndarray, supports: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """For each window, the entry that pushes hardest in the direction that the window pushes as a whole."""
-    direction = np.repeat(np.sign(np.add.reduceat(supports, firsts)), np.diff(firsts, append=len(supports)))
-    return np.lexsort((-terms.max(axis=1), -supports * direction, shares.windows))[firsts]
+def _firsts_of_the_highest(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """In each run of `values` from one of `firsts`, the place of the first highest."""
+    highest = np.repeat(np.maximum.reduceat(values, firsts), np.diff(firsts, append=len(values)))
+    places = np.flatnonzero(values == highest)
+    return places[np.searchsorted(places, firsts)]
 
 
-def _apart(stretches: Sequence[Stretch]) -> list[Stretch]:
+def _apart(stretches: Sequence[_Piece]) -> list[_Piece]:
     """Stretches that do not overlap, from windows, strongest first, that may.
 
     A window that overlaps stronger ones joins the one that it overlaps most. That one grows over any of the
     window's text that is still free, so every scored word stays under some stretch.
     """
     holder = np.full(max(stretch.end for stretch in stretches), -1)
-    kept: list[Stretch] = []
+    kept: list[_Piece] = []
     joining = []
     for stretch in stretches:
         if (holder[stretch.start : stretch.end] < 0).all():
@@ -59,8 +102,7 @@ def _apart(stretches: Sequence[Stretch]) -> list[Stretch]:
         held = np.flatnonzero(under >= 0)
         numbers, sizes = np.unique(under[held], return_counts=True)
         host = kept[numbers[sizes.argmax()]]
-        host.windows += stretch.windows
-        host.effects = host.effects + stretch.effects
+        host.rows += stretch.rows
         # Free text goes to the stretch before it within the window, or else to the first.
         under[:] = under[held[np.maximum(np.searchsorted(held, np.arange(len(under)), "right") - 1, 0)]]
         for number in numbers.tolist():
@@ -70,47 +112,71 @@ def _apart(stretches: Sequence[Stretch]) -> list[Stretch]:
     return kept
 
 
-def _grown(stretches: Sequence[Stretch], shares: Shares, supports: np.ndarray) -> Iterator[Stretch]:
-    """Stretches in the text's order, with neighbours joined where they are named after the same prototype."""
-    last, *rest = stretches
-    for stretch in rest:
-        same = shares.prototypes[stretch.entry] == shares.prototypes[last.entry]
-        if same and min(stretch.windows) <= max(last.windows) + 1:
-            last.end, last.effects = stretch.end, last.effects + stretch.effects
-            last.entry = max(last.entry, stretch.entry, key=lambda entry: abs(supports[entry]))
-            last.windows += stretch.windows
-        else:
-            yield last
-            last = stretch
-    yield last
+def _disjoint(texts: np.ndarray, offsets: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each scored window, the one whose stretch it joins, and the offsets of that stretch."""
+    hosts, offsets = np.arange(len(texts)), offsets.copy()
+    overlapping = (offsets[:-1, 1] > offsets[1:, 0]) & (texts[:-1] == texts[1:])
+    for text in np.unique(texts[1:][overlapping]).tolist():
+        rows = sorted(range(*np.searchsorted(texts, [text, text + 1])), key=ranks.__getitem__)
+        for piece in _apart(
+            [_Piece(start, end, [row]) for row, (start, end) in zip(rows, offsets[rows].tolist(), strict=True)]
+        ):
+            hosts[piece.rows], offsets[piece.rows] = piece.rows[0], (piece.start, piece.end)
+    return hosts, offsets
 
 
-def stretches_of(shares: Shares, effects: np.ndarray, windows: Sequence[Span], direction: np.ndarray) -> list[Stretch]:
-    """Disjoint stretches whose `effects` add up to those of all prototypes, [K, C].
+def _strongest_first(texts: np.ndarray, effects: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order for each text's rows of `effects`, and their supports."""
+    supports = np.einsum("nc,nc->n", effects, directions[texts])
+    return np.lexsort((-effects.max(axis=1), -np.abs(supports), texts)), supports
 
-    A stretch's support is its effects times `direction`, [C]. The first has the most, either way.
+
+def stretches_of(scorings: Sequence[Scoring], head: Head, directions: np.ndarray) -> list[Stretches]:
+    """For each text, disjoint stretches whose `effects` add up to those of all prototypes.
+
+    A stretch's support is its effects times the text's row of `directions`, [N, C]. The texts are worked on together.
     """
-    terms = effects[shares.prototypes] * shares.fractions[:, None]
-    counted = terms.any(axis=1)
-    if not counted.any():
-        return []
-    entries, terms, some = np.flatnonzero(counted), terms[counted], Shares(*(part[counted] for part in shares))
-    supports = terms @ direction
-    numbers, firsts = np.unique(some.windows, return_index=True)
-    found = [
-        Stretch(windows[number][0], windows[number][1], entry, [number], total)
-        for number, entry, total in zip(
-            numbers.tolist(),
-            _leading_entries(some, terms, supports, firsts).tolist(),
-            np.add.reduceat(terms, firsts),
-            strict=True,
-        )
-    ]
+    shares = Shares(*map(np.concatenate, zip(*(scoring.shares for scoring in scorings), strict=True)))
+    texts = np.repeat(np.arange(len(scorings)), lengths([scoring.shares.windows for scoring in scorings]))
+    terms = head.effects_at(np.stack([scoring.scores for scoring in scorings]), texts, shares.prototypes)
+    terms *= shares.fractions[:, None]
+    if not len(counted := np.flatnonzero(terms.any(axis=1))):
+        return [Stretches._make([] for _ in Stretches._fields) for _ in scorings]
+    texts, terms, shares = texts[counted], terms[counted], Shares(*(part[counted] for part in shares))
+    supports, windows = np.einsum("nc,nc->n", terms, directions[texts]), [scoring.windows for scoring in scorings]
+    places = np.append(0, np.cumsum(lengths(windows)))[texts] + shares.windows
 
-    def weakness(stretch: Stretch) -> tuple[float, float]:
-        return -abs(stretch.effects @ direction), -stretch.effects.max()
+    # From here on a row is a window. It is named after the entry that pushes hardest the way that it does as a whole.
+    firsts = np.flatnonzero(np.diff(places, prepend=-1))
+    way = np.repeat(np.sign(np.add.reduceat(supports, firsts)), np.diff(firsts, append=len(places)))
+    entries = _firsts_of_the_highest(np.where(way, supports * way, terms.max(axis=1)), firsts)
+    effects, texts, places = np.add.reduceat(terms, firsts), texts[firsts], places[firsts]
+    ranks = np.argsort(_strongest_first(texts, effects, directions)[0])
+    hosts, offsets = _disjoint(texts, np.concatenate(windows)[places], ranks)
 
-    if any(before.end > after.start for before, after in itertools.pairwise(found)):
-        found = sorted(_apart(sorted(found, key=weakness)), key=lambda stretch: stretch.start)
-    joined = sorted(_grown(found, some, supports), key=weakness)
-    return [dataclasses.replace(stretch, entry=int(entries[stretch.entry])) for stretch in joined]
+    # Neighbouring stretches join where they are named after the same prototype.
+    order = np.argsort(hosts, kind="stable")
+    effects, texts, places, offsets, entries = (
+        effects[order],
+        texts[order],
+        places[order],
+        offsets[order],
+        entries[hosts[order]],
+    )
+    own = np.flatnonzero(np.diff(hosts[order], prepend=-1))
+    apart = np.minimum.reduceat(places, own)[1:] > np.maximum.reduceat(places, own)[:-1] + 1
+    apart |= (np.diff(texts[own]) != 0) | (np.diff(shares.prototypes[entries[own]]) != 0)
+    firsts = own[np.append(True, apart)]
+    sizes, entries = (
+        np.diff(firsts, append=len(texts)),
+        entries[_firsts_of_the_highest(np.abs(supports[entries]), firsts)],
+    )
+    effects, texts = np.add.reduceat(effects, firsts), texts[firsts]
+    order, supports = _strongest_first(texts, effects, directions)
+    columns = (
+        offsets[firsts, 0], offsets[firsts + sizes - 1, 1], supports, effects, shares.prototypes[entries],
+        np.minimum(shares.cosines[entries], 1.0), shares.windows[entries], sizes,
+    )  # fmt: skip
+    lists, edges = [column[order].tolist() for column in columns], np.searchsorted(texts, np.arange(len(scorings) + 1))
+    parts = list(itertools.starmap(slice, itertools.pairwise(edges.tolist())))
+    return list(map(Stretches, *(map(values.__getitem__, parts) for values in lists)))

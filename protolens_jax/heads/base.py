@@ -11,6 +11,7 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.model.network import Params
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.text.ragged import split
 
 _OWN = "own_head"
 
@@ -128,6 +129,11 @@ class Head(abc.ABC):
         """
         order = np.argsort(-np.abs(scores), kind="stable")
         return self._effects_in_order(scores, order[scores[order] != 0])
+
+    def effects_at(self, scores: np.ndarray, texts: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+        """[E, C]: the `effects` of each of `prototypes` in a row of `scores`, [N, K]. `texts` are the rows, sorted."""
+        parts = split(prototypes, np.searchsorted(texts, np.arange(len(scores) + 1)))
+        return np.concatenate([self.effects(row)[1][part] for row, part in zip(scores, parts, strict=True)])
 
     def _effects_in_order(self, scores: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         partial = np.zeros((len(order) + 1, len(scores)), scores.dtype)

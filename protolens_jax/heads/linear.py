@@ -85,6 +85,9 @@ class LinearHead(Head):
         kernel = self.layer.kernel.astype(np.float64)
         return self.layer.bias - self.layer.mean_score @ kernel, scores[:, None] * kernel
 
+    def effects_at(self, scores: np.ndarray, texts: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+        return scores[texts, prototypes, None].astype(np.float64) * self.layer.kernel[prototypes]
+
     def rescaled(self, scale: float, shift: float) -> Self:
         kernel, bias, mean_score = self.layer
         return type(self)(Linear(kernel * np.float32(scale), bias * np.float32(scale) + np.float32(shift), mean_score))

@@ -17,3 +17,9 @@ class Shifted(NamedTuple):
 
     ids: Int[Array, "B L"]
     shift: Float[Array, "B L D"] | float = 0.0
+
+
+class Embedded(NamedTuple):
+    """Windows that are unit vectors in the prototypes' space already."""
+
+    vectors: Float[Array, "B T D"]

@@ -17,15 +17,16 @@ from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
 _TEMPERATURE = 0.05
-_ONSET = 0.8
+ONSET = 0.8
 """A match fades in over this much cosine above the threshold, divided by the number of classes.
 
 With two classes, that leaves the verdict to a few close matches. With many, faint ones are needed to rank them.
 """
-_FIRST_FRACTION = 0.3
+FIRST_LOG_ODDS = math.log(0.3 / (1.0 - 0.3))
+"""Of a stick fraction, before training."""
 _HIDDEN = 16
 _LONGEST_REACH = 8
-_GAIN, _CROWDING = 8.0, 32.0
+GAIN, CROWDING = 8.0, 32.0
 
 
 def usual_weight(n_classes: int, *, several_labels: bool = False) -> float:
@@ -55,7 +56,7 @@ def competed(
     real = jnp.arange(curve.shape[1])[:, None] < counts[:, None, None]
     excess = jnp.where(real, jax.nn.relu(curve - threshold), 0.0)
     won = (softly_nearest if soft else nearest)(curve, owners)
-    return won, excess, jnp.minimum(excess * owners.shape[1] / _ONSET, 1.0)
+    return won, excess, jnp.minimum(excess * owners.shape[1] / ONSET, 1.0)
 
 
 def stick_left(total: Array) -> Array:
@@ -71,6 +72,11 @@ def stick_left(total: Array) -> Array:
 def _shifted(x: Float[Array, "B T K"], by: int) -> Float[Array, "B T K"]:
     """At each position, the value from `by` positions earlier, or zero beyond the ends."""
     return jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), (by, -by, 0), (0, 0, 0)])
+
+
+def reach(ramp: float, max_width: float) -> int:
+    """The most windows to either side that a mask covers."""
+    return min(math.ceil(ramp + max_width + 0.5) - 1, _LONGEST_REACH)
 
 
 def grown(
@@ -107,7 +113,7 @@ def heaviest(weights: Float[Array, "B T K"], widths: Float[Array, "B T K"], n: i
 def crowded(matches: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[Array, "B T K"]:
     """8 m / sqrt(1 + 32 sum_t mean_c m^2), so that one clause can decide a short text and many are needed in a long."""
     crowd = jnp.square(matches @ owners).mean(axis=-1, keepdims=True).sum(axis=1, keepdims=True)
-    return _GAIN * matches * jax.lax.rsqrt(1.0 + _CROWDING * crowd)
+    return GAIN * matches * jax.lax.rsqrt(1.0 + CROWDING * crowd)
 
 
 class Matched(NamedTuple):
@@ -142,14 +148,14 @@ class NearestMixture(nn.Module):
             for name in ("fractions", "widths")
         )
         # Eq 6, as softplus(x) = -log(1 - sigmoid(x)).
-        hazards = jax.nn.softplus(fractions + math.log(_FIRST_FRACTION / (1.0 - _FIRST_FRACTION))) @ owners.T
+        hazards = jax.nn.softplus(fractions + FIRST_LOG_ODDS) @ owners.T
         widths = component_widths(widths - 2.0, max_width=self.max_width) @ owners.T
 
         # Eq 7. A match counts by the part that it keeps of the weight that it would have alone, so a lone one in full.
         active = hazards * onset * won
         left = stick_left(active.sum(axis=1, keepdims=True))
-        reach = min(math.ceil(self.ramp + self.max_width + 0.5) - 1, _LONGEST_REACH)
-        weights = left / stick_left(active) + grown(active * left, widths, won * onset, ramp=self.ramp, reach=reach)
+        far = reach(self.ramp, self.max_width)
+        weights = left / stick_left(active) + grown(active * left, widths, won * onset, ramp=self.ramp, reach=far)
         # Eq 12 fits the mixture to the matches. They should not change to be easier to fit.
         described = hazards * jax.lax.stop_gradient(onset * won)
         mixture = heaviest(described * stick_left(described.sum(axis=1, keepdims=True)), widths, self.components)

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter, add_odds, with_noise
 from protolens_jax.model.best_match import best_match
-from protolens_jax.model.inputs import WithOdds
+from protolens_jax.model.inputs import Embedded, WithOdds
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
 from protolens_jax.model.released import scores as released
@@ -135,7 +135,7 @@ class Network(nn.Module):
         return matched
 
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:
-        windows = self.embed(inputs, training=training)
+        windows = inputs.vectors if isinstance(inputs, Embedded) else self.embed(inputs, training=training)
         curve = self.compare(windows)
         if self.config.competes:
             shares, mixture = self.match(curve, counts, training=training)
@@ -225,6 +225,8 @@ def embed(network: Network, params: Params, inputs: Any) -> Float[Array, "B T D"
     Returns:
         Unit vectors, [B, T, D]. Those at padded places mean nothing.
     """
+    if isinstance(inputs, Embedded):
+        return inputs.vectors
     with jax.default_matmul_precision("float32"):
         windows: Any = fitting(network, params).apply({"params": params}, inputs, method="embed")
     return windows

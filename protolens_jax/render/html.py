@@ -1,4 +1,4 @@
-"""The report, and an explanation in a notebook. Neither refers to another file."""
+"""The report, an explanation in a notebook, and the server's pages. None loads anything from elsewhere."""
 
 import base64
 import collections
@@ -13,6 +13,7 @@ import markupsafe
 import numpy as np
 
 from protolens_jax.records import Confusion, Prototype
+from protolens_jax.render.changes import change
 from protolens_jax.render.info import edit_text
 from protolens_jax.render.summary import (
     Case,
@@ -60,9 +61,9 @@ def _templates() -> jinja2.Environment:
 
 
 @functools.cache
-def _script() -> tuple[markupsafe.Markup, str]:
-    """The page's one script, and the hash by which its security policy allows that script alone."""
-    code = _templates().get_template("filters.js").render()
+def _script(name: str) -> tuple[markupsafe.Markup, str]:
+    """A page's one script, and the hash by which its security policy allows that script alone."""
+    code = _templates().get_template(name).render()
     return markupsafe.Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
 
 
@@ -112,9 +113,24 @@ def report(
         metrics=metrics or {},
         confusions=confusions,
         charts={title: _chart(history, series) for title, series in _CHARTS.items()} if history else {},
-        script=_script(),
+        script=_script("filters.js"),
     )
 
 
 def explanation_fragment(explanation: Explained) -> str:
     return _templates().get_template("notebook.html").render(case=Case(explanation))
+
+
+def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
+    """The server's page, which asks `/view` for a `trial_fragment`."""
+    page = _templates().get_template("trial.html")
+    return page.render(source=source, groups=_by_class(prototypes), fired={}, script=_script("trial.js"))
+
+
+def trial_fragment(explanation: Explained, before: Explained | None, *, unfamiliar: bool) -> str:
+    moved = before and change(before, explanation)
+    return _templates().get_template("view.html").render(case=Case(explanation), moved=moved, unfamiliar=unfamiliar)
+
+
+def api_page(openapi: Mapping[str, Any]) -> str:
+    return _templates().get_template("api.html").render(api=openapi)

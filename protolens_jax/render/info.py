@@ -33,6 +33,16 @@ def edit_text(edit: Mapping[str, Any]) -> str:
                 + f". With no rows, {listing(edit['absent_classes'])} were kept from their phrases alone, so check them"
                 * bool(edit["absent_classes"])
             )
+        case "speed up":
+            text = (
+                f"Added a student. Of {edit['held_out_texts']:,} held-out texts it passes {edit['passed_on']:.1%} to "
+                "the transformer"
+                if edit["max_loss"] is not None
+                else f"Replaced the transformer by a student, judged on {edit['held_out_texts']:,} held-out texts"
+            ) + (
+                f". {edit['agreement']:.1%} get the transformer's answer, and the expected loss of accuracy is "
+                f"{edit['expected_loss']:.4f}"
+            )
         case _:
             text = "Refitted the head"
     if "accuracy_after" in edit:

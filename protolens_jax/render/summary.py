@@ -24,9 +24,10 @@ class Explained(Protocol):
     text: str
     label: Any
     rival: Any
-    probabilities: dict[Any, float]
     of_several: bool
 
+    @property
+    def probabilities(self) -> dict[Any, float]: ...
     @property
     def views(self) -> Sequence["Explained"]: ...
 

@@ -23,7 +23,7 @@ _FREE_TO_CHANGE = (
 )  # fmt: skip
 _DEFAULTS_OF_FORMAT_1 = (
     "windows.length", "windows.tight", "encoder.lexicon", "model.score", "model.extra_cutoff", "train.learning_rate",
-    "train.transformer_epochs",
+    "train.transformer_epochs", "encoder.dtype",
 )  # fmt: skip
 """The settings that had other defaults, or were set by a preset, while format 1 was written."""
 _ELSEWHERE = "Pass another --workdir, or delete this one."

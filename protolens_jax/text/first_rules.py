@@ -4,7 +4,9 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from protolens_jax.text.words import Span, word_spans
+import numpy as np
+
+from protolens_jax.text.words import Span, Words, word_spans
 
 _FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
 _ABBREVIATION = re.compile(r"\W*(?:[^\W\d]|mr|mrs|ms|dr|st|vs|inc|corp|jr|sr)\.", re.IGNORECASE)
@@ -26,7 +28,7 @@ _SHORTEST = 3
 _FRAGMENT_COST = 2.0
 
 
-def sentences(blanked: str) -> Iterator[list[Span]]:
+def _sentences(blanked: str) -> Iterator[list[Span]]:
     """The words of each sentence. Any line break ends one."""
     sentence: list[Span] = []
     for start, end in word_spans(blanked):
@@ -65,7 +67,7 @@ def _without_filler(words: Sequence[str], run: range) -> range:
     return range(start, run.stop)
 
 
-def clauses(words: Sequence[str], length: int, *, tight: bool = False) -> list[range]:
+def _clauses(words: Sequence[str], length: int, *, tight: bool) -> list[range]:
     """Runs of at most `length` words, in order, with the cuts that cost least in total.
 
     `tight` runs end at every pause that leaves no fragment, and skip the filler that they would start with.
@@ -83,3 +85,26 @@ def clauses(words: Sequence[str], length: int, *, tight: bool = False) -> list[r
         runs.append(range(best[end][1], end))
         end = runs[-1].start
     return [_without_filler(words, run) if tight else run for run in reversed(runs)]
+
+
+def all_words(blanked: Sequence[str]) -> Words:
+    texts = [list(_sentences(text)) for text in blanked]
+    spans = [[span for sentence in text for span in sentence] for text in texts]
+    by_text, by_sentence, text_starts = (
+        np.cumsum([0, *map(len, x)]) for x in (spans, itertools.chain(*texts), blanked)
+    )
+    offsets = np.array(list(itertools.chain(*spans)), np.intp).reshape(-1, 2).T
+    starts, ends = offsets + np.repeat(text_starts[:-1], np.diff(by_text))
+    kinds, traits = np.arange(len(starts)), np.zeros_like(starts)
+    return Words("".join(blanked), starts, ends, kinds, traits, text_starts, by_text, by_sentence)
+
+
+def clauses(words: Words, edges: np.ndarray, length: int, *, tight: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Where each clause starts and stops. None crosses one of `edges`."""
+    found = [
+        (first + run.start, first + run.stop)
+        for first, stop in itertools.pairwise(edges.tolist())
+        for run in _clauses(words.spelled(slice(first, stop)), length, tight=tight)
+    ]
+    firsts, stops = np.array(found, np.intp).reshape(-1, 2).T
+    return firsts, stops

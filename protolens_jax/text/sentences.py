@@ -1,12 +1,18 @@
 """Find words and sentences, by version 2 of the cutting rules. A wrapped line reads as if it were not wrapped."""
 
 import re
-from collections.abc import Iterator
+import struct
+from collections.abc import Sequence
 
+import numpy as np
+import pyarrow
 import regex
 
 from protolens_jax.text.emoji import EMOJI
-from protolens_jax.text.words import CORE, SIGN, Span, blank_markup
+from protolens_jax.text.memo import Memo
+from protolens_jax.text.ragged import lengths, runs
+from protolens_jax.text.traits import STOP, abbreviated, has, traits_of
+from protolens_jax.text.words import CORE, SIGN, Span, Words, blank_markup
 
 _LINE_BREAKS = re.compile(r"\n\s*")
 _GAP = r"[^\S\n]{1,80}"
@@ -24,16 +30,13 @@ _WORD = regex.compile(
     regex.V1,
 )
 
-_FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
-_TITLE = re.compile(r"\W*(?:mrs?|ms|mx|dr|prof|rev|capt|lt|col|sgt|gov|sen|mt|vs|e\.g|i\.e|cf|approx|incl|esp)\.", re.I)
-_ABBREVIATION = re.compile(
-    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|st|ave|rd|blvd|hwy|ln|apt|ste|inc|corp|ltd|co|bros|dept|jr|sr|etc|"
-    r"mins?|hrs?|ft|sq|oz|lbs?|tel|ext|acct|appt|jan|feb|apr|aug|sept?|oct|nov|dec|tues?|thurs?|fri)\.",
-    re.I,
-)
-_BEFORE_A_NUMBER = re.compile(r"\W*(?:nos?|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul)\.", re.I)
-OPENER = re.compile(r"(?:The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please)\b")
-"""Words whose capital letter shows that a sentence starts."""
+_PLAIN = re.compile(r"([A-Za-z]{1,64}(?:'[a-z]{1,16})?[.,!?;:)]{0,3}) *")
+"""A short cut for the commonest stretches."""
+_RUNS_ON = regex.compile(r"(?:^|-)\s*$")
+_RUNS_BACK = regex.compile(rf"\s*(?:$|{_MARK}{{1,4}}(?!\S))", regex.V1)
+_TO_THE_NEXT, _TO_THE_LAST = 1, 2
+_RECORD = struct.Struct("=qqq")
+_UTF_8 = ("utf-8", "surrogatepass")
 
 
 def blank(text: str) -> str:
@@ -46,25 +49,60 @@ def words(blanked: str) -> list[Span]:
     return [match.span() for match in _WORD.finditer(blanked)]
 
 
-def is_abbreviation(word: str, following: str) -> bool:
-    """Whether `word` ends in a dot that does not end its sentence."""
-    if word[-1] != ".":
-        return False
-    if _ABBREVIATION.fullmatch(word):
-        return not (OPENER.match(following) or following == "I")
-    return bool(_TITLE.fullmatch(word) or (_BEFORE_A_NUMBER.fullmatch(word) and following.lstrip("#")[:1].isdigit()))
+def _parsed(encoded: bytes) -> bytes:
+    """Records of three numbers. The first has a stretch's characters, its words, and the neighbouring stretches that a
+    word might reach into. Each other has a word's offset, length and traits.
+    """
+    stretch = encoded.decode(*_UTF_8)
+    if plain := _PLAIN.fullmatch(stretch):
+        return _RECORD.pack(len(stretch), 1, 0) + _RECORD.pack(0, plain.end(1), traits_of(plain[1]))
+    records = [_RECORD.pack(word.start(), len(word[0]), traits_of(word[0])) for word in _WORD.finditer(stretch)]
+    reaches = _TO_THE_NEXT * bool(_RUNS_ON.search(stretch)) | _TO_THE_LAST * bool(_RUNS_BACK.match(stretch))
+    return _RECORD.pack(len(stretch), len(records), reaches) + b"".join(records)
 
 
-def sentences(blanked: str) -> Iterator[list[Span]]:
-    """The words of each sentence."""
-    sentence: list[Span] = []
-    for start, end in words(blanked):
-        if sentence:
-            last = blanked[sentence[-1][0] : sentence[-1][1]]
-            stops = _FULL_STOP.search(last) and not is_abbreviation(last, blanked[start:end])
-            if stops or blanked.find("\n", sentence[-1][1], start) >= 0:
-                yield sentence
-                sentence = []
-        sentence.append((start, end))
-    if sentence:
-        yield sentence
+_PARSED = Memo(_parsed)
+
+
+def _records(data: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The records of the distinct stretches between `edges`, [3, N], and the place of each stretch's first."""
+    buffers = [None, pyarrow.py_buffer(edges), pyarrow.py_buffer(data)]
+    found = pyarrow.Array.from_buffers(pyarrow.large_binary(), len(edges) - 1, buffers).dictionary_encode()
+    parsed = list(map(_PARSED.__getitem__, found.dictionary.to_numpy(zero_copy_only=False).tolist()))
+    sizes, table = lengths(parsed) // _RECORD.size, np.frombuffer(b"".join(parsed), np.int64).reshape(-1, 3)
+    return table.T.copy(), (np.cumsum(sizes) - sizes).take(found.indices.to_numpy())
+
+
+def _stretches(blanked: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """`_records` for the runs of characters in the texts, each with the space after it."""
+    encoded = [text.encode(*_UTF_8) for text in blanked]
+    data, text_edges = np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)])
+    space, begins = (data == 32) | (data - 9 < 5), np.zeros(len(data) + 1, bool)
+    begins[1:-1], begins[text_edges] = space[:-1] > space[1:], True
+    edges = np.flatnonzero(begins)
+    table, places = _records(data, edges)
+
+    # Stretches that a word may cross, as in "well- known" or "great !", are parsed again as one.
+    reaches, apart = table[2].astype(np.int8)[places], np.ones(len(edges), bool)
+    apart[1:-1] = ~(has(reaches[:-1], _TO_THE_NEXT) | has(reaches[1:], _TO_THE_LAST))
+    apart[np.searchsorted(edges, text_edges)] = True
+    if apart.all():
+        return table, places
+    longer, edges, places = np.flatnonzero(~apart[1:][apart[:-1]]), edges[apart], places[apart[:-1]]
+    sizes = edges[longer + 1] - edges[longer]
+    more, their_places = _records(data[runs(edges[longer], sizes)[0]], np.append(0, np.cumsum(sizes)))
+    places[longer] = table.shape[1] + their_places
+    return np.hstack([table, more]), places
+
+
+def all_words(blanked: Sequence[str]) -> Words:
+    """`words` for many texts, with their sentences. Each distinct stretch between spaces is worked out once."""
+    (table, places), joined = _stretches(blanked), "".join(blanked)
+    sizes, text_starts = table[0][places], np.cumsum([0, *map(len, blanked)])
+    kinds, stretch = runs(places + 1, table[1][places])
+    starts, traits = (np.cumsum(sizes) - sizes)[stretch] + table[0][kinds], table[2][kinds]
+    texts, opens = np.searchsorted(starts, text_starts), np.ones(len(starts) + 1, bool)
+    stops = np.flatnonzero(has(traits[:-1], STOP))
+    opens[1:-1], opens[stops + 1] = False, ~abbreviated(traits[stops], traits[stops + 1])
+    opens[np.searchsorted(starts, [line.start() for line in re.finditer("\n", joined)])] = opens[texts] = True
+    return Words(joined, starts, starts + table[1][kinds], kinds, traits, text_starts, texts, np.flatnonzero(opens))

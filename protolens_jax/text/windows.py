@@ -2,22 +2,26 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from protolens_jax.config import WindowConfig
 from protolens_jax.text import clauses, first_rules, sentences
 from protolens_jax.text.emoji import spell_emoji
-from protolens_jax.text.words import Span, blank_markup, tidy, token_spans, word_spans
+from protolens_jax.text.ragged import runs, split
+from protolens_jax.text.words import Span, Words, blank_markup, tidy, token_spans, word_spans
 
+_BATCH_CHARACTERS = 1_000_000
 _WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
 
 
 class _Rules(NamedTuple):
     blank: Callable[[str], str]
     words: Callable[[str], list[Span]]
-    sentences: Callable[[str], Iterator[list[Span]]]
-    clauses: Callable[..., list[range]]
+    all_words: Callable[[Sequence[str]], Words]
+    clauses: Callable[..., tuple[np.ndarray, np.ndarray]]
     read: Callable[[str], str]
 
 
@@ -26,20 +30,19 @@ def _read(blanked: str) -> str:
 
 
 _RULES = {
-    1: _Rules(blank_markup, word_spans, first_rules.sentences, first_rules.clauses, tidy),
-    2: _Rules(sentences.blank, sentences.words, sentences.sentences, clauses.clauses, _read),
+    1: _Rules(blank_markup, word_spans, first_rules.all_words, first_rules.clauses, tidy),
+    2: _Rules(sentences.blank, sentences.words, sentences.all_words, clauses.clauses, _read),
 }
 """By `windows.rules`. A saved model names its version, so a change to any cut needs a new one."""
 
 
-def _slide(words: list[Span], length: int, stride: int) -> list[Span]:
-    """Windows at most `stride` words apart, spread evenly from the first word to the last."""
-    spare = len(words) - length
-    if spare <= 0:
-        return [(words[0][0], words[-1][1])] if words else []
+def _slide(edges: np.ndarray, length: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """Windows at most `stride` words apart, spread evenly from each of `edges` to the next."""
+    spare = np.maximum(np.diff(edges) - length, 0)
     steps = -(-spare // stride)
-    firsts = (step * spare // steps for step in range(steps + 1))
-    return [(words[first][0], words[first + length - 1][1]) for first in firsts]
+    step, run = runs(np.zeros_like(steps), steps + 1)
+    firsts = edges[run] + step * spare[run] // np.maximum(steps[run], 1)
+    return firsts, np.minimum(firsts + length, edges[run + 1])
 
 
 def words_of(text: str, *, rules: int) -> list[Span]:
@@ -49,29 +52,10 @@ def words_of(text: str, *, rules: int) -> list[Span]:
 
 def sentence_spans(text: str, *, rules: int) -> list[Span]:
     """Offsets of the sentences of `text`."""
-    return [(words[0][0], words[-1][1]) for words in _RULES[rules].sentences(_RULES[rules].blank(text))]
-
-
-def window_spans(
-    text: str, *, length: int, stride: int, within_sentences: bool, tight: bool, rules: int, short: int = 0
-) -> list[Span]:
-    """Offsets of windows of about `length` words that together cover every word of `text`.
-
-    With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
-    Every run of `short` words is a window too, unless that is 0.
-    """
-    version = _RULES[rules]
-    blanked = version.blank(text)
-    runs = list(version.sentences(blanked)) if within_sentences else [version.words(blanked)]
-    if stride:
-        spans = [span for words in runs for span in _slide(words, length, stride)]
-    else:
-        spans = [
-            (words[clause[0]][0], words[clause[-1]][1])
-            for words in runs
-            for clause in version.clauses([blanked[start:end] for start, end in words], length, tight=tight)
-        ]
-    return sorted({*spans, *(span for words in runs for span in _slide(words, short, 1))}) if short else spans
+    words = _RULES[rules].all_words([_RULES[rules].blank(text)])
+    return list(
+        zip(words.starts[words.sentences[:-1]].tolist(), words.ends[words.sentences[1:] - 1].tolist(), strict=True)
+    )
 
 
 def span_strings(text: str, spans: Sequence[Span], *, rules: int) -> list[str]:
@@ -86,18 +70,80 @@ def phrase_string(phrase: str, *, rules: int) -> str:
     return span_strings(phrase, [(0, len(phrase))], rules=rules)[0]
 
 
+class Windows(NamedTuple):
+    """The windows of many texts, end to end, as runs of `words`. Each text's lie from one of `edges` to the next."""
+
+    words: Words
+    firsts: np.ndarray
+    stops: np.ndarray
+    edges: np.ndarray
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """[windows, 2], each into its own text."""
+        joined = np.column_stack([self.words.starts[self.firsts], self.words.ends[self.stops - 1]])
+        return joined - np.repeat(self.words.text_starts[:-1], np.diff(self.edges))[:, None]
+
+
+def batches(texts: Iterable[str], characters: int = _BATCH_CHARACTERS) -> Iterator[list[str]]:
+    """Runs of texts that are worth cutting together."""
+    batch, size = [], 0
+    for text in texts:
+        batch.append(text)
+        if (size := size + len(text) + 1) >= characters:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @dataclasses.dataclass(frozen=True)
 class Cutter:
-    """The functions above, with one model's settings."""
+    """Cuts with one model's settings. Many texts at once take far less time than one at a time."""
 
     config: WindowConfig
 
-    def spans(self, text: str) -> list[Span]:
-        return window_spans(text, **vars(self.config))
+    def words(self, texts: Sequence[str]) -> Words:
+        version = _RULES[self.config.rules]
+        return version.all_words(list(map(version.blank, texts)))
 
-    def strings(self, text: str) -> list[str]:
-        """The text's windows as an encoder reads them."""
-        return span_strings(text, self.spans(text), rules=self.config.rules)
+    def cut(self, texts: Sequence[str]) -> Windows:
+        """Windows of about `length` words that together cover every word.
+
+        With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
+        Every run of `short` words is a window too, unless that is 0.
+        """
+        config, words = self.config, self.words(texts)
+        edges = words.sentences if config.within_sentences else np.unique(words.texts)
+        if config.stride:
+            firsts, stops = _slide(edges, config.length, config.stride)
+        else:
+            firsts, stops = _RULES[config.rules].clauses(words, edges, config.length, tight=config.tight)
+        if config.short:
+            (more, their_stops), base = _slide(edges, config.short, 1), len(words.starts) + 1
+            firsts, stops = np.divmod(np.union1d(firsts * base + stops, more * base + their_stops), base)
+        return Windows(words, firsts, stops, np.searchsorted(firsts, words.texts))
+
+    def whole(self, phrases: Sequence[str]) -> Windows:
+        """Each phrase as one window. An empty one stands as a mark of punctuation."""
+        words = self.words(phrases)
+        if not (sizes := np.diff(words.texts)).all():
+            words = self.words([phrase if size else "." for phrase, size in zip(phrases, sizes, strict=True)])
+        return Windows(words, words.texts[:-1], words.texts[1:], np.arange(len(phrases) + 1))
+
+    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        """Each text's windows, [T, 2]."""
+        for windows in map(self.cut, batches(texts)):
+            yield from split(windows.offsets, windows.edges)
+
+    def spans(self, text: str) -> list[Span]:
+        return [(start, end) for start, end in self.cut([text]).offsets.tolist()]
+
+    def strings(self, texts: Iterable[str]) -> Iterator[list[str]]:
+        """Each text's windows as an encoder reads them."""
+        for batch in batches(texts):
+            for text, offsets in zip(batch, self.offsets(batch), strict=True):
+                yield span_strings(text, offsets.tolist(), rules=self.config.rules)
 
     def phrase(self, phrase: str) -> str:
         return phrase_string(phrase, rules=self.config.rules)

@@ -6,7 +6,9 @@ written without spaces. A *word* is a token, or a hyphenated group, with the pun
 
 import re
 import unicodedata
+from typing import NamedTuple
 
+import numpy as np
 import regex
 
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
@@ -38,6 +40,26 @@ _WORD = regex.compile(
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Span = tuple[int, int]
+
+
+class Words(NamedTuple):
+    """The words of many texts, as offsets into them all `joined`. Words of one of the `kinds` are spelled alike.
+
+    `texts` and `sentences` are the place of the first word of each, and then the number of words.
+    """
+
+    joined: str
+    starts: np.ndarray
+    ends: np.ndarray
+    kinds: np.ndarray
+    traits: np.ndarray
+    text_starts: np.ndarray
+    texts: np.ndarray
+    sentences: np.ndarray
+
+    def spelled(self, places: np.ndarray | slice) -> list[str]:
+        joined, spans = self.joined, zip(self.starts[places].tolist(), self.ends[places].tolist(), strict=True)
+        return [joined[start:end] for start, end in spans]
 
 
 def blank_markup(text: str) -> str:

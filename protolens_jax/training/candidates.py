@@ -38,7 +38,7 @@ class Candidates:
 
 
 def _graded_phrases(
-    text: str, encoder: BaseEncoder, config: Config, rng: np.random.Generator
+    text: str, windows: np.ndarray, config: Config, rng: np.random.Generator
 ) -> Iterator[tuple[int, str]]:
     """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest."""
     by_sentence = config.align.candidates == "sentences"
@@ -46,7 +46,7 @@ def _graded_phrases(
     prefer_whole = config.windows.within_sentences and not config.model.competes
     sentences = set(sentence_spans(text, rules=config.windows.rules)) if by_sentence or prefer_whole else set()
     short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
-    spans = short if by_sentence and short else encoder.spans(text)
+    spans = short if by_sentence and short else windows.tolist()
     blanked = blank_markup(text)
     for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
         start, end = spans[index]
@@ -73,8 +73,9 @@ def sample_phrases(train: Examples, encoder: BaseEncoder, config: Config, n_prot
         if train.labels.ndim == 2:  # A text does not say which of its labels a phrase is about, so each may have it.
             seen = set()
         grades: tuple[list[str], ...] = ([], [], [])
-        for text in train.take(rng.permutation(train.having(label))).texts:
-            for grade, phrase in _graded_phrases(text, encoder, config, rng):
+        texts = train.take(rng.permutation(train.having(label))).texts
+        for text, windows in zip(texts, encoder.offsets(texts), strict=True):
+            for grade, phrase in _graded_phrases(text, windows, config, rng):
                 if (key := phrase_key(phrase, config)) not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)

@@ -34,6 +34,9 @@ def estimate(config: Config, kind: EncoderKind, train: Sequence[str], others: in
     if (cost := kind.cost(config, train, others)) is None:
         return "The time and disk that this takes depend on your encoder."
     on_cpu = jax.default_backend() == "cpu"
-    speed = matmul_flops(config.encoder.dtype, 1024 if on_cpu else 4096) * (1 if on_cpu else jax.device_count())
+    halved = config.encoder.dtype == "bfloat16" or (config.encoder.dtype == "auto" and not on_cpu)
+    speed = matmul_flops("bfloat16" if halved else "float32", 1024 if on_cpu else 4096) * (
+        1 if on_cpu else jax.device_count()
+    )
     seconds = _START_UP_SECONDS + cost.flops / speed
     return f"Expect roughly {_duration(seconds)} and {max(cost.disk / 1e9, 0.1):.1f} GB of disk."

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
+from protolens_jax.evaluate.triage import familiarities
 from protolens_jax.heads.base import Head, Linear, Scored
 from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import CompetingHead, LinearHead
@@ -63,7 +63,7 @@ def with_scores(model: TrainedModel, outputs: Arrays, held_out: Examples) -> Tra
     rows = HeldOut(
         targets.confidence(logits),
         targets.correct(logits, held_out.labels),
-        familiarities(model, held_out.texts, outputs),
+        familiarities(model, outputs),
     )
     scores = {name: value for name, value in model.measure(logits, held_out).items() if name != "confusion_matrix"}
     return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, scores=scores, held_out=rows))
@@ -74,7 +74,8 @@ def finish(
 ) -> tuple[TrainedModel, np.ndarray]:
     """The model of the best epoch, whose prototypes are final, and its logits for the validation rows."""
     params, candidates = progress.best, progress.candidates
-    outputs = task.outputs(params, task.validation_rows, FAMILIARITY_OUTPUTS)
+    outputs = task.outputs(params, task.validation_rows, ["scores", "closeness"])
+    outputs["offsets"] = np.fromiter(task.encoder.offsets(task.validation.texts), object)
     validation = Scored.of(outputs["scores"], task.validation, task.class_weights)
     head = _final_head(task, params, progress.owners, validation)
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))

@@ -37,9 +37,11 @@ def check_targets(config: Config, targets: Targets) -> None:
 def _copies(parts: Sequence[Examples]) -> Iterator[str]:
     keys = np.concatenate([text_keys(part.texts) for part in parts])
     if (copies := len(keys) - len(np.unique(keys))) >= _MANY_COPIES * len(keys):
-        yield (
-            f"{copies:,} of the {len(keys):,} rows are copies of other texts. Copies are kept on one side of the "
-            "split, but each still counts in training. Remove them, unless they are meant to count more."
+        yield f"{copies:,} of the {len(keys):,} rows are copies of other texts. " + (
+            "No other rows could be held out, so the validation scores mean nothing. Add different texts."
+            if np.isin(keys[len(parts[0]) :], keys[: len(parts[0])]).any()
+            else "Copies are kept on one side of the split, but each still counts in training. Remove them, unless "
+            "they are meant to count more."
         )
     texts = [(part, at) for part in parts for at in range(len(part))]
     groups = collections.defaultdict(list)

@@ -43,7 +43,7 @@ def sized(config: Config, train: Examples, kind: EncoderKind) -> Config:
 
 
 def windows_per_text(encoder: BaseEncoder, texts: Sequence[str]) -> float:
-    return statistics.mean(len(encoder.spans(text)) for text in sample_texts(texts))
+    return statistics.mean(map(len, encoder.offsets(sample_texts(texts))))
 
 
 def prototype_count(config: Config, train: Examples, encoder: BaseEncoder) -> int:

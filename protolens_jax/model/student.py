@@ -1,0 +1,38 @@
+"""A small network that learns to put a window where the transformer and the adapter put it."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.model.similarity import unit
+
+WORD_DIM, FILTERS, HIDDEN, RANK = 96, 128, 256, 96
+
+
+class Tokens(NamedTuple):
+    """The tokens of many windows, end to end. Padding belongs to a window past the last."""
+
+    vectors: Float[Array, "N E"]
+    windows: Int[Array, " N"]
+
+
+class StudentNetwork(nn.Module):
+    """A convolution over three tokens, its maximum and scaled sum over the window, an MLP and a basis of low rank."""
+
+    dim: int
+
+    @nn.compact
+    def __call__(self, tokens: Tokens, count: int) -> Float[Array, "W D"]:
+        x, windows = tokens
+        before, after = (jnp.roll(x, by, 0) * (jnp.roll(windows, by) == windows)[:, None] for by in (1, -1))
+        features = nn.relu(nn.Dense(FILTERS, name="convolution")(jnp.concatenate([before, x, after], axis=1)))
+        sizes = jax.ops.segment_sum(jnp.ones(len(x)), windows, count, indices_are_sorted=True)
+        total = jax.ops.segment_sum(features, windows, count, indices_are_sorted=True)
+        most = nn.relu(jax.ops.segment_max(features, windows, count, indices_are_sorted=True))
+        pooled = jnp.concatenate([most, total * jax.lax.rsqrt(jnp.maximum(sizes, 1.0))[:, None]], axis=1)
+        hidden = nn.relu(nn.Dense(HIDDEN, name="expand")(pooled))
+        codes = nn.Dense(RANK, name="contract")(hidden)
+        return unit(nn.Dense(self.dim, use_bias=False, name="basis")(codes))

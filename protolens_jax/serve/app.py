@@ -1,0 +1,94 @@
+"""The routes."""
+
+import json
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from protolens_jax import __version__
+from protolens_jax.data.values import as_texts
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.evaluate.review import source_of
+from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.render.html import api_page, trial_fragment, trial_page
+from protolens_jax.serve import schemas
+from protolens_jax.serve.answers import Answers
+from protolens_jax.serve.batching import Batcher, BusyError
+from protolens_jax.serve.body_limit import BodyLimit
+from protolens_jax.trained import TrainedModel
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    413: {"model": schemas.Problem, "description": f"The body has over {schemas.MAX_BODY_BYTES:,} bytes"},
+    422: {"model": schemas.Problem, "description": "The body has the wrong form, or too many or too long texts"},
+    503: {"model": schemas.Problem, "description": "The queue is full; try again in a moment"},
+}
+
+
+class _Json(JSONResponse):
+    """In ASCII, since a text may hold half an emoji, which UTF-8 cannot."""
+
+    def render(self, content: Any) -> bytes:
+        return json.dumps(content, separators=(",", ":")).encode()
+
+
+def _refusal(request: Request, error: Exception) -> _Json:
+    """The message never quotes a text."""
+    if isinstance(error, BusyError):
+        return _Json({"detail": "The server's queue is full. Try again in a moment."}, 503, {"Retry-After": "1"})
+    if not isinstance(error, RequestValidationError):
+        return _Json({"detail": str(error)}, 422)
+    first = error.errors()[0]
+    place = ".".join(str(part)[:40] for part in first["loc"])
+    form = f'Send JSON such as {{"texts": ["a text"]}}, as application/json, with at most {schemas.MAX_TEXTS:,} texts.'
+    return _Json({"detail": f"{place}: {first['msg']}. {form}"}, 422)
+
+
+def create_app(model: TrainedModel, name: str) -> FastAPI:
+    """The model is warm when this returns."""
+    # FastAPI's own pages for the schema load their scripts from another site.
+    app = FastAPI(title="ProtoLens", version=__version__, docs_url=None, redoc_url=None)
+    app.add_middleware(BodyLimit)
+    for kind in (RequestValidationError, ProtoLensError, BusyError):
+        app.add_exception_handler(kind, _refusal)
+    answers, batcher = Answers(model), Batcher()
+    answers.warm_up()
+    page, listed = trial_page(prototypes_of(model), source_of(model, name)), {"prototypes": answers.prototypes()}
+
+    @app.post("/predict", response_model=schemas.Predictions, responses=_PROBLEMS)
+    async def predict(request: schemas.PredictRequest) -> _Json:
+        """Each text's label and probabilities, and whether a person should see it."""
+        return _Json({"results": await batcher.submit(answers.predictions, as_texts(request.texts))})
+
+    @app.post("/explain", response_model=schemas.Explanations, responses=_PROBLEMS)
+    async def explain(request: schemas.ExplainRequest) -> _Json:
+        """Each text's label, and the reasons that add up to it."""
+        work = answers.with_key_words if request.key_words else answers.explanations
+        return _Json({"results": await batcher.submit(work, as_texts(request.texts))})
+
+    @app.get("/prototypes", response_model=schemas.Prototypes)
+    async def prototypes() -> _Json:
+        """The phrases that texts are compared with."""
+        return _Json(listed)
+
+    @app.get("/health")
+    async def health() -> schemas.Health:
+        """It answers once the model is warm."""
+        return schemas.Health(status="ok")
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> HTMLResponse:
+        return HTMLResponse(page)
+
+    @app.post("/view", include_in_schema=False)
+    async def view(request: schemas.ViewRequest) -> HTMLResponse:
+        texts = as_texts([request.text] if request.before is None else [request.text, request.before])
+        (now, unfamiliar), *earlier = await batcher.submit(answers.for_display, texts)
+        return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, unfamiliar=unfamiliar))
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return HTMLResponse(api_page(app.openapi()))
+
+    return app

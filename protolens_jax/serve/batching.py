@@ -1,0 +1,72 @@
+"""Requests that arrive while the model is busy are answered together."""
+
+import asyncio
+import collections
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from protolens_jax.serve.schemas import MAX_TEXTS, MAX_WAITING_CHARACTERS, MAX_WAITING_REQUESTS
+
+Work = Callable[[Sequence[str]], list[Any]]
+"""From texts to a result for each."""
+_BATCH_CHARACTERS = 200_000
+
+
+class BusyError(Exception):
+    """The queue is full."""
+
+
+class _Job(NamedTuple):
+    work: Work
+    texts: Sequence[str]
+    characters: int
+    results: asyncio.Future[list[Any]]
+
+
+class Batcher:
+    """One thread runs the model. No request waits for a batch to fill."""
+
+    def __init__(self) -> None:
+        self._waiting: collections.deque[_Job] = collections.deque()
+        self._thread = ThreadPoolExecutor(1)
+        self._running: asyncio.Task[None] | None = None
+
+    async def submit(self, work: Work, texts: Sequence[str]) -> list[Any]:
+        job = _Job(work, texts, sum(map(len, texts)), asyncio.get_running_loop().create_future())
+        characters = job.characters + sum(other.characters for other in self._waiting)
+        if len(self._waiting) >= MAX_WAITING_REQUESTS or characters > MAX_WAITING_CHARACTERS:
+            raise BusyError
+        self._waiting.append(job)
+        if self._running is None or self._running.done():
+            self._running = asyncio.create_task(self._drain())
+        return await job.results
+
+    def _next_batch(self) -> list[_Job]:
+        """The oldest job, and as many others of its kind as fit."""
+        batch = [self._waiting.popleft()]
+        texts, characters = len(batch[0].texts), batch[0].characters
+        for _ in range(len(self._waiting)):
+            job = self._waiting.popleft()
+            fits = texts + len(job.texts) <= MAX_TEXTS and characters + job.characters <= _BATCH_CHARACTERS
+            if fits and job.work == batch[0].work:
+                batch.append(job)
+                texts, characters = texts + len(job.texts), characters + job.characters
+            else:
+                self._waiting.append(job)
+        return batch
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch = self._next_batch()
+            texts = [text for job in batch for text in job.texts]
+            done = asyncio.get_running_loop().run_in_executor(self._thread, batch[0].work, texts)
+            await asyncio.wait([done])
+            start = 0
+            for job in batch:
+                if not job.results.done():  # It is cancelled if the server stops waiting for it.
+                    if error := done.exception():
+                        job.results.set_exception(error)
+                    else:
+                        job.results.set_result(done.result()[start : start + len(job.texts)])
+                start += len(job.texts)

@@ -1,0 +1,126 @@
+"""All that version 2 of the cutting rules asks of one word, as bits.
+
+The word lists are English. Other languages are cut at punctuation, or else into even parts.
+"""
+
+import collections
+import re
+
+import numpy as np
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_PAUSE = re.compile(r"[.!?,;:)\u2013\u2014\u3001\uff0c\uff1b\u060c-]\W*$")
+_EDGES = re.compile(r"^\W+|\W+$")
+_TURNS = _set("but although though however because whereas unless except")
+_JOINS = _set("and or so which who when while if since until where as that after before then yet")
+_NEW_CLAUSE = _JOINS - {"that", "as", "or"}
+_SUBJECTS = _set("i we it they you he she there")
+_LEADS = _SUBJECTS | _set("with without for in on at from about by to than like into")
+_CONTRACTED = _set("it's its that's thats there's i'm i've they're")
+_STARTERS = _SUBJECTS | _CONTRACTED | _set("the this my our i'd i'll we're we've you're so and just please")
+_BE = _set("is was are were am")
+_NEEDS_MORE = (
+    _TURNS | _JOINS | _LEADS | _BE | _CONTRACTED
+    | _set("a an the my our your their his her of very too really be been have has had will would could can should")
+    | _set("more most do does did")
+)  # fmt: skip
+
+_NEGATIONS = _set(
+    "not no never nothing nobody none nowhere neither nor without hardly barely scarcely rarely seldom cannot "
+    "dont doesnt didnt isnt wasnt arent werent wont wouldnt cant couldnt shouldnt hasnt havent hadnt aint"
+)
+_NEGATING_PAIRS = {"anything": "but", "far": "from", "yet": "to", "less": "than", "fails": "to"}
+_BEFORE_AN_EXCEPTION = _set("nothing anything everything none nobody all help choice option")
+"""After these words, "but" means "except" and starts no clause."""
+_OPINIONS = _set("think thought believe say said call consider describe imagine feel find expect sure mean seem claim")
+"""In "I do not think that ...", the negation belongs to all that follows."""
+
+# "But" is left in, since what follows it outweighs what went before.
+_FILLER = _CONTRACTED | _set("and or so then also plus which that the a an i we it they this there my our")
+_AMOUNTS = _set("bit little few lot")
+"""Before these, "a" stays: "a little" is not "little"."""
+
+_FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
+_TITLE = re.compile(r"\W*(?:mrs?|ms|mx|dr|prof|rev|capt|lt|col|sgt|gov|sen|mt|vs|e\.g|i\.e|cf|approx|incl|esp)\.", re.I)
+_ABBREVIATION = re.compile(
+    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|st|ave|rd|blvd|hwy|ln|apt|ste|inc|corp|ltd|co|bros|dept|jr|sr|etc|"
+    r"mins?|hrs?|ft|sq|oz|lbs?|tel|ext|acct|appt|jan|feb|apr|aug|sept?|oct|nov|dec|tues?|thurs?|fri)\.",
+    re.I,
+)
+_BEFORE_A_NUMBER = re.compile(r"\W*(?:nos?|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul)\.", re.I)
+_OPENER = re.compile(r"(?:The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please)\b")
+"""Words whose capital letter shows that a sentence starts."""
+
+
+(
+    STOP, PAUSE, DOT, COMMA, BRACKET, ABBREVIATION, TITLE, BEFORE_A_NUMBER, NUMBER, OPENER, PRONOUN_I, SIGNS, JOIN,
+    LEAD, AS_WRITTEN, TURN, YET, NEGATION, BEFORE_AN_EXCEPTION, STARTER, NEW_CLAUSE, OPINION, NEEDS_MORE, FILLER, BE,
+    CONJUNCTION, ARTICLE_A, AMOUNT, _FIRST_OF_A_PAIR,
+) = (1 << bit for bit in range(29))  # fmt: skip
+_PAIRS = len(_NEGATING_PAIRS)
+
+
+def _bits_of_keys() -> dict[str, int]:
+    bits: dict[str, int] = collections.Counter()
+    lists = {
+        TURN: _TURNS, YET: ["yet"], NEGATION: _NEGATIONS, BEFORE_AN_EXCEPTION: _BEFORE_AN_EXCEPTION, STARTER: _STARTERS,
+        NEW_CLAUSE: _NEW_CLAUSE, OPINION: _OPINIONS, NEEDS_MORE: _NEEDS_MORE, FILLER: _FILLER, BE: _BE,
+        CONJUNCTION: _set("and or so then"), ARTICLE_A: ["a"], AMOUNT: _AMOUNTS,
+    }  # fmt: skip
+    for number, (first, second) in enumerate(_NEGATING_PAIRS.items()):
+        lists |= {_FIRST_OF_A_PAIR << number: [first], _FIRST_OF_A_PAIR << number << _PAIRS: [second]}
+    for bit, keys in lists.items():
+        for key in keys:
+            bits[key] |= bit
+    return dict(bits)
+
+
+_OF_KEY = _bits_of_keys()
+
+
+def _of_ending(word: str) -> int:
+    bits = STOP * bool(_FULL_STOP.search(word)) | PAUSE * bool(_PAUSE.search(word)) | COMMA * (word[-1] == ",")
+    if word[-1] != ".":
+        return bits | SIGNS * (not any(map(str.isalnum, word)))
+    if _ABBREVIATION.fullmatch(word):
+        return bits | DOT | ABBREVIATION
+    short = TITLE * bool(_TITLE.fullmatch(word)) | BEFORE_A_NUMBER * bool(_BEFORE_A_NUMBER.fullmatch(word))
+    return bits | DOT | short | SIGNS * (not any(map(str.isalnum, word)))
+
+
+def traits_of(word: str) -> int:
+    """The bits from `STOP` to `AS_WRITTEN` are of the word as it stands. The others ignore its case and punctuation."""
+    key = lower = word.lower()
+    bits = 0 if word[-1].isalnum() else _of_ending(word)
+    if not lower.isalpha():
+        key = _EDGES.sub("", lower).replace("\u2019", "'").replace("&#39;", "'")
+        bits |= BRACKET * (word[0] == "(") | NUMBER * word.lstrip("#")[:1].isdigit() | NEGATION * key.endswith("n't")
+    if word[0].isupper():
+        bits |= OPENER * bool(_OPENER.match(word)) | PRONOUN_I * (word == "I")
+    if key in _OF_KEY:
+        plain = word[0].lower() + word[1:].replace("\u2019", "'").rstrip(".!?") == key
+        bits |= _OF_KEY[key] | JOIN * (lower in _JOINS) | LEAD * (lower in _LEADS) | AS_WRITTEN * plain
+    return bits
+
+
+def has(traits: np.ndarray, bits: int) -> np.ndarray:
+    """Whether each word has any of `bits`."""
+    return (traits & bits).astype(bool)
+
+
+def negating_pair(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Whether two words negate together, as "far from" does."""
+    return has(before & (after >> _PAIRS), _FIRST_OF_A_PAIR * (2**_PAIRS - 1))
+
+
+def abbreviated(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Whether the word `before` ends in a dot that does not end its sentence."""
+    return (
+        (has(before, ABBREVIATION) & ~has(after, OPENER | PRONOUN_I))
+        | has(before, TITLE)
+        | (has(before, BEFORE_A_NUMBER) & has(after, NUMBER))
+    )

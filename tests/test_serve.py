@@ -1,0 +1,120 @@
+import asyncio
+import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+from numpy.testing import assert_allclose
+from selenium.webdriver.support.wait import WebDriverWait
+from synthetic import finish, planted
+
+from protolens_jax.cli.main import main
+from protolens_jax.serve import schemas
+from protolens_jax.serve.batching import Batcher, BusyError
+
+TEXTS = planted(12, seed=1)[0]
+NASTY = '<img src=x onerror="document.title=1"> \u202e'
+
+
+def started(python, folder):
+    process = python("-c", "from protolens_jax.cli.main import main; exit(main())", "serve", folder, "--port=0")
+    address = next(found[0] for line in process.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
+    return process, httpx.Client(base_url=address, timeout=60, trust_env=False)
+
+
+def test_the_server_from_start_to_sigterm(sped_up, python, chromium, tmp_path):
+    """One test, since a server takes long to start."""
+    sped_up.save(tmp_path / "model")
+    process, client = started(python, tmp_path / "model")
+    with client:
+        check_routes(client, sped_up)
+        check_refusals(client)
+        check_page(chromium, str(client.base_url))
+        assert main(["serve", str(tmp_path / "model"), f"--port={client.base_url.port}"]) == 1
+
+        def body():
+            yield b'{"texts": ["a filthy '
+            client.get("/health")  # By its answer, the server has this request too.
+            process.send_signal(signal.SIGTERM)
+            time.sleep(0.5)
+            yield b'broken sink"]}'
+
+        last = client.post("/predict", content=body(), headers={"content-type": "application/json"})
+    assert last.json()["results"][0]["label"] == "bad"
+    assert finish(process) == ""  # No text is logged.
+
+
+def check_routes(client, model):
+    assert client.get("/health").json() == {"status": "ok"}
+    with ThreadPoolExecutor(6) as pool:
+        replies = list(pool.map(lambda text: client.post("/predict", json={"texts": [text]}).json(), TEXTS))
+    results = [schemas.Predictions(**reply).results[0] for reply in replies]
+    assert [result.label for result in results] == model.predict(TEXTS).tolist()
+    assert_allclose([list(result.probabilities.values()) for result in results], model.predict_proba(TEXTS), atol=1e-5)
+    explained = client.post("/explain", json={"texts": [TEXTS[0], ""], "key_words": True}).json()
+    assert schemas.Explanations(**explained).results[0].reasons[0].text == model.explain(TEXTS)[0].reasons[0].text
+    assert client.post("/predict", json={"texts": []}).json() == {"results": []}
+    half = client.post("/explain", content=rb'{"texts": ["sink \ud83d"]}', headers={"content-type": "application/json"})
+    assert half.json()["results"][0]["text"] == "sink \ud83d"
+    listed = schemas.Prototypes(**client.get("/prototypes").json()).prototypes
+    assert [p.text for p in listed] == [p.text for p in model.prototypes()]
+    assert set(client.get("/openapi.json").json()["paths"]) == {"/predict", "/explain", "/prototypes", "/health"}
+    assert "needs_review" in client.get("/docs").text
+    assert not re.search("https?://", client.get("/docs").text + client.get("/").text)
+
+
+def check_refusals(client):
+    for options, status, message in [
+        ({"json": {"texts": "secret"}}, 422, "valid list"),
+        ({"json": {"texts": [1]}}, 422, "texts.0"),
+        ({"content": b"{secret"}, 422, "Send JSON"),
+        ({"json": {"texts": ["secret"] * 1001}}, 422, "1,000 texts"),
+        ({"json": {"texts": ["secret " * 80_000]}}, 422, "limit is 500,000"),
+        ({"content": b" " * 4_000_001}, 413, "4,000,000 bytes"),
+        ({"content": iter([b" " * 1_000_001] * 4)}, 413, "4,000,000 bytes"),
+    ]:
+        reply = client.post("/predict", **options)
+        assert (reply.status_code, message in reply.json()["detail"], "secret" in reply.text) == (status, True, False)
+
+
+def check_page(browser, address):
+    def shown(selector):
+        script = "return document.querySelector(arguments[0])?.textContent ?? ''"
+        return browser.execute_script(script, selector)
+
+    browser.get(address)
+    box, wait = browser.find_element("id", "text"), WebDriverWait(browser, 30)
+    box.send_keys(f"{NASTY} on the old green road to the market, a filthy broken sink")
+    wait.until(lambda _: "filthy" in shown(".pl-text"))
+    assert shown(".pl-opening strong") == "bad"
+    assert "<img src=x" in shown(".pl-text")
+    assert (browser.title, browser.find_elements("tag name", "img")) == ("ProtoLens", [])
+    box.send_keys("\b" * 18 + "lovely sunny terrace")
+    wait.until(lambda _: "terrace" in shown(".pl-text") and shown("#moved"))
+    assert re.search(r"bad went from \d+.*terrace.*no reason", shown("#moved"), re.DOTALL)
+    browser.find_element("id", "find").send_keys("no such phrase")
+    assert not any(card.is_displayed() for card in browser.find_elements("css selector", ".gallery section"))
+    browser.find_element("css selector", ".pl-reason a").send_keys("\n")
+    assert browser.find_element("css selector", "section:target").is_displayed()
+
+
+def test_waiting_requests_share_a_batch_until_the_queue_is_full():
+    batches = []
+
+    def work(texts):
+        batches.append(len(texts))
+        return [1 / int(text) for text in texts]
+
+    async def run():
+        batcher, count = Batcher(), schemas.MAX_WAITING_REQUESTS
+        asked = (batcher.submit(work, [str(n), "1"]) for n in range(1, count + 2))
+        *results, refused = await asyncio.gather(*asked, return_exceptions=True)
+        assert (results, batches) == ([[1 / n, 1] for n in range(1, count + 1)], [2 * count])
+        assert isinstance(refused, BusyError)
+        with pytest.raises(ZeroDivisionError):
+            await batcher.submit(work, ["0"])
+        assert await batcher.submit(work, ["2"]) == [0.5]
+
+    asyncio.run(run())

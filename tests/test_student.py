@@ -1,0 +1,123 @@
+import dataclasses
+import json
+import multiprocessing
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from synthetic import PHRASES, check_reasons, planted, write_csv
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax import functional as pl
+from protolens_jax.cli.main import main
+from protolens_jax.editing.speed_up import least_confidence
+from protolens_jax.encoders.student import token_runs
+from protolens_jax.model.student import StudentNetwork, Tokens
+from protolens_jax.text.ragged import runs
+
+TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
+STRANGE = "zzyx qwfp vvkj, filthy broken sink"
+
+
+@pytest.fixture(scope="module")
+def alone(sped_up):
+    return sped_up._twin(sped_up._model.student_alone)
+
+
+def test_the_student_learns_the_teachers_answers_and_reasons(alone, transformer):
+    assert (alone.predict(NEW) == transformer.predict(NEW)).mean() >= 0.95
+    assert alone.prototypes() == transformer.prototypes()
+    ours, theirs = (model.embed_windows(NEW) for model in (alone, transformer))
+    assert all(np.array_equal(a.offsets, b.offsets) for a, b in zip(ours, theirs, strict=True))
+    assert np.mean([(a.vectors * b.vectors).sum(axis=1).mean() for a, b in zip(ours, theirs, strict=True)]) > 0.8
+    for explanation in alone.explain([*NEW, "", "...", "\ud800 好"], key_words=True):
+        assert explanation.reader == "student"
+        check_reasons(explanation)
+
+
+def test_the_tables_are_the_network_folded(alone):
+    encoder = alone._model.encoder
+    tokens = token_runs(encoder.cutter.cut(NEW), encoder.vocabulary)
+    places, windows = runs(tokens.starts, tokens.sizes)
+    weights = {name: value for name, value in encoder.weights.items() if name != "table"}
+    inputs = Tokens(encoder.weights["table"][tokens.ids[places]].astype("f4"), windows)
+    expected = StudentNetwork(encoder.dim).apply({"params": weights}, inputs, len(tokens.sizes))
+    assert_allclose(np.concatenate([text.vectors for text in alone.embed_windows(NEW)]), expected, atol=1e-4)
+    logits = pl.apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits
+    assert_allclose(logits[:, 1] - logits[:, 0], alone.decision_function(NEW), atol=1e-4)
+
+
+def test_a_window_is_read_alone_and_a_batch_changes_nothing(alone):
+    first, second = (
+        text.vectors[-1] for text in alone.embed_windows(["old road. lovely terrace", "sink. lovely terrace"])
+    )
+    assert_allclose(first, second, atol=1e-6)
+    many = NEW * 150  # Enough for several threads.
+    assert_allclose(
+        alone.decision_function(many), [alone.decision_function([text])[0] for text in NEW] * 150, atol=1e-4
+    )
+
+
+def test_unknown_words_go_to_the_transformer_or_match_nothing(sped_up, alone, transformer):
+    strange, sure = sped_up.explain([STRANGE, NEW[np.abs(alone.decision_function(NEW)).argmax()]])
+    assert (strange.reader, sure.reader) == ("transformer", "student")
+    assert strange.logits == pytest.approx(transformer.explain([STRANGE])[0].logits)
+    assert not alone.explain(["zzyx qwfp!"])[0].reasons
+    assert alone.assess(["zzyx qwfp!"])["needs_review"].all()
+
+
+def test_the_bar_keeps_as_many_texts_as_the_loss_allows():
+    confidence, losses = np.array([0.9, 0.6, 0.8, 0.7]), np.array([0.0, 0.5, 0.1, 0.3])
+    kept = [(confidence >= least_confidence(confidence, losses, loss)).sum() for loss in (0, 0.05, 0.11, 0.5)]
+    assert kept == [1, 2, 3, 4]
+
+
+def test_edits_apply_to_both_readers(sped_up):
+    edited = sped_up.add_prototype("green market bridge", "bad", *TRAIN)
+    for model in (edited._model.student_alone, dataclasses.replace(edited._model, student=None)):
+        (explanation,) = edited._twin(model).explain(["green market bridge"])
+        assert (explanation.label, explanation.reasons[0].typed) == ("bad", True)
+
+
+def test_it_saves_and_pickles_with_or_without_the_transformer(sped_up, alone, tmp_path):
+    for model, heavy in ((sped_up, True), (alone, False)):
+        model.save(tmp_path / "model")
+        assert (tmp_path / "model" / "encoder.safetensors").exists() == heavy
+        for copy in (ProtoLensClassifier.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+            assert_array_equal(copy.predict_proba([*NEW, STRANGE]), model.predict_proba([*NEW, STRANGE]))
+
+
+def test_bad_requests_are_refused_before_any_work(light, transformer, alone):
+    for model, texts, loss, message in [
+        (light, NEW, 0.003, "the light encoder"),
+        (alone, NEW, 0.003, "a student of"),
+        (transformer, NEW, 3, "share of accuracy"),
+        (transformer, NEW[:5] * 9, None, "at least 20 different"),
+    ]:
+        with pytest.raises(ProtoLensError, match=message):
+            model.speed_up(texts, loss)
+    with pytest.raises(ProtoLensError, match="student alone"):
+        alone.update(*TRAIN)
+
+
+def test_an_update_says_that_the_student_goes(sped_up):
+    with pytest.raises(ProtoLensWarning, match="has no student"):
+        sped_up.update(*TRAIN)
+
+
+def test_the_command_takes_texts_without_labels(transformer, tmp_path, capsys):
+    transformer.save(tmp_path / "model")
+    data = write_csv(tmp_path / "texts.csv", ([text] for text in TRAIN[0][:60]), header=["text"])
+    assert main(["speed-up", f"{tmp_path}/model", f"--data={data}", f"--out={tmp_path}/fast", "--max-loss=none"]) == 0
+    assert "Replaced the transformer" in capsys.readouterr().out
+    assert main(["explain", f"{tmp_path}/fast", PHRASES["bad"], "--format=jsonl"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["label"], found["reader"]) == ("bad", "student")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_gets_an_error_and_does_not_hang(model):
+    model.predict(NEW)
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(ProtoLensError, match=r"forked.*spawn"):
+        pool.apply_async(model.predict, [NEW]).get(30)
