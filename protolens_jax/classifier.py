@@ -222,7 +222,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         bar = review_bar(model, accuracy)
         outputs = model.score(texts, "logits", *FAMILIARITY_OUTPUTS)
         labels = model.targets.named(model.targets.decide(outputs["logits"]), model.classes)
-        found = assess(model, outputs["logits"], familiarities(model, outputs), bar)
+        found = assess(model, outputs["logits"], familiarities(model, texts, outputs), bar)
         return pd.DataFrame(
             {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         )

@@ -9,7 +9,8 @@ import numpy as np
 
 from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
-from protolens_jax.data.splits import Examples, Split, text_keys
+from protolens_jax.data.splits import Examples, Split, stratified_sample, text_keys
+from protolens_jax.data.wording import Wording
 
 
 class HeldOut(NamedTuple):
@@ -18,6 +19,10 @@ class HeldOut(NamedTuple):
     confidence: np.ndarray
     correct: np.ndarray
     familiarity: np.ndarray
+
+
+_ARRAYS: dict[str, Any] = {"held_out": HeldOut, "split": Split, "wording": Wording}
+_WORDING_ROWS = 50_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,6 +37,7 @@ class Provenance:
         scores: The metrics on the rows that were last held out, in training or in an edit.
         edits: Each edit and update, oldest first, as plain JSON values with a `kind` and a `date`.
         split: The texts that it has trained on and been judged on, so that later scores can keep the two apart.
+        wording: The words of each class, for familiarity.
     """
 
     trained: str | None = None
@@ -42,32 +48,35 @@ class Provenance:
     edits: tuple[dict[str, Any], ...] = ()
     held_out: HeldOut | None = None
     split: Split | None = None
+    wording: Wording | None = None
 
     def with_edit(self, kind: str, **details: Any) -> "Provenance":
         return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
 
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("held_out", "split")}
+        return {name: value for name, value in vars(self).items() if name not in _ARRAYS}
 
     def arrays(self) -> dict[str, Any]:
-        parts = {"held_out": self.held_out, "split": self.split}
+        parts = {name: getattr(self, name) for name in _ARRAYS}
         return {name: part._asdict() for name, part in parts.items() if part is not None}
 
     @classmethod
     def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
-        held_out = HeldOut(**arrays["held_out"]) if "held_out" in arrays else None
         fields: dict[str, Any] = {**described, "edits": tuple(described.get("edits", ()))}
-        return cls(**fields, held_out=held_out, split=Split(**arrays["split"]) if "split" in arrays else None)
+        return cls(**fields, **{name: _ARRAYS[name](**parts) for name, parts in arrays.items()})
 
-    def after_training(self, train: Examples, validation: Examples, n_classes: int) -> "Provenance":
+    def after_training(self, train: Examples, validation: Examples, classes: np.ndarray) -> "Provenance":
         before = self.split or Split(text_keys([]), text_keys([]))
         trained_on = np.union1d(before.train, text_keys(train.texts))
         held = np.setdiff1d(np.union1d(before.validation, text_keys(validation.texts)), trained_on)
+        some = stratified_sample(train, _WORDING_ROWS, 0)
+        labels = some.labels if some.labels.ndim == 2 else some.labels[:, None] == np.arange(len(classes))
         return dataclasses.replace(
             self,
+            wording=Wording.of(some.texts, labels, classes.tolist(), self.wording),
             trained=now(),
             version=__version__,
-            class_rows=class_counts(train.labels, n_classes).tolist(),
+            class_rows=class_counts(train.labels, len(classes)).tolist(),
             rows={"training": len(train), "validation": len(validation)},
             split=Split(trained_on, held),
         )

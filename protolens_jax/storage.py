@@ -3,7 +3,8 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,9 @@ _ROWS = "rows.safetensors"
 _FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", _ROWS, *ENCODER_FILES}
 _PROBE_TEXTS, _PROBE_TOLERANCE = 8, 0.05
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
+_OF_ONE_FILE = ("data.encoding", "data.header", "data.sheet")
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
+"""What file managers leave in a folder."""
 
 
 def _probe(model: TrainedModel) -> list[float]:
@@ -44,7 +48,9 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
     described, files = model.encoder.stored()
     description = {
         "settings": {
-            name: value for name, value in model.config.flat().items() if not name.startswith(_OF_THIS_MACHINE)
+            name: value
+            for name, value in model.config.flat().items()
+            if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)
         },
         "classes": model.classes.tolist(),
         "class_weights": model.class_weights.tolist(),
@@ -68,7 +74,7 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
     check_writable(folder)
     if folder.exists() and not folder.is_dir():
         raise ProtoLensError(f"{folder} is a file, and a model is saved as a folder. Choose another name.")
-    names = sorted(path.name for path in folder.iterdir()) if folder.exists() else []
+    names = sorted(path.name for path in folder.glob("*") if not _LITTER.fullmatch(path.name))
     if names and (_MANIFEST not in names or set(names) - _FILES):
         strangers = [name for name in names if name not in _FILES] or names
         raise ProtoLensError(f"{folder} holds other files ({listing(strangers, 3)}). Choose a new or empty folder.")
@@ -78,15 +84,33 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
         raise ProtoLensError("A model needs a folder of its own, not the current one. Give it a name.")
 
 
-def save_model(model: TrainedModel, folder: Path, *, report: str | None = None) -> None:
-    """Write `folder` whole, or leave it as it was."""
+def is_part_of_a_model(path: Path) -> bool:
+    """Whether a saved model needs this file."""
+    folder = path.resolve().parent
+    parts = (
+        folder / name
+        for name in _FILES - {REPORT}
+        if (folder / _MANIFEST).exists() and (folder / "model.json").exists()
+    )
+    return path.exists() and any(part.exists() and path.samefile(part) for part in parts)
+
+
+def stamp(folder: Path) -> bytes | None:
+    """Changes when another model is saved in `folder`."""
+    return (folder / _MANIFEST).read_bytes() if (folder / _MANIFEST).is_file() else None
+
+
+def save_model(
+    model: TrainedModel, folder: Path, *, report: str | None = None, check: Callable[[], None] = lambda: None
+) -> None:
+    """Write `folder` whole, or leave it as it was. `check` may raise just before a folder is replaced."""
     check_target(folder, overwrite=True)
     files = _contents(model)
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     files[_MANIFEST] = json_bytes({"format": FORMAT, "sha256": sums})
     if report is not None:
         files[REPORT] = report.encode()
-    with atomically(folder) as draft:
+    with atomically(folder, check) as draft:
         draft.mkdir()
         for name, content in files.items():
             (draft / name).write_bytes(content)
@@ -128,6 +152,8 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | Non
         if not (folder / name).is_file():
             raise ProtoLensError(f"{folder / name} is missing. Copy the whole model folder.")
         content = (folder / name).read_bytes()
+        if name.endswith(".json"):  # Git may have changed its line ends.
+            content = content.replace(b"\r\n", b"\n")
         if hashlib.sha256(content).hexdigest() != sums.get(name):
             raise ProtoLensError(f"{folder / name} is damaged: it does not match its checksum in {_MANIFEST}.")
         return content

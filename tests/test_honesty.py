@@ -15,6 +15,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.labels import find_classes
 from protolens_jax.data.splits import Examples, Split, hold_out, stratified_order, text_keys
+from protolens_jax.data.wording import Wording
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.evaluate.triage import assess, review_bar
 from protolens_jax.heads.base import Linear, Scored
@@ -172,3 +173,12 @@ def test_old_rows_keep_their_side_and_few_new_ones_are_held_out():
     _, now = hold_out(Examples(texts, labels), 0.1, 1, earlier=earlier)
     assert (list(now.texts)[:200], now.labels[200:].tolist()) == (list(held.texts), [2] * 3)
     assert "too high" in leak_notices(earlier, hold_out(train, 0.1, 0, earlier=earlier)[1])[0]
+
+
+def test_wording_is_the_share_of_rare_words_that_the_class_has_used():
+    classes, one = ["card", "loan"], np.eye(2, dtype=bool)
+    wording = Wording.of(["my card declined", "my loan rate"], one, classes, None)
+    texts = ["My CARD, declines", "my card declined", "my horoscope", ""]
+    known, wrong_class, strange, empty = wording.coverage(texts, one[[0, 1, 0, 0]], classes)
+    assert (known, empty) == (pytest.approx(1, abs=1e-4), 0)
+    assert (wrong_class, strange) == pytest.approx([np.log(4 / 3) / np.log(4 / 3 * 4)] * 2, abs=1e-4)

@@ -104,7 +104,7 @@ def test_flags_choose_the_columns(tmp_path):
         ("t.csv", "words;kind\na;comment\nb;c\n", "no column is named 'text'.*'words', 'kind'"),
         ("t.csv", "text,stars\na,1\n", "no column is named 'label'"),
         ("t.csv", "text,label\nnice, quiet,x\n", "Row 2 .* more cells"),
-        ("t.csv", "text,label\na,x\nb,c,d,e,f,g,h,i,x\n", "well-formed"),
+        ("t.csv", "text,label\na,x\nb,c,d,e,f,g,h,i,x\n", "Row 3 .* more cells"),
         ("t.csv", 'text,label\n"open,x\nb,y\n', "well-formed"),
         ("t.csv", "text,label\ncafé,x\n".encode("cp1252"), "not UTF-8"),
         ("t.csv", "text,label\na,x\n".encode("utf-16"), "not UTF-8"),

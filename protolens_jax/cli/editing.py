@@ -3,6 +3,7 @@
 import argparse
 
 from protolens_jax.cli.inputs import open_model, open_table, read_examples
+from protolens_jax.cli.outputs import ModelTarget
 from protolens_jax.cli.shell import say
 from protolens_jax.data.labels import number_labels
 from protolens_jax.data.splits import Examples
@@ -14,7 +15,7 @@ from protolens_jax.explain.explaining import prototypes_of
 from protolens_jax.render.html import report
 from protolens_jax.render.info import edit_text
 from protolens_jax.render.terminal import prototypes_text
-from protolens_jax.storage import REPORT, check_target, save_model
+from protolens_jax.storage import REPORT
 from protolens_jax.trained import TrainedModel
 
 
@@ -45,7 +46,7 @@ def _report(model: TrainedModel, arguments: argparse.Namespace, rows: Examples |
 
 
 def edit(arguments: argparse.Namespace) -> None:
-    check_target(arguments.out, overwrite=arguments.overwrite)
+    target = ModelTarget(arguments)
     old = open_model(arguments)
     new, judged = _changed(old, arguments), None
     data, test = (read_examples(path, arguments, old) if path else None for path in (arguments.data, arguments.test))
@@ -54,7 +55,7 @@ def edit(arguments: argparse.Namespace) -> None:
         new, result, judged = refit_and_compare(old, new, data, test, refit=arguments.edit not in ("name", "weight"))
     elif arguments.edit == "name":
         result = "Accuracy is the same before and after: a name changes no prediction"
-    save_model(new, arguments.out, report=_report(new, arguments, judged))
+    target.save(new, _report(new, arguments, judged))
     print(f"Prototypes: {len(old.cards)} before, {len(new.cards)} after\n{result}")
     if arguments.edit == "add":
         print(prototypes_text(prototypes_of(new)[-1:]))
@@ -62,7 +63,7 @@ def edit(arguments: argparse.Namespace) -> None:
 
 
 def speed_up(arguments: argparse.Namespace) -> None:
-    check_target(arguments.out, overwrite=arguments.overwrite)
+    target = ModelTarget(arguments)
     old = open_model(arguments)
     table = open_table(arguments.data, arguments, old.config.data)
     texts, labels = table.texts(), None
@@ -70,6 +71,6 @@ def speed_up(arguments: argparse.Namespace) -> None:
         labels = old.examples(*table.labelled(notices=False), loosely=True).labels
     say(f"{len(texts):,} texts, {'without' if labels is None else 'with'} labels.")
     new = with_student(old, texts, labels, arguments.max_loss, progress=True)
-    save_model(new, arguments.out, report=report(prototypes_of(new), source_of(new, arguments.out)))
+    target.save(new, report(prototypes_of(new), source_of(new, arguments.out)))
     print(edit_text(new.provenance.edits[-1]))
     say(f"Saved the new model in {arguments.out}.")

@@ -1,14 +1,17 @@
 """`protolens explain` and `protolens prototypes`."""
 
 import argparse
+import difflib
 import itertools
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.cli.inputs import check_output, in_chunks, open_model, open_table, output, write_rows
+from protolens_jax.cli.inputs import in_chunks, open_model, open_table
+from protolens_jax.cli.outputs import check_output, output, write_rows
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.labels import as_matrix, label_key, number_labels
 from protolens_jax.data.tables import Record, Table
@@ -17,6 +20,7 @@ from protolens_jax.data.writing import check_fits
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.review import source_of
 from protolens_jax.explain import explaining
+from protolens_jax.files import is_stream
 from protolens_jax.render.html import report
 from protolens_jax.render.summary import Case, as_list, columns_text, label_text
 from protolens_jax.render.table import REASON_COLUMNS, reason_rows
@@ -36,6 +40,8 @@ def _format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS
     if arguments.format or arguments.out is None:
         return arguments.format or "text"
     if arguments.out.suffix.lower() not in formats:
+        if is_stream(arguments.out):
+            return "text"
         raise ProtoLensError(
             f"Cannot tell what to write to {arguments.out}. End its name in one of {', '.join(formats)}."
         )
@@ -59,7 +65,7 @@ def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bo
         return names if model.targets.several else names[0] if len(names) == 1 else label_text(names)
 
     # A display shows the label as the truth. A file keeps it like any other column.
-    others = [at for at, name in enumerate(table.names) if name != table.text_name and not (display and at == column)]
+    others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
     names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else _OURS)
     records = itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
@@ -89,13 +95,27 @@ def _write_table(cases: Iterator[Case], out: Path | None) -> None:
     write_rows(out, names, rows, types=[None] * len(names))
 
 
+def _looks_like_a_file(name: str) -> bool:
+    """So that a mistyped name is not explained as if it were a text."""
+    (stem, ending), folder = os.path.splitext(name), os.path.dirname(name)
+    if difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz"], cutoff=0.7) or (
+        folder and os.path.isdir(folder)
+    ):
+        return True
+    if len(name.split()) != 1 or "://" in name:
+        return False
+    has_ending = bool(stem and re.fullmatch(r"\.[a-z][a-z\d]{0,7}", ending))
+    return has_ending or name.startswith(("./", "../", "~/", "/")) or any(os.path.exists(name + end) for end in READERS)
+
+
 def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tuple[Iterator[Case], int]:
     """What there is to show, and the rows of the table that it is from, or 0 for a typed text."""
     source, key_words = arguments.source, _key_words(arguments, kind)
     if (source is None) == (arguments.text is None):
         raise ProtoLensError('Give one thing to explain: a table, or --text "some words".')
-    # A mistyped file name must not be explained as if it were a text.
-    if source is None or not (os.path.isfile(source) or source.lower().endswith((*READERS, ".json", ".xls"))):
+    if source is not None and source != "-" and not os.path.exists(source) and _looks_like_a_file(source):
+        raise ProtoLensError(f"There is no file {source}. To explain those very words, pass them with --text.")
+    if source is None or not (source == "-" or os.path.exists(source)):
         texts = as_texts([arguments.text if source is None else source])
         return map(Case, explaining.explain(model, texts, key_words=key_words)), 0
     if arguments.limit is not None and arguments.limit < 1:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from protolens_jax.cli.inputs import open_table
-from protolens_jax.data.header import Wanted, find_column
+from protolens_jax.data.header import Wanted
 from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError
@@ -26,9 +26,9 @@ def read_marks(arguments: argparse.Namespace, model: TrainedModel) -> Marks:
     if arguments.rationales is None:
         return {}
     table = open_table(arguments.rationales, arguments, model.config.data)
-    column = find_column(table.names, Wanted("rationale", arguments.rationale_column), str(table.path))
+    column = table.columns(Wanted("rationale", arguments.rationale_column))[0]
     marks: Marks = {}
-    for number, text, cells in table.records():
+    for number, text, cells, _ in table.records():
         where = f"Row {number} of {table.path}"
         if not text:
             raise ProtoLensError(f"{where} has no text. Repeat the text in each row that marks a part of it.")

@@ -11,6 +11,7 @@ from protolens_jax.cli.shell import Parser, guarded
 from protolens_jax.config import MIN_USAGE, SETTINGS
 
 _TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
+_INPUT = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, a folder of classes, or - for stdin"
 _EXAMPLES = {
     "": ["train reviews.csv --out model", "predict model new.csv", 'explain model --text "The room was filthy."'],
     "train": [
@@ -80,14 +81,22 @@ def add_extensions(parser: Parser) -> None:
 
 def add_columns(parser: Parser) -> None:
     parser.add_argument(
-        "--text-column", default="", metavar="NAME", help="column of the texts (default: found by name)"
-    )
+        "--text-column", action="append", default=[], metavar="NAME",
+        help="column of the texts (default: found by name); repeat it to join several",
+    )  # fmt: skip
     parser.add_argument(
         "--label-column", default="", metavar="NAME", help="column of the labels (default: found by name)"
     )
     parser.add_argument(
         "--label-separator", default="", metavar="TEXT", help="what divides a cell into several labels, such as ,"
     )
+    parser.add_argument(
+        "--no-header", action="store_true", help="the first row is data; give columns by number, from 1"
+    )
+    parser.add_argument(
+        "--encoding", default="", metavar="NAME", help="of a text file, such as cp1252 (default: utf-8)"
+    )
+    parser.add_argument("--sheet", default="", metavar="NAME", help="of a workbook (default: the one with the texts)")
 
 
 def add_faithfulness(parser: Parser) -> None:
@@ -124,7 +133,7 @@ def _add_training(commands: Any) -> None:
 
 
 def _add_training_options(train: Parser) -> None:
-    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
+    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_INPUT}")
     add_extensions(train)
     add_columns(train)
     train.add_argument(
@@ -145,7 +154,7 @@ def _add_training_options(train: Parser) -> None:
 
 def _add_scoring(commands: Any) -> None:
     evaluate = _command(commands, "eval", "scoring.evaluate", "Score a model on a labelled table.")
-    evaluate.add_argument("data", type=Path, help=f"a table with texts and labels: {_TABLE}")
+    evaluate.add_argument("data", type=Path, help=f"a table with texts and labels: {_INPUT}")
     evaluate.add_argument("--json", action="store_true", help="write JSON instead of a table")
     evaluate.add_argument("--report", type=Path, metavar="FILE", help="also write an HTML report")
     evaluate.add_argument("--out", type=Path, metavar="FILE", help="write the scores here instead of to stdout")
@@ -155,7 +164,7 @@ def _add_scoring(commands: Any) -> None:
     predict = _command(
         commands, "predict", "predicting.predict", "Add a predicted label and probabilities to each row."
     )
-    predict.add_argument("data", type=Path, help=f"a table with texts: {_TABLE}")
+    predict.add_argument("data", type=Path, help=f"a table with texts: {_INPUT}")
     predict.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
     predict.add_argument(
         "--verbatim", action="store_true", help="in CSV and TSV, put no ' before text that looks like a formula"
@@ -170,7 +179,7 @@ def _add_scoring(commands: Any) -> None:
     info.add_argument("--json", action="store_true", help="write JSON")
 
     explain = _command(commands, "explain", "explaining.explain", "Show why the model decides as it does.")
-    explain.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({_TABLE}), or a text")
+    explain.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({_INPUT}), or a text")
     explain.add_argument("--text", help="a text, even if it looks like a file name")
     explain.add_argument("--limit", type=int, metavar="N", help="explain only the first N rows")
     explain.add_argument(

@@ -7,10 +7,11 @@ from typing import Any
 
 import pyarrow
 
-from protolens_jax.cli.inputs import check_output, in_chunks, label_cell, open_model, open_table, write_rows
+from protolens_jax.cli.inputs import in_chunks, open_model, open_table
+from protolens_jax.cli.outputs import check_output, label_cell, write_rows
 from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
-from protolens_jax.data.writing import check_fits
+from protolens_jax.data.writing import check_fits, ending_of
 from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
 from protolens_jax.explain.explaining import Explanations
@@ -52,7 +53,9 @@ class _Columns:
         explanations = Explanations(model, texts, more=more) if self._reasons else None
         outputs = explanations.arrays if explanations else model.score(texts, "logits", *more)
         labels = targets.named(targets.decide(outputs["logits"]), model.classes)
-        review = assess(model, outputs["logits"], familiarities(model, outputs), self._bar) if self._bar else None
+        review = (
+            assess(model, outputs["logits"], familiarities(model, texts, outputs), self._bar) if self._bar else None
+        )
         each = iter(explanations or ())
         for at, probabilities in enumerate(targets.probabilities(outputs["logits"]).round(6).tolist()):
             cells = [label_cell(labels[at], model.config.data, self._out), *probabilities]
@@ -64,8 +67,9 @@ class _Columns:
     def rows(self, records: Sequence[Record]) -> list[list[Any]]:
         """Each record's cells and ours. A blank text keeps its row, gets no prediction and needs review."""
         found = self._cells([record.text for record in records if record.text])
+        styled = self._out is not None and ending_of(self._out) == ".xlsx"
         blank = [name == "needs_review" or None for name in self.types]
-        return [[*record.cells, *(next(found) if record.text else blank)] for record in records]
+        return [[*(r.styled() if styled else r.cells), *(next(found) if r.text else blank)] for r in records]
 
 
 def predict(arguments: argparse.Namespace) -> None:
@@ -82,7 +86,7 @@ def predict(arguments: argparse.Namespace) -> None:
     if arguments.out is not None:
         check_fits(arguments.out, names, ((record.number, record.cells) for record in table.records(notices=False)))
     chunks = map(added.rows, in_chunks(table.records(notices=False), total, model, lambda record: len(record.text)))
-    types = [None] * len(table.names) if table.schema is None else table.schema.types
+    types = table.types() if arguments.out and ending_of(arguments.out) == ".parquet" else [None] * len(table.names)
     write_rows(arguments.out, names, chunks, types=[*types, *added.types.values()], verbatim=arguments.verbatim)
     if arguments.out is not None:
         say(f"Wrote {total:,} rows to {arguments.out}.")

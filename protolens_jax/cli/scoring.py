@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_marks
-from protolens_jax.cli.inputs import check_output, in_chunks, open_model, output, read_examples
+from protolens_jax.cli.inputs import in_chunks, open_model, read_examples
+from protolens_jax.cli.outputs import check_output, output
 from protolens_jax.cli.shell import say
 from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.files import write_text

@@ -1,17 +1,23 @@
 """How every command meets the shell: one plain message for a fault, and notices on stderr."""
 
 import argparse
+import contextlib
 import errno
 import io
 import os
+import re
 import signal
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
+from protolens_jax.cli.signals import ending_on_signals
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, StoppedError
 from protolens_jax.text.display import visible
+
+_DAMAGED = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,25 +51,40 @@ def keep_compiled_code(cache_dir: str = "") -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
+def _drop_compiled(name: str) -> None:
+    """JAX compiles a function again if its entry is damaged, but never replaces the entry."""
+    import jax
+
+    with contextlib.suppress(OSError):
+        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{name}-*"):
+            entry.unlink()
+
+
 def guarded(command: Callable[[], None]) -> int:
     """Run `command` and return the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ending_on_signals():
         show_others = warnings.showwarning
 
         def show(message: Any, category: type[Warning], *rest: Any) -> None:
-            say(f"Notice: {message}") if category is ProtoLensWarning else show_others(message, category, *rest)
+            if category is ProtoLensWarning:
+                say(f"Notice: {message}")
+            elif damaged := re.match(_DAMAGED, str(message)):
+                _drop_compiled(damaged[1])
+            else:
+                show_others(message, category, *rest)
 
         warnings.showwarning = show  # type: ignore[assignment]
         warnings.simplefilter("always", ProtoLensWarning)
+        warnings.filterwarnings("always", _DAMAGED)
         try:
             command()
             sys.stdout.flush()
         except BrokenPipeError:  # As when piped into `head`. Python would complain again on its way out.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (ProtoLensError, OSError) as error:
-            full = getattr(error, "errno", None) == errno.ENOSPC
+            full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
             say(f"Error: {'The disk is full. Free some space and run the same command again.' if full else error}")
             return 1
         except StoppedError as stop:

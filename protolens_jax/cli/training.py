@@ -7,13 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from protolens_jax.cli.inputs import (
-    check_output,
-    label_cell,
-    open_table,
-    read_extensions,
-    write_rows,
-)
+from protolens_jax.cli.inputs import open_table, read_extensions
+from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, write_rows
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
@@ -31,7 +26,7 @@ from protolens_jax.extensions import Extensions
 from protolens_jax.render.info import edit_text
 from protolens_jax.render.summary import as_list, leading
 from protolens_jax.render.terminal import metrics_text, prototypes_text
-from protolens_jax.storage import REPORT, check_target, load_model, save_model
+from protolens_jax.storage import REPORT, load_model
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import fit_labelled
 
@@ -87,7 +82,7 @@ def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Tra
 def train(arguments: argparse.Namespace) -> None:
     extensions = read_extensions(arguments)
     config = _config(arguments, extensions)
-    check_target(arguments.out, overwrite=arguments.overwrite)
+    target = ModelTarget(arguments)
     if arguments.earlier is None:
         rows, read = _open_labelled(arguments, config)
         fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions)
@@ -104,7 +99,7 @@ def train(arguments: argparse.Namespace) -> None:
     review = Review(model.cached(), held, fitted.validation_logits)
     source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
     page = review.page(source, review.cases(), {"validation": metrics}, fitted.progress.history)
-    save_model(model, arguments.out, report=page)
+    target.save(model, page)
     print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
     print(metrics_text(metrics, "Validation", review.confusions()))
     say(f"\nSaved the model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")

@@ -24,13 +24,16 @@ class DataConfig:
         "table", "Public data set to load", among="table imdb yelp amazon ag_news hotel steam rotten_tomatoes"
     )
     path: str = setting("", "Folder with `train` and `test` tables, used in place of `data.name`")
-    text_column: str = setting("", "Column of the texts; empty finds it by name")
+    text_column: str = setting("", "Column of the texts, or several as `title+body`; empty finds it by name")
     label_column: str = setting("", "Column of the labels; empty finds it by name")
     max_train: int = setting(0, "Size of a stratified sample of the training rows; 0 takes all")
     max_test: int = setting(0, "Size of a stratified sample of the test rows; 0 takes all")
     validation_fraction: float = setting(0.1, "Share of training rows held out to pick the model", low=0.01, high=0.5)
     download_dir: str = setting("", "Where tensorflow-datasets keeps its files; empty is inside the cache folder")
     label_separator: str = setting("", "What divides a cell into several labels; empty is one label, or lists")
+    encoding: str = setting("utf-8", "Of text files, by any name that Python knows")
+    header: bool = setting(True, "Whether a table has a header row; without one, columns go by number from 1")
+    sheet: str = setting("", "Sheet of a workbook; empty takes the one with the text column")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +54,9 @@ class EncoderConfig:
     light_dim: int = setting(64, "Width of the light encoder", low=2, high=1024)
     light_vocabulary: int = setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
     word_dropout: float = setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
-    lexicon: bool = setting(False, "Add a window's naive Bayes odds to its embedding")
+    lexicon: bool | None = setting(
+        None, "Add a window's naive Bayes odds to its embedding; None does for several labels"
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -15,6 +15,7 @@ from protolens_jax.config import DataConfig
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.labels import LabelMatrix, find_classes, has_several, number_labels
+from protolens_jax.data.source import Form
 from protolens_jax.data.splits import Examples, stratified_order, stratified_sample, training_split
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled, Table
@@ -54,17 +55,20 @@ def _from_folder(config: DataConfig) -> tuple[Labelled, Labelled]:
         raise ProtoLensError(f"data.path must be a folder with train and test tables, and {folder} is not a folder.")
     tables = []
     for split in ("train", "test"):
-        found = sorted(path for path in folder.iterdir() if path.name.lower() in {split + end for end in READERS})
+        names = {split + ending + zipped for ending in READERS for zipped in ("", ".gz")}
+        found = sorted(path for path in folder.iterdir() if path.name.lower() in names)
+        if (
+            len(tabular := [path for path in found if ".txt" not in path.name.lower() and ".json" not in path.suffixes])
+            == 1
+        ):
+            found = tabular  # A note or a description may lie beside a table.
+        found = found or [path for path in folder.iterdir() if path.name.lower() == split]
         if len(found) != 1:
             has = " and ".join(path.name for path in found) or "none"
             raise ProtoLensError(f"{folder} must hold one {split} table, such as {split}.csv, and it has {has}.")
-        tables.append(
-            Table(
-                found[0],
-                Wanted("text", config.text_column),
-                Wanted("label", config.label_column, separator=config.label_separator),
-            )
-        )
+        label = Wanted("label", config.label_column, separator=config.label_separator)
+        form = Form(config.encoding, config.header, config.sheet)
+        tables.append(Table(found[0], Wanted("text", config.text_column), label, form))
     return tables[0].labelled(), tables[1].labelled()
 
 

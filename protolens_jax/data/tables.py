@@ -1,6 +1,8 @@
 """A user's table: its texts, its labels, and a notice for every row that is passed over."""
 
 import contextlib
+import errno
+import itertools
 import warnings
 import zipfile
 import zlib
@@ -8,12 +10,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.data.formats import READERS
-from protolens_jax.data.header import Wanted, filled, find_column
+from protolens_jax.data.formats import read
+from protolens_jax.data.header import Wanted, filled, find_columns
 from protolens_jax.data.labels import as_label, as_matrix, check_one_form, split_labels
+from protolens_jax.data.source import MAX_COLUMNS, Form, Source
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.values import check_length, is_blank
+from protolens_jax.data.writing import Styled, column_types
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, first_line, listing
+
+_UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
 
 
 class Labelled(NamedTuple):
@@ -26,6 +32,12 @@ class Record(NamedTuple):
     number: int
     text: str
     cells: Sequence[Any]
+    formats: Sequence[str] = ()
+
+    def styled(self) -> list[Any]:
+        """The cells, with a workbook's number formats."""
+        pairs = itertools.zip_longest(self.cells, self.formats, fillvalue="General")
+        return [cell if style == "General" else Styled(cell, style) for cell, style in pairs]
 
 
 def _notice(message: str) -> None:
@@ -33,23 +45,36 @@ def _notice(message: str) -> None:
 
 
 class Table:
-    """A file in one of the formats of `READERS`, read row by row."""
+    """A source in one of the formats of `READERS`, read row by row. `path` is how messages name it."""
 
-    def __init__(self, path: Path, text: Wanted, label: Wanted) -> None:
-        self.path, self._label = path, label
-        if not path.is_file():
-            raise ProtoLensError(f"{path} is not a file." if path.exists() else f"There is no file {path}.")
-        reader = next((reader for ending, reader in READERS.items() if path.name.lower().endswith(ending)), None)
-        if reader is None:
-            raise ProtoLensError(f"Cannot tell the format of {path}. Its name must end in one of {', '.join(READERS)}.")
+    def __init__(self, path: Path, text: Wanted, label: Wanted, form: Form | None = None) -> None:
+        self._source, self._label = Source(path, form or Form()), label
+        self.path = self._source.name
         with self._reading():
-            self._grid = reader(path, text, label)
-        self.names = ["" if is_blank(name) else str(name) for name in self._grid.names]
-        self.schema = self._grid.schema
-        self._text = find_column(self.names, text, str(path))
-        self.text_name = self.names[self._text]
+            self._grid = read(self._source, text, label)
+            if len(self._grid.names) > MAX_COLUMNS:
+                raise ProtoLensError(f"{self.path} is over the limit of {MAX_COLUMNS:,} columns.")
+            self.names = ["" if is_blank(name) else str(name) for name in self._grid.names]
+            self.columns(text)
+            self._kept = self._columns_in_use()
+        self.names = [self.names[at] for at in self._kept]
+        self.text_columns = self.columns(text)
+        self.text_name = "+".join(self.names[at] for at in self.text_columns)
         if self._grid.above:
-            _notice(f"{path}: skipped {self._grid.above} row(s) above the header.")
+            _notice(f"{self.path}: skipped {self._grid.above} row(s) above the header.")
+
+    def columns(self, wanted: Wanted) -> list[int]:
+        return find_columns(self.names, wanted, self.path, has_header=self._grid.has_header)
+
+    def _columns_in_use(self) -> list[int]:
+        """All but those with no name and nothing in them."""
+        unused = {at for at, name in enumerate(self.names) if not name and self._grid.schema is None}
+        for row in self._grid.rows() if unused else ():
+            if row.formats or any(row.cells[min(unused) :]):
+                unused -= {at for at, cell in enumerate(row.cells) if not is_blank(cell)}
+            if not unused:
+                break
+        return [at for at in range(len(self.names)) if at not in unused]
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -58,45 +83,60 @@ class Table:
         except ProtoLensError:
             raise
         except UnicodeError as error:
-            raise ProtoLensError(f"{self.path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from error
-        except (OSError, ValueError, KeyError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error) as error:
+            raise self._source.undecodable() from error
+        except _UNREADABLE as error:
+            if getattr(error, "errno", None) == errno.ENOSPC:
+                raise
             raise ProtoLensError(f"Cannot read {self.path}: {first_line(error)}") from error
 
     def records(self, *, notices: bool = True) -> Iterator[Record]:
-        """Every row that holds anything. With a single column, an empty row is a blank text."""
-        width, names = len(self.names), list(self._grid.names)
+        """Every row that holds anything. With a single column, an empty row above the last is a blank text."""
+        width, names, single = len(self._grid.names), list(self._grid.names), len(self.names) == 1
         empty: list[int] = []
         skipped: list[int] = []
+        joined: list[int] = []
         with self._reading():
-            for number, row in self._grid.rows():
-                cells, text = row[:width], row[self._text]
+            for number, row, formats, joins_lines in self._grid.rows():
                 if any(row[width:]) and filled(row[width:]):
                     raise ProtoLensError(
-                        f"Row {number} of {self.path} has more cells than the header's {width}. "
+                        f"Row {number} of {self.path} has more cells than the first row's {width}. "
                         "A text that holds the separator must be in quotes."
                     )
-                written = width == 1 and (text == "" or not self._grid.loose_end)
-                if is_blank(text) and not filled(cells) and not written:
+                if all(map(is_blank, row)) and not (width == 1 and row):
                     empty.append(number)
                     continue
-                if width == 1:
+                if single:
                     yield from (Record(blank, "", [None]) for blank in empty)
                 else:
                     skipped += empty
                 empty = []
-                if width > 1 and cells == names:
+                joined += [number] * joins_lines
+                if not single and list(row[:width]) == names:
                     skipped.append(number)
-                else:
-                    yield Record(number, self._as_text(text, number), cells)
+                    continue
+                cells = [row[at] if at < len(row) else None for at in self._kept]
+                yield Record(number, self._text(cells, number), cells, formats)
         if skipped and notices:
             _notice(f"{self.path}: skipped rows that are empty or repeat the header: {listing(skipped)}.")
+        if joined and notices:
+            _notice(
+                f"{self.path}: in rows {listing(joined)}, quotation marks join lines that each look like a row. "
+                "If a mark is stray, remove it, or put its cell in quotes and double it."
+            )
 
-    def _as_text(self, cell: Any, number: int) -> str:
-        if isinstance(cell, list | dict):
-            raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(cell).__name__}, not text.")
-        text = "" if is_blank(cell) else cell.decode() if isinstance(cell, bytes) else str(cell)
+    def _text(self, cells: Sequence[Any], number: int) -> str:
+        parts = [cells[at] for at in self.text_columns if not is_blank(cells[at])]
+        if odd := [part for part in parts if isinstance(part, list | dict)]:
+            raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(odd[0]).__name__}, not text.")
+        text = "\n\n".join(part.decode() if isinstance(part, bytes) else str(part) for part in parts)
         check_length(text, f"The text in row {number} of {self.path}")
         return text
+
+    def types(self) -> list[Any]:
+        """Each column's Arrow type, or None for text. It may read the whole file."""
+        if self._grid.schema is not None:
+            return list(self._grid.schema.types)
+        return column_types((record.cells for record in self.records(notices=False)), len(self.names))
 
     def check(self) -> int:
         """Read the whole file once, so that a fault shows before any long work. Returns the number of rows."""
@@ -122,9 +162,11 @@ class Table:
             return None
 
     def _label_column(self) -> int:
-        column = find_column(self.names, self._label, str(self.path))
-        if column == self._text:
-            raise ProtoLensError(f"The column {self.text_name!r} cannot hold both the texts and the labels.")
+        column, *more = self.columns(self._label)
+        if more:
+            raise ProtoLensError("The labels must be in one column.")
+        if column in self.text_columns:
+            raise ProtoLensError(f"The column {self.names[column]!r} cannot hold both the texts and the labels.")
         return column
 
     def label_cell(self, record: Record, column: int) -> Any:

@@ -1,26 +1,47 @@
 """Write rows to a table file or a stream, a chunk at a time."""
 
+import contextlib
 import csv
+import datetime
+import decimal
+import functools
+import io
 import itertools
 import json
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import pyarrow.parquet
 import xlsxwriter
 
+from protolens_jax.data.batches import chunks as chunks_of
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.files import atomically
+from protolens_jax.files import atomically, is_stream
 from protolens_jax.text.display import visible
 
 Chunks = Iterable[Sequence[Sequence[Any]]]
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-_XLSX_ROWS, _XLSX_CHARACTERS, _XLSX_LARGEST_INTEGER = 1_048_575, 32_767, 10**15
+_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS, _XLSX_LARGEST_INTEGER = 1_048_575, 16_384, 32_767, 10**15
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]+(?:[eE][-+]?\d+)?\s*$))")
+
+
+_DATE_STYLES: dict[type, str] = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
+
+
+class Styled(NamedTuple):
+    """A cell with its number format, for xlsx only."""
+
+    value: Any
+    style: str
 
 
 def _as_text(cell: Any) -> str | None:
@@ -58,35 +79,104 @@ def _write_json_lines(path: Path, names: Sequence[str], chunks: Chunks) -> None:
 
 
 def _write_parquet(path: Path, names: Sequence[str], chunks: Chunks, types: Sequence[Any]) -> None:
-    schema = pyarrow.schema((name, kind or pyarrow.string()) for name, kind in zip(names, types, strict=True))
+    schema = pyarrow.schema(
+        (name, pyarrow.string() if kind is None else kind) for name, kind in zip(names, types, strict=True)
+    )
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chunk in chunks:
             columns = zip(zip(*chunk, strict=True), types, strict=True)
             writer.write_table(
-                pyarrow.table([list(c if kind else map(_as_text, c)) for c, kind in columns], schema=schema)
+                pyarrow.table([list(map(_as_text, c) if kind is None else c) for c, kind in columns], schema=schema)
             )
 
 
+def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, style_of: Callable[[str], Any]) -> None:
+    value, style = cell if isinstance(cell, Styled) else (cell, _DATE_STYLES.get(type(cell), "General"))
+    if isinstance(value, decimal.Decimal) and len(value.as_tuple().digits) <= 15:
+        value = float(value)
+    if (
+        isinstance(value, tuple(_DATE_STYLES))
+        and not getattr(value, "tzinfo", None)
+        and getattr(value, "year", 1900) >= 1900
+    ):
+        sheet.write_datetime(*place, value, style_of(_DATE_STYLES[datetime.datetime] if style == "General" else style))
+    elif (isinstance(value, int) and abs(value) < _XLSX_LARGEST_INTEGER) or (
+        isinstance(value, float) and math.isfinite(value)
+    ):
+        sheet.write(*place, value, style_of(style))
+    elif text := _as_text(value):
+        sheet.write_string(*place, text, style_of(style))
+
+
+class _NeverClosed(io.BytesIO):
+    """A ZipFile that was left open by a full disk writes once more when it is collected, and would complain."""
+
+    def close(self) -> None:
+        pass
+
+
 def _write_xlsx(path: Path, names: Sequence[str], chunks: Chunks) -> None:
-    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
-        sheet = book.add_worksheet()
+    book = xlsxwriter.Workbook(zipped := _NeverClosed(), {"constant_memory": True, "tmpdir": str(path.parent)})
+    sheet = book.add_worksheet()
+    style_of = functools.cache(lambda style: None if style == "General" else book.add_format({"num_format": style}))
+    try:
         for number, row in enumerate(itertools.chain([names], itertools.chain.from_iterable(chunks))):
             if number > _XLSX_ROWS:
                 raise ProtoLensError(f"There are more rows than .xlsx holds, {_XLSX_ROWS:,}. Write .csv instead.")
             for column, cell in enumerate(row):
-                if isinstance(cell, int | float) and abs(cell) < _XLSX_LARGEST_INTEGER:
-                    sheet.write(number, column, cell)
-                elif text := _as_text(cell):
-                    sheet.write_string(number, column, text)
+                if number == 1 and isinstance(cell.value if isinstance(cell, Styled) else cell, datetime.date):
+                    sheet.set_column(column, column, 19)  # A date in too narrow a column shows as ####.
+                _write_cell(sheet, (number, column), cell, style_of)
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from error
+    finally:
+        with contextlib.suppress(OSError):
+            sheet.row_data_fh.close()
+    path.write_bytes(zipped.getbuffer())
+
+
+def _common_type(cells: Sequence[Any], so_far: Any) -> Any:
+    """The Arrow type that holds `cells` and the earlier ones unchanged, or None if only text does."""
+    try:
+        kinds = {type(cell) for cell in cells} - {type(None)}
+        if len(kinds) > 1 and kinds != {int, float}:
+            return None
+        schemas = [pyarrow.schema([("", kind)]) for kind in (so_far, pyarrow.array(cells).type)]
+        found = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pyarrow.ArrowException, OverflowError, UnicodeError):
+        return None
+    return None if found == pyarrow.string() or "struct<>" in str(found) else found
+
+
+def column_types(rows: Iterable[Sequence[Any]], width: int) -> list[Any]:
+    """For `write_table`, from the cells themselves."""
+    types, huge = [pyarrow.null()] * width, set[int]()
+    for chunk in chunks_of(rows, 2000, 2000, lambda _: 1):
+        for at, cells in enumerate(zip(*chunk, strict=True)):
+            if types[at] is not None:
+                types[at] = _common_type(cells, types[at])
+                huge |= {at for cell in cells if isinstance(cell, int) and abs(cell) > 2**53}
+        if all(kind is None for kind in types):
+            break
+    lossy = (kind == pyarrow.null() or (at in huge and kind == pyarrow.float64()) for at, kind in enumerate(types))
+    return [None if bad else kind for kind, bad in zip(types, lossy, strict=True)]
+
+
+def ending_of(path: Path) -> str:
+    """The format to write. A pipe or a device with no ending gets CSV."""
+    return ".csv" if path.suffix.lower() not in ENDINGS and is_stream(path) else path.suffix.lower()
 
 
 def check_fits(path: Path, names: Sequence[str], rows: Iterable[tuple[int, Sequence[Any]]]) -> None:
     """Refuse numbered `rows` that the format of `path` would cut short."""
-    ending = path.suffix.lower()
+    ending = ending_of(path)
     if ending not in ENDINGS:
         raise ProtoLensError(f"Cannot tell what to write to {path}. Its name must end in one of {', '.join(ENDINGS)}.")
     if ending in (".jsonl", ".parquet") and len(set(names)) < len(names):
         raise ProtoLensError(f"Columns share a name, which {ending} cannot hold. Rename them, or write .csv.")
+    if ending == ".xlsx" and len(names) > _XLSX_COLUMNS:
+        raise ProtoLensError(f"There are more columns than .xlsx holds, {_XLSX_COLUMNS:,}. Write .csv instead.")
     for count, (number, cells) in enumerate(rows if ending == ".xlsx" else ()):
         if count == _XLSX_ROWS or any(len(_as_text(cell) or "") > _XLSX_CHARACTERS for cell in cells):
             raise ProtoLensError(
@@ -97,7 +187,7 @@ def check_fits(path: Path, names: Sequence[str], rows: Iterable[tuple[int, Seque
 
 def write_table(path: Path, names: Sequence[str], chunks: Chunks, *, types: Sequence[Any], verbatim: bool) -> None:
     """Write the format that `path` names. `types` are Arrow types for Parquet, or None for text."""
-    ending = path.suffix.lower()
+    ending = ending_of(path)
     with atomically(path) as draft:
         if ending == ".xlsx":
             _write_xlsx(draft, names, chunks)

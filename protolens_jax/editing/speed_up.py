@@ -121,7 +121,7 @@ def _judged(
         expected_loss=float((losses * ~passed).mean()),
     )
     if (rows := provenance.held_out) is not None:  # The student's cosines have a scale of their own.
-        before, after = (familiarities(teacher, outputs) for outputs in (theirs, ours))
+        before, after = (familiarities(teacher, held, outputs) for outputs in (theirs, ours))
         shifts = np.sort(np.where(passed, before, after)) - np.sort(before)
         shifted = rows.familiarity + np.interp(rows.familiarity, np.sort(before), shifts)
         provenance = dataclasses.replace(provenance, held_out=rows._replace(familiarity=shifted))

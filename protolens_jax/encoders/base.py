@@ -122,6 +122,8 @@ class EncoderKind(abc.ABC):
 
     cheaper = ""
     """The flag of `train.py` for a cheaper kind, and a comma, if there is one."""
+    wants_lexicon = False
+    """Whether a lexicon helps it with several labels."""
 
     def __init__(self, config: Config, *, progress: bool = False) -> None:
         self.config, self.progress = config, progress

@@ -3,6 +3,7 @@
 import math
 import numbers
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -62,8 +63,8 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     return Bar(math.inf if least is None else least, familiarity)
 
 
-def familiarities(model: TrainedModel, outputs: Arrays) -> np.ndarray:
-    """From 0 to 1: how close a text's windows are to prototypes and, for a quarter, how much evidence they give.
+def familiarities(model: TrainedModel, texts: Sequence[str], outputs: Arrays) -> np.ndarray:
+    """From 0 to 1: how close a text's windows are to prototypes, how much evidence they give, and its wording.
 
     A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
     request familiar.
@@ -73,7 +74,11 @@ def familiarities(model: TrainedModel, outputs: Arrays) -> np.ndarray:
         weights = np.square(offsets[:, 1] - offsets[:, 0], dtype=np.float64)
         closeness.append(cosines[: len(weights)].clip(0, 1) @ weights / max(weights.sum(), 1))
     evidence = (outputs["scores"] @ model.summary.kernel).max(axis=1).clip(0)
-    return 0.75 * np.array(closeness) + 0.25 * np.tanh(evidence / _AMPLE_EVIDENCE)
+    in_meaning = 0.75 * np.array(closeness) + 0.25 * np.tanh(evidence / _AMPLE_EVIDENCE)
+    if model.provenance.wording is None:
+        return in_meaning
+    predicted = model.targets.direction(model.head.logits(outputs["scores"])) > 0
+    return 0.8 * in_meaning + 0.2 * model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
 
 
 def assess(model: TrainedModel, logits: np.ndarray, familiarity: np.ndarray, bar: Bar) -> Assessment:

@@ -17,7 +17,7 @@ class Answers:
         model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
         outputs = model.score(texts, "logits", "reader", *FAMILIARITY_OUTPUTS)
         logits = outputs["logits"]
-        review = assess(model, logits, familiarities(model, outputs), self._bar)
+        review = assess(model, logits, familiarities(model, texts, outputs), self._bar)
         columns = {
             "label": targets.named(targets.decide(logits), model.classes),
             "reader": outputs["reader"],
@@ -35,7 +35,7 @@ class Answers:
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, bool]]:
         """Each explanation, and whether its text is unfamiliar."""
         model = self._model
-        unfamiliar = familiarities(model, model.score(texts, *FAMILIARITY_OUTPUTS)) < self._bar.familiarity
+        unfamiliar = familiarities(model, texts, model.score(texts, *FAMILIARITY_OUTPUTS)) < self._bar.familiarity
         return list(zip(explain(model, texts, key_words=True), unfamiliar.tolist(), strict=True))
 
     def prototypes(self) -> list[dict[str, Any]]:

@@ -63,7 +63,7 @@ def with_scores(model: TrainedModel, outputs: Arrays, held_out: Examples) -> Tra
     rows = HeldOut(
         targets.confidence(logits),
         targets.correct(logits, held_out.labels),
-        familiarities(model, outputs),
+        familiarities(model, held_out.texts, outputs),
     )
     scores = {name: value for name, value in model.measure(logits, held_out).items() if name != "confusion_matrix"}
     return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, scores=scores, held_out=rows))
@@ -86,7 +86,7 @@ def finish(
         task.config, task.encoder.trained(params.get("encoder")),
         {name: value for name, value in params.items() if name != "encoder"},
         head, classes, task.class_weights, cards, max(next_id, cards[-1].id + 1), task.extensions, task.targets,
-        provenance.after_training(task.train, task.validation, len(classes)),
+        provenance.after_training(task.train, task.validation, classes),
     )  # fmt: skip
     model = with_scores(with_calibrated_head(model, head, validation), outputs, task.validation)
     used = task.outputs(params | model.params, task.sample(HEAD_SAMPLE)[0], USAGE_OUTPUTS)

@@ -1,0 +1,95 @@
+"""A file, a folder or a stream to read, and what a reader makes of it."""
+
+import codecs
+import gzip
+import os
+import shutil
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.files import is_stream, new_scratch, remove_scratch
+
+MAX_LINE = 16_000_000
+"""Characters. It leaves room for the longest text with every character escaped."""
+MAX_COLUMNS = 16_384
+
+
+class Form(NamedTuple):
+    """What a file cannot say of itself."""
+
+    encoding: str = "utf-8"
+    header: bool = True
+    sheet: str = ""
+
+
+class Row(NamedTuple):
+    """`number` is as a spreadsheet or an editor shows it. `cells` may be fewer than the columns."""
+
+    number: int
+    cells: Sequence[Any]
+    formats: Sequence[str] = ()
+    """A workbook's number formats."""
+    joins_lines: bool = False
+    """Whether a quotation mark made one row of lines that each look like a row."""
+
+
+class Grid(NamedTuple):
+    """`rows` reads them anew at each call. `above` counts filled rows over the header."""
+
+    names: Sequence[Any]
+    rows: Callable[[], Iterator[Row]]
+    above: int = 0
+    schema: Any = None
+    has_header: bool = True
+    """False where the reader made the names up."""
+
+
+class Source:
+    """It can be read many times. A stream, which `-` also names, is copied to a temporary file for that."""
+
+    def __init__(self, path: Path, form: Form) -> None:
+        self.name, self.path, self.form = "standard input" if str(path) == "-" else str(path), path, form
+        self.ending = Path(path.name.lower().removesuffix(".gz")).suffix
+        self._zipped, self.is_stream = path.suffix.lower() == ".gz", str(path) == "-" or is_stream(path)
+        try:
+            "".encode(form.encoding)
+        except LookupError:
+            raise ProtoLensError(
+                f"There is no encoding {form.encoding!r}. Common ones are cp1252 and utf-16."
+            ) from None
+        if self.is_stream:
+            weakref.finalize(self, remove_scratch, scratch := new_scratch())
+            self.path = scratch / "input"
+            with (
+                open(os.dup(sys.stdin.fileno()) if str(path) == "-" else path, "rb") as stream,
+                self.path.open("wb") as copy,
+            ):
+                shutil.copyfileobj(stream, copy)
+        elif not path.exists():
+            raise ProtoLensError(f"There is no file {path}.")
+
+    def __str__(self) -> str:
+        return self.name
+
+    def open(self) -> IO[str]:
+        opener: Any = gzip.open if self._zipped else open
+        encoding = "utf-8-sig" if codecs.lookup(self.form.encoding).name == "utf-8" else self.form.encoding
+        file: IO[str] = opener(self.path, "rt", encoding=encoding, newline="")
+        return file
+
+    def lines(self) -> Iterator[str]:
+        with self.open() as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+                if len(line) > MAX_LINE:
+                    raise ProtoLensError(f"Line {number} of {self} is over the limit of {MAX_LINE:,} characters.")
+                yield line.removeprefix("\ufeff")
+
+    def undecodable(self) -> ProtoLensError:
+        return ProtoLensError(
+            f"{self} is not {self.form.encoding.upper()} text. Name its encoding with --encoding (data.encoding in a "
+            "config): often cp1252 for Excel's CSV, or utf-16 for its Unicode Text. Or save it as UTF-8."
+        )

@@ -1,0 +1,111 @@
+"""Read one sheet of a workbook as a stream."""
+
+import contextlib
+import pickle
+import warnings
+import weakref
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import openpyxl
+from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.utils.escape import unescape
+
+from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, find_header
+from protolens_jax.data.source import Grid, Row, Source
+from protolens_jax.data.values import is_blank
+from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.files import new_scratch, remove_scratch
+
+_MOST_BYTES, _MOST_BYTES_IF_REPETITIVE, _REPETITIVE = 2_000_000_000, 100_000_000, 200
+_LAST_ROW = 1_048_576
+
+
+def _check_size(source: Source) -> None:
+    with zipfile.ZipFile(source.path) as archive:
+        for part in archive.infolist():
+            limit = _MOST_BYTES_IF_REPETITIVE if part.file_size > _REPETITIVE * part.compress_size else _MOST_BYTES
+            if part.file_size > limit:
+                raise ProtoLensError(
+                    f"A part of {source} unpacks to {part.file_size / 1e6:,.0f} MB, over the limit of "
+                    f"{limit / 1e6:,.0f} MB. Save the sheet as CSV."
+                )
+
+
+def _cells(sheet: Any, last_row: int) -> Iterator[tuple[int, dict[int, tuple[Any, str]]]]:
+    """The rows that hold anything: their number, and the value and number format by column."""
+    sheet.reset_dimensions()  # The size that a sheet states is often wrong.
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > last_row:
+            return
+        found = {
+            cell.column - 1: (unescape(cell.value) if cell.data_type == "s" else cell.value, cell.number_format)
+            for cell in row
+            if cell is not EMPTY_CELL and cell.value is not None
+        }
+        if not all(is_blank(value) for value, _ in found.values()):
+            yield number, found
+
+
+def _head(sheet: Any) -> list[list[Any]]:
+    rows = dict(_cells(sheet, HEAD_ROWS))
+    columns = sorted({at for row in rows.values() for at in row})
+    return [[rows.get(n, {}).get(at, [None])[0] for at in columns] for n in range(1, max(rows, default=0) + 1)]
+
+
+def _chosen(book: Any, source: Source, text: Wanted, label: Wanted) -> tuple[Any, Header]:
+    sheets, wanted = book.worksheets, source.form.sheet
+    titles = listing([sheet.title for sheet in sheets])
+    if wanted:
+        by_name = [sheet for sheet in sheets if sheet.title.strip().casefold() == wanted.strip().casefold()]
+        if not (sheets := by_name or [sheet for number, sheet in enumerate(sheets, 1) if str(number) == wanted]):
+            raise ProtoLensError(f"{source} has no sheet {wanted!r}. Its sheets are {titles}.")
+    heads = {sheet: rows for sheet in sheets if (rows := _head(sheet))}
+    if not heads:
+        raise ProtoLensError(f"{source} is empty in its first {HEAD_ROWS} rows.")
+    found = {sheet: find_header(rows, text, label) for sheet, rows in heads.items()}
+    fitting = [sheet for sheet, header in found.items() if header.names_text or not source.form.header]
+    if len(fitting) > 1:
+        raise ProtoLensError(
+            f"Several sheets of {source} could hold the texts: {listing([sheet.title for sheet in fitting])}. "
+            "Choose one with --sheet (data.sheet in a config)."
+        )
+    sheet = (fitting or list(found))[0]
+    return sheet, found[sheet]
+
+
+def read_xlsx(source: Source, text: Wanted, label: Wanted) -> Grid:
+    """The sheet is parsed once, which is slow, to a temporary file. Columns that hold nothing are left out."""
+    _check_size(source)
+    scratch, used, names, above = new_scratch(), set[int](), {}, 0
+
+    def rows() -> Iterator[Row]:
+        last = header_row
+        with (scratch / "rows").open("rb") as file:
+            while file.peek(1):
+                number, cells = pickle.load(file)
+                yield from (Row(empty, []) for empty in range(last + 1, number))
+                values, formats = zip(*(cells.get(at, (None, "General")) for at in columns), strict=True)
+                yield Row(last := number, values, formats)
+
+    weakref.finalize(rows, remove_scratch, scratch)
+    with source.path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        # Its warnings are of styles and extensions, which are not read.
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        with contextlib.closing(book), (scratch / "rows").open("wb") as copy:
+            sheet, header = _chosen(book, source, text, label)
+            header_row = header.settled(source) + 1 if source.form.header else 0
+            for number, cells in _cells(sheet, _LAST_ROW):
+                if number < header_row:
+                    above += 1
+                    continue
+                used.update(at for at, (value, _) in cells.items() if not is_blank(value))
+                if number == header_row:
+                    names = {at: value for at, (value, _) in cells.items()}
+                else:
+                    pickle.dump((number, cells), copy)
+    columns = sorted(used)
+    if source.form.header:
+        return Grid([names.get(at) for at in columns], rows, above)
+    return Grid([f"column_{at + 1}" for at in columns], rows, has_header=False)
