@@ -16,11 +16,14 @@ _NO_SEPARATOR = "\x1f"
 _FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
+Cells = Sequence[Sequence[str]]
+
+
 class _Reading(NamedTuple):
     """A file's first rows under one separator, and the line that each starts on."""
 
     separator: str
-    rows: Sequence[Sequence[str]]
+    rows: Cells
     starts: Sequence[int]
     header: Header
 
@@ -63,12 +66,19 @@ def _likeliest(source: Source, lines: Sequence[str], text: Wanted, label: Wanted
     return max(readings, key=rank)
 
 
-def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[str]) -> bool:
-    """Whether each line that went into a row has, around the long cell, others like the row's own."""
+def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[str], sample: Cells) -> bool:
+    """Whether each line that went into a row has, around the long cell, others that fit their columns."""
+
+    def fits(part: str, at: int) -> bool:
+        values = [row[at] for row in sample if len(row) == len(cells)]
+        if 2 * len(set(values)) < len(values):  # A few labels.
+            return part.strip() in {cells[at], *values}
+        return len(part.split()) <= 2 * len(cells[at].split()) + 1
+
     long = max(range(len(cells)), key=lambda at: cells[at].count("\n") + cells[at].count("\r"))
     others = [*range(long), *range(long + 1 - len(cells), 0)]
     return all(
-        len(parts) >= len(cells) and all(len(parts[at].split()) <= 2 * len(cells[at].split()) + 1 for at in others)
+        len(parts) >= len(cells) and all(fits(parts[at], at) for at in others)
         for parts in map(separator.split, filter(str.strip, lines))
     )
 
@@ -76,6 +86,7 @@ def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[
 def _rows(source: Source, skipped: int, first: int, width: int, options: dict[str, Any]) -> Iterator[Row]:
     """The rows past `skipped` lines, numbered from `first`."""
     taken: list[str] = []
+    sample: list[list[str]] = []
     size, number = 0, first - 1
     bare = re.compile(re.escape(options["delimiter"]) + "(?! )" * (not options["skipinitialspace"]))
 
@@ -89,7 +100,9 @@ def _rows(source: Source, skipped: int, first: int, width: int, options: dict[st
 
     try:
         for number, cells in enumerate(csv.reader(lines(), strict=True, **options), first):
-            yield Row(number, cells, joins_lines=width > 1 < len(taken) and _are_rows(taken, cells, bare))
+            yield Row(number, cells, joins_lines=width > 1 < len(taken) and _are_rows(taken, cells, bare, sample))
+            if len(sample) < HEAD_ROWS and size < _HEAD_CHARACTERS:
+                sample.append(cells)
             taken.clear()
             size = 0
     except csv.Error as error:

@@ -1,0 +1,81 @@
+"""The server's throughput, latency and memory, with 16 clients on loopback that each send one text at a time.
+
+python benchmarks/server.py --data DIR --requests 400 yelp=MODEL
+python benchmarks/server.py --data DIR --requests 20000 yelp=MODEL_WITH_A_STUDENT
+"""
+
+import http.client
+import itertools
+import json
+import re
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from harness import parser, print_row, read_split, timed
+from student import COMMAND
+
+from protolens_jax import ProtoLensClassifier
+
+CLIENTS, PARTS = 16, 4
+
+
+def load(port: int, texts: list[str]) -> list[tuple[float, int]]:
+    """The seconds and the status of each request."""
+    local = threading.local()
+
+    def ask(text: str) -> tuple[float, int]:
+        if not hasattr(local, "connection"):
+            local.connection = http.client.HTTPConnection("127.0.0.1", port)
+        began, body = time.perf_counter(), json.dumps({"texts": [text]}).encode()
+        local.connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
+        (response := local.connection.getresponse()).read()
+        return time.perf_counter() - began, response.status
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        return list(pool.map(ask, texts))
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("model", metavar="NAME=MODEL")
+    flags.add_argument("--requests", type=int, default=400)
+    arguments = flags.parse_args()
+    name, folder = arguments.model.split("=")
+    test = read_split(arguments.data / name, "test")[0]
+    texts, model = list(itertools.islice(itertools.cycle(test), arguments.requests)), ProtoLensClassifier.load(folder)
+    model.predict_proba(texts[:20])
+    library = len(texts[: len(test)]) / timed(lambda: model.predict_proba(texts[: len(test)]))[0]
+    single = np.median([timed(lambda text=text: model.predict_proba([text]))[0] for text in texts[:50]])  # type: ignore[misc]
+
+    command = [sys.executable, "-c", COMMAND, "serve", folder, "--port=0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(int(found[1]) for line in server.stderr or () if (found := re.search(r":(\d+)/", line)))
+            seconds, answers, memory = 0.0, [], []
+            for part in range(PARTS):
+                taken, some = timed(lambda part=part: load(port, texts[part::PARTS]))  # type: ignore[misc]
+                seconds, answers = seconds + taken, answers + some
+                memory.append(int(Path(f"/proc/{server.pid}/statm").read_text().split()[1]) * 4096 / 1e6)
+        finally:
+            server.terminate()
+    latencies, statuses = np.array(answers).T
+    figures = {
+        "library, texts/s": f"{library:,.0f}",
+        "one text, ms": f"{1000 * single:.1f}",
+        "server, texts/s": f"{len(texts) / seconds:,.0f}",
+        "median, ms": f"{1000 * np.median(latencies):.0f}",
+        "99%, ms": f"{1000 * np.quantile(latencies, 0.99):.0f}",
+        "errors": int((statuses != 200).sum()),
+        "MB after each quarter": ", ".join(f"{size:.0f}" for size in memory),
+    }
+    print_row(list(figures), header=True)
+    print_row(list(figures.values()))
+
+
+if __name__ == "__main__":
+    main()
