@@ -29,7 +29,7 @@ def measures(explanations: Sequence[Explanation]) -> dict[str, str]:
         for name, logit in e.logits.items()
     )
     whole = [bool(e.reasons) and e.reasons[0].text == e.text.strip() for e in explanations]
-    grown = [count > 1 for e in explanations for count in e._stretches.n_windows]
+    grown = [count > 1 for e in explanations for count in e._stretches.places[:, 4]]
     return {
         "MiniLM cosine, top three": f"{(vectors[::2] * vectors[1::2]).sum(axis=1).mean():.3f}",
         "rows listed": f"{np.median([len(listed(e)) for e in explanations]):.0f}",

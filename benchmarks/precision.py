@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from harness import parser, print_row, read_split, side_by_side
+from student import afresh
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.config import WindowConfig
-from protolens_jax.text import sentences
 from protolens_jax.text.windows import Cutter
 
 
@@ -37,7 +37,7 @@ def main() -> None:
 
     reviews, cutter = read_split(arguments.data / "imdb", "test")[0], Cutter(WindowConfig(length=12))
     cutting = {
-        "with no memory of words": lambda: (sentences._PARSED.clear(), list(cutter.offsets(reviews))),
+        "with no memory of words": afresh(models["int8"], lambda: list(cutter.offsets(reviews))),
         "with one": lambda: list(cutter.offsets(reviews)),
     }
     for title, taken in side_by_side(cutting).items():

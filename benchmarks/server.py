@@ -56,7 +56,8 @@ def main() -> None:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             port = next(int(found[1]) for line in server.stderr or () if (found := re.search(r":(\d+)/", line)))
-            seconds, answers, memory = 0.0, [], []
+            answers: list[tuple[float, int]] = []
+            seconds, memory = 0.0, []
             for part in range(PARTS):
                 taken, some = timed(lambda part=part: load(port, texts[part::PARTS]))  # type: ignore[misc]
                 seconds, answers = seconds + taken, answers + some

@@ -42,7 +42,7 @@ def test_the_tables_are_the_network_folded(alone):
     places, windows = runs(tokens.starts, tokens.sizes)
     weights = {name: value for name, value in encoder.weights.items() if name != "table"}
     inputs = Tokens(encoder.weights["table"][tokens.ids[places]].astype("f4"), windows)
-    expected = StudentNetwork(encoder.dim).apply({"params": weights}, inputs, len(tokens.sizes))
+    expected = StudentNetwork(encoder.dim, 2).apply({"params": weights}, inputs, len(tokens.sizes))
     assert_allclose(np.concatenate([text.vectors for text in alone.embed_windows(NEW)]), expected, atol=1e-4)
     logits = pl.apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits
     assert_allclose(logits[:, 1] - logits[:, 0], alone.decision_function(NEW), atol=1e-4)

@@ -27,7 +27,6 @@ _MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
 """Windows that the transformer reads, and that the student trains on with labels."""
 _ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
 _WORDS = 40_000
-_TEACHERS_SAY = 0.75
 
 
 def _source(model: TrainedModel) -> VectorEncoder:
@@ -105,8 +104,8 @@ def _judged(
     targets, alone = teacher.targets, dataclasses.replace(teacher, student=Student(encoder, 0.0)).student_alone
     theirs, ours = (model.score(held, "logits", "unknown", *FAMILIARITY_OUTPUTS) for model in (teacher, alone))
     confidence, answers = targets.confidence(ours["logits"]), [targets.decide(x["logits"]) for x in (theirs, ours)]
-    # No labels are needed: the two readers' calibrated evidence, mostly the teacher's, says how likely each is right.
-    truth = _TEACHERS_SAY * theirs["logits"] + (1 - _TEACHERS_SAY) * ours["logits"]
+    # No labels are needed: the teacher's calibrated probabilities say how likely each answer is to be right.
+    truth = theirs["logits"]
     losses = np.maximum(targets.likelihood(truth, answers[0]) - targets.likelihood(truth, answers[1]), 0.0)
     new, passed = alone, np.zeros(len(held), bool)
     if max_loss is not None:

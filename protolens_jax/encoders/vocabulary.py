@@ -1,6 +1,8 @@
 """The light encoder's words, and a fast way from a text to their numbers."""
 
 import collections
+import itertools
+import operator
 import re
 from collections.abc import Iterable, Sequence
 
@@ -47,7 +49,12 @@ class Vocabulary:
 
     def encode_words(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of all the words' tokens, end to end, and how many each word has."""
-        codes = list(map(self._memo.__getitem__, words))
+        # Most are a known word and some punctuation, which takes no step in Python.
+        cores = list(map(str.rstrip, words, itertools.repeat(".,;:!?)")))
+        known = list(map(self._codes.get, map(str.lower, cores), itertools.repeat(b"")))
+        codes = list(map(operator.add, known, map(self._memo.__getitem__, map(str.removeprefix, words, cores))))
+        for place in np.flatnonzero(lengths(known) == 0).tolist():
+            codes[place] = self._memo[words[place]]
         return np.frombuffer(b"".join(codes), "<i4"), lengths(codes) // 4
 
     def encode(self, text: str) -> np.ndarray:

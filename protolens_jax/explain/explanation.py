@@ -1,6 +1,5 @@
 """The explanation of one prediction. It holds plain data, and nothing of the encoder or of other texts."""
 
-import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.explain.catalogue import Catalogue
+from protolens_jax.explain.reasons import Reasons
 from protolens_jax.explain.terms import Scoring, Stretches, stretches_of
 from protolens_jax.records import TOP, Evidence, KeyWord, Question, Reason, Span, by_name
 from protolens_jax.render.html import explanation_fragment
@@ -88,25 +88,12 @@ class Explanation:
         return stretches_of([self._scoring], self._catalogue.head, self._direction[None])[0]
 
     @functools.cached_property
-    def reasons(self) -> list[Reason]:
+    def reasons(self) -> Sequence[Reason]:
         """Every stretch of text that counts, once each, with the strongest for or against `label` first."""
-        whole, classes, shown, reasons = self.text, self._catalogue.classes, self._catalogue.reason_fields, []
-        for start, end, support, effects, place, cosine in zip(*self._stretches[:6], strict=True):
-            if len(text := whole[start:end].strip()) < end - start:  # Where windows overlap, a cut can lie in a space.
-                start = whole.index(text, start)
-            fields = shown[place].copy()
-            fields["start"], fields["end"], fields["text"] = start, start + len(text), text
-            fields["support"], fields["similarity"] = support, cosine
-            fields["contributions"] = dict(zip(classes, effects))  # noqa: B905 - the keyword is a third of its time
-            # A frozen dataclass's own constructor would take longer than the student takes to read the clause.
-            object.__setattr__(reason := object.__new__(Reason), "__dict__", fields)
-            reasons.append(reason)
-        for at, words in self._key_words.items():
-            reasons[at] = dataclasses.replace(reasons[at], key_words=words)
-        return reasons
+        return Reasons(self.text, self._stretches, self._catalogue, self._key_words)
 
     def _strongest_window(self, reason: int) -> tuple[int, int]:
-        start, end = self._scoring.windows[self._stretches.strongest_windows[reason]].tolist()
+        start, end = self._scoring.windows[self._stretches.places[reason, 3]].tolist()
         return start, end
 
     @functools.cached_property

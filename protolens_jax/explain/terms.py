@@ -1,14 +1,13 @@
 """The terms of texts' logits, and the stretches of text that they belong to."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from protolens_jax.heads.base import Head
-from protolens_jax.text.ragged import lengths
+from protolens_jax.text.ragged import lengths, split
 
 
 class Shares(NamedTuple):
@@ -54,16 +53,14 @@ class Scoring(NamedTuple):
 
 
 class Stretches(NamedTuple):
-    """One text's stretches, strongest first. Each is named after a prototype's match with its strongest window."""
+    """One text's stretches, strongest first. Each is named after a prototype's match with its strongest window.
 
-    starts: list[int]
-    ends: list[int]
-    supports: list[float]
-    effects: list[list[float]]
-    prototypes: list[int]
-    cosines: list[float]
-    strongest_windows: list[int]
-    n_windows: list[int]
+    `places`, [R, 5], are a start, an end, that prototype, that window, and the number of windows.
+    `figures`, [R, 2 + C], are the support, that match's cosine, and the effect on each class.
+    """
+
+    places: np.ndarray
+    figures: np.ndarray
 
 
 @dataclasses.dataclass
@@ -141,7 +138,7 @@ def stretches_of(scorings: Sequence[Scoring], head: Head, directions: np.ndarray
     terms = head.effects_at(np.stack([scoring.scores for scoring in scorings]), texts, shares.prototypes)
     terms *= shares.fractions[:, None]
     if not len(counted := np.flatnonzero(terms.any(axis=1))):
-        return [Stretches._make([] for _ in Stretches._fields) for _ in scorings]
+        return [Stretches(np.empty((0, 5), np.intp), np.empty((0, 2 + terms.shape[1])))] * len(scorings)
     texts, terms, shares = texts[counted], terms[counted], Shares(*(part[counted] for part in shares))
     supports, windows = np.einsum("nc,nc->n", terms, directions[texts]), [scoring.windows for scoring in scorings]
     places = np.append(0, np.cumsum(lengths(windows)))[texts] + shares.windows
@@ -173,10 +170,11 @@ def stretches_of(scorings: Sequence[Scoring], head: Head, directions: np.ndarray
     )
     effects, texts = np.add.reduceat(effects, firsts), texts[firsts]
     order, supports = _strongest_first(texts, effects, directions)
-    columns = (
-        offsets[firsts, 0], offsets[firsts + sizes - 1, 1], supports, effects, shares.prototypes[entries],
-        np.minimum(shares.cosines[entries], 1.0), shares.windows[entries], sizes,
-    )  # fmt: skip
-    lists, edges = [column[order].tolist() for column in columns], np.searchsorted(texts, np.arange(len(scorings) + 1))
-    parts = list(itertools.starmap(slice, itertools.pairwise(edges.tolist())))
-    return list(map(Stretches, *(map(values.__getitem__, parts) for values in lists)))
+    starts, ends, edges = (
+        offsets[firsts, 0],
+        offsets[firsts + sizes - 1, 1],
+        np.searchsorted(texts, np.arange(len(scorings) + 1)),
+    )
+    places = np.column_stack([starts, ends, shares.prototypes[entries], shares.windows[entries], sizes])[order]
+    figures = np.column_stack([supports, np.minimum(shares.cosines[entries], 1.0), effects])[order]
+    return list(map(Stretches, split(places, edges), split(figures, edges)))

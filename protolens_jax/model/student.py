@@ -9,7 +9,10 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.similarity import unit
 
-WORD_DIM, FILTERS, HIDDEN, RANK = 96, 128, 256, 96
+WORD_DIM = 96
+FEW, MANY = (96, 192, 64), (192, 384, 160)
+"""The filters, hidden units and rank, for few classes and for many."""
+_MOST_OF_A_FEW = 8
 
 
 class Tokens(NamedTuple):
@@ -23,16 +26,17 @@ class StudentNetwork(nn.Module):
     """A convolution over three tokens, its maximum and scaled sum over the window, an MLP and a basis of low rank."""
 
     dim: int
+    n_classes: int
 
     @nn.compact
     def __call__(self, tokens: Tokens, count: int) -> Float[Array, "W D"]:
-        x, windows = tokens
+        (x, windows), (filters, hidden_units, rank) = tokens, FEW if self.n_classes <= _MOST_OF_A_FEW else MANY
         before, after = (jnp.roll(x, by, 0) * (jnp.roll(windows, by) == windows)[:, None] for by in (1, -1))
-        features = nn.relu(nn.Dense(FILTERS, name="convolution")(jnp.concatenate([before, x, after], axis=1)))
+        features = nn.relu(nn.Dense(filters, name="convolution")(jnp.concatenate([before, x, after], axis=1)))
         sizes = jax.ops.segment_sum(jnp.ones(len(x)), windows, count, indices_are_sorted=True)
         total = jax.ops.segment_sum(features, windows, count, indices_are_sorted=True)
         most = nn.relu(jax.ops.segment_max(features, windows, count, indices_are_sorted=True))
         pooled = jnp.concatenate([most, total * jax.lax.rsqrt(jnp.maximum(sizes, 1.0))[:, None]], axis=1)
-        hidden = nn.relu(nn.Dense(HIDDEN, name="expand")(pooled))
-        codes = nn.Dense(RANK, name="contract")(hidden)
+        hidden = nn.relu(nn.Dense(hidden_units, name="expand")(pooled))
+        codes = nn.Dense(rank, name="contract")(hidden)
         return unit(nn.Dense(self.dim, use_bias=False, name="basis")(codes))

@@ -35,7 +35,7 @@ class Explained(Protocol):
     def baseline(self) -> dict[Any, float]: ...
 
     @property
-    def reasons(self) -> list[Reason]: ...
+    def reasons(self) -> Sequence[Reason]: ...
 
     @property
     def path(self) -> list[Question]: ...
@@ -110,7 +110,7 @@ def listed(explanation: Explained) -> list[Reason]:
     enough &= long | (rests <= _LARGEST_REST * margins[-1])
     enough &= logits.argmax(axis=1) == classes.index(explanation.label)
     fewest = sum(abs(reason.support) >= _WORTH_A_ROW * strongest for reason in reasons[:_FEWEST_ROWS])
-    return reasons[: next((n for n in range(fewest, len(reasons)) if enough[n - 1]), len(reasons))]
+    return list(reasons[: next((n for n in range(fewest, len(reasons)) if enough[n - 1]), len(reasons))])
 
 
 def resemblance(reason: Reason) -> str:

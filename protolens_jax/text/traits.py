@@ -52,7 +52,9 @@ _ABBREVIATION = re.compile(
     re.I,
 )
 _BEFORE_A_NUMBER = re.compile(r"\W*(?:nos?|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul)\.", re.I)
-_OPENER = re.compile(r"(?:The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please)\b")
+LONGEST_ABBREVIATION = 6
+_OPENERS = "The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please"
+_OPENER = re.compile(rf"(?:{_OPENERS})\b")
 """Words whose capital letter shows that a sentence starts."""
 
 
@@ -80,6 +82,8 @@ def _bits_of_keys() -> dict[str, int]:
 
 
 _OF_KEY = _bits_of_keys()
+LISTED = sorted({*_OF_KEY, *_OPENERS.lower().split("|")})
+"""Other words of plain letters, if they are no abbreviations, have the traits of their punctuation alone."""
 
 
 def _of_ending(word: str) -> int:

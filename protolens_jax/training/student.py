@@ -22,8 +22,8 @@ from protolens_jax.trained import TrainedModel
 from protolens_jax.training.lessons import TEXTS, WINDOWS, LessonBatch, Lessons
 
 _PASSES, _STEPS = 12, (200, 8000)
-_RATE, _TABLE_RATE, _TABLE_SCALE = 4e-3, 0.1, 0.3
-_MATCH_WEIGHT, _LABEL_WEIGHT = 5.0, 0.1
+_RATE, _TABLE_RATE, _TABLE_SCALE = 4e-3, 0.2, 0.3
+_MATCH_WEIGHT, _LABEL_WEIGHT = 20.0, 0.1
 _TEMPERATURE = 0.03
 _OPTIMISER = optax.adamw(_RATE, weight_decay=0.01)
 
@@ -64,7 +64,9 @@ def _label_loss(excess: jax.Array, batch: LessonBatch, targets: Targets, head: A
 
 def _loss(params: Any, rows: jax.Array, batch: LessonBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
     tokens: Any = (rows[batch.tokens], batch.windows)
-    vectors: Any = StudentNetwork(batch.vectors.shape[1]).apply({"params": params["student"]}, Tokens(*tokens), WINDOWS)
+    vectors: Any = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1]).apply(
+        {"params": params["student"]}, Tokens(*tokens), WINDOWS
+    )
     wanted, excess = jnp.asarray(batch.vectors, jnp.float32), _excess(vectors, teacher)
     errors = jnp.square(excess - _excess(wanted, teacher)).sum(axis=1) * (2 / excess.shape[1]) ** 0.5
     copying = (1.0 - (vectors * wanted).sum(axis=1) + _MATCH_WEIGHT * errors) @ batch.taught / WINDOWS
@@ -96,7 +98,9 @@ def train_student(model: TrainedModel, lessons: Lessons, words: np.ndarray, *, p
     owners = np.eye(n_classes, dtype=np.float32)[[card.owner for card in model.cards]]
     teacher = jax.device_put(_Teacher(unit(model.params["prototypes"]), owners, model.config.model.match_threshold))
     example: Any = (np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32))
-    first = jax.jit(StudentNetwork(words.shape[1]).init, static_argnums=2)(jax.random.key(seed), Tokens(*example), 1)
+    first = jax.jit(StudentNetwork(words.shape[1], n_classes).init, static_argnums=2)(
+        jax.random.key(seed), Tokens(*example), 1
+    )
     params = {"student": first["params"], "head": {"scale": jnp.zeros(()), "bias": jnp.array(model.summary.bias)}}
     table = jnp.array(_first_table(words))
     state = _State(params, _OPTIMISER.init(params), table, jnp.zeros(len(table)))
