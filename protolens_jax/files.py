@@ -46,6 +46,8 @@ def is_stream(target: Path) -> bool:
 
 def check_writable(target: Path) -> None:
     """Refuse now a place that `atomically` would fail to write after the work is done."""
+    if Path(os.path.realpath(target)).is_symlink():
+        raise ProtoLensError(f"Cannot write {target}: it is a link that leads back to itself.")
     parent = next((folder for folder in target.resolve().parents if folder.exists()), target)
     if not (is_stream(target) or (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK))):
         raise ProtoLensError(f"Cannot write {target}: {parent} is not a folder that you can write to.")

@@ -63,6 +63,10 @@ def test_columns_go_by_number_without_a_header(tmp_path, separator):
     [
         ("Please call me,message\nGreat room,praise\nDirty sheets,complaint\n", "row 1 .* header or data.*--no-header"),
         ("Please call me back,text\nGreat room,email\n", "row 1 .* header or data"),
+        ("请给我回电话,message\n房间很干净,praise\n", "row 1 .* header or data"),
+        ("Review,,\nid,verbatim,label\n1,Great room,x\n", "row 1 .* header or a title"),
+        ("Comment\nid,Feedback\n1,Great room\n", "row 1 .* header or a title"),
+        ("Comment,exported\nname,text\nAnn,great\n", "rows 1 and 2 could each be the header"),
         ("17,comment\n18,it was a great room\n", "row 1 .* header or data"),
         ("Review,March\n\nid,comment\nab,nice\n", "rows 1 and 3 could each be the header"),
     ],
@@ -82,6 +86,25 @@ def test_a_title_is_not_the_header(tmp_path, title, name):
     else:
         with pytest.warns(ProtoLensWarning, match="above the header"):
             assert texts(tmp_path / "t.csv", content) == ["great room", "dirty sheets"]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("id,created_at,content\n1,2024-01-01 10:00:00,房间很脏\n", ["房间很脏"]),
+        ("product name,review\nBlue cotton shirt,Great\n", ["Great"]),
+        ("review,2023,2024\nGreat,1,2\n", ["Great"]),
+        ("sender,type,message\nAnn,text,Hello\nBob,image,Look\n", ["Hello", "Look"]),
+        ("review,label\ntext,x\nBad food,y\n", ["text", "Bad food"]),
+    ],
+)
+def test_an_ordinary_header_is_not_doubted(tmp_path, content, expected):
+    assert texts(tmp_path / "t.csv", content) == expected
+
+
+def test_without_a_header_the_separator_is_not_one_inside_the_cells(tmp_path):
+    assert texts(tmp_path / "t.csv", '1,"Great; really",x\n2,"Bad; awful",y', "2", header=False)[0] == "Great; really"
+    assert texts(tmp_path / "t.csv", "Great room, kind\nBad\n", "1", header=False) == ["Great room, kind", "Bad"]
 
 
 def test_a_value_is_not_the_header(tmp_path):
@@ -104,11 +127,20 @@ def test_rows_joined_by_a_stray_quote_get_a_notice_and_real_line_breaks_do_not(t
         ("t.txt", "Great room, kind staff\nBad food, rude staff\n", ["Great room, kind staff", "Bad food, rude staff"]),
         ("t.txt", 'text\n"Clean" is not it\n\nNo, comment\n', ['"Clean" is not it', "", "No, comment"]),
         ("t.txt", "Nice, comment\nok\n", ["Nice, comment", "ok"]),
+        ("t.txt", "Export\nid\treview\n1\ta\n2\tb\t\n", ["a", "b"]),
+        ("t.txt", 'text\n"a, b"\n"c\nd"\n', ["a, b", "c\nd"]),
+        (
+            "t.txt",
+            "It cost 1,200 dollars\nNo call, text, or mail\n",
+            ["It cost 1,200 dollars", "No call, text, or mail"],
+        ),
+        ("t.txt", "label,text\n__label__x,a b\n", ["a b"]),
         ("t.txt", "id,text\n1,a\n", ["a"]),
         ("t.json", '\n[{"text": "a"},\n {"text": "b", "id": 1}]', ["a", "b"]),
         ("t.json", '{"text": "a"}\n{"text": "b"}\n', ["a", "b"]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*above the header")
 def test_lines_and_json(tmp_path, name, content, expected):
     assert texts(tmp_path / name, content) == expected
 

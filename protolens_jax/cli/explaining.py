@@ -98,14 +98,19 @@ def _write_table(cases: Iterator[Case], out: Path | None) -> None:
 def _looks_like_a_file(name: str) -> bool:
     """So that a mistyped name is not explained as if it were a text."""
     (stem, ending), folder = os.path.splitext(name), os.path.dirname(name)
-    if difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz"], cutoff=0.7) or (
+    if difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz", ".tab"], cutoff=0.7) or (
         folder and os.path.isdir(folder)
     ):
         return True
     if len(name.split()) != 1 or "://" in name:
         return False
     has_ending = bool(stem and re.fullmatch(r"\.[a-z][a-z\d]{0,7}", ending))
-    return has_ending or name.startswith(("./", "../", "~/", "/")) or any(os.path.exists(name + end) for end in READERS)
+    return (
+        has_ending
+        or name.startswith(("./", "../", "~/", "/"))
+        or name.endswith("/")
+        or any(os.path.exists(name + end) for end in READERS)
+    )
 
 
 def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tuple[Iterator[Case], int]:

@@ -270,7 +270,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_shipping(commands)
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on an optional positional argument once it has seen a flag.
-    if rest and arguments.command == "explain" and arguments.source is None and not rest[0].startswith("-"):
+    if (
+        rest
+        and arguments.command == "explain"
+        and arguments.source is None
+        and (rest[0] == "-" or not rest[0].startswith("-"))
+    ):
         arguments.source = rest.pop(0)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import errno
 import itertools
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -43,6 +44,12 @@ class ModelTarget:
             ) from error
 
 
+def _is_within(out: Path, source: Path) -> bool:
+    if str(source) == "-":
+        return os.path.samestat(out.stat(), os.fstat(sys.stdin.fileno()))
+    return source.exists() and any(path.samefile(source) for path in (out, *out.resolve().parents))
+
+
 def check_output(out: Path | None, *inputs: Path) -> None:
     """Refuse an output that cannot be a file, or that would replace an input or a part of a model."""
     if out is None:
@@ -52,7 +59,7 @@ def check_output(out: Path | None, *inputs: Path) -> None:
         raise ProtoLensError(f"{out} is a folder. Give the name of a file.")
     if is_part_of_a_model(out):
         raise ProtoLensError(f"{out} is one of a saved model's own files. Write to another file.")
-    if out.exists() and not is_stream(out) and any(path.exists() and out.samefile(path) for path in inputs):
+    if out.exists() and not is_stream(out) and any(_is_within(out, path) for path in inputs):
         raise ProtoLensError(f"{out} is also the input. Write to another file.")
 
 

@@ -4,16 +4,16 @@ import csv
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, filled, find_header, numbered
+from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, doubt_of, filled, find_header, numbered, shape
 from protolens_jax.data.source import MAX_COLUMNS, MAX_LINE, Grid, Row, Source
 from protolens_jax.errors import ProtoLensError
 
 _HEAD_CHARACTERS = 1_000_000
 _NO_SEPARATOR = "\x1f"
-_FASTTEXT = re.compile(r"(?<!\S)__label__(\S+)\s*")
+_FASTTEXT = re.compile(r"(?<!\S)__label__([^\s,]+)[\s,]*")
 
 
 Cells = Sequence[Sequence[str]]
@@ -26,12 +26,18 @@ class _Reading(NamedTuple):
     rows: Cells
     starts: Sequence[int]
     header: Header
+    bare: list[int]
+    """For each row, the separators that do not read as punctuation."""
 
-    @property
-    def is_even(self) -> bool:
-        """Whether all rows have the same several cells. The last may have been cut short."""
-        widths = [len(row) for row in self.rows if filled(row)]
+    def is_even(self, first: int = 0) -> bool:
+        """Whether all rows from `first` have the same several cells. The last may have been cut short."""
+        widths = [len(row) for row in self.rows[first:] if filled(row)]
         return len(set(widths[: HEAD_ROWS // 2])) == 1 and widths[0] > 1
+
+
+def _bare(separator: str) -> re.Pattern[str]:
+    """The separator, but not before a space or as the comma in "1,200 dollars"."""
+    return re.compile("\t" if separator == "\t" else rf"{re.escape(separator)}(?! |(?<=\d,)\d{{3}} )")
 
 
 def head(source: Source) -> list[str]:
@@ -47,38 +53,42 @@ def head(source: Source) -> list[str]:
     return lines
 
 
-def _likeliest(source: Source, lines: Sequence[str], text: Wanted, label: Wanted) -> _Reading:
-    """The separator is the one that gives a header with the text column in it or, with no header, even rows."""
+def _readings(source: Source, lines: Sequence[str], text: Wanted, label: Wanted) -> list[_Reading]:
+    """The likeliest first: the one that gives a header with the text column in it, or else the most even columns."""
     csv.field_size_limit(MAX_LINE)
     readings = []
-    for separator in ",;\t|" if source.form.header else "\t;|,":
+    for separator in ",;\t|":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows, ends = zip(*((row[: MAX_COLUMNS + 1], reader.line_num) for row in reader), strict=True)
         first = Header(next((at for at, row in enumerate(rows) if filled(row)), 0), False)
-        readings.append(
-            _Reading(separator, rows, (0, *ends), find_header(rows, text, label) if source.form.header else first)
-        )
+        header = find_header(rows, text, label) if source.form.header else first
+        bare = [len(_bare(separator).findall(lines[start])) for start in (0, *ends[:-1])]
+        readings.append(_Reading(separator, rows, (0, *ends), header, bare))
 
     def rank(reading: _Reading) -> tuple[Any, ...]:
         place, found, *_ = reading.header
-        return found, not found and reading.is_even, filled(reading.rows[place]) > 1, -place
+        evidence = (
+            () if found else (reading.is_even(), reading.separator == "\t" and reading.is_even(), reading.bare[place])
+        )
+        return found, evidence, filled(reading.rows[place]) > 1, -place
 
-    return max(readings, key=rank)
+    return sorted(readings, key=rank, reverse=True)
 
 
 def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[str], sample: Cells) -> bool:
     """Whether each line that went into a row has, around the long cell, others that fit their columns."""
 
     def fits(part: str, at: int) -> bool:
-        values = [row[at] for row in sample if len(row) == len(cells)]
-        if 2 * len(set(values)) < len(values):  # A few labels.
-            return part.strip() in {cells[at], *values}
-        return len(part.split()) <= 2 * len(cells[at].split()) + 1
+        values = {cells[at], *(row[at] for row in sample if len(row) == len(cells))}
+        plain = part.strip().replace("_", "").isalnum() and shape(part) == shape(cells[at]) and shape(part) != "Lo"
+        return plain or part.strip() in values
 
     long = max(range(len(cells)), key=lambda at: cells[at].count("\n") + cells[at].count("\r"))
     others = [*range(long), *range(long + 1 - len(cells), 0)]
+    numbers = [at for at in others if shape(cells[at]) == "number"]
     return all(
-        len(parts) >= len(cells) and all(fits(parts[at], at) for at in others)
+        len(parts) >= len(cells)
+        and (all(fits(parts[at], at) for at in others) or any(shape(parts[at]) == "number" for at in numbers))
         for parts in map(separator.split, filter(str.strip, lines))
     )
 
@@ -112,13 +122,25 @@ def _rows(source: Source, skipped: int, first: int, width: int, options: dict[st
         ) from error
 
 
-def _table(source: Source, lines: Sequence[str], reading: _Reading) -> Grid:
-    place, separator, has_header = reading.header.settled(source), reading.separator, source.form.header
-    names = (
-        reading.rows[place]
-        if has_header
-        else numbered(max(map(len, reading.rows)) if reading.is_even else len(reading.rows[place]))
-    )
+def _joins_lines(read: Callable[[], Iterator[Row]]) -> bool | None:
+    """Whether a cell holds a tab and a line break, or None if the quotation marks are not well formed."""
+    try:
+        return bool(sum("\t" in cell and "\n" in cell for row in read() for cell in row.cells))
+    except ProtoLensError:
+        return None
+
+
+def _table(source: Source, lines: Sequence[str], readings: Sequence[_Reading], text: Wanted) -> Grid:
+    reading, has_header = readings[0], source.form.header
+    place, separator = reading.header.settled(source), reading.separator
+    names = reading.rows[place]
+    if not has_header:
+        names = numbered(len(names) if reading.bare[place] or reading.is_even() else 1)
+    elif len(names) == 1 and reading.header.names_text and not text.given:
+        for other in readings:
+            below = [count for count, row in zip(other.bare, other.rows, strict=True) if filled(row)][place + 1 :]
+            if len(below) > 1 and all(below) and other.is_even(place + 1):
+                Header(place, True, doubt=doubt_of(reading.rows, place, "a title")).settled(source)
     options: dict[str, Any] = {
         "delimiter": separator if len(names) > 1 else _NO_SEPARATOR,
         "skipinitialspace": has_header and f"{separator} " in lines[reading.starts[place]],
@@ -126,32 +148,22 @@ def _table(source: Source, lines: Sequence[str], reading: _Reading) -> Grid:
     start = place + has_header
     read = functools.partial(_rows, source, reading.starts[start], start + 1, len(names), options)
     if separator == "\t" or source.ending == ".tsv":
-        try:  # In the older TSV a quotation mark is an ordinary character, so reading quotes fails or joins rows.
-            plain = any(row.joins_lines for row in read())
-        except ProtoLensError:
-            plain = True
-        if (
-            plain
-            and len(
-                {
-                    line.count("\t")
-                    for line in itertools.islice(source.lines(), reading.starts[place], None)
-                    if line.strip()
-                }
-            )
-            == 1
-        ):
+        # In the older TSV a quotation mark is an ordinary character, so reading quotes fails or joins whole rows.
+        tabs = (
+            line.count("\t") for line in itertools.islice(source.lines(), reading.starts[place], None) if line.strip()
+        )
+        if (joins := _joins_lines(read)) is None or (joins and len(set(tabs)) == 1):
             options["quoting"] = csv.QUOTE_NONE
     return Grid(names, read, sum(filled(row) > 0 for row in reading.rows[:place]), has_header=has_header)
 
 
 def read_delimited(source: Source, text: Wanted, label: Wanted) -> Grid:
     lines = head(source)
-    return _table(source, lines, _likeliest(source, lines, text, label))
+    return _table(source, lines, _readings(source, lines, text, label), text)
 
 
-def is_fasttext(lines: Sequence[str]) -> bool:
-    return any(line.lstrip().startswith("__label__") for line in lines)
+def _is_fasttext(lines: Sequence[str]) -> bool:
+    return bool(_FASTTEXT.search(next(filter(str.strip, lines))))
 
 
 def _fasttext(source: Source) -> Grid:
@@ -166,21 +178,35 @@ def _fasttext(source: Source) -> Grid:
 
 
 def read_lines(source: Source, text: Wanted, label: Wanted) -> Grid:
-    """A text file is a table if it has a plain header, if a column is asked for, or if its rows are even."""
-    if is_fasttext(lines := head(source)):
+    """A text file is a table if it has a plain header, if a column is asked for, or if most lines have separators."""
+    if _is_fasttext(lines := head(source)):
         return _fasttext(source)
-    reading = _likeliest(source, lines, text, label)
-    place, _, sure, _ = reading.header
-    even = reading.is_even and len(lines) > 1 and not any(f"{reading.separator} " in line for line in lines[:1])
-    if filled(reading.rows[place]) > 1 and (sure or even or text.given or label.given):
-        return _table(source, lines, reading)
+    readings = _readings(source, lines, text, label)
+    (place, found, sure, doubt), rows_seen, bare = readings[0].header, readings[0].rows, readings[0].bare
+    wide = [len(row) > 1 for row in rows_seen[place + 1 :] if filled(row)]
+    if len(rows_seen[place]) > 1:
+        plain_header = found and not doubt and not any(map(filled, rows_seen[:place]))
+        if (
+            text.given
+            or label.given
+            or (sure and bare[place])
+            or ((bare[place] or plain_header) and 2 * sum(wide) >= max(len(wide), 1))
+        ):
+            return _table(source, lines, readings, text)
     header = find_header([[line.strip().strip('"')] for line in lines], text, label)
-    named = source.form.header and header.names_text and (header.sure or not header.place)
+    name = lines[header.place].strip().strip('"')
+    named = source.form.header and header.names_text and (name == "text" or not "".join(lines[: header.place]).strip())
     skipped = header.place + 1 if named else 0
+    if (
+        named
+        and place == header.place
+        and _joins_lines((grid := _table(source, lines, readings, text)).rows) is not None
+    ):
+        return grid  # One column of CSV, in which quotes are not text.
 
     def rows() -> Iterator[Row]:
         for number, line in itertools.islice(enumerate(source.lines(), 1), skipped, None):
             yield Row(number, [line.rstrip("\r\n")] if line.strip() else [])
 
-    name = lines[header.place].strip().strip('"') if named else "text"
-    return Grid([name], rows, sum(bool(line.strip()) for line in lines[: max(skipped - 1, 0)]), has_header=named)
+    above = sum(bool(line.strip()) for line in lines[: max(skipped - 1, 0)])
+    return Grid([name if named else "text"], rows, above, has_header=named)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow.parquet
 
-from protolens_jax.data.delimited import read_delimited, read_lines
+from protolens_jax.data.delimited import head, read_delimited, read_lines
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
 from protolens_jax.data.values import MAX_CHARACTERS
@@ -16,8 +16,8 @@ from protolens_jax.data.workbook import read_xlsx
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 
 _PARQUET_ROWS = 256
-_MAX_JSON_ARRAY = 100_000_000
-"""Characters. An array is parsed whole."""
+_MAX_JSON_ARRAY, _MAX_JSON_OBJECTS = 100_000_000, 2_000_000
+"""The first is in characters. An array is parsed whole."""
 
 
 def read_parquet(source: Source, text: Wanted, label: Wanted) -> Grid:
@@ -69,6 +69,8 @@ def read_json(source: Source, text: Wanted, label: Wanted) -> Grid:
             raise ProtoLensError(
                 f"{source} is over the limit of {_MAX_JSON_ARRAY:,} characters. Save it as JSON Lines."
             )
+    if content.count("{") > _MAX_JSON_OBJECTS:
+        raise ProtoLensError(f"{source} is over the limit of {_MAX_JSON_OBJECTS:,} objects. Save it as JSON Lines.")
     array = parsed(content, 0)
     return _of_records(source, lambda: enumerate(array, 1), "Item")
 
@@ -114,7 +116,12 @@ READERS = {
     ".parquet": read_parquet,
     ".xlsx": read_xlsx,
 }
-_STARTS = {b"PAR1": read_parquet, b"PK\3\4": read_xlsx, b'{"': read_json, b"[{": read_json}
+_STARTS = {b"PAR1": read_parquet, b"PK\3\4": read_xlsx}
+
+
+def _read_text(source: Source, text: Wanted, label: Wanted) -> Grid:
+    is_json = "".join("".join(head(source))[:200].split()).startswith(('{"', "[{"))
+    return (read_json if is_json else read_lines)(source, text, label)
 
 
 def read(source: Source, text: Wanted, label: Wanted) -> Grid:
@@ -124,11 +131,9 @@ def read(source: Source, text: Wanted, label: Wanted) -> Grid:
     if source.ending in READERS:
         return READERS[source.ending](source, text, label)
     with source.path.open("rb") as file:
-        start = b"".join(file.read(200).removeprefix(b"\xef\xbb\xbf").split())
+        start = file.read(9)
     if source.is_stream:
-        return next((reader for mark, reader in _STARTS.items() if start.startswith(mark)), read_lines)(
-            source, text, label
-        )
+        return _STARTS.get(start[:4], _read_text)(source, text, label)
     if start.startswith(b"__label__"):
         return read_lines(source, text, label)
     raise ProtoLensError(f"Cannot tell the format of {source}. Its name must end in one of {', '.join(READERS)}.")

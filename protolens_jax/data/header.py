@@ -1,13 +1,15 @@
 """Find a table's header row, and its text and label columns."""
 
 import re
-from collections.abc import Collection, Sequence
+import statistics
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError, listing
 
-HEAD_ROWS = 30
+HEAD_ROWS, _COLUMNS_COMPARED = 30, 200
 _NUMBER = re.compile(r"[-+]?\d[\d.,/: -]*")
 _OTHER_NAMES = {
     "text": {"texts", "review", "reviewtext", "sentence", "comment", "content", "message", "body", "document", "tweet"},
@@ -100,25 +102,69 @@ class Header(NamedTuple):
         return self.place
 
 
-def _words(cell: Any) -> int:
-    return 0 if is_blank(cell) else len(str(cell)[:500].split())
+def shape(cell: Any) -> str:
+    """A number, or the kind of its first character. A header's cells mostly differ in this from those below."""
+    text = "" if is_blank(cell) else str(cell)[:100].strip()
+    return "number" if _NUMBER.fullmatch(text) else text and unicodedata.category(text[0])
 
 
-def _is_data(row: Sequence[Any], column: int, below: Sequence[Sequence[Any]], *, trusted: bool) -> bool:
-    """Whether a word such as "message" is a value here: a label among labels, or in a row with a number."""
-    below = [other for other in below if filled(other) and list(other) != list(row)]
-    words = [
-        [_words(other[at]) if at < len(other) else 0 for other in below] for at in range(min(len(row), 200 + column))
-    ]
-    wordier = [at for at, counts in enumerate(words) if sum(counts) > sum(words[column]) and max(counts) > 1]
-    among_labels = max(words[column], default=0) <= 2 and any(not trusted or _words(row[at]) > 2 for at in wordier)
-    return among_labels or (not trusted and any(_NUMBER.fullmatch(str(cell).strip()) for cell in row))
+def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
+    below = [row for row in rows[at + 1 :] if list(row) != list(rows[at])]
+    columns = range(min(len(rows[at]), _COLUMNS_COMPARED))
+    return [[str(row[c])[:200] for row in below if c < len(row) and not is_blank(row[c])] for c in columns]
 
 
-def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> Header:
-    """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
-    fits: list[tuple[tuple[bool, ...], int]] = []
-    sizes, data = list(map(filled, rows)), fits.copy()
+def _contrasts(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
+    """The usual shapes of the columns in which this row's cell has another."""
+    pairs = zip(rows[at], _columns_below(rows, at), strict=False)
+    return {
+        statistics.mode(map(shape, cells)) for cell, cells in pairs if cells and shape(cell) not in map(shape, cells)
+    }
+
+
+def _is_data(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
+    """Whether a word such as "message" is a value here: its row is like the others, and has a number or is no text."""
+    columns = _columns_below(rows, at)
+    if _contrasts(rows, at) or column >= len(columns) or not columns[column]:
+        return False
+    whole = ([str(own), *cells] for own, cells in zip(rows[at], columns, strict=False))
+    sizes = [statistics.mean(len(cell.encode("utf-8", "replace")) for cell in cells) for cells in whole]
+    among_labels = max(len(cell.split()) for cell in columns[column]) <= 3 and sizes[column] < max(sizes)
+    phrase = any(len(str(cell).split()) > 1 or shape(cell) == "Lo" for cell in rows[at])
+    return (among_labels and phrase) or (_plain(rows[at][column]) != "text" and "number" in map(shape, rows[at]))
+
+
+def _is_title(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
+    """Whether the next row looks like the header: it is wider than a lone first cell, or it stands over numbers."""
+    after = next((place for place in range(at + 1, len(rows)) if filled(rows[place]) > 1), None)
+    if after is None or "number" in map(shape, rows[after]) or _plain(rows[at][column]) == "text":
+        return False
+    numbers = [cells and set(map(shape, cells)) == {"number"} for cells in _columns_below(rows, after)]
+    return (filled(rows[at]) == 1 < len(rows[at]) and column == 0) or any(numbers[column : column + 1])
+
+
+def doubt_of(rows: Sequence[Sequence[Any]], at: int, other: str) -> str:
+    cells = listing([str(cell)[:40] for cell in rows[at] if not is_blank(cell)], 6)
+    advice = "pass --no-header and the column's number" if other == "data" else "delete it, or name the right column"
+    return (
+        f"row {at + 1} ({cells}) could be the header or {other}. If it is the header, name the column with "
+        f"--text-column. If not, {advice}."
+    )
+
+
+class _Candidate(NamedTuple):
+    """The fields are in the order of their weight."""
+
+    complete: bool
+    wide: bool
+    sure: bool
+    labelled: bool
+    place: int
+
+
+def _candidates(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> Iterator[tuple[_Candidate, int]]:
+    """Each row that names the text column and stands where a header might, with that column."""
+    sizes = list(map(filled, rows))
     for at, row in enumerate(rows):
         (found, sure), above = _matches(row, text), [size for size in sizes[:at] if size]
         if not found or any(list(row) == list(earlier) for earlier in rows[:at]):
@@ -126,24 +172,27 @@ def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> H
         labelled, below = bool(_matches(row, label)[0]), [size for size in sizes[at + 1 :] if size]
         # Where lone cells stand above and below, the table has one column and this is a text with a comma in it.
         set_off = not above or not sizes[at - 1] or (max(above) < sizes[at] and max(below, default=2) > 1)
-        if set_off or labelled or (sure and len(above) <= 3 and sizes[at] > 1):
-            is_data = not (labelled or (set_off and text.given) or sizes[at] == 1) and _is_data(
-                row, found[0][0], rows[at + 1 :], trusted=sure and set_off
-            )
-            (data if is_data else fits).append(((sizes[at] > 1 and set_off, sure, labelled), at))
-    if not fits and data:
-        doubt = (
-            f"row {data[0][1] + 1} ({listing([str(cell)[:40] for cell in rows[data[0][1]]], 6)}) could be the header "
-            "or data. If it is the header, name the column with --text-column. If not, pass --no-header and its number."
-        )
-        return Header(data[0][1], True, doubt=doubt)
-    if not fits:  # For the message that lists the columns: the first row with several cells.
-        return Header(max(range(len(rows)), key=lambda at: min(sizes[at], 2)), False)
-    (rank, best), *others = sorted(fits, key=lambda fit: (all(fit[0][1:]), fit[0], -fit[1]), reverse=True)
-    rivals = [
-        at
-        for other, at in others
-        if (other == rank and rank[0] and not all(rank)) or (other[1] > rank[1] and sizes[at] > 1)
-    ]
-    doubt = "rows {} and {} could each be the header. Delete the rows above it, or name the column with --text-column."
-    return Header(best, True, any(rank[1:]), doubt.format(*sorted([best + 1, rivals[0] + 1])) if rivals else "")
+        contrasts = _contrasts(rows, at) if sure and len(above) <= 3 and "number" not in map(shape, row) else set()
+        if set_off or labelled or (contrasts and sizes[at] > 1):
+            wide = sizes[at] > 1 and (set_off or "number" in contrasts)
+            yield _Candidate(sure and labelled, wide, sure, labelled, at), found[0][0]
+
+
+def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> Header:
+    """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
+    if not (found := dict(_candidates(rows, text, label))):  # For the message that lists the columns.
+        return Header(max(range(len(rows)), key=lambda at: min(filled(rows[at]), 2)), False)
+    best, *others = sorted(found, key=lambda one: (one[:-1], -one.place), reverse=True)
+    rivals = [one for one in others if filled(rows[one.place]) > 1 and (one[:-1] == best[:-1] or one.sure > best.sure)]
+    doubt = ""
+    if not (best.labelled or text.given):
+        if _is_data(rows, best.place, found[best]):
+            doubt = doubt_of(rows, best.place, "data")
+        elif _is_title(rows, best.place, found[best]):
+            doubt = doubt_of(rows, best.place, "a title")
+        elif rivals:
+            doubt = (
+                "rows {} and {} could each be the header. Delete the rows above it, or name the column with "
+                "--text-column."
+            ).format(*sorted([best.place + 1, rivals[0].place + 1]))
+    return Header(best.place, True, best.sure or best.labelled, doubt)

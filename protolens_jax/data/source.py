@@ -26,6 +26,10 @@ class Form(NamedTuple):
     sheet: str = ""
 
 
+class ErrorCell(str):
+    """A workbook's error, such as #N/A. It is no text and no label."""
+
+
 class Row(NamedTuple):
     """`number` is as a spreadsheet or an editor shows it. `cells` may be fewer than the columns."""
 
@@ -69,6 +73,8 @@ class Source:
                 self.path.open("wb") as copy,
             ):
                 shutil.copyfileobj(stream, copy)
+            with self.path.open("rb") as copied:
+                self._zipped = copied.read(2) == b"\x1f\x8b"
         elif not path.exists():
             raise ProtoLensError(f"There is no file {path}.")
 

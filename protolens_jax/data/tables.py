@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from protolens_jax.data.formats import read
 from protolens_jax.data.header import Wanted, filled, find_columns
 from protolens_jax.data.labels import as_label, as_matrix, check_one_form, split_labels
-from protolens_jax.data.source import MAX_COLUMNS, Form, Source
+from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, Form, Source
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.values import check_length, is_blank
 from protolens_jax.data.writing import Styled, column_types
@@ -125,7 +125,7 @@ class Table:
             )
 
     def _text(self, cells: Sequence[Any], number: int) -> str:
-        parts = [cells[at] for at in self.text_columns if not is_blank(cells[at])]
+        parts = [cells[at] for at in self.text_columns if not (is_blank(cells[at]) or type(cells[at]) is ErrorCell)]
         if odd := [part for part in parts if isinstance(part, list | dict)]:
             raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(odd[0]).__name__}, not text.")
         text = "\n\n".join(part.decode() if isinstance(part, bytes) else str(part) for part in parts)
@@ -171,6 +171,8 @@ class Table:
 
     def label_cell(self, record: Record, column: int) -> Any:
         cell, separator = record.cells[column], self._label.separator
+        if isinstance(cell, ErrorCell):
+            return None
         if separator and not isinstance(cell, list):
             return [] if is_blank(cell) else split_labels(str(cell), separator)
         return cell

@@ -1,7 +1,10 @@
 """Read one sheet of a workbook as a stream."""
 
 import contextlib
+import functools
+import operator
 import pickle
+import re
 import warnings
 import weakref
 import zipfile
@@ -13,7 +16,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, find_header
-from protolens_jax.data.source import Grid, Row, Source
+from protolens_jax.data.source import ErrorCell, Grid, Row, Source
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.files import new_scratch, remove_scratch
@@ -33,17 +36,20 @@ def _check_size(source: Source) -> None:
                 )
 
 
+def _value(cell: Any) -> Any:
+    if cell.data_type == "s":  # Only control characters are escaped, and the library has already undone "_x005F_".
+        return re.sub("_x00[01][0-9A-Fa-f]_", lambda escape: unescape(escape[0]), cell.value)
+    return ErrorCell(cell.value) if cell.data_type == "e" else cell.value
+
+
 def _cells(sheet: Any, last_row: int) -> Iterator[tuple[int, dict[int, tuple[Any, str]]]]:
     """The rows that hold anything: their number, and the value and number format by column."""
     sheet.reset_dimensions()  # The size that a sheet states is often wrong.
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > last_row:
             return
-        found = {
-            cell.column - 1: (unescape(cell.value) if cell.data_type == "s" else cell.value, cell.number_format)
-            for cell in row
-            if cell is not EMPTY_CELL and cell.value is not None
-        }
+        cells = filter(functools.partial(operator.is_not, EMPTY_CELL), row)  # A row can be 16,384 empty cells.
+        found = {cell.column - 1: (_value(cell), cell.number_format) for cell in cells if cell.value is not None}
         if not all(is_blank(value) for value, _ in found.values()):
             yield number, found
 

@@ -21,7 +21,7 @@ from protolens_jax.targets.base import Targets
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.lessons import TEXTS, WINDOWS, LessonBatch, Lessons
 
-_PASSES, _STEPS = 12, (200, 8000)
+_PASSES, _STEPS = 20, (200, 12_000)
 _RATE, _TABLE_RATE, _TABLE_SCALE = 4e-3, 0.2, 0.3
 _MATCH_WEIGHT, _LABEL_WEIGHT = 20.0, 0.1
 _TEMPERATURE = 0.03
