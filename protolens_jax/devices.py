@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src import xla_bridge
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -20,21 +21,26 @@ COMPILER_OPTIONS: dict[str, Any] = {
 """For the outermost `jit` of the heavy functions. They concern the CPU compiler alone."""
 
 
-_PROCESS: dict[str, int] = {}
+_FORKS = {"parent had started": False, "stuck": False}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _FORKS.update({"parent had started": xla_bridge.backends_are_initialized()}),
+        after_in_child=lambda: _FORKS.update(stuck=_FORKS["parent had started"]),
+    )
 
 
-def claim_process() -> None:
+def check_not_forked() -> None:
     """Call this before any work in JAX, whose threads do not survive a fork: the child would wait for ever."""
-    if _PROCESS.setdefault("id", os.getpid()) != os.getpid():
+    if _FORKS["stuck"]:
         raise ProtoLensError(
-            "This process was forked from one that had already used a model, and JAX cannot run after a fork. "
+            "This process was forked from one that had already used JAX or a model, and JAX cannot run after a fork. "
             "Load and use the model only in the workers (for gunicorn, leave out --preload), or start them with "
             'multiprocessing.get_context("spawn").'
         )
 
 
 def on_cpu() -> bool:
-    claim_process()
+    check_not_forked()
     return jax.default_backend() == "cpu"
 
 
@@ -42,7 +48,7 @@ class Devices:
     """This process's devices or, with `everywhere`, those of all processes."""
 
     def __init__(self, *, everywhere: bool = False) -> None:
-        claim_process()
+        check_not_forked()
         mesh = Mesh(np.array(jax.devices() if everywhere else jax.local_devices()), ("data",))
         self.count = mesh.size
         self.processes = jax.process_count() if everywhere else 1
@@ -58,7 +64,7 @@ class Devices:
 
     def load(self, indices: np.ndarray, rows: int, read: Callable[[np.ndarray, int], Any]) -> Any:
         """A batch of `rows` rows, of which this process reads only its own, through `read(indices, rows)`."""
-        claim_process()
+        check_not_forked()
         share = rows // self.processes
         local = read(indices[self.rank * share :][:share], share)
         if self.processes == 1:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from protolens_jax.devices import COMPILER_OPTIONS, claim_process
+from protolens_jax.devices import COMPILER_OPTIONS, check_not_forked
 from protolens_jax.encoders.student import StudentRows
 from protolens_jax.encoders.vectors import VectorRows
 from protolens_jax.heads.base import Head
@@ -62,7 +62,7 @@ class HostScorer:
             if self._in_basis is None:
                 self._in_basis = rows.basis @ self._prototypes
             return flat @ self._in_basis
-        claim_process()
+        check_not_forked()
         # One shape, so that there is one compilation and a window's vector does not depend on its batch.
         blocks = padded(flat, len(flat) // _ADAPTED_ROWS * _ADAPTED_ROWS + _ADAPTED_ROWS).astype(np.float32)
         blocks = blocks.reshape(-1, 1, _ADAPTED_ROWS, flat.shape[1])

@@ -10,13 +10,15 @@ import jax
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.batches import chunks, on_all_cores
+from protolens_jax.data.batches import chunks
 from protolens_jax.data.labels import LabelMatrix, Labels, has_several, number_labels
 from protolens_jax.data.splits import Examples, Subset
+from protolens_jax.data.threads import on_all_cores
 from protolens_jax.devices import Devices, on_cpu
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.student import StudentEncoder, StudentRows
 from protolens_jax.encoders.vectors import VectorRows
+from protolens_jax.encoders.vocabulary import UNKNOWN
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.heads.base import Head, Linear
@@ -29,6 +31,7 @@ from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, 
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.text.ragged import split
+from protolens_jax.text.words import token_keys
 
 _CHUNK_TEXTS = 8192
 _OF_THE_READING = ("offsets", "reader", "unknown")
@@ -167,23 +170,46 @@ class TrainedModel:
 
     @functools.cached_property
     def student_alone(self) -> "TrainedModel":
-        """The same model without its transformer. A typed phrase lies where the student puts it."""
+        """The same model without its transformer. A typed phrase lies where the student puts it, if it knows the words."""
         if self.student is None:
             return self
         alone = dataclasses.replace(self, encoder=self.student.encoder, student=None)
         prototypes = self.params["prototypes"].copy()
         if typed := [place for place, card in enumerate(self.cards) if card.typed]:
             rows = self.student.encoder.read_phrases([self.cards[place].examples[0].text for place in typed])
-            known = rows.unknown < 1
+            known = rows.unknown == 0
             prototypes[np.array(typed)[known]] = (rows.flat(0, len(typed)) @ rows.basis)[known]
         return dataclasses.replace(alone, params=self.params | {"prototypes": prototypes})
+
+    @functools.cached_property
+    def _typed_and_unknown(self) -> list[str]:
+        """Words of typed phrases that the student cannot read. A text that holds one goes to the transformer."""
+        words = {word for card in self.cards if card.typed for word in token_keys(card.examples[0].text)}
+        return [word for word in words if self.student and UNKNOWN in self.student.encoder.vocabulary.encode(word)]
+
+    def read_by(self, reader: str) -> "TrainedModel":
+        """The model in which this one of its readers reads every text."""
+        return (
+            self
+            if self.student is None
+            else self.student_alone
+            if reader == StudentEncoder.reader
+            else self._without_student
+        )
+
+    @functools.cached_property
+    def _without_student(self) -> "TrainedModel":
+        return dataclasses.replace(self, student=None)
 
     def score(self, texts: Sequence[str], *wanted: str) -> Arrays:
         """The named outputs of the forward pass for each text, or its windows' `offsets`, or its `reader`."""
         if self.student is None:
             return self._score_all(texts, list(dict.fromkeys(wanted)))
         results = self.student_alone.score(texts, "logits", "unknown", *wanted)
-        passed = np.flatnonzero(self.student.passes_on(self.targets.confidence(results["logits"]), results["unknown"]))
+        unsure = self.student.passes_on(self.targets.confidence(results["logits"]), results["unknown"])
+        for word in self._typed_and_unknown:
+            unsure |= np.array([word in text.lower() for text in texts], bool)
+        passed = np.flatnonzero(unsure)
         if len(passed):
             for name, values in self._score_all(Subset(texts, passed), list(dict.fromkeys(wanted))).items():
                 results[name][passed] = values

@@ -19,7 +19,17 @@ NASTY = '<img src=x onerror="document.title=1"> \u202e'
 
 
 def started(python, folder):
-    process = python("-c", "from protolens_jax.cli.main import main; exit(main())", "serve", folder, "--port=0")
+    (folder.parent / "home").mkdir()
+    home = dict.fromkeys(["HOME", "TMPDIR", "XDG_CACHE_HOME", "PROTOLENS_CACHE"], str(folder.parent / "home"))
+    process = python(
+        "-c",
+        "from protolens_jax.cli.main import main; exit(main())",
+        "serve",
+        folder,
+        "--port=0",
+        "--dtype=int8",
+        **home,
+    )
     address = next(found[0] for line in process.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
     return process, httpx.Client(base_url=address, timeout=60, trust_env=False)
 
@@ -29,7 +39,7 @@ def test_the_server_from_start_to_sigterm(sped_up, python, chromium, tmp_path):
     sped_up.save(tmp_path / "model")
     process, client = started(python, tmp_path / "model")
     with client:
-        check_routes(client, sped_up)
+        check_routes(client, type(sped_up).load(tmp_path / "model", dtype="int8"))
         check_refusals(client)
         check_page(chromium, str(client.base_url))
         assert main(["serve", str(tmp_path / "model"), f"--port={client.base_url.port}"]) == 1
@@ -44,6 +54,7 @@ def test_the_server_from_start_to_sigterm(sped_up, python, chromium, tmp_path):
         last = client.post("/predict", content=body(), headers={"content-type": "application/json"})
     assert last.json()["results"][0]["label"] == "bad"
     assert finish(process) == ""  # No text is logged.
+    assert not list((tmp_path / "home").iterdir())
 
 
 def check_routes(client, model):
@@ -115,6 +126,11 @@ def test_waiting_requests_share_a_batch_until_the_queue_is_full():
         assert isinstance(refused, BusyError)
         with pytest.raises(ZeroDivisionError):
             await batcher.submit(work, ["0"])
-        assert await batcher.submit(work, ["2"]) == [0.5]
+        batches.clear()
+        running = asyncio.create_task(batcher.submit(lambda texts: [time.sleep(0.2)], ["busy"]))
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(batcher.submit(work, ["3", "4"]), 0.05)
+        assert (await batcher.submit(work, ["2"]), batches) == ([0.5], [1])
+        await running
 
     asyncio.run(run())

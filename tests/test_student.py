@@ -121,3 +121,11 @@ def test_a_forked_process_gets_an_error_and_does_not_hang(model):
     model.predict(NEW)
     with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(ProtoLensError, match=r"forked.*spawn"):
         pool.apply_async(model.predict, [NEW]).get(30)
+
+
+def test_a_typed_word_that_the_student_does_not_know_goes_to_the_transformer(sped_up, alone):
+    edited, text = sped_up.add_prototype("old ptomaine", "bad", *TRAIN), f"we went to the {PHRASES['good']}. old %s"
+    typed, other = edited.explain([text % "Ptomaine", text % "khachapuri"])
+    assert (typed.reader, typed.label, other.label) == ("transformer", "bad", "good")
+    with pytest.raises(ProtoLensError, match="does not know every word"):
+        alone.add_prototype("old ptomaine", "bad", *TRAIN)

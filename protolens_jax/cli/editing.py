@@ -10,6 +10,7 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.refit import refit_and_compare
 from protolens_jax.editing.speed_up import speed_up as with_student
+from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.explain.explaining import prototypes_of
 from protolens_jax.render.html import report
@@ -17,6 +18,7 @@ from protolens_jax.render.info import edit_text
 from protolens_jax.render.terminal import prototypes_text
 from protolens_jax.storage import REPORT
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.notices import give
 
 
 def _changed(model: TrainedModel, arguments: argparse.Namespace) -> TrainedModel:
@@ -68,7 +70,10 @@ def speed_up(arguments: argparse.Namespace) -> None:
     table = open_table(arguments.data, arguments, old.config.data)
     texts, labels = table.texts(), None
     if table.has_all_labels():
-        labels = old.examples(*table.labelled(notices=False), loosely=True).labels
+        try:
+            labels = old.examples(*table.labelled(notices=False), loosely=True).labels
+        except ProtoLensError as error:
+            give([f"The labels do not fit the model, so the texts are taken without them. {error}"])
     say(f"{len(texts):,} texts, {'without' if labels is None else 'with'} labels.")
     new = with_student(old, texts, labels, arguments.max_loss, progress=True)
     target.save(new, report(prototypes_of(new), source_of(new, arguments.out)))

@@ -1,19 +1,14 @@
 """Plan batches of similar length, so that few shapes are compiled and little is padding."""
 
 import collections
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 _SHORTEST, _LONGEST_MERGED = 8, 256
 _BATCHES_PER_POOL = 32
-_WORTH_A_THREAD, _MOST_THREADS = 50_000, 4
-"""In characters. More threads would only wait for each other's Python."""
 _WINDOWS_PER_TRAINING_ROW = 1024
 
 Item = TypeVar("Item")
@@ -87,25 +82,6 @@ def chunks(
             chunk, total = [], 0
     if chunk:
         yield chunk
-
-
-@functools.cache
-def _threads() -> tuple[int, ThreadpoolController]:
-    return joblib.cpu_count(), ThreadpoolController()
-
-
-def on_all_cores(
-    work: Callable[[Sequence[str]], Result], texts: Sequence[str], max_items: int, max_size: int
-) -> list[Result]:
-    """`work` on chunks of `texts`, a thread for each core. Where there is little text, the chunks are smaller."""
-    cores, libraries = _threads()
-    total, cores = sum(map(len, texts)), min(cores, _MOST_THREADS)
-    size = max(total // round_up(total // max_size + 1, cores) + 1, _WORTH_A_THREAD)
-    with libraries.limit(limits=1, user_api="blas"):
-        if total <= size:
-            return list(map(work, chunks(texts, max_items, size, len)))
-        with ThreadPoolExecutor(cores) as pool:
-            return list(pool.map(work, chunks(texts, max_items, size, len)))
 
 
 def prefetched(load: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:

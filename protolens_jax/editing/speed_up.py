@@ -17,6 +17,7 @@ from protolens_jax.encoders.vocabulary import Vocabulary
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
 from protolens_jax.text.windows import Cutter, batches
+from protolens_jax.text.words import token_keys
 from protolens_jax.trained import MOST_UNKNOWN, Student, TrainedModel
 from protolens_jax.training.lessons import Lessons
 from protolens_jax.training.notices import give
@@ -68,7 +69,8 @@ def _taught(teacher: TrainedModel, texts: Sequence[str], labels: np.ndarray | No
     each = max(float(np.mean(list(map(len, cutter.offsets(sample_texts(texts)))))), 1.0)
     read = texts[: max(round(_MOST_TAUGHT / each), 1)]
     texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / each), 1)]
-    vocabulary = Vocabulary(choose_words(texts, _source(teacher), _WORDS))
+    typed = (word for card in teacher.cards if card.typed for word in token_keys(card.examples[0].text))
+    vocabulary = Vocabulary(list(dict.fromkeys([*choose_words(texts, _source(teacher), _WORDS), *typed])))
     phrases, wanted = (
         vocabulary.words,
         int(min(_ENOUGH_WINDOWS - each * len(read), _MADE_UP_FOR_EACH * each * len(read))),

@@ -5,16 +5,21 @@ same to the last bit in any batch. ONNX Runtime's own quantiser has one scale fo
 """
 
 import collections
+import importlib
+import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import joblib
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 from protolens_jax.encoders.transformer import Architecture, relative_position_buckets
+
+# Its telemetry writes files and reports to Microsoft, and only this stops it before the import starts it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+onnxruntime = importlib.import_module("onnxruntime")
 
 _TOKENS_PER_BATCH = 384
 """So few that a batch's activations stay in a core's own cache."""
@@ -74,7 +79,7 @@ class _Graph:
         return self.normed(hidden, layer["contract"], x, layer["final_norm"])
 
 
-def _session(architecture: Architecture, params: Any) -> onnxruntime.InferenceSession:
+def _session(architecture: Architecture, params: Any) -> Any:
     graph, norm = _Graph(architecture), params["embedding_norm"]
     x = graph.op("LayerNormalization", "x", norm["scale"], norm["bias"], epsilon=architecture.epsilon)
     for number in range(architecture.layers):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import Config
+from protolens_jax.devices import check_not_forked
 from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Stored, too_long
 from protolens_jax.encoders.vocabulary import PADDING, UNKNOWN, Vocabulary
 from protolens_jax.encoders.word_optimiser import table_optimiser
@@ -106,6 +107,7 @@ class LightEncoder(BaseEncoder):
 
     @functools.cached_property
     def params(self) -> Any:
+        check_not_forked()
         return _fold(self.weights) if isinstance(self.module, FoldedWindows) else self.weights
 
     def spans(self, text: str) -> list[Span]:

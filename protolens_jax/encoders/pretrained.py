@@ -11,7 +11,7 @@ import jax
 import numpy as np
 import tokenizers
 
-from protolens_jax.devices import COMPILER_OPTIONS, Devices, claim_process
+from protolens_jax.devices import COMPILER_OPTIONS, Devices, check_not_forked
 from protolens_jax.encoders.precision import check_dtype, chosen_dtype
 from protolens_jax.encoders.transformer import Architecture, Packed, Transformer, pack
 
@@ -112,7 +112,7 @@ class Pretrained:
         With `steady`, a batch's shape depends on nothing but the length of its strings, so that an
         embedding is the same to the last bit whichever strings it came with.
         """
-        claim_process()
+        check_not_forked()
         first: dict[str, int] = {}
         order = [first.setdefault(string, len(first)) for string in strings]
         tokens = self.tokenize(list(first))

@@ -164,5 +164,8 @@ class StudentEncoder(BaseEncoder):
 
     def check_phrase(self, phrase: str, config: Config) -> None:
         super().check_phrase(phrase, config)
-        if self.read_phrases([phrase]).unknown[0] == 1:
-            raise ProtoLensError("This model knows none of the words in the phrase.")
+        if self.read_phrases([phrase]).unknown[0]:
+            raise ProtoLensError(
+                "The student does not know every word of the phrase. Add it to the model with the transformer, "
+                "and speed that up again."
+            )

@@ -55,11 +55,12 @@ def _key_words(explanation: Explanation, trial: _Trial, margins: np.ndarray) -> 
 def with_key_words(model: TrainedModel, explanations: Iterable[Explanation]) -> list[Explanation]:
     """The explanations, with key words for the reasons that a display lists, and for the first five at least."""
     done = list(explanations)
-    for chunk in chunks(done, _CHUNK_TEXTS, _CHUNK_TEXTS, lambda _: 1):
+    by_reader = itertools.groupby(sorted(done, key=lambda one: one.reader), lambda one: one.reader)
+    for chunk in (some for _, group in by_reader for some in chunks(group, _CHUNK_TEXTS, _CHUNK_TEXTS, lambda _: 1)):
         parts = [part for explanation in chunk for part in dict.fromkeys([explanation, *explanation.views])]
         trials = [list(_trials(part, model.config.windows.rules)) for part in parts]
         strings = list(dict.fromkeys(string for trial in itertools.chain(*trials) for string in trial.strings))
-        scores = dict(zip(strings, model.score(strings, "scores")["scores"], strict=True))
+        scores = dict(zip(strings, model.read_by(chunk[0].reader).score(strings, "scores")["scores"], strict=True))
         for part, own in zip(parts, trials, strict=True):
             slopes = part._catalogue.summary.kernel @ part._direction
             margins = (np.array([scores[string] @ slopes for string in trial.strings]) for trial in own)

@@ -28,6 +28,7 @@ class Change(NamedTuple):
     before: float
     after: float
     moves: list[Move]
+    new_reader: str | None
 
 
 def change(before: Explained, after: Explained) -> Change:
@@ -43,4 +44,11 @@ def change(before: Explained, after: Explained) -> Change:
             totals[reason.text] += reason.contributions[label] - reason.contributions.get(rival, 0.0)
     moves = sorted((Move(text, old.get(text), new.get(text)) for text in old | new), key=lambda move: -abs(move.size))
     shown = [move for move in moves[:_MOST_MOVES] if abs(move.size) >= _LEAST_MOVE]
-    return Change(label, rival, before.probabilities[label], after.probabilities[label], shown)
+    return Change(
+        label,
+        rival,
+        before.probabilities[label],
+        after.probabilities[label],
+        shown,
+        after.reader if after.reader != before.reader else None,
+    )

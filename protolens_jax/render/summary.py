@@ -24,6 +24,7 @@ class Explained(Protocol):
     text: str
     label: Any
     rival: Any
+    reader: str
     of_several: bool
 
     @property

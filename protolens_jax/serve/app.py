@@ -1,9 +1,10 @@
 """The routes."""
 
+import asyncio
 import json
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 
@@ -15,7 +16,7 @@ from protolens_jax.explain.explaining import prototypes_of
 from protolens_jax.render.html import api_page, trial_fragment, trial_page
 from protolens_jax.serve import schemas
 from protolens_jax.serve.answers import Answers
-from protolens_jax.serve.batching import Batcher, BusyError
+from protolens_jax.serve.batching import Batcher, BusyError, Work
 from protolens_jax.serve.body_limit import BodyLimit
 from protolens_jax.trained import TrainedModel
 
@@ -56,22 +57,35 @@ def create_app(model: TrainedModel, name: str) -> FastAPI:
     answers.warm_up()
     page, listed = trial_page(prototypes_of(model), source_of(model, name)), {"prototypes": answers.prototypes()}
 
+    async def results(client: Request, work: Work, texts: list[str]) -> list[Any]:
+        """A request leaves the queue when its client does."""
+        job, gone = asyncio.create_task(batcher.submit(work, as_texts(texts))), asyncio.ensure_future(client.receive())
+        try:
+            await asyncio.wait([job, gone], return_when=asyncio.FIRST_COMPLETED)
+            if not job.done():
+                raise HTTPException(408, "The client has gone.")
+            return job.result()
+        finally:
+            job.cancel()
+            gone.cancel()
+
     @app.post("/predict", response_model=schemas.Predictions, responses=_PROBLEMS)
-    async def predict(request: schemas.PredictRequest) -> _Json:
+    async def predict(request: schemas.PredictRequest, client: Request) -> _Json:
         """Each text's label and probabilities, and whether a person should see it."""
-        return _Json({"results": await batcher.submit(answers.predictions, as_texts(request.texts))})
+        return _Json({"results": await results(client, answers.predictions, request.texts)})
 
     @app.post("/explain", response_model=schemas.Explanations, responses=_PROBLEMS)
-    async def explain(request: schemas.ExplainRequest) -> _Json:
+    async def explain(request: schemas.ExplainRequest, client: Request) -> _Json:
         """Each text's label, and the reasons that add up to it."""
         work = answers.with_key_words if request.key_words else answers.explanations
-        return _Json({"results": await batcher.submit(work, as_texts(request.texts))})
+        return _Json({"results": await results(client, work, request.texts)})
 
     @app.get("/prototypes", response_model=schemas.Prototypes)
     async def prototypes() -> _Json:
         """The phrases that texts are compared with."""
         return _Json(listed)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> schemas.Health:
         """It answers once the model is warm."""
@@ -82,9 +96,9 @@ def create_app(model: TrainedModel, name: str) -> FastAPI:
         return HTMLResponse(page)
 
     @app.post("/view", include_in_schema=False)
-    async def view(request: schemas.ViewRequest) -> HTMLResponse:
-        texts = as_texts([request.text] if request.before is None else [request.text, request.before])
-        (now, unfamiliar), *earlier = await batcher.submit(answers.for_display, texts)
+    async def view(request: schemas.ViewRequest, client: Request) -> HTMLResponse:
+        texts = [request.text] if request.before is None else [request.text, request.before]
+        (now, unfamiliar), *earlier = await results(client, answers.for_display, texts)
         return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, unfamiliar=unfamiliar))
 
     @app.get("/docs", include_in_schema=False)

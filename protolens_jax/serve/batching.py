@@ -40,7 +40,11 @@ class Batcher:
         self._waiting.append(job)
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._drain())
-        return await job.results
+        try:
+            return await job.results
+        except asyncio.CancelledError:  # Nobody waits for it any more.
+            self._waiting = collections.deque(other for other in self._waiting if other is not job)
+            raise
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and as many others of its kind as fit."""
