@@ -46,9 +46,11 @@ def with_fasttext(texts: list[str], labels: list[Any]) -> Predict:
     return lambda rows: [found[0].removeprefix("__label__") for found in model.predict(list(map(plain, rows)))[0]]
 
 
-def with_sentence_transformers(train: tuple[list[str], list[Any]], test: list[str], kept: Path) -> tuple[Predict, Any]:
+def with_sentence_transformers(
+    train: tuple[list[str], list[Any]], test: list[str], kept: Path, dtype: str
+) -> tuple[Predict, Any]:
     """Its answers for `test` too. The embeddings take long, so they are `kept`."""
-    encode = SentenceTransformer(EncoderConfig().name, device="cpu").encode
+    encode = SentenceTransformer(EncoderConfig().name, device="cpu", model_kwargs={"dtype": dtype}).encode
     if not kept.exists():
         np.save(kept, encode(train[0] + test, batch_size=8))
     known, new = np.split(np.load(kept), [len(train[0])])
@@ -73,6 +75,7 @@ def draw(points: dict[str, tuple[float, float]], title: str) -> None:
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--name", default="yelp")
+    flags.add_argument("--dtype", default="float32", help="of sentence-transformers; bfloat16 is faster on some CPUs")
     arguments = flags.parse_args()
     data = arguments.data / arguments.name
     train, (texts, labels) = read_split(data, "train"), read_split(data, "test")
@@ -80,7 +83,7 @@ def main() -> None:
     answers = {name: predict(texts) for name, predict in others.items()}
     jobs: dict[str, Any] = {name: functools.partial(predict, texts) for name, predict in others.items()}
     name, kept = "sentence-transformers", arguments.out / f"{data.name}-whole-texts.npy"
-    predict, answers[name] = with_sentence_transformers(train, texts, kept)
+    predict, answers[name] = with_sentence_transformers(train, texts, kept, arguments.dtype)
     jobs[name], slow = functools.partial(predict, texts[:_SLOW_TEXTS]), {name, _TITLES["transformer"]}
     for key, model in models(data, arguments.out).items():
         name = _TITLES[key]

@@ -170,7 +170,7 @@ class TrainedModel:
 
     @functools.cached_property
     def student_alone(self) -> "TrainedModel":
-        """The same model without its transformer. A typed phrase lies where the student puts it, if it knows the words."""
+        """The model without its transformer. A typed phrase lies where the student puts it, if it knows the words."""
         if self.student is None:
             return self
         alone = dataclasses.replace(self, encoder=self.student.encoder, student=None)

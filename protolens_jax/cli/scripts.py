@@ -56,7 +56,7 @@ def train_main(argv: Sequence[str] | None = None) -> int:
     add_extensions(parser)
     settings = parser.add_argument_group("settings, with their defaults before any recipe or preset")
     for name, field in SETTINGS.items():
-        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if field.type in (bool, bool | None) else {}
+        switch: dict[str, Any] = {"nargs": "?", "const": "true"} if field.type is bool else {}
         shown = "|".join(field.metadata["among"]) or "X"
         meaning = f"{field.metadata['meaning']} ({field.default!r})"
         settings.add_argument(f"--config.{name}", dest=name, metavar=shown, help=meaning, **switch)

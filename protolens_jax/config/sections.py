@@ -54,9 +54,7 @@ class EncoderConfig:
     light_dim: int = setting(64, "Width of the light encoder", low=2, high=1024)
     light_vocabulary: int = setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
     word_dropout: float = setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
-    lexicon: bool | None = setting(
-        None, "Add a window's naive Bayes odds to its embedding; None does for several labels"
-    )
+    lexicon: bool = setting(False, "Add a window's naive Bayes odds to its embedding")
 
 
 @dataclasses.dataclass(frozen=True)

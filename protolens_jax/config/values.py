@@ -39,9 +39,7 @@ def checked(name: str, value: Any) -> Any:
         hint = f"Did you mean {' or '.join(close)}?" if close else "`python train.py --help` lists them."
         raise ProtoLensError(f"There is no setting {name!r}. {hint}")
     field = SETTINGS.get(name) or OLD_NAMES[name].field
-    if field.default is None and (value is None or value == "None"):
-        return None
-    kind: Any = bool if field.default is None else type(field.default)  # Only a switch is ever left to the data.
+    kind: Any = type(field.default)
     try:
         value = _converted(kind, value)
     except (KeyError, TypeError, ValueError):

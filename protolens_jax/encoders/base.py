@@ -122,8 +122,6 @@ class EncoderKind(abc.ABC):
 
     cheaper = ""
     """The flag of `train.py` for a cheaper kind, and a comma, if there is one."""
-    wants_lexicon = False
-    """Whether a lexicon helps it with several labels."""
 
     def __init__(self, config: Config, *, progress: bool = False) -> None:
         self.config, self.progress = config, progress
@@ -153,8 +151,9 @@ class EncoderKind(abc.ABC):
         """More passes over less text, more for many classes, and more again for several labels."""
         cutter, texts = Cutter(config.windows), train.texts
         windows = len(texts) * statistics.mean(map(len, cutter.offsets(sample_texts(texts))))
-        most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * (2 if train.labels.ndim == 2 else 1)
-        return int(np.clip(round(_WINDOWS_TO_TRAIN_ON / max(windows, 1)), _FEWEST_EPOCHS, most))
+        more_windows, more_epochs = (1.5, 4) if train.labels.ndim == 2 else (1, 1)
+        most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * more_epochs
+        return int(np.clip(round(more_windows * _WINDOWS_TO_TRAIN_ON / max(windows, 1)), _FEWEST_EPOCHS, most))
 
     def cost(self, config: Config, train: Sequence[str], others: int) -> Cost | None:
         """Of training on `train` and scoring `others` more texts, if it is known."""

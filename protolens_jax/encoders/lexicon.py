@@ -165,7 +165,7 @@ class LexicalEncoder(BaseEncoder):
 
 def takes_lexicon(config: Config) -> bool:
     """The light encoder learns its own words, and the literal Eq 1 embeds spans that are not windows."""
-    return bool(config.encoder.lexicon) and config.encoder.kind != "light" and config.model.span_embedding != "literal"
+    return config.encoder.lexicon and config.encoder.kind != "light" and config.model.span_embedding != "literal"
 
 
 def with_lexicon(encoder: BaseEncoder, config: Config, train: Examples, n_classes: int) -> BaseEncoder:

@@ -27,7 +27,7 @@ def _words(texts: Sequence[str]) -> float:
 class LightKind(TransformerKind):
     """The transformer is only the teacher here."""
 
-    cheaper, wants_lexicon = "", False
+    cheaper = ""
 
     def build(self, config: Config, texts: Sequence[str]) -> BaseEncoder:
         if self.earlier is not None:

@@ -30,7 +30,6 @@ _MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 class TransformerKind(EncoderKind):
     cheaper = "--config.encoder.kind=light, "
-    wants_lexicon = True
 
     @functools.cached_property
     def pretrained(self) -> Pretrained:

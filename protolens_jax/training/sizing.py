@@ -34,11 +34,9 @@ def _takes_short_windows(config: Config, train: Examples) -> bool:
 
 
 def sized(config: Config, train: Examples, kind: EncoderKind) -> Config:
-    """`config` with the windows, the lexicon and the number of epochs chosen for these training rows."""
+    """`config` with the windows and the number of epochs chosen for these training rows."""
     if _takes_short_windows(config, train):
         config = config.updated({"windows.short": _SHORT})
-    if config.encoder.lexicon is None and train.labels.ndim == 2 and config.model.competes and kind.wants_lexicon:
-        config = config.updated({"encoder.lexicon": True})
     config = config.updated({"windows.length": config.windows.length or _length(config, sample_texts(train.texts))})
     epochs = config.train.epochs or kind.default_epochs(config, train)
     return config.updated({"train.epochs": epochs})
