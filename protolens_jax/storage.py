@@ -61,7 +61,7 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
     }
     if model.student is not None:
         files |= model.student.encoder.stored().files
-        description["student"] = {"least_confidence": model.student.least_confidence}
+        description["student"] = {"most_doubt": model.student.most_doubt}
     files[_ROWS] = tensor_bytes(model.provenance.arrays())
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}

@@ -30,7 +30,7 @@ from protolens_jax.records import Example
 from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, score
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
-from protolens_jax.text.ragged import split
+from protolens_jax.text.ragged import lengths, split
 from protolens_jax.text.words import token_keys
 
 _CHUNK_TEXTS = 8192
@@ -42,10 +42,15 @@ class Student(NamedTuple):
     """It reads first, and passes on a text that it is unsure of or in which it does not know many of the words."""
 
     encoder: StudentEncoder
-    least_confidence: float
+    most_doubt: float
 
-    def passes_on(self, confidence: np.ndarray, unknown: np.ndarray) -> np.ndarray:
-        return (confidence < self.least_confidence) | (unknown > MOST_UNKNOWN)
+    def passes_on(self, doubts: np.ndarray, unknown: np.ndarray) -> np.ndarray:
+        return (doubts > self.most_doubt) | (unknown > MOST_UNKNOWN)
+
+
+def doubts_of(confidence: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+    """More for a short text: the student's errors cancel less there, and it costs the transformer less to read."""
+    return (1.0 - confidence) / np.maximum(lengths(texts), 1) ** 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,7 +211,9 @@ class TrainedModel:
         if self.student is None:
             return self._score_all(texts, list(dict.fromkeys(wanted)))
         results = self.student_alone.score(texts, "logits", "unknown", *wanted)
-        unsure = self.student.passes_on(self.targets.confidence(results["logits"]), results["unknown"])
+        unsure = self.student.passes_on(
+            doubts_of(self.targets.confidence(results["logits"]), texts), results["unknown"]
+        )
         for word in self._typed_and_unknown:
             unsure |= np.array([word in text.lower() for text in texts], bool)
         passed = np.flatnonzero(unsure)

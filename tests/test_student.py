@@ -11,7 +11,7 @@ from synthetic import PHRASES, check_reasons, planted, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.editing.speed_up import least_confidence
+from protolens_jax.editing.speed_up import most_doubt
 from protolens_jax.encoders.student import token_runs
 from protolens_jax.model.student import StudentNetwork, Tokens
 from protolens_jax.text.ragged import runs
@@ -68,8 +68,8 @@ def test_unknown_words_go_to_the_transformer_or_match_nothing(sped_up, alone, tr
 
 
 def test_the_bar_keeps_as_many_texts_as_the_loss_allows():
-    confidence, losses = np.array([0.9, 0.6, 0.8, 0.7]), np.array([0.0, 0.5, 0.1, 0.3])
-    kept = [(confidence >= least_confidence(confidence, losses, loss)).sum() for loss in (0, 0.05, 0.11, 0.5)]
+    doubts, losses = np.array([0.1, 0.4, 0.2, 0.3]), np.array([0.0, 0.5, 0.1, 0.3])
+    kept = [(doubts <= most_doubt(doubts, losses, loss)).sum() for loss in (0, 0.05, 0.11, 0.5)]
     assert kept == [1, 2, 3, 4]
 
 

@@ -18,7 +18,7 @@ from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
 from protolens_jax.text.windows import Cutter, batches
 from protolens_jax.text.words import token_keys
-from protolens_jax.trained import MOST_UNKNOWN, Student, TrainedModel
+from protolens_jax.trained import MOST_UNKNOWN, Student, TrainedModel, doubts_of
 from protolens_jax.training.lessons import Lessons
 from protolens_jax.training.notices import give
 from protolens_jax.training.student import train_student
@@ -28,6 +28,8 @@ _MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
 """Windows that the transformer reads, and that the student trains on with labels."""
 _ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
 _WORDS = 40_000
+_AIM = 2 / 3
+"""Of `max_loss`. The estimate rests on a few dozen disagreements, so it needs room for error."""
 
 
 def _source(model: TrainedModel) -> VectorEncoder:
@@ -92,11 +94,11 @@ def _taught(teacher: TrainedModel, texts: Sequence[str], labels: np.ndarray | No
     return StudentEncoder(vocabulary, weights, cutter)
 
 
-def least_confidence(confidence: np.ndarray, losses: np.ndarray, max_loss: float) -> float:
-    """The lowest bar at which the texts that reach it lose at most `max_loss` of accuracy, over all texts."""
-    order = np.argsort(-confidence, kind="stable")
+def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float:
+    """The highest bar at which the texts that stay within it lose at most `max_loss` of accuracy, over all texts."""
+    order = np.argsort(doubts, kind="stable")
     too_much = np.cumsum(losses[order]) > max_loss * len(losses)
-    return float(np.nextafter(confidence[order[too_much.argmax()]], 2)) if too_much.any() else 0.0
+    return float(np.nextafter(doubts[order[too_much.argmax()]], -1)) if too_much.any() else 1.0
 
 
 def _judged(
@@ -105,14 +107,15 @@ def _judged(
     """The new model, with a record of what its student does on the `held` texts."""
     targets, alone = teacher.targets, dataclasses.replace(teacher, student=Student(encoder, 0.0)).student_alone
     theirs, ours = (model.score(held, "logits", "unknown", *FAMILIARITY_OUTPUTS) for model in (teacher, alone))
-    confidence, answers = targets.confidence(ours["logits"]), [targets.decide(x["logits"]) for x in (theirs, ours)]
+    doubts = doubts_of(targets.confidence(ours["logits"]), held)
+    answers = [targets.decide(outputs["logits"]) for outputs in (theirs, ours)]
     # No labels are needed: the teacher's calibrated probabilities say how likely each answer is to be right.
     truth = theirs["logits"]
     losses = np.maximum(targets.likelihood(truth, answers[0]) - targets.likelihood(truth, answers[1]), 0.0)
     new, passed = alone, np.zeros(len(held), bool)
     if max_loss is not None:
-        student = Student(encoder, least_confidence(confidence, losses * (ours["unknown"] <= MOST_UNKNOWN), max_loss))
-        new, passed = dataclasses.replace(teacher, student=student), student.passes_on(confidence, ours["unknown"])
+        student = Student(encoder, most_doubt(doubts, losses * (ours["unknown"] <= MOST_UNKNOWN), _AIM * max_loss))
+        new, passed = dataclasses.replace(teacher, student=student), student.passes_on(doubts, ours["unknown"])
     provenance = teacher.provenance.with_edit(
         "speed up",
         max_loss=max_loss,
