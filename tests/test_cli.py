@@ -54,7 +54,7 @@ def test_train_then_eval_and_edit(run, tmp_path):
     assert sum(map(sum, scores["confusion_matrix"])) == 240
     for edit in (["remove", 1, 2], ["add", "broken old sink", "BAD"], ["prune"], ["refit"], ["name", 0, "Mine"]):
         out, _ = run("edit", edit[0], tmp_path / "model", *edit[1:], "--data", data, "--out", tmp_path / edit[0])
-        assert "Accuracy on 12 held-out rows" in out
+        assert f"Accuracy on {24 if edit[0] == 'name' else 12} held-out rows" in out  # Half choose the penalty.
     assert [p.id for p in ProtoLensClassifier.load(tmp_path / "remove").prototypes()] == [0, 3, 4, 5]
     assert '"broken old sink" (typed)' in run("prototypes", tmp_path / "add").out
     assert json.loads(run("prototypes", tmp_path / "name", "--format", "jsonl").out.splitlines()[0])["name"] == "Mine"

@@ -101,6 +101,7 @@ def test_fewer_prototypes_than_classes_get_a_notice():
 
 @pytest.mark.filterwarnings("ignore:.* are copies")
 @pytest.mark.filterwarnings("ignore:Only .* rows are held out")
+@pytest.mark.filterwarnings("ignore:Length alone")
 def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
     texts = [f"{PHRASES[label]}.{' After noon.' * (row % 4 < 2)}" for row, label in enumerate(LABELS)]
     with pytest.warns(ProtoLensWarning, match="Using 3 prototypes instead of 6"):

@@ -127,7 +127,8 @@ def test_waiting_requests_share_a_batch_until_the_queue_is_full():
         with pytest.raises(ZeroDivisionError):
             await batcher.submit(work, ["0"])
         batches.clear()
-        running = asyncio.create_task(batcher.submit(lambda texts: [time.sleep(0.2)], ["busy"]))
+        running = asyncio.create_task(batcher.submit(lambda texts: [time.sleep(0.5)], ["busy"]))
+        await asyncio.sleep(0.01)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(batcher.submit(work, ["3", "4"]), 0.05)
         assert (await batcher.submit(work, ["2"]), batches) == ([0.5], [1])

@@ -10,7 +10,13 @@ from synthetic import FIXTURES, check_reasons, finish, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 
 TEXTS = planted(10, seed=1)[0]
-STORED = ["format-1/light", "format-1/transformer", "format-2/lexicon-tree", "format-3/nearest"]
+STORED = [
+    "format-1/light",
+    "format-1/transformer",
+    "format-2/lexicon-tree",
+    "format-3/nearest",
+    "format-3/several-student",
+]
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -60,7 +66,7 @@ def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
 def test_a_missing_or_damaged_file_is_named(stored, damage, tmp_path):
     for path in (FIXTURES / stored).iterdir():
-        folder = shutil.copytree(path.parent, tmp_path / path.stem)
+        folder = shutil.copytree(path.parent, tmp_path / path.name)
         damage(folder / path.name)
         with pytest.raises(ProtoLensError, match=path.name):
             ProtoLensClassifier.load(folder)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 _SHORTEST, _LONGEST_MERGED = 8, 256
-_BATCHES_PER_POOL = 32
+_BATCHES_PER_POOL, _FEW_TEXTS = 32, 16
 _WINDOWS_PER_TRAINING_ROW = 1024
 
 Item = TypeVar("Item")
@@ -36,7 +36,7 @@ def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Plan
     shapes, groups = np.unique(bucket(sizes), axis=0, return_inverse=True)
     for group, shape in enumerate(shapes.tolist()):
         members = np.flatnonzero(groups == group)
-        few = len(sizes) * max(shape) <= budget // 2
+        few = len(sizes) <= _FEW_TEXTS
         rows = round_up(1 if len(sizes) == 1 else max(budget // (16 if few else 1) // max(shape), 1), multiple)
         for start in range(0, len(members), rows):
             yield Planned(members[start : start + rows], (rows, *shape))

@@ -12,7 +12,6 @@ from tqdm import tqdm
 from protolens_jax.data.splits import Subset, sample_texts, text_keys
 from protolens_jax.encoders.distil import choose_words
 from protolens_jax.encoders.student import StudentEncoder
-from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.encoders.vocabulary import Vocabulary
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
@@ -32,9 +31,8 @@ _AIM = 2 / 3
 """Of `max_loss`. The estimate rests on a few dozen disagreements, so it needs room for error."""
 
 
-def _source(model: TrainedModel) -> VectorEncoder:
-    source = model.encoder.unwrapped()
-    if not isinstance(source, VectorEncoder):
+def _source(model: TrainedModel) -> Any:
+    if not (source := model.encoder.unwrapped()).can_teach:
         raise ProtoLensError(
             f"A student learns from a transformer's vectors for windows, and this model reads with "
             f"{model.encoder.title(model.config)}{', span by span' * (source.reader == 'transformer')}. "

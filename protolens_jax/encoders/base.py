@@ -43,6 +43,8 @@ class BaseEncoder(abc.ABC):
     """The text whose windows are in memory together."""
     reads_on_one_core: ClassVar[bool] = False
     """Whether several chunks are best read at once, each in a thread."""
+    can_teach: ClassVar[bool] = False
+    """Whether a student can learn from it."""
     starts_blank: ClassVar[bool] = False
     """Whether its embeddings have yet to be learned when training starts."""
     optimisers: ClassVar[tuple[tuple[str, OwnOptimiser], ...]] = ()

@@ -47,6 +47,7 @@ class VectorEncoder(BaseEncoder):
     windows: WindowConfig
     cache: EmbeddingCache | None = None
     progress: bool = False
+    can_teach = True
 
     @property
     def dim(self) -> int:

@@ -56,8 +56,10 @@ def config_of(workdir: Path) -> Config:
 def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """The layers of settings for a command. If its work folder has format 1, they mean what they meant then."""
     record = workdir / "config.json"
-    if not record.is_file() or (stored := _read_record(record)).format > 1:
+    if not record.is_file():
         return [*preset, flags]
+    if (stored := _read_record(record)).format > 1:
+        return [{"encoder.dtype": stored.settings["encoder.dtype"]}, *preset, flags]
     ran_with = as_it_ran(stored.settings)
     former_defaults = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
     added_since = {name: value for name, value in ran_with.items() if name not in stored.settings}

@@ -156,9 +156,7 @@ class Loop:
                 logits, task.validation.labels, task.validation.row_weights(task.class_weights)
             ),
         }
-        slack = (
-            _BRIER_NOISE * task.targets.loss_scale / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
-        )
+        slack = _BRIER_NOISE / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
         if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):
             progress.best, progress.best_epoch = params, progress.epoch + 1
         progress.history.append(record)
