@@ -16,6 +16,8 @@ TOKENS, WINDOWS, TEXTS, WORDS = 4096, 512, 512, 1536
 """The room in a batch. A text that is too long for one is cut short."""
 _LONGEST_WINDOW = 64
 _HIDDEN_WORDS = 0.03
+_LABEL_ALONE = 4
+"""How much more a label weighs where the teacher has not read the text."""
 
 
 class LessonBatch(NamedTuple):
@@ -96,5 +98,5 @@ class Lessons:
             padded(self.vectors[windows * taught], WINDOWS),
             padded(taught, WINDOWS),
             labels,
-            padded(labelled, TEXTS),
+            padded(labelled * np.where(firsts[texts] < len(self.vectors), 1, _LABEL_ALONE).astype(np.float32), TEXTS),
         )

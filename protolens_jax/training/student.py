@@ -59,7 +59,7 @@ def _label_loss(excess: jax.Array, batch: LessonBatch, targets: Targets, head: A
         crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), batch.texts, TEXTS)
         scores = GAIN * jax.ops.segment_sum(matches, batch.texts, TEXTS) * jax.lax.rsqrt(1.0 + CROWDING * crowd)
     losses = targets.loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels))
-    return (losses * batch.labelled).sum() / jnp.maximum(batch.labelled.sum(), 16)
+    return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
 
 
 def _loss(params: Any, rows: jax.Array, batch: LessonBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
