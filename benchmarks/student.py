@@ -13,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import measured, parser, print_row, read_split, side_by_side, tfidf
+from harness import measured, parser, print_row, read_split, side_by_side, tfidf, timed
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.text import sentences
 
 COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"
-SLOW_WORDS = 30_000
+SLOW_WORDS = 15_000
 """The transformer alone is timed on about so many."""
 
 
@@ -49,6 +49,15 @@ def afresh(model: ProtoLensClassifier, work: Callable[[], Any]) -> Callable[[], 
         return work()
 
     return run
+
+
+def accustomed(model: ProtoLensClassifier, baseline: Any, earlier: list[str], texts: list[str]) -> float:
+    """The student's speed over TF-IDF's on new `texts`, once it has read `earlier` ones, as in a long job."""
+    ratios = []
+    for _ in range(3):
+        afresh(model, lambda: model.predict_proba(earlier))()
+        ratios.append(timed(lambda: baseline.predict_proba(texts))[0] / timed(lambda: model.predict_proba(texts))[0])
+    return float(np.median(ratios))
 
 
 def top_reasons(model: ProtoLensClassifier, texts: list[str]) -> list[Any]:
@@ -87,6 +96,9 @@ def main() -> None:
         some = texts[: arguments.test_rows], labels[: arguments.test_rows]
         rates = {} if arguments.untimed else speeds(found, baseline, texts)
         alone = found["student"].score(texts, labels)
+        if rates:
+            ratio = accustomed(found["student"], baseline, read_split(arguments.data / name, "train")[0][:8000], texts)
+            print(f"\nAfter 8,000 training texts, the student has {ratio:.2f} times TF-IDF's speed.")
         passed = (found["both"]._model.cached().score(some[0], "reader")["reader"] == "transformer").mean()
         print(f"\n{name}: {passed:.1%} passed on. On all test rows, the student scores {alone:.4f}.")
         print_row(
