@@ -1,87 +1,193 @@
-"""Check and time an accelerator with an encoder of MPNet's size. It needs no data and no network.
+"""Check a machine's accelerators end to end. It needs no data and no network, and is sized for under ten minutes.
 
-python benchmarks/accelerator.py
-python benchmarks/accelerator.py --small    # on a CPU, to see that the script works
+    python benchmarks/accelerator.py
+    python benchmarks/accelerator.py --small    # on a CPU, to see that the script works
+
+It checks agreement with the CPU, repeatability, resuming, throughput and memory, with random weights of E5-small's
+size. Each stage is a process of its own. The exit status is 1 if a check fails.
 """
 
 import argparse
+import json
+import os
 import resource
+import signal
+import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import jax
+import made_up
 import numpy as np
-import tokenizers
-from harness import print_row, timed
+from harness import ROOT, print_row, timed, train_command
 
+from protolens_jax import ProtoLensClassifier
+from protolens_jax.cli.scripts import train_main
 from protolens_jax.config import Config
-from protolens_jax.data.splits import Examples, hold_out
-from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.transformer import Architecture, Transformer, pack
-from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.tokens import Tokens
+from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.training.estimate import matmul_flops
-from protolens_jax.training.fit import fit
-from protolens_jax.training.monitor import Monitor
 
-WORDS, WINDOW = 30_000, 16
-MPNET = Architecture(WORDS, 768, 12, 12, 3072, 514, position_offset=2, relative_buckets=32, normalize=True)
-SMALL = Architecture(WORDS, 128, 2, 4, 512, 514, position_offset=2, relative_buckets=32, normalize=True)
-
-
-class Recorder(Monitor):
-    def __init__(self) -> None:
-        super().__init__(verbose=False)
-        self.reports: list[Mapping[str, float]] = []
-
-    def steps_done(self, step: int, values: Mapping[str, float]) -> None:
-        self.reports.append(values)
+TOLERANCES = {"float32": 1e-4, "bfloat16": 2e-2}
+MODES: dict[str, dict[str, object]] = {
+    "cached": {"encoder.mode": "cached"},
+    "streaming": {"encoder.mode": "streaming"},
+    "fine-tuned": {"encoder.fine_tune": True},
+}
+TEN_MINUTES, KILLED_AT, MOST_MEMORY = 600, 30, 0.8
+PROBES = [text for text, _ in made_up.labelled(8, seed=3)]
 
 
-def random_texts(count: int, sentences: int, seed: int) -> list[str]:
-    numbers = np.random.default_rng(seed).integers(WORDS, size=(count, sentences, WINDOW))
-    return ["\n".join(" ".join(f"w{n}" for n in sentence) for sentence in text) for text in numbers]
+def encoder_stage(folder: str, windows: str) -> dict[str, Any]:
+    found: dict[str, Any] = {"device": jax.devices()[0].device_kind, "devices": jax.local_device_count()}
+    for dtype in TOLERANCES:
+        pretrained = load_pretrained(folder, dtype=dtype)
+        tokens = Tokens.of(pretrained.tokenizer(made_up.sentences(int(windows) * found["devices"], seed=4)))
+
+        def encoded(order: np.ndarray, pretrained: Any = pretrained, tokens: Tokens = tokens) -> np.ndarray:
+            parts = ((some, tokens.take(some)) for some in np.array_split(order, len(order) // 4096 + 1))
+            names, vectors = map(np.concatenate, zip(*pretrained.encode_steadily(parts), strict=True))
+            return np.asarray(vectors[np.argsort(names)])
+
+        first = encoded(np.arange(len(tokens.sizes)))
+        seconds, shuffled = timed(lambda: encoded(np.random.default_rng(0).permutation(len(first))))  # noqa: B023
+        flops = len(tokens.ids) * pretrained.architecture.flops_per_token / seconds
+        found[dtype] = {
+            "vectors": pretrained.encode(made_up.sentences(32, seed=5)).tolist(),
+            "repeatable": bool(np.array_equal(first, shuffled)),
+            "rate": len(first) / seconds,
+            "share": flops / found["devices"] / matmul_flops(dtype, 1024 if jax.default_backend() == "cpu" else 8192),
+        }
+    return found
+
+
+def cpu_stage(encoder: str, *models: str) -> dict[str, Any]:
+    return {
+        "vectors": load_pretrained(encoder).encode(made_up.sentences(32, seed=5)).tolist(),
+        "probabilities": [ProtoLensClassifier.load(model).predict_proba(PROBES).tolist() for model in models],
+    }
+
+
+def training_stage(killed_at: str, workdir: str, *arguments: str) -> dict[str, Any]:
+    reports, report = [], WorkdirMonitor.steps_done
+
+    def recorded(monitor: WorkdirMonitor, step: int, values: Mapping[str, float]) -> None:
+        if 0 < int(killed_at) <= step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        reports.append(values)
+        report(monitor, step, values)
+
+    WorkdirMonitor.steps_done = recorded  # type: ignore[method-assign, assignment]
+    if status := train_main(arguments):
+        sys.exit(status)
+    memory = [device.memory_stats() or {} for device in jax.local_devices()]
+    return json.loads(Path(workdir, "metrics.json").read_bytes()) | {
+        "probabilities": ProtoLensClassifier.load(Path(workdir, "model")).predict_proba(PROBES).tolist(),
+        "speed": np.median([values["texts_per_second"] for values in reports]),
+        "wait": np.median([values["input_wait"] for values in reports]),
+        "peak": max(stats.get("peak_bytes_in_use", 0) for stats in memory),
+        "limit": min(stats.get("bytes_limit", 0) for stats in memory),
+        "host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
+    }
+
+
+STAGES: dict[str, Any] = {"encoder": encoder_stage, "cpu": cpu_stage, "training": training_stage}
+
+
+class Checks:
+    """Runs stages, and prints each check as soon as it is made."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.failed, self.began = folder, 0, time.perf_counter()
+
+    def stage(self, *arguments: object, status: int = 0, **environment: str) -> Any:
+        settings = {"HF_HUB_OFFLINE": "1", "JAX_COMPILATION_CACHE_DIR": str(self.folder / "compiled")}
+        settings |= {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0", **environment}
+        command = [sys.executable, __file__, "--stage", *map(str, arguments)]
+        done = subprocess.run(command, cwd=ROOT, env=os.environ | settings, capture_output=True, text=True)
+        if done.returncode != status:
+            sys.exit(f"{done.stderr[-3000:]}\nThe stage {arguments[0]} ended with status {done.returncode}.")
+        return None if status else json.loads(done.stdout.splitlines()[-1])
+
+    def note(self, name: str, figure: str, passed: bool | None = None) -> None:
+        self.failed += passed is not None and not passed
+        print_row([name, figure, "" if passed is None else "ok" if passed else "FAILED"])
+
+    def close(self, name: str, ours: Any, theirs: Any, tolerance: float) -> None:
+        gap = float(np.abs(np.subtract(ours, theirs)).max())
+        self.note(name, f"differ by {gap:.0e}, of {tolerance:g} allowed", gap <= tolerance)
+
+
+def check_training(checks: Checks, mode: str, settings: dict[str, object]) -> Any:
+    """An unbroken run, and one that is killed and resumed. Each has an embedding cache of its own."""
+
+    def train(name: str, killed_at: int = 0) -> Any:
+        workdir, own = checks.folder / f"{mode}-{name}", {"encoder.cache_dir": checks.folder / f"cache-{mode}-{name}"}
+        arguments = train_command("hotel.py", workdir, settings | MODES[mode] | own)[1:]
+        return checks.stage("training", killed_at, workdir, *arguments, status=-signal.SIGKILL * bool(killed_at))
+
+    whole, _, resumed = train("whole"), train("killed", KILLED_AT), train("killed")
+    checks.note(f"{mode}: test accuracy", f"{whole['test']['accuracy']:.3f}", whole["test"]["accuracy"] > 0.9)
+    checks.note(
+        f"{mode}: resumed after SIGKILL", f"at step {resumed['resumed_at_step']}", resumed["resumed_at_step"] > 0
+    )
+    checks.close(f"{mode}: that run and an unbroken one", resumed["probabilities"], whole["probabilities"], 0)
+    reading = f"{whole['seconds']['encoding']:.0f} s of reading"
+    checks.note(
+        f"{mode}: throughput", f"{whole['speed']:,.0f} texts/s, input wait {whole['wait']:.0%}, after {reading}"
+    )
+    checks.note(f"{mode}: host memory", f"{whole['host'] / 1e9:.1f} GB")
+    if whole["limit"]:
+        used = f"{whole['peak'] / 1e9:.1f} of {whole['limit'] / 1e9:.0f} GB"
+        checks.note(f"{mode}: device memory", used, whole["peak"] < MOST_MEMORY * whole["limit"])
+    return whole["probabilities"]
+
+
+def check_all(checks: Checks, *, small: bool) -> None:
+    encoder, data = checks.folder / "encoder", checks.folder / "data"
+    made_up.write_encoder(encoder, *((64, 2) if small else (384, 12)))
+    found = checks.stage("encoder", encoder, 2048 if small else 65_536)
+    if found["device"] == "cpu" and not small:
+        sys.exit("JAX finds no accelerator. Install the cuda12, cuda13 or tpu extra, or pass --small.")
+    print(f"{found['devices']} x {found['device']}, JAX {jax.__version__}\n")
+    print_row(["check", "figure", "result"], header=True)
+    for dtype in TOLERANCES:
+        own = found[dtype]
+        checks.note(f"{dtype}: windows encoded again in another order", "the same to the last bit", own["repeatable"])
+        checks.note(f"{dtype}: encoding", f"{own['rate']:,.0f} windows/s, {own['share']:.0%} of matrix-product speed")
+
+    batch = (8 if small else Config().train.batch_size) * found["devices"]
+    made_up.write_data(data, (40 if small else 160) * batch)
+    settings = {
+        "data.path": data, "data.max_train": 0, "encoder.name": encoder, "windows.length": 12, "align.sample": 4000,
+        "model.n_prototypes": 64, "train.batch_size": batch, "train.epochs": 2, "train.checkpoint_every": 20,
+        **({"encoder.dtype": "bfloat16"} if small else {}),
+    }  # fmt: skip
+    probabilities = [check_training(checks, mode, settings) for mode in MODES]
+    on_cpu = checks.stage("cpu", encoder, *(checks.folder / f"{m}-whole" / "model" for m in MODES), JAX_PLATFORMS="cpu")
+    for dtype, tolerance in TOLERANCES.items():
+        checks.close(f"{dtype}: embeddings here and on the CPU", found[dtype]["vectors"], on_cpu["vectors"], tolerance)
+    checks.close("probabilities here and on the CPU", probabilities, on_cpu["probabilities"], 0.05)
+    seconds = time.perf_counter() - checks.began
+    checks.note("all of this", f"{seconds:.0f} s", seconds <= TEN_MINUTES)
 
 
 def main() -> None:
     flags = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     flags.add_argument("--small", action="store_true")
-    small = flags.parse_args().small
-    if jax.default_backend() == "cpu" and not small:
-        sys.exit("JAX finds no accelerator. Install the cuda12, cuda13 or tpu extra, or pass --small.")
-    architecture, devices = SMALL if small else MPNET, jax.local_device_count()
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{n}": n for n in range(WORDS)}, "w0"))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-    windows = random_texts(4096 if small else 65_536 * devices, 1, seed=0)
-    probe = pack([[encoding.ids] for encoding in tokenizer.encode_batch(windows[:32])], (32, 1, WINDOW, WINDOW))
-    with jax.default_device(jax.devices("cpu")[0]):
-        params = jax.device_get(jax.jit(Transformer(architecture).init)(jax.random.key(0), probe))
-        on_cpu = np.asarray(jax.jit(Transformer(architecture).apply)(params, probe))[:, 0]
-
-    print(f"{devices} x {jax.devices()[0].device_kind}\n")
-    print_row(["type", "difference from the CPU", "windows/s", "share of matrix-product speed"], header=True)
-    for dtype, tolerance in (("float32", 1e-4), ("bfloat16", 1e-2)):
-        encoder = Pretrained(architecture, params["params"], tokenizer.to_str(), dtype=dtype)
-        difference = np.abs(encoder.encode(windows)[:32] - on_cpu).max()
-        assert difference < tolerance, f"{dtype} differs from the CPU by {difference}"
-        rate = len(windows) / timed(lambda encoder=encoder: encoder.encode(windows))[0]  # type: ignore[misc]
-        share = rate * WINDOW * architecture.flops_per_token / (devices * matmul_flops(dtype, 1024 if small else 8192))
-        print_row([dtype, f"{difference:.0e}", f"{rate:,.0f}", f"{share:.0%}"])
-
-    batch = (8 if small else 64) * devices
-    settings = {"windows.length": WINDOW, "train.batch_size": batch, "train.epochs": 1, "align.sample": 1000}
-    config, recorder, texts = Config().updated(settings), Recorder(), random_texts(80 * batch, 16, seed=1)
-    train, validation = hold_out(Examples(texts, np.arange(len(texts)) % 2), 0.05, 0)
-    streaming = StreamingEncoder(VectorEncoder(encoder, config.windows))
-    fit(config, train, validation, classes=np.arange(2), class_weights=np.ones(2), encoder=streaming, monitor=recorder)
-    speed, wait = (
-        np.median([report[name] for report in recorder.reports[1:]]) for name in ("texts_per_second", "input_wait")
-    )
-    print(f"\nTraining in bfloat16, encoding in the step: {speed:,.0f} texts/s, input wait {wait:.1%}")
-    peak = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(f"Peak memory: {host / 1e9:.1f} GB on the host" + (f", {peak / 1e9:.1f} GB on a device" if peak else ""))
-    print("Targets at MPNet's size: a share of 50% in bfloat16, and an input wait under 5%.")
+    flags.add_argument("--stage", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    arguments = flags.parse_args()
+    if arguments.stage:
+        print(json.dumps(STAGES[arguments.stage[0]](*arguments.stage[1:])))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        check_all(checks := Checks(Path(folder)), small=arguments.small)
+    sys.exit(checks.failed > 0)
 
 
 if __name__ == "__main__":

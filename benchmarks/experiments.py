@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from authors import PARTS
 from harness import ROOT, read_split, tfidf
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,7 @@ from protolens_jax.config import PAPER, Config, DataConfig
 from protolens_jax.data.datasets import load_dataset
 from protolens_jax.encoders.transformer_kind import TransformerKind
 from protolens_jax.evaluate.faithfulness import faithfulness
+from protolens_jax.extensions import Extensions
 from protolens_jax.files import write_text
 from protolens_jax.training.fit import fit_labelled
 
@@ -29,7 +31,7 @@ LONG_REVIEW = 100
 class Experiment:
     """`rows` are the first so many of the training and the test split, or all where 0.
 
-    `explained` test texts of `LONG_REVIEW` words or more are measured for faithfulness.
+    `explained` test texts of `LONG_REVIEW` words or more are measured for faithfulness. `parts` are from `authors.py`.
     """
 
     data: str
@@ -38,12 +40,15 @@ class Experiment:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     explained: int = 0
     lime_samples: int = 0
+    parts: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
         parts = self.settings | {"explained": self.explained or None, "lime": self.lime_samples or None}
         shown = (f"{name}={value}" for name, value in sorted(parts.items()) if value is not None)
-        return " ".join([self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown])
+        return " ".join(
+            [self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown, *self.parts]
+        )
 
 
 @functools.lru_cache(maxsize=1)
@@ -69,10 +74,13 @@ def _whole_text(config: Config, train: Split, test: Split) -> float:
 
 
 def _protolens(experiment: Experiment, config: Config, train: Split, test: Split) -> dict[str, Any]:
-    model = fit_labelled(config, *train, verbose=True).model.cached(progress=True)
+    extensions = Extensions(**{role: part for name in experiment.parts for role, part in PARTS[name].items()})
+    fitted = fit_labelled(config, *train, verbose=True, extensions=extensions)
+    model = fitted.model.cached(progress=True)
     labels = np.searchsorted(model.classes, test[1])
     figures: dict[str, Any] = {
         "accuracy": float(model.targets.correct(model.logits(test[0]), labels).mean()),
+        "validation": fitted.validation_metrics()["accuracy"],
         "cosine": float(np.mean([card.examples[0].similarity for card in model.cards])),
     }
     if experiment.explained:
@@ -101,8 +109,8 @@ def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
 
 
 def code_digest() -> str:
-    """Changes with any line of the package, or of this file."""
-    files = [*sorted((ROOT / "protolens_jax").rglob("*.py")), Path(__file__)]
+    """Changes with any line of the package, or of the experiments."""
+    files = [*sorted((ROOT / "protolens_jax").rglob("*.py")), Path(__file__), ROOT / "benchmarks" / "authors.py"]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 

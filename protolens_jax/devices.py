@@ -10,6 +10,7 @@ from jax._src import xla_bridge
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from protolens_jax.cluster import wait_for_all
 from protolens_jax.errors import ProtoLensError
 
 COMPILER_OPTIONS: dict[str, Any] = {
@@ -17,8 +18,12 @@ COMPILER_OPTIONS: dict[str, Any] = {
     # every call. A light training step takes a fifth of the time with this one.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
+    # Otherwise a GPU adds up a table's gradient in any order, and picks its products by timing them, so that a
+    # resumed run would differ from an unbroken one. Triton's products need that timing, and cuBLAS's do not.
+    "xla_gpu_deterministic_ops": True,
+    "xla_gpu_enable_triton_gemm": False,
 }
-"""For the outermost `jit` of the heavy functions. They concern the CPU compiler alone."""
+"""For the outermost `jit` of the heavy functions. Each concerns one compiler alone."""
 
 
 _FORKS = {"parent had started": False, "stuck": False}
@@ -62,6 +67,10 @@ class Devices:
             return jax.device_put(tree, self.copied)
         return jax.tree.map(lambda x: jax.make_array_from_process_local_data(self.copied, np.asarray(x)), tree)
 
+    def split(self, tree: Any) -> Any:
+        """Arrays that every process holds, split by row."""
+        return jax.tree.map(lambda x: jax.make_array_from_callback(x.shape, self.by_row, x.__getitem__), tree)
+
     def load(self, indices: np.ndarray, rows: int, read: Callable[[np.ndarray, int], Any]) -> Any:
         """A batch of `rows` rows, of which this process reads only its own, through `read(indices, rows)`."""
         check_not_forked()
@@ -74,6 +83,11 @@ class Devices:
     def fetch(self, tree: Any) -> Any:
         """Arrays that are split by row, whole and on the host."""
         return jax.device_get(tree) if self.processes == 1 else multihost_utils.process_allgather(tree, tiled=True)
+
+    def wait_for_all(self) -> None:
+        """Call this after work that may take one process much longer than another."""
+        if self.processes > 1:
+            wait_for_all()
 
     def gather(self, local: np.ndarray) -> np.ndarray:
         """Every process's `local`, stacked in order of rank. All processes wait here for each other."""

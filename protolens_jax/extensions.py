@@ -57,8 +57,9 @@ class Extensions:
         recipe, unread = own_settings(self.encoder)
         config = configure(*layers, recipe, idle=[*idle, unread])
         faults = {
-            "model.span_embedding=literal needs a transformer, not an encoder of your own.": self.encoder is not None
-            and config.model.span_embedding == "literal",
+            f"model.span_embedding={config.model.span_embedding} needs a transformer, not an encoder of your own.": (
+                self.encoder is not None and config.model.span_embedding != "mean"
+            ),
             "model.score=rms scores a span's cosine, so it cannot take another similarity.": self.similarity is not None
             and config.model.score == "rms",
             "Give either model.head=tree or a head of your own.": self.head is not None and config.model.head == "tree",

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from protolens_jax.data.batches import bucket, plan_scoring
+from protolens_jax.data.batches import Planned, bucket, plan_scoring
 from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.protocol import Rows
 from protolens_jax.heads.base import Head
@@ -21,7 +21,7 @@ from protolens_jax.targets.base import Targets
 Arrays = dict[str, np.ndarray]
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
-_WINDOWS_PER_ACCELERATOR_BATCH = 16_384
+WINDOWS_PER_ACCELERATOR_BATCH = 16_384
 _BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
 _TYPES: dict[str, Any] = {
     "extents": np.int32,
@@ -65,7 +65,7 @@ def _entries(shares: np.ndarray, curve: np.ndarray) -> tuple[np.ndarray, ...]:
     return windows.astype(np.int32), prototypes.astype(np.int16), shares.ravel()[places], curve.ravel()[places]
 
 
-_embed = jax.jit(embed, static_argnums=0)
+_embed = jax.jit(embed, static_argnums=0, compiler_options=COMPILER_OPTIONS)
 
 
 def padded(values: np.ndarray, rows: int) -> np.ndarray:
@@ -79,7 +79,7 @@ def read_batch(rows: Rows, shape: tuple[int, ...], indices: np.ndarray, size: in
 
 
 def _budget(devices: Devices) -> int:
-    return _WINDOWS_PER_BATCH.get(jax.default_backend(), _WINDOWS_PER_ACCELERATOR_BATCH) * devices.count
+    return _WINDOWS_PER_BATCH.get(jax.default_backend(), WINDOWS_PER_ACCELERATOR_BATCH) * devices.count
 
 
 class Scorer(NamedTuple):
@@ -146,13 +146,19 @@ def phrase_shape(phrases: Rows, rows: int) -> tuple[int, ...]:
     return (rows, *np.maximum(phrases.sizes.max(axis=0), 1).tolist())
 
 
+def _plan_phrases(phrases: Rows, devices: Devices) -> Iterable[Planned]:
+    if phrases.sizes.shape[1] > 1:
+        return plan_scoring(phrases.sizes, _budget(devices), devices.count)
+    indices = np.arange(len(phrases.sizes))
+    shape = phrase_shape(phrases, min(int(bucket(np.array(len(indices)))), 512) * devices.count)
+    return (Planned(indices[start : start + shape[0]], shape) for start in range(0, len(indices), shape[0]))
+
+
 def embed_phrases(scorer: Scorer, phrases: Rows) -> np.ndarray:
     """Each phrase's unit vector in the prototypes' space."""
     network, _, params, devices, _ = scorer
-    shape = phrase_shape(phrases, min(int(bucket(np.array(len(phrases.sizes)))), 512) * devices.count)
     vectors = np.empty((len(phrases.sizes), network.dim), np.float32)
-    for start in range(0, len(vectors), shape[0]):
-        indices = np.arange(start, min(start + shape[0], len(vectors)))
+    for indices, shape in _plan_phrases(phrases, devices):
         inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, phrases, shape))
         vectors[indices] = devices.fetch(_embed(network, params, inputs))[: len(indices), 0]
     return vectors

@@ -1,19 +1,24 @@
 """The real loaders, on small archives in the original layouts. Nothing is downloaded."""
 
+import fnmatch
 import io
+import re
 import tarfile
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
+from synthetic import finish
 
 from protolens_jax import ProtoLensError
-from protolens_jax.config import DataConfig
-from protolens_jax.data import datasets
+from protolens_jax.config import Config, DataConfig
+from protolens_jax.data import amazon, datasets
 from protolens_jax.data.batches import plan_epoch
 from protolens_jax.data.splits import Examples, hold_out, stratified_sample
+from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tfds import SOURCES
+from protolens_jax.runs.workdir import load_data
 
 YELP = '"1","Not ""good"".\\nAt all"\n"2","Tasty"\n'
 NEWS = '"1","Talks","End today"\n"4","Chips","Get, faster"\n'
@@ -33,20 +38,41 @@ EXPECTED = {
     "yelp": {('Not "good".\nAt all', "negative"), ("Tasty", "positive")},
     "ag_news": {("Talks End today", "World"), ("Chips Get, faster", "Sci/Tech")},
 }
+# Prepares AG News with every request answered here, as Google Drive answers for a large file.
+MOCK_DRIVE = """
+import io, pathlib, sys, requests, urllib3
+from tensorflow_datasets.core.download import DownloadManager
+from protolens_jax.data import tfds
+folder = pathlib.Path(sys.argv[1])
+PAGE = b'<form action="/download"><input name="id" value="news"><input name="confirm" value="t"></form>'
+def send(self, request, **options):
+    print("asked", request.url)
+    body, headers = PAGE, {}
+    if "confirm=t" in request.url:
+        body, headers = (folder / "served").read_bytes(), {"Content-Disposition": 'attachment; filename="news.tar.gz"'}
+    return self.build_response(request, urllib3.HTTPResponse(io.BytesIO(body), headers, 200, preload_content=False))
+requests.adapters.HTTPAdapter.send = send
+DownloadManager._register_or_validate_checksums = lambda *args, **options: None
+tfds._prepare("ag_news", folder / "tfds")
+"""
 
 
 def pairs(data, part):
     return set(zip(part.texts, data.classes[part.labels], strict=True))
 
 
+def write_archive(name, path):
+    with tarfile.open(path, "w:gz") as archive:
+        for member, content in ARCHIVES[name].items():
+            entry = tarfile.TarInfo(member)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content.encode()))
+
+
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_tensorflow_datasets(name, tmp_path):
     (tmp_path / "tfds" / "manual").mkdir(parents=True)
-    with tarfile.open(tmp_path / "tfds" / "manual" / SOURCES[name].archive, "w:gz") as archive:
-        for path, content in ARCHIVES[name].items():
-            entry = tarfile.TarInfo(path)
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content.encode()))
+    write_archive(name, tmp_path / "tfds" / "manual" / SOURCES[name].archive)
     data = datasets.load_dataset(DataConfig(name=name), 0, tmp_path)
     assert (len(data.train), len(data.validation), len(data.test)) == (315, 35, 350)
     assert pairs(data, data.train) == pairs(data, data.test) == EXPECTED[name]
@@ -57,16 +83,60 @@ def test_tensorflow_datasets(name, tmp_path):
         datasets.load_dataset(DataConfig(name=name), 0, tmp_path)
 
 
-def test_amazon_parquet(tmp_path, monkeypatch):
+def test_ag_news_is_downloaded_past_the_confirmation_page_of_google_drive(python, tmp_path):
+    write_archive("ag_news", tmp_path / "served")
+    output = finish(python("-c", MOCK_DRIVE, tmp_path))
+    assert re.findall(r"asked (\S+)", output) == [
+        "https://drive.google.com/uc?export=download&id=0Bz8a_Dbh9QhbUDNpeUdjb0wxRms",
+        "https://drive.google.com/download?id=news&confirm=t",
+    ]
+    data = datasets.load_dataset(DataConfig(name="ag_news"), 0, tmp_path)
+    assert pairs(data, data.test) == EXPECTED["ag_news"]
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub with three files of 2,400 Amazon reviews, and the names of those that have been fetched."""
     (tmp_path / "amazon_polarity").mkdir()
-    frame = pd.DataFrame({"label": [0, 1] * 2, "title": ["Junk", None] * 2, "content": ["It broke", "Fine"] * 2})
-    frame = pd.concat([frame] * 600)  # More than one batch of the reader.
-    for name in ("train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"):
-        frame.to_parquet(tmp_path / "amazon_polarity" / f"{name}.parquet")
-    monkeypatch.setattr(datasets, "snapshot_download", lambda *args, **options: tmp_path)
+    names, fetched = ["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"], set()
+
+    def download(repository, *, repo_type, allow_patterns):
+        for name in names:
+            if fnmatch.fnmatch(f"amazon_polarity/{name}.parquet", allow_patterns):
+                contents = [f"{name} {row}" for row in range(2400)]  # More than one batch of the reader.
+                frame = pd.DataFrame({"label": [0, 1] * 1200, "title": ["Junk", None] * 1200, "content": contents})
+                frame.to_parquet(tmp_path / "amazon_polarity" / f"{name}.parquet")
+                fetched.add(name)
+        return tmp_path
+
+    monkeypatch.setattr(amazon, "snapshot_download", download)
+    return fetched
+
+
+def test_amazon_parquet(hub, tmp_path):
     data = datasets.load_dataset(DataConfig(name="amazon"), 0, tmp_path)
     assert (len(data.train) + len(data.validation), len(data.test)) == (4800, 2400)
-    assert pairs(data, data.test) == {("Junk\nIt broke", "negative"), ("Fine", "positive")}
+    assert list(data.test.texts[:2]) == ["Junk\ntest-00000-of-00001 0", "test-00000-of-00001 1"]
+    assert data.classes[data.test.labels[:2]].tolist() == ["negative", "positive"]
+
+
+def test_a_sample_of_amazon_fetches_one_file_and_spools_only_its_own_rows(hub, tmp_path, monkeypatch):
+    spooled, append = [], TextSpool.append
+    monkeypatch.setattr(TextSpool, "append", lambda self, *row: spooled.append(row) or append(self, *row))
+    data = datasets.load_dataset(DataConfig(name="amazon", max_train=100, max_test=20), 0, tmp_path)
+    assert (hub, len(spooled)) == ({"train-00000-of-00002", "test-00000-of-00001"}, 120)
+    assert [int(text.split()[-1]) + 1 for text in data.test.texts] == data.test.rows().tolist()
+    assert np.bincount(data.train.labels).tolist() == [45, 45]
+    data = datasets.load_dataset(DataConfig(name="amazon", max_train=3000), 0, tmp_path)
+    assert len(data.train) + len(data.validation) == 3000
+
+
+def test_an_older_work_folder_keeps_its_sample_of_amazon(hub, tmp_path):
+    (tmp_path / "config.json").write_text('{"format": 2, "fingerprint": ""}')
+    config = Config().updated({"data.name": "amazon", "data.max_train": 100, "data.max_test": 20, "train.seed": 3})
+    assert (
+        load_data(tmp_path, config).fingerprint()[:16] == "743a46295e8a33ec"
+    )  # As the release that wrote format 2 gives it.
 
 
 def test_quickstart_data(tmp_path):

@@ -18,6 +18,15 @@ from protolens_jax.devices import Devices
 from protolens_jax.training.anchors import align_on_devices
 
 CPU = {"JAX_PLATFORMS": "cpu"}
+# Runs train.py with data that is slow to load. Gloo waits 30 seconds for a first collective.
+LATE = """
+import sys, time
+from protolens_jax.cli.scripts import train_main
+from protolens_jax.runs import run
+load = run.load_data
+run.load_data = lambda *arguments: time.sleep(int(sys.argv[1])) or load(*arguments)
+sys.exit(train_main(sys.argv[2:]))
+"""
 
 
 def one_step():
@@ -48,12 +57,14 @@ def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
         assert_allclose(four[name], one[name], atol=1e-5)
 
 
-@pytest.mark.parametrize(("kind", "mode"), [("light", "auto"), ("transformer", "streaming")])
-def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, kind, mode):
+@pytest.mark.parametrize(
+    ("kind", "changes", "delay"), [("light", {}, 36), ("transformer", {"encoder__mode": "streaming"}, 0)]
+)
+def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, kind, changes, delay):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = {"train__epochs": 2, "encoder__mode": mode}
+    shared = {"train__epochs": 2, **changes}
     cluster = {
         "distributed__enabled": True,
         "distributed__coordinator": f"127.0.0.1:{port}",
@@ -61,7 +72,7 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ki
     }
     started = [
         python(
-            "train.py",
+            *("-c", LATE, rank * delay),
             *flags(tmp_path / "two", kind, **shared, **cluster, distributed__rank=rank),
             JAX_NUM_CPU_DEVICES="2",
             **CPU,

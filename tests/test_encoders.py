@@ -1,4 +1,5 @@
 import dataclasses
+import hashlib
 import json
 import shutil
 
@@ -11,14 +12,14 @@ from synthetic import FIXTURES, TINY_BERT, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.config import Config, WindowConfig
 from protolens_jax.data.batches import bucket
-from protolens_jax.encoders import cache as cache_module
 from protolens_jax.encoders import precision
-from protolens_jax.encoders.cache import EmbeddingCache
 from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.tokens import Tokenizer, Tokens
 from protolens_jax.encoders.vectors import VectorEncoder
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
@@ -46,8 +47,8 @@ def bert():
 @pytest.fixture
 def encoded(monkeypatch):
     """Every string that the transformer is asked to encode."""
-    seen, tokenize = [], Pretrained.tokenize
-    monkeypatch.setattr(Pretrained, "tokenize", lambda self, strings: seen.extend(strings) or tokenize(self, strings))
+    seen, tokenize = [], Tokenizer.__call__
+    monkeypatch.setattr(Tokenizer, "__call__", lambda self, strings: seen.extend(strings) or tokenize(self, strings))
     return seen
 
 
@@ -121,35 +122,49 @@ def test_repeats_are_encoded_once(bert, encoded):
     assert_array_equal(vectors[0], vectors[2])
 
 
+def cached(pretrained, folder):
+    return VectorEncoder(pretrained, WindowConfig(4)).cached(Config().updated({"encoder.cache_dir": str(folder)}))
+
+
+def through_cache(pretrained, folder, strings):
+    return cached(pretrained, folder).read_phrases(strings).flat(0, len(strings))
+
+
 def test_the_cache_encodes_only_what_it_lacks(bert, encoded, tmp_path):
-    first = EmbeddingCache(tmp_path, bert).rows([["a", "b"], [], ["a"]])
-    cache = EmbeddingCache(tmp_path, bert)
-    assert cache.rows([["b", "c"]]).tolist() == [first[1], 2]
+    first = through_cache(bert, tmp_path, ["a", "b", "a"])
+    second = through_cache(bert, tmp_path, ["b", "c"])
     assert encoded == ["a", "b", "c"]
-    assert isinstance(cache.vectors(), np.memmap)
-    assert cache.vectors().dtype == np.float16
-    assert_allclose(cache.vectors(), bert.encode(["a", "b", "c"]), atol=2e-3)
+    stored = cached(bert, tmp_path).cache.vectors()
+    assert (type(stored), stored.dtype, len(stored)) == (np.memmap, np.float16, 3)
+    assert_allclose([*first, *second], bert.encode(list("ababc")), atol=2e-3)
+
+
+def test_the_keys_of_a_released_cache_are_kept():
+    assert keys_of(["a road"]).tolist() == [int.from_bytes(hashlib.blake2b(b"a road", digest_size=8).digest())]
 
 
 def test_other_weights_have_another_cache(bert, tmp_path):
-    EmbeddingCache(tmp_path, bert).rows([["a"]])
+    through_cache(bert, tmp_path, ["a"])
     other = Pretrained(
         bert.architecture, bert.params | {"tokens": bert.params["tokens"] * 2}, bert.tokenizer_json, dtype="float32"
     )
-    assert EmbeddingCache(tmp_path, other).missing(["a"]) == 1
+    assert [cached(one, tmp_path).cache.missing(keys_of(["a"])) for one in (bert, other)] == [0, 1]
 
 
 @pytest.mark.parametrize(("name", "lost"), [("keys.u64", 11), ("vectors.f16", 70)])
-def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, monkeypatch, name, lost):
-    monkeypatch.setattr(cache_module, "_WINDOWS_PER_WRITE", 2)
+def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, name, lost):
     strings = list("abcde")
-    EmbeddingCache(tmp_path, bert).rows([strings])
+    through_cache(bert, tmp_path, strings)
     (path,) = tmp_path.rglob(name)
     path.write_bytes(path.read_bytes()[:-lost])
-    cache = EmbeddingCache(tmp_path, bert)
-    assert cache.missing(strings) == 2
-    rows = cache.rows([["z", *strings]])
-    assert_allclose(cache.vectors()[rows], bert.encode(["z", *strings]), atol=2e-3)
+    assert cached(bert, tmp_path).cache.missing(keys_of(strings)) == 2
+    assert_allclose(through_cache(bert, tmp_path, ["z", *strings]), bert.encode(["z", *strings]), atol=2e-3)
+
+
+def test_a_cached_embedding_is_the_same_to_the_bit_in_any_company(bert, tmp_path):
+    texts = planted(300)[0]
+    among = through_cache(bert, tmp_path / "all", texts)
+    assert_array_equal(through_cache(bert, tmp_path / "few", texts[::-50]), among[::-50])
 
 
 @pytest.mark.parametrize(
@@ -199,8 +214,18 @@ def test_the_multilingual_encoder_learns_chinese_and_carries_it_to_german():
 @pytest.mark.parametrize("family", ["bert", "mpnet"])
 def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
     encoder = load_pretrained(str(FIXTURES / "encoders" / family))
+    encoder = Pretrained(
+        dataclasses.replace(encoder.architecture, pooling="mean", normalize=False),
+        encoder.params,
+        encoder.tokenizer_json,
+        dtype="float32",
+    )
     strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
-    assert_allclose(encoder.encode(strings), encoder.encode(strings, steady=True), atol=1e-5)
+    assert_allclose(
+        encoder.encode(strings),
+        [encoder.token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
+        atol=1e-5,
+    )
 
 
 def test_a_renamed_pooling_folder_is_followed(tmp_path):
@@ -213,7 +238,7 @@ def test_a_renamed_pooling_folder_is_followed(tmp_path):
 def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path):
     folder = shutil.copytree(TINY_BERT, tmp_path / "encoder")
     change(folder / "tokenizer.json", normalizer=None)
-    assert load_pretrained(str(folder)).tokenize(["TOWN"]) != bert.tokenize(["town"])
+    assert load_pretrained(str(folder)).tokenizer(["TOWN"]) != bert.tokenizer(["town"])
     change(folder / SENTENCE, **PROMPT)
     change(folder / "sentence_bert_config.json", do_lower_case=True)
     prompted = load_pretrained(str(folder))
@@ -222,7 +247,7 @@ def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path
         prompted.fingerprint
         != Pretrained(prompted.architecture, bert.params, prompted.tokenizer_json, dtype="float32").fingerprint
     )
-    assert stored_again(prompted).tokenize(["Old TOWN"]) == prompted.tokenize(["old town"])
+    assert stored_again(prompted).tokenizer(["Old TOWN"]) == prompted.tokenizer(["old town"])
 
 
 def stored_again(pretrained):

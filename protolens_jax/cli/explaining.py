@@ -30,7 +30,7 @@ from protolens_jax.trained import TrainedModel
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
-    "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
+    "row", "label", "reader", "caveat", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
     "thresholds", "reasons_by_label", *REASON_COLUMNS,
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000

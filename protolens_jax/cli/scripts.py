@@ -9,6 +9,7 @@ from protolens_jax.cli.main import add_columns, add_extensions, add_faithfulness
 from protolens_jax.cli.shell import Parser, guarded, keep_compiled_code
 from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config import SETTINGS, Config
+from protolens_jax.config.combined import recipes_and_own
 from protolens_jax.config.old_names import OLD_NAMES
 from protolens_jax.config.recipes import recipe_suffix
 from protolens_jax.errors import ProtoLensError
@@ -35,6 +36,7 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     from protolens_jax.cli.inputs import read_extensions
     from protolens_jax.extensions import extensions_in
     from protolens_jax.runs.run import run
+    from protolens_jax.runs.sample import SAMPLED
     from protolens_jax.runs.workdir import resuming
 
     if not arguments.extensions and "get_extensions" in preset.names:
@@ -45,7 +47,9 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     name = "-".join([preset.name + recipe_suffix(config.flat()), *(file.stem for file in arguments.extensions)])
     workdir = (arguments.workdir or Path("runs") / name).expanduser()
     keep_compiled_code(config.encoder.cache_dir)
-    run(Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe), workdir, extensions)
+    of_preset = recipes_and_own(preset.layers)[1]
+    may_sample = [name for name in SAMPLED if name not in flags and of_preset.get(name) != 0]
+    run(Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe), workdir, extensions, may_sample)
 
 
 def train_main(argv: Sequence[str] | None = None) -> int:

@@ -23,13 +23,16 @@ OUTSIDE_A_RUN: Idle = {
 def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
     """Why each setting that has no effect in `config` has none. `others` are idle for reasons that lie outside it."""
     data, encoder, model = config.data, config.encoder, config.model
-    literal = model.span_embedding == "literal"
     rules = [
         (bool(data.path), "with data.path", ["data.download_dir"]),
         (not encoder.fine_tune, "without encoder.fine_tune", ["encoder.learning_rate", "encoder.rematerialise"]),
         (encoder.mode != "auto", f"with encoder.mode={encoder.mode}", ["encoder.max_cache_gb"]),
         (encoder.fine_tune, "with encoder.fine_tune", ["encoder.max_cache_gb"]),
-        (literal, "with model.span_embedding=literal", ["encoder.lexicon", "encoder.max_cache_gb"]),
+        (
+            model.span_embedding != "mean",
+            f"with model.span_embedding={model.span_embedding}",
+            ["encoder.lexicon", "encoder.max_cache_gb"],
+        ),
         (config.windows.stride > 0, "on sliding windows", ["windows.tight"]),
         (model.competes, "with model.score=nearest", ["model.cutoff", "model.extra_cutoff"]),
         (not model.competes, f"unless prototypes compete, which needs {COMPETING}", ["loss.drift"]),

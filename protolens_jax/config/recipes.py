@@ -90,6 +90,8 @@ def layered(base: Mapping[str, Any], recipes: Mapping[str, Any], own: Mapping[st
     if is_light(own) and not is_light(base):
         paper_score = {"model.score": "rms"} if settings["model.score"] == "rms" else {}
         settings |= {name: value for name, value in (LIGHT | paper_score).items() if base[name] == DEFAULTS[name]}
+    if own.get("model.span_embedding") == "contextual":  # No other score reads a span's embedding.
+        settings["model.score"] = "rms"
     if "windows.length" in recipes:  # A recipe's window grows to hold the user's stride.
         settings["windows.length"] = max(settings["windows.length"], own.get("windows.stride", 0) * (not is_light(own)))
     settings |= own
@@ -121,7 +123,7 @@ def idle_in_recipe(settings: Mapping[str, Any]) -> dict[str, tuple[str, ...]]:
 def faults_in_recipe(settings: Mapping[str, Any]) -> dict[str, bool]:
     """Each message, and whether it applies."""
     light, tuned, cached = is_light(settings), settings["encoder.fine_tune"], settings["encoder.mode"] == "cached"
-    literal = settings["model.span_embedding"] == "literal"
+    literal, contextual = (settings["model.span_embedding"] == form for form in ("literal", "contextual"))
     return {
         "encoder.fine_tune is for the transformer; the light encoder always trains.": light and tuned,
         "loss.adversary needs the light encoder.": settings["loss.adversary"] > 0 and not light,
@@ -129,6 +131,10 @@ def faults_in_recipe(settings: Mapping[str, Any]) -> dict[str, bool]:
         "encoder.mode=cached needs a frozen transformer.": cached and tuned,
         "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
         and (light or cached or settings["model.score"] != "rms"),
+        "model.span_embedding=contextual needs model.score=rms and a frozen transformer that does not stream.": (
+            contextual
+            and (light or tuned or settings["encoder.mode"] == "streaming" or settings["model.score"] != "rms")
+        ),
     }
 
 

@@ -91,7 +91,9 @@ class ModelConfig:
     head: str = setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
     tree_depth: int = setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
     span_embedding: str = setting(
-        "mean", "Eq 1 as the mean of a span's windows, or as one more encoder pass for each", among="mean literal"
+        "mean",
+        "Eq 1 as the mean of a span's windows, as an encoder pass for each span, or from one over the whole text",
+        among="mean literal contextual",
     )
     extra_cutoff: dataclasses.InitVar[float] = 0.0
     """An old name: it is added to `cutoff` where a component is one window."""

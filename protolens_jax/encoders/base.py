@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
+import jax
 import numpy as np
 import optax
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples, sample_texts
+from protolens_jax.devices import Devices
 from protolens_jax.encoders.protocol import Rows
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.text.windows import Cutter
@@ -37,6 +39,8 @@ class BaseEncoder(abc.ABC):
 
     reader: ClassVar[str] = "transformer"
     """What an explanation says that it was read by."""
+    caveat: ClassVar[str | None] = None
+    """What every explanation must add, if a span is not all that was scored."""
     chunk_texts: ClassVar[int] = 512
     """Texts that a command scores between two updates of its progress bar."""
     chunk_characters: ClassVar[int] = 400_000
@@ -62,6 +66,11 @@ class BaseEncoder(abc.ABC):
     def params(self) -> Any:
         return None
 
+    @property
+    def reads_once(self) -> bool:
+        """Whether the `Rows` of all training texts can be kept. Otherwise texts are read again for each batch."""
+        return self.module is None
+
     @abc.abstractmethod
     def spans(self, text: str) -> Sequence[Span]: ...
 
@@ -74,6 +83,11 @@ class BaseEncoder(abc.ABC):
 
     @abc.abstractmethod
     def read_phrases(self, phrases: Sequence[str]) -> Rows: ...
+
+    def anchors(self, inputs: Any, devices: Devices) -> Any:
+        """The inputs of the prototypes' phrases, on the devices, as a training step takes them."""
+        # Another host may have rounded an embedding otherwise, and its copy of the parameters would drift away.
+        return devices.replicate(jax.tree.map(lambda x: devices.gather(np.asarray(x))[0], inputs))
 
     def trained(self, params: Any) -> "BaseEncoder":
         return self
@@ -113,10 +127,14 @@ def too_long(limit: str) -> ProtoLensError:
 
 
 class Cost(NamedTuple):
-    """A run's work, as the FLOP that would take as long at the device's peak speed, and its bytes on disk."""
+    """A run's work, as the FLOP that would take as long at the device's peak speed, and its bytes on disk.
+
+    `cached` is the further work that the cache spares it.
+    """
 
     flops: float
     disk: float
+    cached: float = 0.0
 
 
 class EncoderKind(abc.ABC):

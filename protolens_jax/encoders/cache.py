@@ -1,22 +1,26 @@
 """Embeddings on disk, so that no window is encoded twice.
 
 Each encoder has a folder named by its fingerprint. `vectors.f16` holds one half-precision row for
-each window and `keys.u64` a hash of that window's text, which is all that its embedding depends on.
+each window and `keys.u64` a hash of all that its embedding depends on, which is usually its own text.
 Both files only grow, and a row counts once its key is written, which happens after its vector is
 on disk. A kill therefore loses at most the rows being written.
 """
 
-import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 import numpy as np
 
-from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.data.batches import chunks
 
 _WINDOWS_PER_WRITE = 8192
+
+Part = TypeVar("Part")
+Keyed = tuple[np.ndarray, np.ndarray]
+"""Keys, and a vector for each."""
 
 
 def cache_folder(chosen: str = "") -> Path:
@@ -25,17 +29,12 @@ def cache_folder(chosen: str = "") -> Path:
     return Path(chosen or os.environ.get("PROTOLENS_CACHE") or default).expanduser()
 
 
-def _key(string: str) -> int:
-    return int.from_bytes(hashlib.blake2b(string.encode(), digest_size=8).digest())
-
-
 class EmbeddingCache:
     """The stored embeddings of one encoder. Several processes may share it."""
 
-    def __init__(self, root: Path, pretrained: Pretrained) -> None:
-        self._pretrained = pretrained
-        self._dim = pretrained.architecture.dim
-        folder = root / "embeddings-v1" / pretrained.fingerprint
+    def __init__(self, root: Path, fingerprint: str, dim: int) -> None:
+        self._dim = dim
+        folder = root / "embeddings-v1" / fingerprint
         folder.mkdir(parents=True, exist_ok=True)
         self._keys, self._vectors = folder / "keys.u64", folder / "vectors.f16"
         self._lock = filelock.FileLock(folder / "lock")
@@ -52,41 +51,47 @@ class EmbeddingCache:
         rows = np.argsort(keys, kind="stable")
         return keys[rows], rows
 
-    def _append(self, pending: dict[int, str]) -> None:
-        vectors = self._pretrained.encode(list(pending.values()), steady=True).astype("<f2")
+    def _append(self, keys: np.ndarray, vectors: np.ndarray) -> None:
         with self._lock:
             rows = self._whole_rows()
             os.truncate(self._keys, rows * 8)
             os.truncate(self._vectors, rows * 2 * self._dim)
-            for path, array in ((self._vectors, vectors), (self._keys, np.array(list(pending), "<u8"))):
+            for path, array in ((self._vectors, np.asarray(vectors, "<f2")), (self._keys, np.asarray(keys, "<u8"))):
                 with path.open("ab") as file:
                     file.write(array.tobytes())
                     file.flush()
                     os.fsync(file.fileno())
 
-    def missing(self, strings: list[str]) -> int:
-        """How many of `strings` are not stored yet."""
-        return int((~within(self._index()[0], np.array([_key(string) for string in strings], "<u8"))).sum())
+    def missing(self, keys: np.ndarray) -> int:
+        """How many of `keys` are not stored yet."""
+        return int((~within(self._index()[0], keys)).sum())
 
-    def rows(self, groups: Iterable[list[str]]) -> np.ndarray:
-        """The row of every string of every group, in order. Encodes those that have none."""
-        stored, _ = self._index()
-        keys = [np.empty(0, "<u8")]
-        fresh: set[int] = set()
-        pending: dict[int, str] = {}
-        for strings in groups:
-            keys.append(np.array([_key(string) for string in strings], "<u8"))
-            for index in np.flatnonzero(~within(stored, keys[-1])):
-                if (key := int(keys[-1][index])) not in fresh:
-                    fresh.add(key)
-                    pending[key] = strings[index]
-                if len(pending) == _WINDOWS_PER_WRITE:
-                    self._append(pending)
-                    pending = {}
-        if pending:
-            self._append(pending)
+    def rows(
+        self,
+        parts: Iterable[tuple[np.ndarray, Part]],
+        encode: Callable[[Iterator[tuple[np.ndarray, Part, np.ndarray]]], Iterable[Keyed]],
+    ) -> np.ndarray:
+        """The row of every key of every part, in order.
+
+        `encode` gets the keys that have none, their part and their places in it. It may answer in any order.
+        """
+        stored, wanted = self._index()[0], [np.empty(0, "<u8")]
+
+        def unseen() -> Iterator[tuple[np.ndarray, Part, np.ndarray]]:
+            fresh: set[int] = set()
+            for keys, part in parts:
+                wanted.append(keys)
+                distinct, places = np.unique(keys, return_index=True)
+                places = places[~within(stored, distinct)]
+                places = np.sort(places[~np.fromiter(map(fresh.__contains__, keys[places].tolist()), bool)])
+                fresh.update(keys[places].tolist())
+                if len(places):
+                    yield keys[places], part, places
+
+        for found in chunks(encode(unseen()), _WINDOWS_PER_WRITE, _WINDOWS_PER_WRITE, lambda keyed: len(keyed[0])):
+            self._append(*map(np.concatenate, zip(*found, strict=True)))
         stored, rows = self._index()
-        return rows[np.searchsorted(stored, np.concatenate(keys))]
+        return rows[np.searchsorted(stored, np.concatenate(wanted))]
 
     def vectors(self) -> np.ndarray:
         """Every stored row, memory-mapped."""

@@ -16,7 +16,7 @@ _TABLE_SCALE, _KERNEL_NOISE = 0.3, 0.3
 def choose_words(texts: Iterable[str], teacher: VectorEncoder, limit: int) -> list[str]:
     """Words that the texts repeat, then the teacher's commonest, then words that the texts use once."""
     counts = count_tokens(texts).most_common()
-    tokenizer = teacher.pretrained.tokenizer
+    tokenizer = teacher.pretrained.tokenizer.backend
     pieces = tokenizer.decode_batch([[number] for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS))])
     general = [word for piece in pieces if (word := piece.strip().lower()).isalpha()]
     repeated = [word for word, count in counts if count > 1]

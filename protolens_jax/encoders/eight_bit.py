@@ -4,10 +4,9 @@ Each token has a scale of its own and a batch holds windows of one length, so no
 same to the last bit in any batch. ONNX Runtime's own quantiser has one scale for a whole batch.
 """
 
-import collections
 import importlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,6 +14,7 @@ import joblib
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from protolens_jax.encoders.tokens import Tokens
 from protolens_jax.encoders.transformer import Architecture, relative_position_buckets
 
 # Its telemetry writes files and reports to Microsoft, and only this stops it before the import starts it.
@@ -110,30 +110,42 @@ class EightBit:
         self._tables = {name: params[name] for name in ("tokens", "positions", "relative_bias") if name in params}
         self._pool = ThreadPoolExecutor(joblib.cpu_count())
 
-    def _batch(self, ids: np.ndarray) -> np.ndarray:
+    def _states(self, ids: np.ndarray) -> np.ndarray:
         arch, length = self._architecture, ids.shape[1]
         x = self._tables["tokens"][ids] + self._tables["positions"][arch.position_offset :][:length]
         inputs = {"x": x.reshape(-1, arch.dim), "shape": np.array(x.shape)}
         if arch.relative_buckets:
             bias = self._tables["relative_bias"][relative_position_buckets(length, arch.relative_buckets)]
             inputs["relative"] = np.ascontiguousarray(bias.transpose(2, 0, 1)[None])
-        states = self._session.run(None, inputs)[0].reshape(x.shape)
+        states: np.ndarray = self._session.run(None, inputs)[0].reshape(x.shape)
+        return states
+
+    def _pooled(self, ids: np.ndarray) -> np.ndarray:
+        arch, states = self._architecture, self._states(ids)
         pooled: np.ndarray = states[:, 0] if arch.pooling == "cls" else getattr(states, arch.pooling)(axis=1)
         return pooled / np.sqrt(np.square(pooled).sum(axis=1, keepdims=True) + 1e-12) if arch.normalize else pooled
 
-    def encode(self, tokens: Sequence[Sequence[int]]) -> np.ndarray:
-        by_length = collections.defaultdict(list)
-        for number, ids in enumerate(tokens):
-            by_length[len(ids)].append(number)
-        by_length.pop(0, None)
-        batches = [
-            numbers[start : start + rows]
-            for length, numbers in by_length.items()
-            for rows in [max(_TOKENS_PER_BATCH // length, 1)]
-            for start in range(0, len(numbers), rows)
-        ]
-        vectors = np.zeros((len(tokens), self._architecture.dim), np.float32)
-        found = self._pool.map(lambda batch: self._batch(np.array([tokens[at] for at in batch])), batches)
-        for batch, embeddings in zip(batches, found, strict=True):
-            vectors[batch] = embeddings
+    def _run(self, work: Callable[[np.ndarray], np.ndarray], tokens: Tokens) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The numbers of each batch's strings, and what `work` made of them. Empty strings are left out."""
+        starts, batches = np.cumsum(tokens.sizes) - tokens.sizes, []
+        for length in np.unique(tokens.sizes[tokens.sizes > 0]).tolist():
+            numbers, rows = np.flatnonzero(tokens.sizes == length), max(_TOKENS_PER_BATCH // length, 1)
+            batches += np.split(numbers, range(rows, len(numbers), rows))
+        ids = (tokens.ids[starts[batch, None] + np.arange(tokens.sizes[batch[0]])] for batch in batches)
+        return zip(batches, self._pool.map(work, ids), strict=True)
+
+    def encode(self, tokens: Tokens) -> np.ndarray:
+        vectors = np.zeros((len(tokens.sizes), self._architecture.dim), np.float32)
+        for numbers, found in self._run(self._pooled, tokens):
+            vectors[numbers] = found
         return vectors
+
+    def encode_steadily(self, parts: Iterable[tuple[np.ndarray, Tokens]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((names, self.encode(tokens).astype(np.float16)) for names, tokens in parts)
+
+    def token_states(self, tokens: Tokens) -> list[np.ndarray]:
+        states = [np.empty((0, self._architecture.dim), np.float32)] * len(tokens.sizes)
+        for numbers, found in self._run(self._states, tokens):
+            for number, line in zip(numbers, found, strict=True):
+                states[number] = line
+        return states

@@ -16,6 +16,7 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples, stratified_sample
+from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import BaseEncoder, Read, Stored
 from protolens_jax.encoders.cache import within
 from protolens_jax.encoders.protocol import Rows
@@ -126,6 +127,10 @@ class LexicalEncoder(BaseEncoder):
     def params(self) -> Any:
         return self.source.params
 
+    @property
+    def reads_once(self) -> bool:
+        return self.source.reads_once
+
     def spans(self, text: str) -> Sequence[Span]:
         return self.source.spans(text)
 
@@ -142,6 +147,9 @@ class LexicalEncoder(BaseEncoder):
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
         odds = self.lexicon.odds([phrase_string(phrase, rules=_RULES) for phrase in phrases])
         return _RowsWithOdds(self.source.read_phrases(phrases), list(odds[:, None]), odds.shape[1])
+
+    def anchors(self, inputs: Any, devices: Devices) -> Any:
+        return WithOdds(self.source.anchors(inputs.inputs, devices), devices.replicate(inputs.odds))
 
     def trained(self, params: Any) -> "LexicalEncoder":
         return LexicalEncoder(self.source.trained(params), self.lexicon)
@@ -164,8 +172,8 @@ class LexicalEncoder(BaseEncoder):
 
 
 def takes_lexicon(config: Config) -> bool:
-    """The light encoder learns its own words, and the literal Eq 1 embeds spans that are not windows."""
-    return config.encoder.lexicon and config.encoder.kind != "light" and config.model.span_embedding != "literal"
+    """The light encoder learns its own words, and the other forms of Eq 1 embed spans that are not windows."""
+    return config.encoder.lexicon and config.encoder.kind != "light" and config.model.span_embedding == "mean"
 
 
 def with_lexicon(encoder: BaseEncoder, config: Config, train: Examples, n_classes: int) -> BaseEncoder:

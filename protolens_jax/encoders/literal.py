@@ -11,8 +11,10 @@ import tokenizers
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.encoders.base import Stored
+from protolens_jax.encoders.packing import PAD, Packed
+from protolens_jax.encoders.reading import Reader, in_chunks
 from protolens_jax.encoders.streaming import PackedRows, StreamingEncoder
-from protolens_jax.encoders.transformer import PAD, Packed, Transformer
+from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.text.words import blank_markup, without_surrogates
 
 _SPECIAL = -1
@@ -58,7 +60,9 @@ class SpanReader(Transformer):
         order = jnp.sort(jnp.where(jnp.take_along_axis(masks, heaviest, axis=-1) > 0, heaviest, length), axis=-1)
         tokens, emphasis = (jnp.take_along_axis(x, order, -1, mode="clip") for x in (inputs.tokens[:, None], masks))
         spans = jnp.where(order < length, jnp.arange(masks.shape[1])[:, None], PAD)
-        return super().__call__(Packed(tokens, spans, spans[..., 0]), emphasis=jnp.where(order < length, emphasis, 1.0))
+        slots = jnp.where(spans[..., 0] == PAD, PAD, spans[..., 0] * spans.shape[-1])
+        emphasis = jnp.where(order < length, emphasis, 1.0).reshape(len(spans), -1)
+        return super().__call__(Packed(tokens.reshape(emphasis.shape), spans, slots), emphasis=emphasis)
 
 
 class TextRows:
@@ -84,6 +88,10 @@ class LiteralEncoder(StreamingEncoder):
         plain, windows = self.source.pretrained.module, self.source.windows
         return SpanReader(plain.architecture, plain.dtype, True, windows.length + 1 if windows.stride else 2)
 
+    @property
+    def reads_once(self) -> bool:
+        return False
+
     @functools.cached_property
     def _tokenizer(self) -> tokenizers.Tokenizer:
         tokenizer = tokenizers.Tokenizer.from_str(self.source.pretrained.tokenizer_json)
@@ -101,10 +109,13 @@ class LiteralEncoder(StreamingEncoder):
         return np.stack([encoding.ids, np.where(special, _SPECIAL, first), stop])
 
     def read(self, texts: Sequence[str]) -> Any:
-        return TextRows(super().read(texts), [self._located(text) for text in texts])
+        windows = PackedRows(
+            map(Reader(self.source.cutter, self.source.pretrained.tokenizer).lay_out, in_chunks(texts))
+        )
+        return TextRows(windows, [self._located(text) for text in texts])
 
     def read_phrases(self, phrases: Sequence[str]) -> Any:
-        return TextRows(super().read_phrases(phrases), [np.empty((3, 0), np.int32)] * len(phrases))
+        return TextRows(self.phrase_tokens(phrases), [np.empty((3, 0), np.int32)] * len(phrases))
 
     def trained(self, params: Any) -> Any:
         return LiteralEncoder(super().trained(params))

@@ -36,5 +36,6 @@ def chosen_dtype(dtype: str, architecture: Architecture) -> str:
     if architecture.dim < _NARROWEST:
         return "float32"
     if not on_cpu():
-        return "bfloat16" if float(getattr(jax.local_devices()[0], "compute_capability", 8)) >= 8 else "float32"
+        major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+        return "float32" if major.isdigit() and int(major) < 8 else "bfloat16"  # NVIDIA's have it from the A100 on.
     return "int8" if _has_vnni() and not _against_int8(architecture) else "float32"

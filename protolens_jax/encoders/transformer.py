@@ -2,16 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-PAD = -1
+from protolens_jax.encoders.packing import PAD, Packed
+from protolens_jax.encoders.products import product
+
 INIT = nn.initializers.normal(0.02)
 
 
@@ -42,15 +44,19 @@ class Architecture:
         return 2 * self.layers * self.dim * (4 * self.dim + 2 * self.hidden)
 
     def states(
-        self, module: "Transformer", x: Float[Array, "N L D"], places: Int[Array, "N L"], bias: Float[Array, "N 1 L L"]
-    ) -> Float[Array, "N*L D"]:
+        self,
+        module: "Transformer",
+        x: Float[Array, "B N D"],
+        places: Int[Array, "B N"],
+        bias: Float[Array, "B P 1 L L"],
+    ) -> Float[Array, "B*N D"]:
         """The layers, from the tokens' vectors and their places in their windows. It runs inside `module`."""
         positions = module.param("positions", INIT, (self.positions, self.dim))
         x += jnp.take(positions, self.position_offset + places, axis=0, mode="clip")
         x = nn.LayerNorm(epsilon=self.epsilon, use_fast_variance=False, name="embedding_norm")(x)
         if self.relative_buckets:
             table = module.param("relative_bias", INIT, (self.relative_buckets, self.heads))
-            bias += table[relative_position_buckets(x.shape[1], self.relative_buckets)].transpose(2, 0, 1)
+            bias += table[relative_position_buckets(bias.shape[-1], self.relative_buckets)].transpose(2, 0, 1)
         return module.stacked(_Layer, nn.broadcast)(x.reshape(-1, self.dim), bias)[0]
 
 
@@ -80,13 +86,18 @@ class MixedDense(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
-        product = jnp.dot(x.astype(self.dtype), kernel.astype(self.dtype), preferred_element_type=jnp.float32)
-        return product + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else product
+        x = product("ni,io->no", x, kernel, self.dtype)
+        return x + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else x
 
 
-def attend(query: Array, key: Array, value: Array, bias: Float[Array, "N H L L"]) -> Float[Array, "N L H D"]:
-    attention = jax.nn.softmax(jnp.einsum("nqhd,nkhd->nhqk", query, key) * query.shape[-1] ** -0.5 + bias)
-    return jnp.einsum("nhqk,nkhd->nqhd", attention, value)
+def attend(query: Array, key: Array, value: Array, bias: Float[Array, "B P H L L"], dtype: str) -> Array:
+    """Attention within each row. The first three arguments and the result are [B, N, H, D]."""
+    (lines, tokens, *head), (_, rows, *_, length) = query.shape, bias.shape
+    room = ((0, 0), (0, rows * length - tokens), (0, 0), (0, 0))
+    query, key, value = (jnp.pad(x, room).reshape(-1, length, *head) for x in (query, key, value))
+    scores = product("nqhd,nkhd->nhqk", query, key, dtype) * head[-1] ** -0.5
+    attention = jax.nn.softmax(scores + bias.reshape(-1, *bias.shape[2:]))
+    return product("nhqk,nkhd->nqhd", attention, value, dtype).reshape(lines, -1, *head)[:, :tokens]
 
 
 class _Layer(nn.Module):
@@ -94,42 +105,40 @@ class _Layer(nn.Module):
     dtype: str
 
     @nn.compact
-    def __call__(self, x: Float[Array, "N*L D"], bias: Float[Array, "N H L L"]) -> tuple[Array, None]:
+    def __call__(self, x: Float[Array, "B*N D"], bias: Float[Array, "B P H L L"]) -> tuple[Array, None]:
         arch = self.architecture
         dense = functools.partial(MixedDense, dtype=self.dtype)
         norm = functools.partial(nn.LayerNorm, epsilon=arch.epsilon, use_fast_variance=False)
-        heads = (bias.shape[0], bias.shape[-1], arch.heads, arch.dim // arch.heads)
+        heads = (len(bias), -1, arch.heads, arch.dim // arch.heads)
         query, key, value = (dense(arch.dim, name=name)(x).reshape(heads) for name in ("query", "key", "value"))
-        mixed = attend(query, key, value, bias).reshape(x.shape)
+        mixed = attend(query, key, value, bias, self.dtype).reshape(x.shape)
         x = norm(name="attention_norm")(x + dense(arch.dim, name="output")(mixed))
         hidden = ACTIVATIONS[arch.activation](dense(arch.hidden, name="expand")(x))
         return norm(name="final_norm")(x + dense(arch.dim, name="contract")(hidden)), None
 
 
-def _pool(
-    states: Float[Array, "L D"], windows: Int[Array, " L"], shares: Float[Array, "L 1"], count: int, pooling: str
-) -> Float[Array, "T D"]:
-    """One vector for each of `count` windows, from the states of its tokens. `windows` is PAD on padding."""
-    sizes = jax.ops.segment_sum(shares, windows, count)
-    if pooling == "max":
-        return jnp.where(sizes > 0, jax.ops.segment_max(states, windows, count), 0.0)
-    if pooling == "cls":
-        return jax.ops.segment_sum(states * _starts(windows)[:, None], windows, count)
-    return jax.ops.segment_sum(states * shares, windows, count) / jnp.maximum(sizes, 1.0)
+def _gathered_back(x: Float[Array, "B N D"], windows: Int[Array, "B N"], length: int, join: Any) -> Array:
+    """For each token, `join` over it and the rest of its window, which has at most `length` tokens.
+
+    The order of the sums is fixed. `segment_sum` adds in any order on a GPU, so its last bit changes from run to run.
+    """
+    for step in (1 << power for power in range((length - 1).bit_length())):
+        same = jnp.pad(windows[:, step:] == windows[:, :-step], ((0, 0), (0, step)))
+        x = jnp.where(same[..., None], join(x, jnp.pad(x[:, step:], ((0, 0), (0, step), (0, 0)))), x)
+    return x
 
 
-def _starts(windows: Int[Array, "*B L"]) -> Bool[Array, "*B L"]:
-    return jnp.diff(windows, prepend=PAD) != 0
+def _pool(states: Float[Array, "B N D"], inputs: Packed, shares: Float[Array, "B N 1"], pooling: str) -> Array:
+    """One vector for each window, [B, T, D], from the states of its tokens."""
+    windows = inputs.windows.reshape(len(states), -1)[:, : states.shape[1]]
 
+    def of_windows(x: Array, join: Any = None) -> Array:
+        x = _gathered_back(x, windows, inputs.windows.shape[-1], join) if join else x
+        return jnp.where(inputs.slots[..., None] == PAD, 0.0, jax.vmap(lambda line, at: line[at])(x, inputs.slots))
 
-class Packed(NamedTuple):
-    """Each text's windows laid end to end in P rows of L tokens. No window crosses from one row to the next."""
-
-    tokens: Int[Array, "B P L"]
-    windows: Int[Array, "B P L"]
-    """The number of the window that each token belongs to, or PAD."""
-    slots: Int[Array, "B T"]
-    """Only its shape is read: it gives the number of windows to return."""
+    if pooling == "mean":
+        return of_windows(states * shares, jnp.add) / jnp.maximum(of_windows(shares, jnp.add), 1.0)
+    return of_windows(states, jnp.maximum if pooling == "max" else None)
 
 
 class Transformer(nn.Module):
@@ -152,41 +161,21 @@ class Transformer(nn.Module):
         return stack(self.architecture, self.dtype, name="layers")
 
     @nn.compact
-    def __call__(
-        self, inputs: Packed, *, training: bool = False, emphasis: Float[Array, "B P L"] | None = None
-    ) -> Float[Array, "B T D"]:
-        arch, (texts, _, length) = self.architecture, inputs.tokens.shape
-        tokens, windows = inputs.tokens.reshape(-1, length), inputs.windows.reshape(-1, length)
-        places = jnp.arange(length) - jax.lax.cummax(jnp.arange(length) * _starts(windows), axis=1)
-        x = jnp.asarray(self.param("tokens", INIT, (arch.vocabulary, arch.dim)))[tokens]
-        bias = jnp.where(windows[:, None, :, None] == windows[:, None, None, :], 0.0, -1e9)
+    def token_states(self, inputs: Packed, emphasis: Float[Array, "B N"] | None = None) -> Float[Array, "B N D"]:
+        arch, (lines, tokens), windows = self.architecture, inputs.tokens.shape, inputs.windows
+        in_row = jnp.arange(windows.shape[-1])
+        places = in_row - jax.lax.cummax(in_row * (jnp.diff(windows, prepend=PAD) != 0), axis=2)
+        x = jnp.asarray(self.param("tokens", INIT, (arch.vocabulary, arch.dim)))[inputs.tokens]
+        bias = jnp.where(windows[:, :, None, :, None] == windows[:, :, None, None, :], 0.0, -1e9)
         if emphasis is not None:
-            bias += jnp.log(emphasis).reshape(-1, 1, 1, length)
-        states = arch.states(self, x, places, bias)
-        pool = functools.partial(_pool, count=inputs.slots.shape[1], pooling=arch.pooling)
-        shares = (jnp.ones(tokens.shape) if emphasis is None else emphasis).reshape(texts, -1, 1)
-        pooled = jax.vmap(pool)(states.reshape(texts, -1, arch.dim), windows.reshape(texts, -1), shares)
-        if arch.normalize:
+            bias += jnp.log(emphasis).reshape(windows.shape)[:, :, None, None]
+        return arch.states(self, x, places.reshape(lines, -1)[:, :tokens], bias).reshape(x.shape)
+
+    def __call__(
+        self, inputs: Packed, *, training: bool = False, emphasis: Float[Array, "B N"] | None = None
+    ) -> Float[Array, "B T D"]:
+        shares = jnp.ones(inputs.tokens.shape) if emphasis is None else emphasis
+        pooled = _pool(self.token_states(inputs, emphasis), inputs, shares[..., None], self.architecture.pooling)
+        if self.architecture.normalize:
             pooled *= jax.lax.rsqrt(jnp.square(pooled).sum(axis=-1, keepdims=True) + 1e-12)
         return pooled
-
-
-def pack(texts: Sequence[Sequence[Sequence[int]]], shape: tuple[int, ...]) -> Any:
-    """`Packed` host arrays from each text's windows of tokens. `shape` is B, T, P * L and L."""
-    rows, count, capacity, length = shape
-    tokens, windows = np.zeros((rows, capacity), np.int32), np.full((rows, capacity), PAD, np.int32)
-    for row, text in enumerate(texts):
-        for number, (ids, start) in enumerate(zip(text, pack_starts(text, length), strict=True)):
-            tokens[row, start : start + len(ids)] = ids
-            windows[row, start : start + len(ids)] = number
-    parts: Any = (tokens.reshape(rows, -1, length), windows.reshape(rows, -1, length), np.zeros((rows, count), np.int8))
-    return Packed(*parts)
-
-
-def pack_starts(text: Sequence[Sequence[int]], length: int) -> list[int]:
-    """Where each window starts when one that does not fit in a row of `length` goes to the next."""
-    starts, end = [], 0
-    for ids in text:
-        starts.append(end if end % length + len(ids) <= length else end + -end % length)
-        end = starts[-1] + len(ids)
-    return starts

@@ -10,10 +10,12 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Cost, EncoderKind, Read
+from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.families.registry import described_architecture
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.unread import unread_share
 from protolens_jax.encoders.vectors import TOKENIZER, VectorEncoder
@@ -33,8 +35,8 @@ class TransformerKind(EncoderKind):
 
     @functools.cached_property
     def pretrained(self) -> Pretrained:
-        if isinstance(self.earlier, VectorEncoder | LiteralEncoder):
-            return (self.earlier.source if isinstance(self.earlier, LiteralEncoder) else self.earlier).pretrained
+        if isinstance(earlier := getattr(self.earlier, "source", self.earlier), VectorEncoder):
+            return earlier.pretrained
         return load_pretrained(self.config.encoder.name, dtype=self.config.encoder.dtype)
 
     def through_cache(self, config: Config) -> VectorEncoder:
@@ -55,6 +57,8 @@ class TransformerKind(EncoderKind):
 
     def _streams(self, config: Config, texts: Sequence[str]) -> bool:
         """Whether the transformer is to run inside each step."""
+        if config.model.span_embedding == "contextual":
+            return False
         if config.encoder.fine_tune or config.model.span_embedding == "literal" or config.encoder.mode != "auto":
             return config.encoder.mode != "cached"
         windows = np.mean(list(map(len, Cutter(config.windows).offsets(sample_texts(texts))))) * len(texts)
@@ -65,8 +69,10 @@ class TransformerKind(EncoderKind):
         cached = self.through_cache(config)
         if config.model.span_embedding == "literal":
             return LiteralEncoder(cached)
+        if config.model.span_embedding == "contextual":
+            return ContextualEncoder(cached).cached(config, progress=self.progress)
         if self._streams(config, texts):
-            return StreamingEncoder(cached, config.encoder.fine_tune and config.encoder.rematerialise)
+            return StreamingEncoder(cached, config.encoder.fine_tune, config.encoder.rematerialise)
         return cached
 
     def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
@@ -78,12 +84,13 @@ class TransformerKind(EncoderKind):
             prompt=description.get("prompt", ""),
         )
         plain = VectorEncoder(pretrained, self.config.windows)
-        return LiteralEncoder(plain) if self.config.model.span_embedding == "literal" else plain
+        forms = {"mean": plain, "literal": LiteralEncoder(plain), "contextual": ContextualEncoder(plain)}
+        return forms[self.config.model.span_embedding]
 
     def cost(self, config: Config, train: Sequence[str], others: int) -> Cost:
         sample, encoder, epochs = sample_texts(train), self.through_cache(config), config.train.epochs
         strings = [string for group in encoder.cutter.strings(sample) for string in group]
-        windows, tokens = len(strings) / len(sample), sum(map(len, self.pretrained.tokenize(strings))) / len(sample)
+        windows, tokens = len(strings) / len(sample), sum(map(len, self.pretrained.tokenizer(strings))) / len(sample)
         per_text = tokens * self.pretrained.architecture.flops_per_token
         weights = sum(leaf.nbytes for leaf in jax.tree.leaves(self.pretrained.params))
         steps = windows * len(train) * epochs * _FLOPS_PER_WINDOW_STEP
@@ -93,6 +100,14 @@ class TransformerKind(EncoderKind):
                 passes += 3 * epochs * (config.model.n_prototypes or _USUAL_PROTOTYPES)
             encoding = per_text * (len(train) * passes + others * 2) / _STREAMING_EFFICIENCY
             return Cost(encoding + steps, weights * (9 if config.encoder.fine_tune else 1))
-        unseen = (len(train) + others) * (encoder.cache.missing(strings) / max(len(strings), 1) if encoder.cache else 1)
+        unseen = (len(train) + others) * (
+            encoder.cache.missing(keys_of(strings)) / max(len(strings), 1) if encoder.cache else 1
+        )
         efficiency = _EIGHT_BIT_EFFICIENCY if self.pretrained.dtype == "int8" else ENCODING_EFFICIENCY
-        return Cost(unseen * per_text / efficiency + steps, weights + unseen * windows * (2 * encoder.dim + 8))
+        each, disk = per_text / efficiency, windows * (2 * encoder.dim + 8)
+        if config.model.span_embedding == "contextual":
+            each *= 1 + sum(map(len, self.pretrained.tokenizer(list(map(encoder.cutter.phrase, sample))))) / (
+                max(tokens, 1) * len(sample)
+            )
+            disk *= 2
+        return Cost(unseen * each + steps, weights + unseen * disk, (len(train) + others - unseen) * each)

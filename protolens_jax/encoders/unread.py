@@ -19,10 +19,12 @@ def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
     )
     model = json.loads(pretrained.tokenizer_json)["model"]
     unknown = (
-        model.get("unk_id") if model.get("unk_token") is None else pretrained.tokenizer.token_to_id(model["unk_token"])
+        model.get("unk_id")
+        if model.get("unk_token") is None
+        else pretrained.tokenizer.backend.token_to_id(model["unk_token"])
     )
     letters = {word: kept for word in words if (kept := "".join(filter(str.isalpha, word)))}
-    encodings = pretrained.tokenizer.encode_batch_fast(list(letters.values()), add_special_tokens=False)
+    encodings = pretrained.tokenizer.backend.encode_batch_fast(list(letters.values()), add_special_tokens=False)
     unread = 0
     for (word, kept), encoding in zip(letters.items(), encodings, strict=True):
         spelled = len(encoding.ids) > (0.7 * len(kept) if len(kept) >= 4 else len(kept))

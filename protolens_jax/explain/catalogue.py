@@ -31,6 +31,7 @@ class Catalogue:
     entries: list[Entry]
     head: Head
     targets: Targets = ONE_LABEL
+    caveat: str | None = None
 
     @functools.cached_property
     def summary(self) -> Linear:
@@ -50,7 +51,7 @@ class Catalogue:
         cards = [(e.id, e.name, e.typed, [example.text for example in e.examples]) for e in self.entries]
         cosines = np.array([example.similarity for entry in self.entries for example in entry.examples], np.float32)
         packed = zlib.compress(json.dumps(cards).encode(), 9)
-        return _unpacked, (self.classes, self.reader, packed, cosines, self.head, self.targets)
+        return _unpacked, (self.classes, self.reader, packed, cosines, self.head, self.targets, self.caveat)
 
 
 def _unpacked(classes: list[Any], reader: str, cards: bytes, cosines: np.ndarray, *rest: Any) -> Catalogue:

@@ -43,7 +43,9 @@ def _catalogue(model: TrainedModel, reader: str) -> Catalogue:
     """Kept for as long as the model is, since making one takes longer than explaining a text."""
     if reader not in (kept := _CATALOGUES.setdefault(model, {})):
         entries = [Entry(card.id, card.name, card.typed, card.examples) for card in model.cards]
-        kept[reader] = Catalogue(model.classes.tolist(), reader, entries, model.head, model.targets)
+        kept[reader] = Catalogue(
+            model.classes.tolist(), reader, entries, model.head, model.targets, model.encoder.caveat
+        )
     return kept[reader]
 
 

@@ -27,6 +27,7 @@ class Explanation:
         label: The predicted class.
         runner_up: The next likeliest class.
         reader: Who read the text: "transformer", "student", "light", or "custom" for an encoder of your own.
+        caveat: None, or a warning for the reader if words outside a span can move its figure.
         probabilities: By class, as are `logits` and `bias`.
     """
 
@@ -42,7 +43,7 @@ class Explanation:
         key_words: Mapping[int, tuple[KeyWord, ...]] | None = None,
         direction: np.ndarray | None = None,
     ) -> None:
-        self.text, self.reader = text, catalogue.reader
+        self.text, self.reader, self.caveat = text, catalogue.reader, catalogue.caveat
         self._scoring, self._catalogue, self._key_words = scoring, catalogue, key_words or {}
         self._direction = self._decide(
             catalogue.targets.direction(scoring.logits) if direction is None else direction, rival
@@ -180,6 +181,7 @@ class Explanation:
             "text": self.text,
             "label": self.label,
             "reader": self.reader,
+            **({"caveat": self.caveat} if self.caveat else {}),
             "probabilities": by_name(self.probabilities, classes),
             "logits": by_name(self.logits, classes),
             "baseline": by_name(self.baseline, classes),

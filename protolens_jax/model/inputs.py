@@ -12,6 +12,13 @@ class WithOdds(NamedTuple):
     odds: Float[Array, "B T C"]
 
 
+class WithContext(NamedTuple):
+    """Window embeddings, and for each window the sum of its tokens' states in a pass over the whole text."""
+
+    inputs: Float[Array, "B T D"]
+    context: Float[Array, "B T D"]
+
+
 class Shifted(NamedTuple):
     """Word numbers, and what to add to each word's vector."""
 

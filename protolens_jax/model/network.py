@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 from protolens_jax.config import ModelConfig
 from protolens_jax.model.adapter import Adapter, add_odds, with_noise
 from protolens_jax.model.best_match import best_match
-from protolens_jax.model.inputs import Embedded, WithOdds
+from protolens_jax.model.inputs import Embedded, WithContext, WithOdds
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
 from protolens_jax.model.released import scores as released
@@ -103,6 +103,7 @@ class Network(nn.Module):
 
     def embed(self, inputs: Any, *, training: bool = False) -> Float[Array, "B T D"]:
         """Unit vectors in the prototypes' space, each from its own window alone."""
+        inputs = inputs.inputs if isinstance(inputs, WithContext) else inputs
         inputs, odds = inputs if isinstance(inputs, WithOdds) else (inputs, None)
         x = inputs.astype("float32") if self.encoder is None else self.encoder(inputs, training=training)
         return self._adapted(x, training, odds)
@@ -151,6 +152,9 @@ class Network(nn.Module):
         """Eq 1: each prototype's cosine with the span that `weights`, [B, T, K], mark out."""
         if self.config.span_embedding == "literal" and self.encoder is not None:
             spans = self._adapted(self.encoder(inputs, weights=weights), training) * (counts > 0)[:, None, None]
+        elif isinstance(inputs, WithContext):
+            spans = span_embedding(weights, inputs.context.astype("float32"))
+            spans = self._adapted(spans, training) * (counts > 0)[:, None, None]
         else:
             spans = unit(span_embedding(weights, windows))
         return (spans * unit(self.prototypes)).sum(axis=-1)

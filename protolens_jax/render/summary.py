@@ -25,6 +25,7 @@ class Explained(Protocol):
     label: Any
     rival: Any
     reader: str
+    caveat: str | None
     of_several: bool
 
     @property

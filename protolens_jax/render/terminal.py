@@ -52,11 +52,12 @@ def explanation_text(explanation: Explained, *, colour: bool, truth: Any = None)
     With several labels, there is one such account for each.
     """
     mistake = [f"  This is a mistake: it is labelled {label_text(truth)}."] * Case(explanation, truth).wrong
+    remarks = mistake + ([f"  {explanation.caveat}"] if explanation.caveat else [])
     accounts = [_account(view, colour) for view in explanation.views]
     if not isinstance(explanation.label, list):
-        return "\n".join([accounts[0][0], *mistake, *accounts[0][1:]])
+        return "\n".join([accounts[0][0], *remarks, *accounts[0][1:]])
     heading = _painted(f"Labels: {label_text(explanation.label)}" if explanation.label else "No label", _BOLD, colour)
-    return "\n".join([heading, *mistake, *(f"  {line}" for account in accounts for line in account)])
+    return "\n".join([heading, *remarks, *(f"  {line}" for account in accounts for line in account)])
 
 
 def _account(explanation: Explained, colour: bool) -> list[str]:

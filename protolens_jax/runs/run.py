@@ -1,27 +1,30 @@
 """One run of `train.py`: from a configuration to a work folder with a model, a report and metrics."""
 
 import contextlib
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import filelock
 import jax
-import numpy as np
 
-from protolens_jax.config import Config, DistributedConfig
-from protolens_jax.data.datasets import Dataset, downloads, load_dataset
+from protolens_jax.cluster import join
+from protolens_jax.config import Config
+from protolens_jax.data.batches import round_up
+from protolens_jax.data.datasets import Dataset, downloads
 from protolens_jax.data.labels import weigh_classes
-from protolens_jax.devices import Devices
+from protolens_jax.devices import Devices, on_cpu
 from protolens_jax.encoders.base import EncoderKind
-from protolens_jax.encoders.cache import cache_folder
 from protolens_jax.encoders.kinds import kind_of
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.extensions import BUILT_IN, Extensions
+from protolens_jax.gpus import Seat, idle_notices
 from protolens_jax.render.terminal import metrics_text
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
-from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir, keeps_copies_together
+from protolens_jax.runs.sample import cpu_sample, sample_notice
+from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir, load_data, stored_sample
 from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.targets.several_labels import SeveralLabels
 from protolens_jax.training.estimate import estimate
@@ -29,21 +32,6 @@ from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
 from protolens_jax.training.notices import check_targets, data_notices, give, overlap_notices, result_notices
 from protolens_jax.training.sizing import sized
-
-
-def join_processes(config: DistributedConfig) -> None:
-    """Start `jax.distributed`, only if asked to: left to detect a cluster, it probes cloud metadata servers."""
-    if not config.enabled:
-        return
-    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM, which the loop handles.
-    if not config.coordinator:
-        jax.distributed.initialize()
-        return
-    on_loopback = config.coordinator.startswith(("127.", "localhost:"))
-    jax.distributed.initialize(
-        config.coordinator, config.processes, config.rank,
-        cluster_detection_method="deactivate", coordinator_bind_address=config.coordinator if on_loopback else None,
-    )  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -67,21 +55,39 @@ def _announce(config: Config, kind: EncoderKind, data: Dataset) -> None:
     )
 
 
-def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> None:
-    """Train, or go on training. Every process runs this, and process 0 writes the results."""
-    stopwatch = Stopwatch()
+def _device_notices(config: Config, seats: list[Seat]) -> list[str]:
+    notices = idle_notices(seats, 0 if on_cpu() else jax.local_device_count(), os.environ)
+    rows, accumulate = config.train.batch_size, config.train.accumulate
+    each = round_up(rows, jax.device_count() * accumulate) // jax.device_count()
+    if idle := jax.device_count() - -(-rows // each):
+        notices.append(
+            f"A batch of {rows} leaves {idle} of the {jax.device_count()} devices idle. "
+            f"Make train.batch_size a multiple of {jax.device_count() * accumulate}."
+        )
+    return notices
+
+
+def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sample: Collection[str] = ()) -> None:
+    """Train, or go on training. Every process runs this, and process 0 writes the results.
+
+    `may_sample` are those of `data.max_train` and `data.max_test` that a long run on a CPU may lower.
+    """
+    stopwatch, whole, sample = Stopwatch(), config, stored_sample(workdir)
+    config = config.updated({name: rows for name, rows in (sample or {}).items() if name in may_sample})
     check_workdir(workdir, config)
-    join_processes(config.distributed)
-    first = jax.process_index() == 0
+    seats = join(config.distributed)
+    first, everyone = jax.process_index() == 0, Devices(everywhere=True)
+    if first:
+        give(_device_notices(config, seats))
     kind = kind_of(config, extensions.encoder, progress=first)
     # Whichever may need a long download comes second, so that a mistake in the other shows at once.
     early = kind.fingerprint() if downloads(config.data) else None
-    data = load_dataset(
-        config.data,
-        config.train.seed,
-        cache_folder(config.encoder.cache_dir),
-        copies_together=keeps_copies_together(workdir),
-    )
+    data = load_data(workdir, config)
+    if sample is None and (sample := cpu_sample(config, kind, data, may_sample, everyone)):
+        config = config.updated(sample)
+        data = load_data(workdir, config)
+    if first and config != whole:
+        print(sample_notice(whole, config, workdir), file=sys.stderr)
     fingerprint = "-".join([data.fingerprint(), early or kind.fingerprint(), *extensions.names(training=True).values()])
     with _locked(workdir) if first else contextlib.nullcontext():
         check_workdir(workdir, config, fingerprint)
@@ -94,12 +100,11 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
         check_targets(config, targets)
         asked, config = config, sized(config, data.train, kind)
         if first:
-            claim_workdir(workdir, asked, fingerprint)
+            claim_workdir(workdir, asked, fingerprint, sample or {})
             give(data_notices(data.train, data.validation, data.classes) + overlap_notices(data.train, data.test))
             give(kind.notices(data.train.texts))
             _announce(config, kind, data)
-        everyone = Devices(everywhere=True)
-        everyone.gather(np.zeros(1))  # The folder is claimed before any process writes to it.
+        everyone.wait_for_all()  # The folder is claimed before any process writes to it.
         stopwatch.lap("loading")
         monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
         fitted = fit(
@@ -113,4 +118,4 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN) -> Non
         if first:
             write_results(workdir, fitted, data, logits, monitor)
             give(result_notices(fitted.model.measure(logits, data.test)))
-        everyone.gather(np.zeros(1))
+        everyone.wait_for_all()

@@ -10,13 +10,13 @@ from protolens_jax.config.combined import recipes_and_own
 from protolens_jax.config.old_names import as_it_ran
 from protolens_jax.config.recipes import once_overruled
 from protolens_jax.config.values import flatten
-from protolens_jax.data.datasets import load_dataset
+from protolens_jax.data.datasets import Dataset, load_dataset
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.cache import cache_folder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import write_text
 
-FORMAT = 2
+FORMAT = 3
 LOCK = ".lock"
 _FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
@@ -30,22 +30,26 @@ _ELSEWHERE = "Pass another --workdir, or delete this one."
 
 
 class _Record(NamedTuple):
-    """`settings` are by dotted name, as the version that wrote them named them."""
+    """`settings` are by dotted name, as the version that wrote them named them.
+
+    `sample` are those of them that were lowered for want of an accelerator.
+    """
 
     format: int
     fingerprint: str
     settings: dict[str, Any]
+    sample: dict[str, int]
 
 
 def _read_record(record: Path) -> _Record:
     try:
         stored = json.loads(record.read_bytes())
-        version, fingerprint = stored.pop("format"), stored.pop("fingerprint")
+        version, fingerprint, sample = stored.pop("format"), stored.pop("fingerprint"), stored.pop("sample", {})
     except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
     if version > FORMAT:
         raise ProtoLensError(f"{record} has format {version}, which is too new. Upgrade protolens-jax.")
-    return _Record(version, fingerprint, dict(flatten(stored)))
+    return _Record(version, fingerprint, dict(flatten(stored)), sample)
 
 
 def config_of(workdir: Path) -> Config:
@@ -67,22 +71,25 @@ def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[
     return [former_defaults, *preset, added_since, overruled, flags]
 
 
-def keeps_copies_together(workdir: Path) -> bool:
-    """A run in format 1 keeps its split, in which copies of a text may lie on both sides."""
+def stored_sample(workdir: Path) -> dict[str, int] | None:
+    """The sample that a run took for want of an accelerator, which may be none at all, or None if it has not begun."""
     record = workdir / "config.json"
-    return not record.is_file() or _read_record(record).format > 1
+    return _read_record(record).sample if record.is_file() else None
+
+
+def load_data(workdir: Path, config: Config) -> Dataset:
+    """A run keeps the split and the sample that its format had."""
+    record = workdir / "config.json"
+    version = _read_record(record).format if record.is_file() else FORMAT
+    cache = cache_folder(config.encoder.cache_dir)
+    return load_dataset(config.data, config.train.seed, cache, copies_together=version > 1, all_shards=version < 3)
 
 
 def held_out_rows(workdir: Path) -> Examples:
     """The run's test split, loaded again."""
     config, fingerprint = config_of(workdir), _read_record(workdir / "config.json").fingerprint
     try:
-        data = load_dataset(
-            config.data,
-            config.train.seed,
-            cache_folder(config.encoder.cache_dir),
-            copies_together=keeps_copies_together(workdir),
-        )
+        data = load_data(workdir, config)
     except ProtoLensError as error:
         raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
     if not fingerprint.startswith(data.fingerprint()):
@@ -106,9 +113,10 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
         raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
 
 
-def claim_workdir(workdir: Path, config: Config, fingerprint: str) -> None:
+def claim_workdir(workdir: Path, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:
     if not (workdir / "config.json").exists():
         sections = {name: vars(section) for name, section in vars(config).items()}
         write_text(
-            workdir / "config.json", json.dumps({"format": FORMAT, "fingerprint": fingerprint, **sections}, indent=2)
+            workdir / "config.json",
+            json.dumps({"format": FORMAT, "fingerprint": fingerprint, "sample": sample, **sections}, indent=2),
         )

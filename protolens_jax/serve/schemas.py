@@ -67,6 +67,7 @@ class Explanation(Answer):
     """For the likeliest classes. `baseline` plus the contributions of `reasons` is the logit."""
 
     text: str
+    caveat: str | None = Field(None, description="Present if words outside a span can move its figure")
     logits: dict[str, float]
     baseline: dict[str, float]
     reasons: list[Reason] = Field(description="Strongest first, for or against")

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 
 from protolens_jax.config import AlignConfig
 from protolens_jax.data.batches import round_up
+from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.model.alignment import align
 from protolens_jax.records import Example
 from protolens_jax.trained import Card
@@ -61,16 +62,18 @@ def assign(prototypes: np.ndarray, owners: np.ndarray, vectors: np.ndarray, cand
 
 
 @functools.cache
-def _pmapped(top: int, threshold: float, sharpness: float) -> Callable[..., Any]:
+def pmapped_alignment(top: int, threshold: float, sharpness: float, devices: tuple[Any, ...]) -> Any:
     step = functools.partial(align, top=top, threshold=threshold, sharpness=sharpness)
-    return jax.pmap(step, in_axes=(0, None), devices=jax.local_devices())
+    return jax.jit(jax.pmap(step, in_axes=(0, None), devices=devices), compiler_options=COMPILER_OPTIONS)
 
 
 def align_on_devices(prototypes: np.ndarray, vectors: np.ndarray, config: AlignConfig) -> np.ndarray:
     """Eq 9-11, with the prototypes shared among this process's devices and the candidates copied to each."""
     count, (k, dim) = jax.local_device_count(), prototypes.shape
     shares = np.resize(prototypes, (round_up(k, count), dim)).reshape(count, -1, dim)
-    moved = _pmapped(config.top, config.threshold, config.sharpness)(shares, vectors)
+    moved = pmapped_alignment(config.top, config.threshold, config.sharpness, tuple(jax.local_devices()))(
+        shares, vectors
+    )
     return np.asarray(moved).reshape(-1, dim)[:k]
 
 

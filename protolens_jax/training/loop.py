@@ -35,6 +35,11 @@ _COMPILATION_COST = 1.5e8
 _step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
 
 
+def training_sizes(sizes: np.ndarray, dim: int, epochs: int) -> np.ndarray:
+    """The sizes that batches are planned by."""
+    return lengthened(sizes, _COMPILATION_COST / (dim * epochs))
+
+
 class Loop:
     """Trains on from `progress`, which it keeps up to date."""
 
@@ -44,7 +49,7 @@ class Loop:
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
         self._optimiser = make_optimiser(config, task.encoder, task.targets)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
-        self._sizes = lengthened(task.train_rows.sizes, _COMPILATION_COST / (task.network.dim * config.train.epochs))
+        self._sizes = training_sizes(task.train_rows.sizes, task.network.dim, config.train.epochs)
         self._weights = task.train.row_weights(task.class_weights).astype(np.float32)
         key = jax.random.PRNGKey(config.train.seed)
         state = init_state(

@@ -29,13 +29,17 @@ class _SomeRows:
 
 
 def read_rows(encoder: BaseEncoder, texts: Sequence[str], devices: Devices) -> Rows:
-    """`texts` ready for batching: as rows of the embedding cache, or read again for each batch."""
-    if encoder.module is not None:
+    """`texts` ready for batching: kept as rows, or read again for each batch."""
+    if not encoder.reads_once:
         return LazyRows(encoder, texts, devices)
-    if devices.processes > 1:  # Share out the encoding. With a common cache, the read below finds it all.
+    if (
+        devices.processes > 1 and encoder.module is None
+    ):  # Share out the encoding. With a common cache, the read below finds it all.
         encoder.read(texts[devices.rank :: devices.processes])
-        devices.gather(np.zeros(1))
-    return encoder.read(texts)
+        devices.wait_for_all()
+    rows = encoder.read(texts)
+    devices.wait_for_all()
+    return rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,4 +98,4 @@ class Task:
         return signs_of(owners, self.network.n_classes, self.config.model)
 
     def anchor_inputs(self, phrases: Rows, chosen: np.ndarray) -> Any:
-        return self.devices.replicate(phrases.take(chosen, phrase_shape(phrases, len(chosen))))
+        return self.encoder.anchors(phrases.take(chosen, phrase_shape(phrases, len(chosen))), self.devices)

@@ -52,7 +52,7 @@ def _norm(architecture: Architecture, name: str) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon=architecture.epsilon, use_bias=False, use_fast_variance=False, name=name)
 
 
-def _rotated(x: Float[Array, "N L H D"], angles: Float[Array, "N L 1 D/2"]) -> Float[Array, "N L H D"]:
+def _rotated(x: Float[Array, "B N H D"], angles: Float[Array, "B N 1 D/2"]) -> Float[Array, "B N H D"]:
     (low, high), cos, sin = jnp.split(x, 2, axis=-1), jnp.cos(angles), jnp.sin(angles)
     return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
 
@@ -63,7 +63,7 @@ class _Layer(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Array, settings: _LayerSettings, places: Int[Array, "N L"], bias: Array
+        self, x: Array, settings: _LayerSettings, places: Int[Array, "B N"], bias: Array
     ) -> tuple[Array, None]:
         arch, dense = self.architecture, functools.partial(MixedDense, dtype=self.dtype, use_bias=False)
         normed = jnp.where(
@@ -72,8 +72,9 @@ class _Layer(nn.Module):
         parts = dense(3 * arch.dim, name="project")(normed).reshape(*places.shape, 3, arch.heads, -1)
         query, key, value = jnp.unstack(parts, axis=2)
         angles = places[..., None, None] * settings.rates
-        far = jnp.abs(places[:, None, :, None] - places[:, None, None, :]) > settings.reach
-        mixed = attend(_rotated(query, angles), _rotated(key, angles), value, jnp.where(far, -1e9, bias))
+        in_row = jnp.arange(bias.shape[-1])
+        bias = jnp.where(jnp.abs(in_row[:, None] - in_row) > settings.reach, -1e9, bias)
+        mixed = attend(_rotated(query, angles), _rotated(key, angles), value, bias, self.dtype)
         x += dense(arch.dim, name="output")(mixed.reshape(x.shape))
         hidden, gate = jnp.split(dense(2 * arch.hidden, name="expand")(_norm(arch, "mlp_norm")(x)), 2, axis=-1)
         return x + dense(arch.dim, name="contract")(ACTIVATIONS[arch.activation](hidden) * gate), None

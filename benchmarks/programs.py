@@ -1,0 +1,104 @@
+"""The product's own jitted functions, lowered with arguments that have shapes and no values.
+
+`compile_a100.py` compiles them, and the tests lower them for GPUs and TPUs.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+from protolens_jax.config import PAPER, Config
+from protolens_jax.encoders.light import LightEncoder, LightWindows
+from protolens_jax.encoders.literal import SpanReader, WithText
+from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, run_transformer
+from protolens_jax.encoders.packing import Packed
+from protolens_jax.encoders.streaming import Anchors, InStep, StreamingEncoder
+from protolens_jax.encoders.transformer import Architecture, Transformer
+from protolens_jax.model.inputs import WithContext
+from protolens_jax.model.network import Network, init
+from protolens_jax.scoring import _forward
+from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.training.anchors import pmapped_alignment
+from protolens_jax.training.loop import _step_in_place
+from protolens_jax.training.optimiser import make_optimiser
+from protolens_jax.training.step import Batch, Objective, init_state
+
+ROWS, WINDOWS, TOKENS, PROTOTYPES = 32, 32, 224, 24
+Program = Callable[[], Any]
+"""Gives a `jax.stages.Traced`."""
+
+
+def _array(*shape: int, dtype: Any = np.int32) -> Any:
+    return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def _on(sharding: Any, tree: Any) -> Any:
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+
+
+def _packed(lines: int, windows: int, tokens: int) -> Packed:
+    length = min(tokens, 64)
+    return Packed(_array(lines, tokens), _array(lines, -(-tokens // length), length), _array(lines, windows))
+
+
+def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> dict[str, Program]:
+    """By name. One that ends in "frozen" is a frozen transformer and nothing else."""
+    mesh, dim = Mesh(np.array(devices), ("data",)), architecture.dim
+    by_row, copied = (functools.partial(_on, NamedSharding(mesh, PartitionSpec(*axes))) for axes in (["data"], []))
+    counts, key = by_row(_array(ROWS)), jax.ShapeDtypeStruct((2,), np.uint32)
+
+    def model(config: Config, module: Any, inputs: Any) -> tuple[Network, Any]:
+        network = Network(config.updated({"model.n_prototypes": PROTOTYPES}).model, 2, dim, module)
+        return network, jax.eval_shape(functools.partial(init, network), key, inputs, counts)
+
+    def step(settings: Any, module: Any, inputs: Any, anchors: Any, *, trains: bool = False) -> Any:
+        config = Config().updated(settings)
+        network, params = model(config, module, inputs)
+        kind: Any = LightEncoder if isinstance(module, LightWindows) else StreamingEncoder
+        optimiser = make_optimiser(config, kind, ONE_LABEL)
+        start = functools.partial(init_state, optimizer=optimiser, train_encoder=trains)
+        state = copied(jax.eval_shape(start, params, key=key))._replace(anchors=anchors)
+        batch = by_row(Batch(inputs, counts, counts, _array(ROWS, dtype=np.float32)))
+        objective = Objective(network, config.loss, None, config.train.accumulate)
+        return _step_in_place.trace(objective, optimiser, state, batch, np.float32(1))
+
+    def scoring(module: Any, inputs: Any) -> Any:
+        network, params = model(Config(), module, inputs)
+        return _forward.trace(network, ONE_LABEL, copied(params), by_row(inputs), counts, True)
+
+    def encoding(inputs: Packed, method: str) -> Any:
+        module = Transformer(architecture, dtype)
+        params, inputs = _on(SingleDeviceSharding(devices[0]), (jax.eval_shape(module.init, key, inputs), inputs))
+        return run_transformer.trace(module, params["params"], inputs, method, "float16")
+
+    def alignment() -> Any:
+        shares, candidates = _array(len(devices), PROTOTYPES, dim, dtype=np.float32), _array(1000, dim, dtype="f4")
+        return pmapped_alignment(3, 0.5, 10.0, tuple(devices)).trace(by_row(shares), copied(candidates))
+
+    vectors, texts = _array(ROWS, WINDOWS, dim, dtype=np.float16), _packed(ROWS, WINDOWS, TOKENS)
+    embedded = copied(_array(PROTOTYPES, 1, dim, dtype=np.float16))
+    phrases = Anchors(by_row(_packed(len(devices), PROTOTYPES // len(devices), 96)), copied(_array(PROTOTYPES)))
+    frozen, tuned, whole = InStep(architecture, dtype), InStep(architecture, dtype, True), _array(ROWS, 64)
+    contextual = PAPER | {"model.span_embedding": "contextual"}
+    literal, reader = PAPER | {"model.span_embedding": "literal"}, SpanReader(architecture, dtype, True, 6)
+    light = LightWindows(5000, dim, 4, 0.1)
+    return {
+        "encoding, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 16, 1, 16), "__call__"),
+        "encoding in shared lines, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 32, 8, 32), "__call__"),
+        "token states, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 64, 1, 64), "token_states"),
+        "step, cached": lambda: step({}, None, vectors, embedded),
+        "step, streaming": lambda: step({}, frozen, texts, embedded),
+        "step, fine-tuning": lambda: step({"train.accumulate": 2}, tuned, texts, phrases, trains=True),
+        "step, light": lambda: step(
+            {"encoder.kind": "light"}, light, _array(ROWS, WINDOWS + 3), copied(_array(PROTOTYPES, 4)), trains=True
+        ),
+        "step, contextual": lambda: step(contextual, None, WithContext(vectors, vectors), None),
+        "step, literal": lambda: step(literal, reader, WithText(texts, whole, whole, whole), None),
+        "scoring, cached": lambda: scoring(None, vectors),
+        "scoring, streaming": lambda: scoring(frozen, texts),
+        "alignment": alignment,
+    }

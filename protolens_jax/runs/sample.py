@@ -1,0 +1,61 @@
+"""The sample that a preset takes of its data where the whole would be too slow without an accelerator."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.datasets import Dataset
+from protolens_jax.data.splits import stratified_sample
+from protolens_jax.devices import Devices, on_cpu
+from protolens_jax.encoders.base import Cost, EncoderKind
+from protolens_jax.training.sizing import sized
+
+SAMPLED = ("data.max_train", "data.max_test")
+FLOPS_OF_A_CORE_HOUR = 65e9 * 3600
+"""Fixed and not measured, so that one command on one machine always takes the same sample."""
+_SIZES = (500_000, 200_000, 100_000, 50_000, 20_000, 10_000, 5000, 2000, 1000, 500)
+_TEST_SHARE = 0.25
+
+
+def _cost(config: Config, kind: EncoderKind, data: Dataset, rows: int, test_rows: int) -> Cost | None:
+    train = stratified_sample(data.train, rows - round(rows * config.data.validation_fraction), 0)
+    return kind.cost(sized(config, train, kind), train.texts, rows - len(train) + test_rows)
+
+
+def _sizes(config: Config, kind: EncoderKind, data: Dataset, may_sample: Collection[str]) -> tuple[int, int]:
+    """Training and test rows, or zeros for all."""
+    budget, total = FLOPS_OF_A_CORE_HOUR * joblib.cpu_count(), len(data.train) + len(data.validation)
+    if (whole := _cost(config, kind, data, total, len(data.test))) is None or whole.flops <= budget:
+        return 0, 0
+    chosen = 0, 0
+    for rows in (size for size in _SIZES if size < total):
+        test_rows = min(int(rows * _TEST_SHARE), len(data.test)) if SAMPLED[1] in may_sample else len(data.test)
+        chosen, cost = (rows, test_rows * (test_rows < len(data.test))), _cost(config, kind, data, rows, test_rows)
+        if cost and cost.flops + cost.cached <= budget:  # What one run has cached must not enlarge the next one.
+            break
+    return chosen
+
+
+def cpu_sample(
+    config: Config, kind: EncoderKind, data: Dataset, may_sample: Collection[str], devices: Devices
+) -> dict[str, int]:
+    """The settings that bring a run on a public data set under an hour. All processes follow process 0."""
+    if SAMPLED[0] not in may_sample or config.data.name == "table" or not on_cpu():
+        return {}
+    sizes = np.array(_sizes(config, kind, data, may_sample), np.int32)
+    devices.wait_for_all()
+    return {name: rows for name, rows in zip(SAMPLED, devices.gather(sizes)[0].tolist(), strict=True) if rows}
+
+
+def sample_notice(whole: Config, sampled: Config, workdir: Path) -> str:
+    before, after = whole.flat(), sampled.flat()
+    names = [name for name in SAMPLED if before[name] != after[name]]
+    rows = " and ".join(f"{after[name]:,} {'training' if name == SAMPLED[0] else 'test'} rows" for name in names)
+    flags = " ".join(f"--config.{name}={before[name]}" for name in names)
+    return (
+        f"This run takes a sample of {rows}, since all of the data would take over an hour without an accelerator.\n"
+        f"For all of it, add: {flags} --workdir={workdir.resolve()}-all"
+    )

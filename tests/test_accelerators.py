@@ -1,0 +1,152 @@
+"""What can be known of GPUs and TPUs without one: lowering, padding, and the host's workers."""
+
+import itertools
+import os
+import re
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from programs import programs
+from synthetic import TINY_BERT, planted
+
+from protolens_jax.config import Config, WindowConfig
+from protolens_jax.data.batches import lengthened, plan_epoch, plan_scoring
+from protolens_jax.data.workers import Workers
+from protolens_jax.devices import Devices
+from protolens_jax.encoders import precision, vectors
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, steady_batches
+from protolens_jax.encoders.packing import lay_out, row_length
+from protolens_jax.encoders.products import product
+from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.tokens import Tokens
+from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.scoring import phrase_shape
+
+SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)
+PROGRAMS = programs(jax.devices()[:1], SMALL, "bfloat16")
+
+
+def products(text):
+    """The factors' types in the transformer's products, which alone have these shapes, and in the others."""
+    found = {True: set(), False: set()}
+    for left, a, right, b in re.findall(r"dot_general.* : \(tensor<(\S+)x(\w+)>, tensor<(\S+)x(\w+)>\)", text):
+        found[bool({"80", "22"} & {*left.split("x"), *right.split("x")}) or right == "44x44"] |= {a, b}
+    return found[True], found[False]
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_it_lowers_for_gpus_and_tpus(name):
+    traced, has_transformer = PROGRAMS[name](), name.endswith(("frozen", "streaming", "fine-tuning", "literal"))
+    for platform in ("cuda", "tpu"):
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        of_the_transformer, others = products(text)
+        if name.endswith("frozen"):
+            assert "scatter" not in text
+            assert not others
+        if has_transformer:
+            assert of_the_transformer == {"bf16"}
+        else:
+            assert "bf16" not in text
+            assert others == {"f32"}
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"), [("ni,io->no", [(5, 7), (7, 3)]), ("nqhd,nkhd->nhqk", [(2, 3, 4, 5), (2, 6, 4, 5)])]
+)
+def test_a_product_in_bfloat16_has_nearly_the_gradient_of_one_in_float32(equation, shapes):
+    a, b = (np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in shapes)
+    half, full = (
+        jax.grad(lambda a, b, dtype=dtype: jax.numpy.sin(product(equation, a, b, dtype) / 4).sum(), (0, 1))(a, b)
+        for dtype in ("bfloat16", "float32")
+    )
+    for ours, theirs in zip(half, full, strict=True):
+        assert ours.dtype == np.float32
+        assert 0 < abs(ours - theirs).max() < 0.03
+
+
+@pytest.mark.parametrize(
+    ("capability", "dtype"), [("8.0", "bfloat16"), ("12.0", "bfloat16"), ("7.5", "float32"), ("gfx90a", "bfloat16")]
+)
+def test_the_precision_suits_the_gpu(capability, dtype, monkeypatch):
+    monkeypatch.setattr(precision, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "local_devices", lambda: [type("Gpu", (), {"compute_capability": capability})])
+    assert precision.chosen_dtype("auto", Architecture(100, 384, 2, 2, 80, 70)) == dtype
+
+
+@given(st.lists(st.integers(1, 20) | st.integers(1, 300), max_size=60))
+def test_windows_neither_overlap_nor_cross_a_row(sizes):
+    length, placed = row_length(max(sizes, default=0)), sorted(zip(lay_out(sizes), sizes, strict=True))
+    assert all(start // length == (start + size - 1) // length for start, size in placed)
+    assert all(start + size <= following for (start, size), (following, _) in itertools.pairwise(placed))
+
+
+def window_sizes(count):
+    """About those of a review's clauses."""
+    return np.random.default_rng(0).gamma(9, 1.4, count).astype(int) + 2
+
+
+def test_the_cache_is_filled_with_whole_batches_however_the_windows_arrive():
+    sizes = window_sizes(60_000)
+    tokens = Tokens(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), sizes)
+    parts = ((some, tokens.take(some)) for some in np.array_split(np.arange(len(sizes)), 60))
+    batches = list(steady_batches(parts, ACCELERATOR_BATCH, 512))
+    assert sorted(np.concatenate([names for names, _ in batches])) == list(range(len(sizes)))
+    assert all((batch.tokens[: len(names), 0] == names).all() for names, batch in batches)
+    assert sum(batch.tokens.size for _, batch in batches) < 1.15 * sizes.sum()
+
+
+@pytest.mark.parametrize(("devices", "batch_size"), [(1, 32), (8, 32), (8, 256)])
+def test_streaming_computes_little_padding(devices, batch_size):
+    counts = np.random.default_rng(0).lognormal(2.5, 0.8, 4000).astype(int) + 1
+    texts = [text.tolist() for text in np.split(window_sizes(counts.sum()), np.cumsum(counts)[:-1])]
+    sizes = np.array([(len(text), max(np.add(lay_out(text), text)), max(text)) for text in texts])
+    steps = plan_epoch(lengthened(sizes, 0), batch_size, devices, np.random.default_rng(0))
+    for plan in (steps, list(plan_scoring(sizes, 16_384 * devices, devices))):
+        assert sorted(np.concatenate([indices for indices, _ in plan])) == list(range(len(texts)))
+        assert all(shape[0] % devices == 0 and (sizes[indices] <= shape[1:]).all() for indices, shape in plan)
+        assert sum(shape[0] * shape[2] for _, shape in plan) < 1.25 * sum(map(sum, texts))
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return vectors.VectorEncoder(load_pretrained(TINY_BERT), WindowConfig(3))
+
+
+def test_anchors_that_share_a_line_get_their_own_embeddings(plain):
+    encoder, phrases = StreamingEncoder(plain, fine_tune=True), planted(11)[0]
+    rows = encoder.read_phrases(phrases)
+    anchors = encoder.anchors(rows.take(np.arange(11), phrase_shape(rows, 11)), Devices())
+    found = jax.jit(encoder.module.apply)({"params": encoder.params}, anchors)
+    assert_allclose(found[:, 0], plain.pretrained.encode(phrases), atol=1e-5)
+
+
+def test_workers_read_what_one_process_reads(plain, monkeypatch, tmp_path):
+    texts, found = [*planted(300)[0], ""], []
+    monkeypatch.setattr("protolens_jax.encoders.reading._CHUNK_TEXTS", 20)
+    for count in (0, 2):
+        monkeypatch.setattr(vectors, "worker_count", lambda _, count=count: count)
+        cached = plain.cached(Config().updated({"encoder.cache_dir": str(tmp_path / str(count))})).read(texts)
+        packed = StreamingEncoder(plain).read(texts)
+        inputs = packed.take(np.arange(len(texts)), (len(texts), *packed.sizes.max(axis=0)))
+        found.append([cached.sizes, cached.flat(0, len(texts)), packed.sizes, *inputs])
+    for alone, shared in zip(*found, strict=True):
+        assert_array_equal(alone, shared)
+
+
+def test_a_worker_is_another_process_and_imports_no_jax(plain):
+    with Workers(plain.workers([])._tools, 1) as workers:
+        ((pid, has_jax),) = workers.map(lambda *_: (os.getpid(), "jax" in __import__("sys").modules), [0])
+    assert (pid != os.getpid(), has_jax) == (True, False)
+
+
+def test_workers_are_for_much_text_on_an_accelerator(monkeypatch):
+    many = ["word " * 200] * 100_000
+    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    assert vectors.worker_count(many) == 0
+    monkeypatch.setattr(vectors, "on_cpu", lambda: False)
+    assert [vectors.worker_count(texts) for texts in (many, many[:1000], [])] == [7, 0, 0]
