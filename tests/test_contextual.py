@@ -6,10 +6,11 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from synthetic import TINY_BERT, check_reasons, planted, settings
+from synthetic import TINY_BERT, check_reasons, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax import functional as pl
+from protolens_jax.cli.main import main
 from protolens_jax.config import PAPER, Config, WindowConfig
 from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.hub import load_pretrained
@@ -76,6 +77,14 @@ def test_every_form_of_an_explanation_says_that_spans_see_the_whole_text(context
         assert "whole text in view" in show(ours)
         assert "whole text" not in show(usual)
     assert "whole text in view" in contextual.info()["encoder"]
+
+
+def test_a_table_of_reasons_comes_with_a_notice(contextual, tmp_path, capsys):
+    contextual.save(model := tmp_path / "model")
+    table = write_csv(tmp_path / "new.csv", zip(TEXTS, LABELS, strict=True))
+    for command in (["predict", "--reasons=1"], ["explain", "--no-key-words", f"--out={tmp_path / 'out.csv'}"]):
+        assert main([*command, str(model), str(table)]) == 0
+        assert "Notice: This model scores each span with the whole text in view" in capsys.readouterr().err
 
 
 def test_it_is_never_the_default():

@@ -26,11 +26,12 @@ from protolens_jax.render.summary import Case, as_list, columns_text, label_text
 from protolens_jax.render.table import REASON_COLUMNS, reason_rows
 from protolens_jax.render.terminal import explanation_text, prototypes_text, wants_colour
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.notices import give
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
-    "row", "label", "reader", "caveat", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
+    "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
     "thresholds", "reasons_by_label", *REASON_COLUMNS,
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000
@@ -66,7 +67,8 @@ def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bo
 
     # A display shows the label as the truth. A file keeps it like any other column.
     others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
-    names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else _OURS)
+    ours = _OURS | ({"caveat"} if model.encoder.caveat else set())
+    names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
     records = itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
         truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
@@ -146,6 +148,7 @@ def explain(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
     cases, rows = _cases(arguments, model, kind)
     if kind == "csv":
+        give(filter(None, [model.encoder.caveat]))
         _write_table(cases, arguments.out)
         return
     with output(arguments.out) as file:

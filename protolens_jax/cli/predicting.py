@@ -17,6 +17,7 @@ from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiari
 from protolens_jax.explain.explaining import Explanations
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.notices import give
 
 _MOST_REASONS = 20
 
@@ -82,6 +83,7 @@ def predict(arguments: argparse.Namespace) -> None:
     table, added = open_table(arguments.data, arguments, model.config.data), _Columns(model, arguments)
     if taken := [name for name in added.types if name in table.names]:
         raise ProtoLensError(f"{table.path} already has the columns {listing(taken)}. Rename or remove them first.")
+    give([model.encoder.caveat] if arguments.reasons and model.encoder.caveat else [])
     names, total = [*table.names, *added.types], table.check()
     if arguments.out is not None:
         check_fits(arguments.out, names, ((record.number, record.cells) for record in table.records(notices=False)))
