@@ -1,4 +1,7 @@
-"""Two ways in which the code of the paper's authors differs from `paper`, and for which there is no setting."""
+"""Two ways in which the code of the paper's authors differs from `paper`, and for which there is no setting.
+
+python train.py ... --config.loss.gmm=0 --extensions benchmarks/authors.py
+"""
 
 from typing import Any
 from unittest import mock
@@ -36,3 +39,7 @@ PARTS: dict[str, dict[str, Any]] = {
     "no RMSNorm": {"network": WithoutRMSNorm},
     "top windows": {"extra_loss": towards_top_windows},
 }
+
+
+def get_extensions() -> dict[str, Any]:
+    return {role: part for parts in PARTS.values() for role, part in parts.items()}

@@ -49,15 +49,14 @@ def sentences(count: int, seed: int) -> list[str]:
 
 
 def labelled(count: int, seed: int) -> list[tuple[str, str]]:
-    """Texts of random sentences. One of each is from its class's twenty, with a word changed."""
+    """Texts of random sentences. A quarter are from their class's three, with a word changed."""
     rng, filler = np.random.default_rng(seed), sentences(count * SENTENCES, seed)
-    telling = sentences(40, seed=0)
+    telling = [sentence.split(maxsplit=1)[1] for sentence in sentences(6, seed=0)]
     rows = []
     for row in range(count):
         own = filler[row * SENTENCES : (row + 1) * SENTENCES]
-        own[rng.integers(SENTENCES)] = (
-            f"{WORDS[rng.integers(len(WORDS))]} {telling[rng.integers(20) * 2 + row % 2].split(maxsplit=1)[1]}"
-        )
+        for place in rng.permutation(SENTENCES)[: SENTENCES // 4]:
+            own[place] = f"{WORDS[rng.integers(len(WORDS))]} {telling[rng.integers(3) * 2 + row % 2]}"
         rows.append(("\n\n".join(own), ("even", "odd")[row % 2]))
     return rows
 

@@ -97,6 +97,7 @@ def test_the_cache_is_filled_with_whole_batches_however_the_windows_arrive():
     batches = list(steady_batches(parts, ACCELERATOR_BATCH, 512))
     assert sorted(np.concatenate([names for names, _ in batches])) == list(range(len(sizes)))
     assert all((batch.tokens[: len(names), 0] == names).all() for names, batch in batches)
+    assert {batch.tokens.size % 64 for _, batch in batches} == {0}  # XLA rounds a partial tile otherwise.
     assert sum(batch.tokens.size for _, batch in batches) < 1.15 * sizes.sum()
 
 

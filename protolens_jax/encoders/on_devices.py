@@ -6,6 +6,7 @@ A batch is never split over devices. Its shape is then the same on any number of
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,7 +24,7 @@ LENGTHS = (4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64, 96, 128, 192, 256, 3
 CPU_BATCH, ACCELERATOR_BATCH = 1024, 4096
 """Tokens. Each length ends with a batch that is part padding, so these are no larger than it takes to keep busy."""
 _SHARED_LENGTH, _SHARED_SLOTS = 32, 8
-_IN_FLIGHT = 8
+_IN_FLIGHT, _TILE = 8, 64
 
 Batches = Iterator[tuple[np.ndarray, Packed]]
 """Each batch, after the numbers or names of its windows in the order of their slots."""
@@ -41,12 +42,18 @@ def _by_length(sizes: np.ndarray, limit: int) -> Iterator[tuple[int, np.ndarray]
     return ((length, np.flatnonzero(padded == length)) for length in np.unique(padded).tolist())
 
 
+def _steady_lines(budget: int, length: int) -> int:
+    """A batch is whole tiles of tokens, since XLA rounds a last, partial tile otherwise than the rest."""
+    step = _TILE // math.gcd(length, _TILE)
+    return max(budget // length // step * step, 1)
+
+
 def steady_batches(parts: Iterable[tuple[np.ndarray, Tokens]], budget: int, limit: int) -> Batches:
     """Named windows, one to a line. They wait until there is a whole batch of their length, or no more come."""
     waiting: dict[int, tuple[np.ndarray, Tokens]] = {}
     for names, tokens in parts:
         for length, numbers in _by_length(tokens.sizes, limit):
-            own, some, lines = names[numbers], tokens.take(numbers), max(budget // length, 1)
+            own, some, lines = names[numbers], tokens.take(numbers), _steady_lines(budget, length)
             if earlier := waiting.pop(length, None):
                 own, some = np.concatenate([earlier[0], own]), earlier[1].then(some)
             for taken in np.split(np.arange(len(own)), range(lines, len(own), lines)):
@@ -55,7 +62,7 @@ def steady_batches(parts: Iterable[tuple[np.ndarray, Tokens]], budget: int, limi
                 else:
                     waiting[length] = own[taken], some.take(taken)
     for length, (own, some) in waiting.items():
-        yield own, pack_singly(some, max(budget // length, 1), length)
+        yield own, pack_singly(some, _steady_lines(budget, length), length)
 
 
 def _shared_lines(sizes: np.ndarray) -> list[list[int]]:
