@@ -96,7 +96,12 @@ def training_stage(killed_at: str, workdir: str, *arguments: str) -> dict[str, A
     }
 
 
-STAGES: dict[str, Any] = {"encoder": encoder_stage, "cpu": cpu_stage, "training": training_stage}
+STAGES: dict[str, Any] = {
+    "backend": jax.default_backend,
+    "encoder": encoder_stage,
+    "cpu": cpu_stage,
+    "training": training_stage,
+}
 
 
 class Checks:
@@ -149,11 +154,11 @@ def check_training(checks: Checks, mode: str, settings: dict[str, object]) -> An
 
 
 def check_all(checks: Checks, *, small: bool) -> None:
+    if not small and checks.stage("backend") == "cpu":
+        sys.exit("JAX finds no accelerator. Install the cuda12, cuda13 or tpu extra, or pass --small.")
     encoder, data = checks.folder / "encoder", checks.folder / "data"
     made_up.write_encoder(encoder, *((64, 2) if small else (384, 12)))
     found = checks.stage("encoder", encoder, 2048 if small else 65_536)
-    if found["device"] == "cpu" and not small:
-        sys.exit("JAX finds no accelerator. Install the cuda12, cuda13 or tpu extra, or pass --small.")
     print(f"{found['devices']} x {found['device']}, JAX {jax.__version__}\n")
     print_row(["check", "figure", "result"], header=True)
     for dtype in TOLERANCES:

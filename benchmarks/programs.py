@@ -64,7 +64,9 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         state = copied(jax.eval_shape(start, params, key=key))._replace(anchors=anchors)
         batch = by_row(Batch(inputs, counts, counts, _array(ROWS, dtype=np.float32)))
         objective = Objective(network, config.loss, None, config.train.accumulate)
-        return _step_in_place.trace(objective, optimiser, state, batch, np.float32(1))
+        return _step_in_place.trace(
+            objective, optimiser, state, batch, np.float32(1), NamedSharding(mesh, PartitionSpec())
+        )
 
     def scoring(module: Any, inputs: Any) -> Any:
         network, params = model(Config(), module, inputs)

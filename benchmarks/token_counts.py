@@ -20,15 +20,14 @@ import numpy as np
 from harness import parser, print_row
 
 from protolens_jax.config import PAPER, Config, DataConfig
-from protolens_jax.data.batches import plan_epoch, plan_scoring
 from protolens_jax.data.datasets import Dataset, load_dataset
+from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens, plan_scoring_of_tokens
 from protolens_jax.devices import Devices
 from protolens_jax.encoders import on_devices, vectors
 from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer_kind import TransformerKind
 from protolens_jax.scoring import WINDOWS_PER_ACCELERATOR_BATCH, phrase_shape
-from protolens_jax.training.loop import training_sizes
 from protolens_jax.training.sizing import sized
 from protolens_jax.training.start import first_phrases
 
@@ -97,14 +96,14 @@ class Run:
     def epoch(self, rows: Sequence[Any], devices: int, batch_size: int, *, fine_tune: bool) -> Count:
         """The steps, then scoring the validation and test rows. To fine-tune, the anchors and candidates too."""
         count, budget = Count(), WINDOWS_PER_ACCELERATOR_BATCH * devices
-        sizes = training_sizes(rows[0].sizes, self.plain.dim, self.config.train.epochs)
-        steps = plan_epoch(sizes, batch_size, devices, np.random.default_rng(0))
+        sizes = by_rung(rows[0].sizes)
+        steps = plan_epoch_of_tokens(sizes, batch_size, devices, np.random.default_rng(0))
         for indices, shape in steps:
             count.add(batch := rows[0].take(indices, shape))
             count.shapes.add(tuple(part.shape for part in batch))
         phrases = self.phrase_rows
         for part in [*rows[1:], *[phrases] * fine_tune]:
-            for indices, shape in plan_scoring(part.sizes, budget, devices):
+            for indices, shape in plan_scoring_of_tokens(part.sizes, budget, devices):
                 count.add(part.take(indices, shape))
         if fine_tune:
             chosen = np.random.default_rng(0).choice(len(self.phrases), self.prototypes, replace=False)
@@ -146,7 +145,7 @@ def host_seconds(run: Run, mode: str) -> Host:
             seconds.append(time.process_time() - began)
     began = time.process_time()
     if mode != "cached":
-        for indices, shape in plan_epoch(rows.sizes, 256, 8, np.random.default_rng(0)):
+        for indices, shape in plan_epoch_of_tokens(rows.sizes, 256, 8, np.random.default_rng(0)):
             rows.take(indices, shape)
     return Host(*(value / len(texts) for value in (*seconds, time.process_time() - began)))
 

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from protolens_jax.data.batches import Planned, bucket, plan_scoring
+from protolens_jax.data.token_batches import plan_scoring_of_tokens
 from protolens_jax.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.protocol import Rows
+from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Params, apply_with_inner, embed
 from protolens_jax.model.released.scores import component_extents
@@ -78,8 +80,9 @@ def read_batch(rows: Rows, shape: tuple[int, ...], indices: np.ndarray, size: in
     return rows.take(indices, (size, *shape[1:])), padded(rows.sizes[indices, 0].astype(np.int32), size)
 
 
-def _budget(devices: Devices) -> int:
-    return _WINDOWS_PER_BATCH.get(jax.default_backend(), WINDOWS_PER_ACCELERATOR_BATCH) * devices.count
+def in_tokens(network: Network, rows: Rows) -> bool:
+    """Whether these rows are tokens for a transformer inside the network."""
+    return isinstance(network.encoder, Transformer) and rows.sizes.shape[1] > 1
 
 
 class Scorer(NamedTuple):
@@ -90,6 +93,11 @@ class Scorer(NamedTuple):
     params: Params
     devices: Devices
     head: Head | None = None
+
+
+def _plan(scorer: Scorer, rows: Rows) -> Iterator[Planned]:
+    plan, count = plan_scoring_of_tokens if in_tokens(scorer.network, rows) else plan_scoring, scorer.devices.count
+    return plan(rows.sizes, _WINDOWS_PER_BATCH.get(jax.default_backend(), WINDOWS_PER_ACCELERATOR_BATCH) * count, count)
 
 
 def empty_outputs(network: Network, total: int, wanted: Iterable[str]) -> Arrays:
@@ -110,7 +118,7 @@ def score(scorer: Scorer, parts: Iterable[Rows], total: int, wanted: Sequence[st
     def launched() -> Iterator[tuple[np.ndarray, dict[str, jax.Array]]]:
         offset = 0
         for rows in parts:
-            for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
+            for indices, shape in _plan(scorer, rows):
                 inputs, counts = devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
                 output = _forward(network, targets, params, inputs, counts, not {"logits", "scores"}.issuperset(wanted))
                 yield offset + indices, {name: output[name] for name in fetched}
@@ -146,11 +154,11 @@ def phrase_shape(phrases: Rows, rows: int) -> tuple[int, ...]:
     return (rows, *np.maximum(phrases.sizes.max(axis=0), 1).tolist())
 
 
-def _plan_phrases(phrases: Rows, devices: Devices) -> Iterable[Planned]:
-    if phrases.sizes.shape[1] > 1:
-        return plan_scoring(phrases.sizes, _budget(devices), devices.count)
+def _plan_phrases(scorer: Scorer, phrases: Rows) -> Iterable[Planned]:
+    if in_tokens(scorer.network, phrases):
+        return _plan(scorer, phrases)
     indices = np.arange(len(phrases.sizes))
-    shape = phrase_shape(phrases, min(int(bucket(np.array(len(indices)))), 512) * devices.count)
+    shape = phrase_shape(phrases, min(int(bucket(np.array(len(indices)))), 512) * scorer.devices.count)
     return (Planned(indices[start : start + shape[0]], shape) for start in range(0, len(indices), shape[0]))
 
 
@@ -158,7 +166,7 @@ def embed_phrases(scorer: Scorer, phrases: Rows) -> np.ndarray:
     """Each phrase's unit vector in the prototypes' space."""
     network, _, params, devices, _ = scorer
     vectors = np.empty((len(phrases.sizes), network.dim), np.float32)
-    for indices, shape in _plan_phrases(phrases, devices):
+    for indices, shape in _plan_phrases(scorer, phrases):
         inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, phrases, shape))
         vectors[indices] = devices.fetch(_embed(network, params, inputs))[: len(indices), 0]
     return vectors
@@ -168,7 +176,7 @@ def embed_windows(scorer: Scorer, rows: Rows) -> list[np.ndarray]:
     """For each text, its windows' unit vectors, [T, D]."""
     network, _, params, devices, _ = scorer
     found = {}
-    for indices, shape in plan_scoring(rows.sizes, _budget(devices), devices.count):
+    for indices, shape in _plan(scorer, rows):
         inputs, _ = devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))
         for index, vectors in zip(indices.tolist(), devices.fetch(_embed(network, params, inputs)), strict=False):
             found[index] = vectors[: rows.sizes[index, 0]].copy()

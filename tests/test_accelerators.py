@@ -14,12 +14,12 @@ from programs import programs
 from synthetic import TINY_BERT, planted
 
 from protolens_jax.config import Config, WindowConfig
-from protolens_jax.data.batches import lengthened, plan_epoch, plan_scoring
+from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens, plan_scoring_of_tokens
 from protolens_jax.data.workers import Workers
 from protolens_jax.devices import Devices
 from protolens_jax.encoders import precision, vectors
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, steady_batches
+from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, OnDevices, steady_batches
 from protolens_jax.encoders.packing import lay_out, row_length
 from protolens_jax.encoders.products import product
 from protolens_jax.encoders.streaming import StreamingEncoder
@@ -101,13 +101,20 @@ def test_the_cache_is_filled_with_whole_batches_however_the_windows_arrive():
     assert sum(batch.tokens.size for _, batch in batches) < 1.15 * sizes.sum()
 
 
+def test_shapes_start_on_different_devices_and_a_common_one_comes_to_use_all(plain, monkeypatch):
+    monkeypatch.setattr(jax, "local_devices", lambda: range(4))
+    engine = OnDevices(plain.pretrained.module, {})
+    assert [engine._device_for((1, length)) for length in (8, 8, 16, 32)] == [0, 0, 1, 2]
+    assert np.bincount([engine._device_for((1, 8)) for _ in range(1000)][-400:]).tolist() == [100] * 4
+
+
 @pytest.mark.parametrize(("devices", "batch_size"), [(1, 32), (8, 32), (8, 256)])
 def test_streaming_computes_little_padding(devices, batch_size):
     counts = np.random.default_rng(0).lognormal(2.5, 0.8, 4000).astype(int) + 1
     texts = [text.tolist() for text in np.split(window_sizes(counts.sum()), np.cumsum(counts)[:-1])]
     sizes = np.array([(len(text), max(np.add(lay_out(text), text)), max(text)) for text in texts])
-    steps = plan_epoch(lengthened(sizes, 0), batch_size, devices, np.random.default_rng(0))
-    for plan in (steps, list(plan_scoring(sizes, 16_384 * devices, devices))):
+    steps = plan_epoch_of_tokens(by_rung(sizes), batch_size, devices, np.random.default_rng(0))
+    for plan in (steps, list(plan_scoring_of_tokens(sizes, 16_384 * devices, devices))):
         assert sorted(np.concatenate([indices for indices, _ in plan])) == list(range(len(texts)))
         assert all(shape[0] % devices == 0 and (sizes[indices] <= shape[1:]).all() for indices, shape in plan)
         assert sum(shape[0] * shape[2] for _, shape in plan) < 1.25 * sum(map(sum, texts))

@@ -131,6 +131,13 @@ def test_a_sample_of_amazon_fetches_one_file_and_spools_only_its_own_rows(hub, t
     assert len(data.train) + len(data.validation) == 3000
 
 
+def test_a_part_of_amazon_is_never_taken_for_all_of_it(hub, tmp_path, monkeypatch):
+    datasets.load_dataset(DataConfig(name="amazon", max_train=100), 0, tmp_path)
+    monkeypatch.setattr(amazon, "snapshot_download", lambda *_, **__: tmp_path)
+    with pytest.raises(ProtoLensError, match="Only 1 of the training files"):
+        datasets.load_dataset(DataConfig(name="amazon"), 0, tmp_path)
+
+
 def test_an_older_work_folder_keeps_its_sample_of_amazon(hub, tmp_path):
     (tmp_path / "config.json").write_text('{"format": 2, "fingerprint": ""}')
     config = Config().updated({"data.name": "amazon", "data.max_train": 100, "data.max_test": 20, "train.seed": 3})

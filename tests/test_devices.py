@@ -58,7 +58,8 @@ def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
 
 
 @pytest.mark.parametrize(
-    ("kind", "changes", "delay"), [("light", {}, 36), ("transformer", {"encoder__mode": "streaming"}, 0)]
+    ("kind", "changes", "delay"),
+    [("light", {}, 36), ("transformer", {"encoder__fine_tune": True, "model__n_prototypes": 8}, 0)],
 )
 def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, kind, changes, delay):
     with socket.socket() as probe:

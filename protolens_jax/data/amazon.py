@@ -51,4 +51,8 @@ def load_amazon(config: DataConfig, seed: int, *, all_shards: bool) -> tuple[Lab
     files = [] if all_shards or not config.max_train else _fetched("train-00000")
     if not files or pyarrow.parquet.read_metadata(files[0]).num_rows < config.max_train:
         files = _fetched("train")
+        if f"-of-{len(files):05}" not in files[0].name:  # Offline, the hub's client gives what it has.
+            raise ProtoLensError(
+                f"Only {len(files)} of the training files of {_REPOSITORY} are here. Check the network."
+            )
     return _sample(files, config.max_train, seed), _sample(_fetched("test"), config.max_test, 0)

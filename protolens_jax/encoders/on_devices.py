@@ -24,7 +24,7 @@ LENGTHS = (4, 6, 8, 10, 12, 14, 16, 18, 20, 24, 32, 48, 64, 96, 128, 192, 256, 3
 CPU_BATCH, ACCELERATOR_BATCH = 1024, 4096
 """Tokens. Each length ends with a batch that is part padding, so these are no larger than it takes to keep busy."""
 _SHARED_LENGTH, _SHARED_SLOTS = 32, 8
-_IN_FLIGHT, _TILE = 8, 64
+_IN_FLIGHT, _TILE, _WORTH_A_DEVICE = 8, 64, 128
 
 Batches = Iterator[tuple[np.ndarray, Packed]]
 """Each batch, after the numbers or names of its windows in the order of their slots."""
@@ -107,11 +107,19 @@ class OnDevices:
         self._module, self._limit = module, module.architecture.max_tokens
         self._budget = CPU_BATCH if jax.default_backend() == "cpu" else ACCELERATOR_BATCH
         self._params_on = functools.cache(functools.partial(jax.device_put, params))
+        self._turns: dict[tuple[int, ...], tuple[int, Iterator[int]]] = {}
+
+    def _device_for(self, shape: tuple[int, ...]) -> Any:
+        """Each device compiles a shape for itself, so a shape starts on one, and spreads as it proves common."""
+        first, turns = self._turns.setdefault(shape, (len(self._turns), itertools.count()))
+        devices, turn = jax.local_devices(), next(turns)
+        return devices[(first + turn % min(turn // _WORTH_A_DEVICE + 1, len(devices))) % len(devices)]
 
     def _run(self, batches: Batches, method: str, dtype: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         in_flight: collections.deque[tuple[np.ndarray, Any]] = collections.deque()
-        for (names, batch), device in zip(batches, itertools.cycle(jax.local_devices())):
-            in_flight.append((names, run_transformer(self._module, self._params_on(device), batch, method, dtype)))
+        for names, batch in batches:
+            params = self._params_on(self._device_for(batch.tokens.shape))
+            in_flight.append((names, run_transformer(self._module, params, batch, method, dtype)))
             in_flight[-1][1].copy_to_host_async()
             if len(in_flight) > _IN_FLIGHT * jax.local_device_count():
                 names, found = in_flight.popleft()

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float
 
-from protolens_jax.data.batches import bucket, rung
+from protolens_jax.data.batches import bucket
+from protolens_jax.data.token_batches import rung
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.packing import PAD, Packed, pack

@@ -10,15 +10,16 @@ import jax
 import numpy as np
 
 from protolens_jax.data.batches import Planned, lengthened, plan_epoch, prefetched
+from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.errors import ProtoLensError, StoppedError
 from protolens_jax.model.network import Params
-from protolens_jax.scoring import padded, read_batch
+from protolens_jax.scoring import in_tokens, padded, read_batch
 from protolens_jax.training.anchors import align_on_devices, assign
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.optimiser import make_optimiser, rate_factor
 from protolens_jax.training.progress import Progress
-from protolens_jax.training.step import Batch, Objective, init_state, train_step
+from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
 from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
@@ -31,13 +32,16 @@ Competing prototypes go on improving as the learning rate falls, so an earlier e
 _COMPILATION_COST = 1.5e8
 """Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
+
 # The loop never looks at an old state again, so its memory can hold the new one.
-_step_in_place = jax.jit(train_step, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
-
-
-def training_sizes(sizes: np.ndarray, dim: int, epochs: int) -> np.ndarray:
-    """The sizes that batches are planned by."""
-    return lengthened(sizes, _COMPILATION_COST / (dim * epochs))
+@functools.partial(jax.jit, static_argnums=(0, 1, 5), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
+def _step_in_place(
+    objective: Objective, optimiser: Any, state: TrainState, batch: Batch, rate: Any, copied: Any
+) -> Any:
+    """Anchors may be split over the devices, and the compiler would then split the prototypes too."""
+    after, terms = train_step(objective, optimiser, state, batch, rate)
+    after, terms = jax.lax.with_sharding_constraint((after._replace(anchors=None), terms), copied)
+    return after._replace(anchors=state.anchors), terms
 
 
 class Loop:
@@ -49,7 +53,9 @@ class Loop:
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
         self._optimiser = make_optimiser(config, task.encoder, task.targets)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
-        self._sizes = training_sizes(task.train_rows.sizes, task.network.dim, config.train.epochs)
+        sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
+        spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
+        self._sizes = by_rung(sizes) if self._in_tokens else lengthened(sizes, spare)
         self._weights = task.train.row_weights(task.class_weights).astype(np.float32)
         key = jax.random.PRNGKey(config.train.seed)
         state = init_state(
@@ -77,7 +83,8 @@ class Loop:
     def _plan(self, epoch: int) -> list[Planned]:
         config = self._task.config.train
         rng = np.random.default_rng([config.seed, epoch])
-        return plan_epoch(self._sizes, config.batch_size, self._task.devices.count * config.accumulate, rng)
+        plan = plan_epoch_of_tokens if self._in_tokens else plan_epoch
+        return plan(self._sizes, config.batch_size, self._task.devices.count * config.accumulate, rng)
 
     def _load(self, planned: Planned) -> Batch:
         return self._task.devices.load(planned.indices, planned.shape[0], functools.partial(self._read, planned.shape))
@@ -98,7 +105,9 @@ class Loop:
             if not unread or unread[-1][1]["loss"].is_ready():
                 waited += time.perf_counter() - ready
             rate = np.float32(rate_factor(config, progress.epoch + (progress.batch + 0.5) / len(plan)))
-            self._state, terms = _step_in_place(self._objective, self._optimiser, self._state, batch, rate)
+            self._state, terms = _step_in_place(
+                self._objective, self._optimiser, self._state, batch, rate, self._task.devices.copied
+            )
             unread.append((len(plan[progress.batch].indices), terms))
             progress.step += 1
             progress.batch += 1
