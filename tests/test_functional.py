@@ -63,7 +63,7 @@ def test_eq15_weighs_its_terms(params):
         {},
         {"model.means": "mlp", "model.ramp": 3, "model.max_width": 99},
         {"encoder.kind": "light"},
-        {"encoder.fine_tune": True},
+        {"encoder.fine_tune": True, "encoder.dtype": "bfloat16"},
     ],
 )
 def test_gradients_reach_every_trained_parameter(changes):

@@ -14,9 +14,6 @@ from protolens_jax.encoders.precision import check_dtype, chosen_dtype
 from protolens_jax.encoders.tokens import Tokenizer, Tokens
 from protolens_jax.encoders.transformer import Architecture, Transformer
 
-_ARITHMETIC = {"bfloat16": "bfloat16 with attention"}
-"""For the fingerprint. A cache may hold vectors for which attention was multiplied in float32."""
-
 
 class Pretrained:
     """Embeds each string on its own, after `prompt`, on all of this process's devices."""
@@ -58,8 +55,7 @@ class Pretrained:
     @property
     def fingerprint(self) -> str:
         """Changes with anything that changes an embedding."""
-        arithmetic = _ARITHMETIC.get(self.dtype, self.dtype)
-        parts = f"{self.weights_digest}{self.architecture}{arithmetic}{self.tokenizer_json}{self.prompt}"
+        parts = f"{self.weights_digest}{self.architecture}{self.dtype}{self.tokenizer_json}{self.prompt}"
         return hashlib.sha256(parts.encode()).hexdigest()[:24]
 
     @functools.cached_property

@@ -7,6 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+DENSE = "ni,io->no"
+"""The only product that XLA runs in bfloat16 on every CPU."""
+
 
 def product(equation: str, a: Array, b: Array, dtype: str) -> Array:
     """`jnp.einsum`, in which every axis belongs to two of the three arrays at least. The result is float32."""
@@ -14,9 +17,13 @@ def product(equation: str, a: Array, b: Array, dtype: str) -> Array:
 
 
 def _multiplied(equation: str, dtype: str, a: Array, b: Array) -> Array:
-    return jnp.einsum(
-        equation, a.astype(dtype), b.astype(dtype), precision="default", preferred_element_type=jnp.float32
-    )
+    def multiplied(chosen: str, a: Array, b: Array) -> Array:
+        a, b = a.astype(chosen), b.astype(chosen)
+        return jnp.einsum(equation, a, b, precision="default", preferred_element_type=jnp.float32)
+
+    on_a_cpu = functools.partial(multiplied, dtype if equation == DENSE else "float32")
+    found: Array = jax.lax.platform_dependent(a, b, cpu=on_a_cpu, default=functools.partial(multiplied, dtype))
+    return found
 
 
 # JAX's own rule would multiply the float32 cotangent as it is, and so miss the tensor cores.

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.encoders.packing import PAD, Packed
-from protolens_jax.encoders.products import product
+from protolens_jax.encoders.products import DENSE, product
 
 INIT = nn.initializers.normal(0.02)
 
@@ -86,7 +86,7 @@ class MixedDense(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
-        x = product("ni,io->no", x, kernel, self.dtype)
+        x = product(DENSE, x, kernel, self.dtype)
         return x + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else x
 
 
