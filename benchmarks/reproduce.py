@@ -9,10 +9,11 @@ same command goes on after a stop. A figure that another version of the code pro
 """
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from authors import PARTS
 from experiments import Experiment, Results, run
 from harness import parser, print_row
 from matplotlib.figure import Figure
@@ -32,10 +33,22 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without diversity": {"loss.diversity": 0},
     "without alignment": {"align.enabled": False, "align.snap": False, "loss.pull": 0},
 }
-PAPER_RUNS: dict[str, dict[str, Any]] = {"K from the rows": {}} | {
-    f"K=20, {name}": {"model.n_prototypes": 20} | changes for name, changes in ABLATIONS.items()
+CONTEXTUAL: dict[str, Any] = {"model.span_embedding": "contextual"}
+DIFFERENCES: dict[str, dict[str, Any]] = {
+    "contextual": CONTEXTUAL,
+    "learning rate": {"train.learning_rate": 5e-4},
+    "no alignment": {"align.enabled": False},
+    "no RMSNorm": {},
+    "top windows": {"loss.gmm": 0},
 }
-"""The paper found 20 prototypes best on Hotel."""
+"""How the code of the paper's authors differs from `paper`. `authors.py` has the rest of the last two."""
+PAPER_K, HOTEL_K = 20, 56
+"""The paper's best on Hotel, and what `matches` chooses there."""
+DIVERSITIES: dict[str, Callable[[int], float]] = {
+    "none": lambda k: 0,
+    "a mean over prototypes": lambda k: 1e-3,
+    "the paper's sum": lambda k: 1e-3 * k,
+}
 MATCHES: dict[str, Any] = {
     "model.score": "matches", "windows.rules": 1, "windows.length": 12, "windows.tight": False,
     "train.learning_rate": 1.5e-3, "train.epochs": 6,
@@ -62,6 +75,21 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
             },
         }
 
+    def paper(differences: Collection[str], settings: dict[str, Any] | None = None, **options: Any) -> Experiment:
+        names = [name for name in DIFFERENCES if name in differences]
+        chosen = {"model.n_prototypes": PAPER_K} | {k: x for name in names for k, x in DIFFERENCES[name].items()}
+        parts = tuple(name for name in names if name in PARTS)
+        return one("hotel", chosen | (settings or {}), model="paper", parts=parts, **options)
+
+    all_but = {name: DIFFERENCES.keys() - {name} for name in DIFFERENCES}
+    paper_runs = {
+        "paper": paper([]),
+        **{f"only {name}": paper([name]) for name in ("contextual", "no alignment")},
+        "the first three": paper(list(DIFFERENCES)[:3]),
+        "the first three, K from the rows": paper(list(DIFFERENCES)[:3], {"model.n_prototypes": 0}),
+        "all five": paper(DIFFERENCES),
+        **{f"all but {name}": paper(others) for name, others in all_but.items()},
+    }
     light = {"encoder.kind": "light"}
     return {
         "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, whole_text=SETS),
@@ -87,7 +115,20 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
             "default": {"amazon": [one("amazon", {}, explained=400)]},
             "light": {"amazon": [one("amazon", light, explained=100, lime_samples=500)]},
         },
-        "paper": {name: {"hotel": [one("hotel", changes, model="paper")]} for name, changes in PAPER_RUNS.items()},
+        "faithfulness-contextual": {
+            "default": {"hotel": [one("hotel", {}, explained=100)]},
+            "default, contextual": {"hotel": [one("hotel", CONTEXTUAL, explained=100)]},
+            "the authors' form": {"hotel": [paper(DIFFERENCES, explained=100)]},
+            "that, not contextual": {"hotel": [paper(all_but["contextual"], explained=100)]},
+        },
+        "paper": {name: {"hotel": [experiment]} for name, experiment in paper_runs.items()},
+        "diversity": {
+            name: {
+                "paper": [paper([], {"loss.diversity": strength(PAPER_K)})],
+                "matches": [apart("hotel", {"loss.diversity": strength(HOTEL_K)})],
+            }
+            for name, strength in DIVERSITIES.items()
+        },
     }
 
 
@@ -112,7 +153,8 @@ def accuracy_rows(table: Table, results: Results) -> Iterator[list[str]]:
 def faithfulness_rows(table: Table, results: Results) -> Iterator[list[str]]:
     yield ["", "texts", "words from", "share of words", "comprehensiveness", "sufficiency", "same label"]
     for name, cells in table.items():
-        found = (results.get(cells["amazon"][0]) or {}).get("faithfulness", {"methods": {}})
+        ((experiment,),) = cells.values()
+        found = (results.get(experiment) or {}).get("faithfulness", {"methods": {}})
         for method, values in found["methods"].items():
             yield [name, found["texts"], method, *(f"{x:.3f}" for x in (found["share_of_words"], *values.values()))]
 
@@ -137,7 +179,7 @@ def main() -> None:
         "--full", action="store_true", help="use all rows, in place of the subsets that two cores afford"
     )
     flags.add_argument(
-        "--dtype", default="float32", choices=["bfloat16", "float32"], help="of the transformer, in new runs"
+        "--dtype", default="float32", choices=["bfloat16", "float32", "int8"], help="of the transformer, in new runs"
     )
     flags.add_argument("--results", type=Path, help="a JSON file of figures (default: results.json in --out)")
     flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
@@ -157,7 +199,7 @@ def main() -> None:
             ):
                 results.put(experiment, run(experiment, arguments.data, arguments.dtype))
         print(f"\n{part}")
-        for row in (faithfulness_rows if part == "faithfulness" else accuracy_rows)(table, results):
+        for row in (faithfulness_rows if part.startswith("faithfulness") else accuracy_rows)(table, results):
             if not row[0]:
                 print()
             print_row(row, header=not row[0])
