@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from programs import programs
-from synthetic import TINY_BERT, planted
+from synthetic import TINY_BERT, finish, planted
 
 from protolens_jax.config import Config, WindowConfig
 from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens, plan_scoring_of_tokens
@@ -150,6 +150,17 @@ def test_a_worker_is_another_process_and_imports_no_jax(plain):
     with Workers(plain.workers([])._tools, 1) as workers:
         ((pid, has_jax),) = workers.map(lambda *_: (os.getpid(), "jax" in __import__("sys").modules), [0])
     assert (pid != os.getpid(), has_jax) == (True, False)
+
+
+def test_workers_end_quietly_when_their_parent_is_killed(python):
+    script = """
+import os
+from protolens_jax.data.workers import Workers
+with Workers(None, 1) as workers:
+    list(workers.map(lambda *_: 0, [0]))
+    os.kill(os.getpid(), 9)
+"""
+    assert finish(python("-c", script), -9) == ""  # The output ends only when no worker holds it open.
 
 
 def test_workers_are_for_much_text_on_an_accelerator(monkeypatch):

@@ -1,7 +1,11 @@
 """Share work that holds Python's lock among processes."""
 
 import collections
+import os
 import signal
+import sys
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -10,12 +14,19 @@ from loky import ProcessPoolExecutor
 from protolens_jax.data.batches import Item, Result
 
 _ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-_IDLE_SECONDS = 30
-"""A worker ends after this long without work, so none outlives a parent that was killed."""
+_QUIET_TRACKER = "ignore:resource_tracker"
+"""After Ctrl-C, a helper process removes the pool's semaphores, and would warn that it had to."""
 _IN_THIS_WORKER: dict[str, Any] = {}
 
 
-def _start(tools: Any) -> None:
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
+def _start(tools: Any, parent: int) -> None:
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()  # A parent that is killed cannot say so.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all processes, and the parent answers it.
     _IN_THIS_WORKER["tools"] = tools
 
@@ -35,8 +46,10 @@ class Workers:
 
     def __enter__(self) -> "Workers":
         if self._count:
+            if _QUIET_TRACKER not in sys.warnoptions:  # Only child processes read this list from now on.
+                sys.warnoptions.append(_QUIET_TRACKER)
             self._pool = ProcessPoolExecutor(
-                self._count, timeout=_IDLE_SECONDS, initializer=_start, initargs=(self._tools,), env=_ONE_THREAD
+                self._count, initializer=_start, initargs=(self._tools, os.getpid()), env=_ONE_THREAD
             )
         return self
 
