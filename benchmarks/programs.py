@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from protolens_jax.config import PAPER, Config
 from protolens_jax.encoders.light import LightEncoder, LightWindows
@@ -74,7 +74,9 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
 
     def encoding(inputs: Packed, method: str) -> Any:
         module = Transformer(architecture, dtype)
-        params, inputs = _on(SingleDeviceSharding(devices[0]), (jax.eval_shape(module.init, key, inputs), inputs))
+        params, inputs = _on(
+            jax.sharding.make_single_device_sharding(devices[0]), (jax.eval_shape(module.init, key, inputs), inputs)
+        )
         return run_transformer.trace(module, params["params"], inputs, method, "float16")
 
     def alignment() -> Any:

@@ -6,6 +6,7 @@ The batches are those that an accelerator would get. The transformer itself is n
 """
 
 import dataclasses
+import functools
 import itertools
 import sys
 import tempfile
@@ -28,10 +29,10 @@ from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer_kind import TransformerKind
 from protolens_jax.scoring import WINDOWS_PER_ACCELERATOR_BATCH, phrase_shape
-from protolens_jax.training.sizing import sized
+from protolens_jax.training.sizing import sized, windows_per_text
 from protolens_jax.training.start import first_phrases
 
-MOST_PADDING = 1.25
+MOST_PADDING, TIMED_WINDOWS = 1.25, 200_000
 ALL_OF_YELP, A100_FLOPS, CORES_PER_A100 = 560_000, 150e12, 12
 PASSES = {"cached": 1, "streaming": 1, "fine-tuned": 4}
 """Fine-tuning goes forward twice, for rematerialisation, and backward at twice that cost."""
@@ -136,8 +137,9 @@ class Host(NamedTuple):
     epoch: float
 
 
+@functools.cache
 def host_seconds(run: Run, mode: str) -> Host:
-    texts, seconds = run.data.train.texts, []
+    texts, seconds = run.data.train.texts[: TIMED_WINDOWS // round(windows_per_text(run.plain, run.splits[0]))], []
     for workers in (0, 1):
         with mock.patch.object(vectors, "worker_count", lambda _, count=workers: count):
             began = time.process_time()
