@@ -60,6 +60,7 @@ def main() -> None:
         workdir = arguments.out / "-".join([choice.replace(":", "-"), *settings.values()])
         if name != "quickstart":
             settings["data.path"] = (arguments.data / name).resolve()
+            settings.setdefault("data.max_train", 0)
         with tempfile.TemporaryDirectory() as cache:
             if not (workdir / "metrics.json").exists():
                 environment = {} if arguments.untimed else {"PROTOLENS_CACHE": cache}

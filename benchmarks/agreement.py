@@ -33,7 +33,13 @@ def main() -> None:
     flags.add_argument("--kind", default="transformer", choices=["transformer", "light"])
     arguments = flags.parse_args()
     hotel, texts = (arguments.data / "hotel").resolve(), read_split(arguments.data / "hotel", "train")[0][:150]
-    settings = {"encoder.kind": arguments.kind, "data.path": hotel, "data.max_test": 50, "train.epochs": 2}
+    settings = {
+        "encoder.kind": arguments.kind,
+        "data.path": hotel,
+        "data.max_train": 0,
+        "data.max_test": 50,
+        "train.epochs": 2,
+    }
     settings |= {"encoder.mode": "cached"} if arguments.kind == "transformer" else {}
     caches = tempfile.TemporaryDirectory()
 

@@ -41,7 +41,9 @@ def main() -> None:
             cache = Path(scratch) / "cache"
             build_archive(arguments.data / "yelp", reviews, cache / "tfds" / "manual")
             converting = measured("-c", PREPARE, cache / "tfds")
-            command = train_command("yelp.py", Path(scratch) / "run", {"encoder.kind": "light", "train.epochs": 1})
+            command = train_command(
+                "yelp.py", Path(scratch) / "run", {"encoder.kind": "light", "train.epochs": 1, "data.max_train": 0}
+            )
             running = measured(*command, PROTOLENS_CACHE=str(cache))
             scored = json.loads((Path(scratch) / "run" / "metrics.json").read_text())["test"]["rows"]
             assert scored == reviews * 38 // 560, f"Only {scored:,} test rows were read."
