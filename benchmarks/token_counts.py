@@ -29,6 +29,7 @@ from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer_kind import TransformerKind
 from protolens_jax.scoring import WINDOWS_PER_ACCELERATOR_BATCH, phrase_shape
+from protolens_jax.training.candidates import masker_of
 from protolens_jax.training.sizing import sized, windows_per_text
 from protolens_jax.training.start import first_phrases
 
@@ -71,7 +72,9 @@ class Run:
         self.config = sized(config, self.data.train, self.kind)
         self.plain = vectors.VectorEncoder(self.kind.pretrained, self.config.windows)
         self.streaming = StreamingEncoder(self.plain, fine_tune=True)
-        candidates, self.prototypes = first_phrases(self.data.train, self.plain, self.config)
+        candidates, self.prototypes = first_phrases(
+            self.data.train, self.plain, self.config, masker_of(self.data.train)
+        )
         self.phrases, self.phrase_rows = candidates.phrases, self.streaming.phrase_tokens(candidates.phrases)
         self.splits = [part.texts for part in (self.data.train, self.data.validation, self.data.test)]
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
 from protolens_jax.config.recipes import encoder_choice
-from protolens_jax.data.labels import as_labels, number_labels
+from protolens_jax.data.labels import UNSEEN, as_labels, number_labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.values import as_texts, as_weights
 from protolens_jax.editing import prototypes as editing
@@ -27,19 +27,21 @@ from protolens_jax.editing.speed_up import speed_up
 from protolens_jax.editing.update import update
 from protolens_jax.encoders.own import WindowEncoder
 from protolens_jax.encoders.protocol import Encoder
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.evaluate.faithfulness import faithfulness, overlap
 from protolens_jax.evaluate.rationales import marked_spans
+from protolens_jax.evaluate.review import own_page
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
 from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.extensions import Extensions
 from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Similarity
+from protolens_jax.permissions import bits_to_close, closing
 from protolens_jax.records import EmbeddedWindows, Prototype
 from protolens_jax.render.info import edit_text
 from protolens_jax.scoring import read_batch
-from protolens_jax.storage import load_model, save_model
+from protolens_jax.storage import REPORT, load_model, save_model
 from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.step import ExtraLoss
@@ -59,7 +61,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     Args:
         n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
         encoder: "light", a transformer's hub name or folder, or a `WindowEncoder` or `Encoder` of your own, from
-            `protolens_jax.functional`. None is `intfloat/e5-small-v2`.
+            `protolens_jax.functional`. None is `intfloat/e5-small-v2`, or a multilingual one if the texts need it.
         epochs: Passes over the data. None takes the encoder's default.
         learning_rate: The peak learning rate. None takes the encoder's default.
         class_weight: None, "balanced", or a dict from class to weight.
@@ -127,8 +129,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         layers = (encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
         return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
 
-    def _holding(self, model: TrainedModel) -> Self:
-        self._model, self.classes_ = model, model.classes.copy()
+    def _holding(self, model: TrainedModel, report: str | None = None, source: Path | None = None) -> Self:
+        """`report` came with the model, from the folder `source`."""
+        self._model, self.classes_, self._report, self._source = model, model.classes.copy(), report, source
         return self
 
     @property
@@ -257,6 +260,10 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """Probabilities, [texts, classes]."""
         return self._fitted.probabilities(as_texts(X))
 
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logs of `predict_proba`, which stay finite where a probability is rounded to zero."""
+        return self._fitted.targets.log_probabilities(self._fitted.logits(as_texts(X)))
+
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
         logits = self._fitted.logits(as_texts(X))
@@ -267,6 +274,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         model, examples = self._fitted, self._examples(X, y, allow_unseen=True)
         if not len(examples):
             raise ProtoLensError("There are no texts to score.")
+        if len(examples) > 1 and (examples.labels == UNSEEN).all():
+            message = f"None of these labels is one of the model's classes, {listing(model.classes.tolist())}."
+            warnings.warn(message, ProtoLensWarning, stacklevel=2)
         weights = as_weights(sample_weight, len(examples))
         return float(np.average(model.targets.correct(model.logits(examples.texts), examples.labels), weights=weights))
 
@@ -362,8 +372,10 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return overlap(self._fitted, texts, spans, top=top)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a folder that works on its own. It may replace a saved model, but nothing else."""
-        save_model(self._fitted, Path(folder).expanduser())
+        """Write a folder that works on its own, with a report. It may replace a saved model, but nothing else."""
+        model, target = self._fitted, Path(folder).expanduser()
+        with closing(bits_to_close(filter(None, [self._source]), target)):
+            save_model(model, target, report=self._report or own_page(model, target.name))
 
     @classmethod
     def load(
@@ -385,7 +397,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             network: Likewise.
             head: Likewise.
             dtype: The transformer's precision, in place of the `encoder.dtype` that it was trained with: "auto" for
-                the fastest on this machine, or "float32" for the same answers on every machine.
+                the fastest on this machine, or "float32" for the same probabilities on every machine.
 
         Returns:
             A fitted estimator. Its parameters are those it was trained with, so a clone trains the same way.
@@ -393,7 +405,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Raises:
             ProtoLensError: If a file is missing or damaged, or the code is not what the model was trained with.
         """
-        model = load_model(Path(folder).expanduser(), Extensions(encoder, network, similarity, head), dtype)
+        source = Path(folder).expanduser()
+        model = load_model(source, Extensions(encoder, network, similarity, head), dtype)
+        report = (source / REPORT).read_text("utf-8", "replace") if (source / REPORT).is_file() else None
         choice = encoder_choice(model.config.flat()) if encoder is None else None
         settings = model.extensions.changes(model.config, encoder_settings(choice))
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
@@ -407,7 +421,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             class_weight=None if np.allclose(model.class_weights, 1.0) else weights,
             random_state=settings.pop("train.seed", 0),
             settings=settings or None,
-        )._holding(model)
+        )._holding(model, report, source.resolve())
 
     def _examples(self, X: Any, y: Any, **options: bool) -> Examples:
         texts = as_texts(X)
@@ -422,7 +436,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return edited
 
     def _twin(self, model: TrainedModel) -> Self:
-        return type(self)(**self.get_params(deep=False))._holding(model)
+        return type(self)(**self.get_params(deep=False))._holding(model, source=self._source)
 
     def name_prototype(self, prototype: int, name: str, X: Any = None, y: Any = None) -> Self:
         """A new model that shows `name` for this prototype. No prediction changes, as `X` and `y` would show."""

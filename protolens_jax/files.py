@@ -2,29 +2,60 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from protolens_jax.errors import ProtoLensError
+import filelock
 
-_SCRATCH: set[Path] = set()
+from protolens_jax.errors import ProtoLensError
+from protolens_jax.permissions import closed_bits
+
+_PREFIX = ".protolens-draft-"
+_SCRATCH: dict[Path, filelock.BaseFileLock] = {}
 _CHANGING = threading.RLock()
 """Held while a scratch folder is made or a draft is put in place, so that `abandon` sees neither half done."""
 
 
-def new_scratch(prefix: str = "protolens-", parent: Path | None = None) -> Path:
+def _put_back(scratch: Path) -> None:
+    """A folder that was moved aside for a draft that never took its place."""
+    for old in scratch.glob("old/*"):
+        if not (scratch.parent / old.name).exists():
+            old.rename(scratch.parent / old.name)
+
+
+def _sweep(parent: Path) -> None:
+    """Remove what killed processes left here. A living one holds its folder's lock."""
+    for marker in parent.glob(f"{_PREFIX}*/locked"):
+        with contextlib.suppress(OSError, NotImplementedError):  # It is in use, or another user's.
+            if not hasattr(os, "getuid") or marker.parent.lstat().st_uid == os.getuid():
+                with filelock.FileLock(marker.with_name("lock"), timeout=0):
+                    _put_back(marker.parent)
+                shutil.rmtree(marker.parent)
+
+
+def new_scratch(parent: Path | None = None) -> Path:
     """A private temporary folder, for `remove_scratch` or `abandon` to remove."""
+    _sweep(parent := parent or Path(tempfile.gettempdir()))
+    folder = parent / f"{_PREFIX}{uuid.uuid4().hex[:12]}"
     with _CHANGING:
-        _SCRATCH.add(folder := Path(tempfile.mkdtemp(prefix=prefix, dir=parent)))
+        # On Windows, 0o700 gives an access list for the owner alone, and a draft would take that with it.
+        folder.mkdir(0o777 if os.name == "nt" else 0o700)
+        _SCRATCH[folder] = lock = filelock.FileLock(folder / "lock", timeout=0, thread_local=False)
+        with contextlib.suppress(OSError, NotImplementedError):  # Where nothing can be locked, nothing is swept.
+            lock.acquire()
+            (folder / "locked").touch()
     return folder
 
 
 def remove_scratch(folder: Path) -> None:
+    if lock := _SCRATCH.pop(folder, None):
+        lock.release()
     shutil.rmtree(folder, ignore_errors=True)
-    _SCRATCH.discard(folder)
 
 
 def abandon() -> None:
@@ -44,8 +75,17 @@ def is_stream(target: Path) -> bool:
     return descriptor or not (target.is_file() or target.is_dir())
 
 
+def check_local(target: Path | str) -> None:
+    """Refuse an address such as gs://bucket/x, which would become a local folder named "gs:"."""
+    if scheme := re.match(r"([A-Za-z][\w+.-]+):(?:[/\\]|$)", str(target)):
+        raise ProtoLensError(
+            f"Cannot write to a {scheme[1]}:// address. Give a path on this machine, and copy the result from there."
+        )
+
+
 def check_writable(target: Path) -> None:
     """Refuse now a place that `atomically` would fail to write after the work is done."""
+    check_local(target)
     if Path(os.path.realpath(target)).is_symlink():
         raise ProtoLensError(f"Cannot write {target}: it is a link that leads back to itself.")
     parent = next((folder for folder in target.resolve().parents if folder.exists()), target)
@@ -57,7 +97,7 @@ def _like(old: Path, new: Path) -> None:
     if old.exists():
         with contextlib.suppress(OSError, LookupError):  # Only a member may keep a group.
             shutil.chown(new, group=old.stat().st_gid) if hasattr(os, "chown") else None
-        shutil.copymode(old, new)
+        new.chmod(old.stat().st_mode & ~closed_bits())
 
 
 def _put_in_place(draft: Path, target: Path, check: Callable[[], None]) -> None:
@@ -65,17 +105,16 @@ def _put_in_place(draft: Path, target: Path, check: Callable[[], None]) -> None:
         with path.open("rb+") as file:
             os.fsync(file.fileno())
         _like(target / path.relative_to(draft), path)
-    old = draft.with_name(f"{draft.name}.old")
     with _CHANGING:
         try:
             if draft.is_dir() and target.is_dir():
                 check()
                 _like(target, draft)
-                target.rename(old)  # A folder cannot be renamed over another.
+                (aside := draft.with_name("old")).mkdir()
+                target.rename(aside / target.name)  # A folder cannot be renamed over another.
             draft.replace(target)
         finally:
-            if old.exists() and not target.exists():
-                old.rename(target)
+            _put_back(draft.parent)
 
 
 @contextlib.contextmanager
@@ -87,7 +126,7 @@ def atomically(target: Path, check: Callable[[], None] = lambda: None) -> Iterat
     if not (stream := is_stream(target)):
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = new_scratch(f".{target.name[:40]}.", None if stream else target.parent)
+    scratch = new_scratch(None if stream else target.parent)
     try:
         yield (draft := scratch / f"draft{target.suffix}")
         if stream:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +11,42 @@ from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
 from protolens_jax.data.splits import Examples, Split, stratified_sample, text_keys
 from protolens_jax.data.wording import Wording
+from protolens_jax.removed import Removed
 
 
 class HeldOut(NamedTuple):
-    """How the model did on each held-out row. It sets the bar for a review."""
+    """How the model did on each held-out row. It sets the bar for a review. Rows with no label have only the last."""
 
     confidence: np.ndarray
     correct: np.ndarray
     familiarity: np.ndarray
 
 
-_ARRAYS: dict[str, Any] = {"held_out": HeldOut, "split": Split, "wording": Wording}
+class Readings(NamedTuple):
+    """What each of R readers made of the N held-out rows, without their texts. A student in front comes second.
+
+    Attributes:
+        keys: The rows' `text_keys`.
+        labels: Of the first rows.
+        drawn: Whether those were drawn from the transformer's probabilities, for want of real ones.
+        lengths: In characters.
+        scores: The prototypes', [R, N, K].
+        likeness: What `likeness_of` gave, [R, N, 2].
+        unknown: The share of each row's words that a student does not know.
+    """
+
+    keys: np.ndarray
+    labels: np.ndarray
+    drawn: np.ndarray
+    lengths: np.ndarray
+    scores: np.ndarray
+    likeness: np.ndarray
+    unknown: np.ndarray
+
+
+_ARRAYS: dict[str, Any] = {
+    "held_out": HeldOut, "readings": Readings, "removed": Removed, "split": Split, "wording": Wording,
+}  # fmt: skip
 _WORDING_ROWS = 50_000
 
 
@@ -49,6 +74,24 @@ class Provenance:
     held_out: HeldOut | None = None
     split: Split | None = None
     wording: Wording | None = None
+    readings: Readings | None = None
+    removed: Removed | None = None
+
+    def without_promises(self) -> "Provenance":
+        """For a model that is no longer the one that was scored. How familiar its held-out rows were still holds."""
+        held = self.held_out and self.held_out._replace(confidence=np.empty(0), correct=np.empty(0, bool))
+        return dataclasses.replace(self, scores=None, held_out=held)
+
+    def having_learned(self, trained_on: Sequence[str], held_out: Sequence[str]) -> "Provenance":
+        before = self.split or Split(text_keys([]), text_keys([]))
+        train = np.union1d(before.train, text_keys(trained_on))
+        return dataclasses.replace(
+            self, split=Split(train, np.setdiff1d(np.union1d(before.validation, text_keys(held_out)), train))
+        )
+
+    def trained_on(self, texts: Sequence[str]) -> np.ndarray:
+        """Whether the model has learned from the label of each text, or of a copy of it, as far as it knows."""
+        return np.zeros(len(texts), bool) if self.split is None else np.isin(text_keys(texts), self.split.train)
 
     def with_edit(self, kind: str, **details: Any) -> "Provenance":
         return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
@@ -58,7 +101,8 @@ class Provenance:
 
     def arrays(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _ARRAYS}
-        return {name: part._asdict() for name, part in parts.items() if part is not None}
+        fields = {name: part._asdict().items() for name, part in parts.items() if part is not None}
+        return {name: {key: x for key, x in own if x is not None} for name, own in fields.items()}
 
     @classmethod
     def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
@@ -66,19 +110,15 @@ class Provenance:
         return cls(**fields, **{name: _ARRAYS[name](**parts) for name, parts in arrays.items()})
 
     def after_training(self, train: Examples, validation: Examples, classes: np.ndarray) -> "Provenance":
-        before = self.split or Split(text_keys([]), text_keys([]))
-        trained_on = np.union1d(before.train, text_keys(train.texts))
-        held = np.setdiff1d(np.union1d(before.validation, text_keys(validation.texts)), trained_on)
         some = stratified_sample(train, _WORDING_ROWS, 0)
         labels = some.labels if some.labels.ndim == 2 else some.labels[:, None] == np.arange(len(classes))
         return dataclasses.replace(
-            self,
+            self.having_learned(train.texts, validation.texts),
             wording=Wording.of(some.texts, labels, classes.tolist(), self.wording),
             trained=now(),
             version=__version__,
             class_rows=class_counts(train.labels, len(classes)).tolist(),
             rows={"training": len(train), "validation": len(validation)},
-            split=Split(trained_on, held),
         )
 
 

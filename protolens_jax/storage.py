@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -24,14 +25,14 @@ from protolens_jax.serialise import json_bytes, read_tensors, tensor_bytes
 from protolens_jax.targets.several_labels import stored_targets
 from protolens_jax.trained import Card, Student, TrainedModel
 
-FORMAT = 3
+FORMAT = 4
 REPORT = "report.html"
 _MANIFEST = "manifest.json"
 _ROWS = "rows.safetensors"
 _FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", _ROWS, *ENCODER_FILES}
 _PROBE_TEXTS, _PROBE_TOLERANCE = 8, 0.05
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
-_OF_ONE_FILE = ("data.encoding", "data.header", "data.sheet")
+_OF_ONE_FILE = ("data.encoding", "data.header", "data.sheet", "data.quotes")
 _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 """What file managers leave in a folder."""
 
@@ -57,11 +58,13 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         "prototypes": [dataclasses.asdict(card) for card in model.cards],
         "next_id": model.next_id,
         "provenance": model.provenance.described(),
+        "close_call": model.close_call,
+        "confidence_map": model.targets.confidence_map,
         **model.targets.stored(),
     }
     if model.student is not None:
         files |= model.student.encoder.stored().files
-        description["student"] = {"most_doubt": model.student.most_doubt}
+        description["student"] = {"most_doubt": model.student.most_doubt, "max_loss": model.student.max_loss}
     files[_ROWS] = tensor_bytes(model.provenance.arrays())
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}
@@ -84,14 +87,14 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
         raise ProtoLensError("A model needs a folder of its own, not the current one. Give it a name.")
 
 
+def is_model(folder: Path) -> bool:
+    return (folder / _MANIFEST).exists() and (folder / "model.json").exists()
+
+
 def is_part_of_a_model(path: Path) -> bool:
     """Whether a saved model needs this file."""
     folder = path.resolve().parent
-    parts = (
-        folder / name
-        for name in _FILES - {REPORT}
-        if (folder / _MANIFEST).exists() and (folder / "model.json").exists()
-    )
+    parts = (folder / name for name in _FILES - {REPORT} if is_model(folder))
     return path.exists() and any(part.exists() and path.samefile(part) for part in parts)
 
 
@@ -141,12 +144,17 @@ def _readers(
     if student is not None and "student" not in description:
         return student, None
     encoder = with_stored_lexicon(kind_of(config, extensions.encoder).load(description, read), config, read)
-    return encoder, None if student is None else Student(student, **description["student"])
+    if student is None:
+        return encoder, None
+    noted = [edit["max_loss"] for edit in description["provenance"]["edits"] if edit["kind"] == "speed up"]
+    return encoder, Student(student, **{"max_loss": noted[-1]} | description["student"])
 
 
 def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | None = None) -> TrainedModel:
     """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
     sums = _checksums(folder)
+    # JAX would otherwise claim three quarters of a GPU's memory, even to predict one text.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
     def read(name: str) -> bytes:
         if not (folder / name).is_file():
@@ -176,6 +184,8 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | Non
     provenance = Provenance.restored(
         description.get("provenance", {}), read_tensors(read(_ROWS)) if _ROWS in sums else {}
     )
+    if provenance.readings is None and (provenance.scores is None or isinstance(encoder, StudentEncoder)):
+        provenance = provenance.without_promises()  # Format 3 kept the record of the model that this one came from.
     model = TrainedModel(
         config,
         encoder,
@@ -189,6 +199,7 @@ def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | Non
         stored_targets(description),
         provenance,
         student,
+        description.get("close_call", 0.0),
     )
     if "probe" in description:
         _check_probe(folder, model, description["probe"], description["extensions"])

@@ -24,7 +24,7 @@ from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.heads.base import Head, Linear
 from protolens_jax.host_scoring import OUTPUTS as HOST_OUTPUTS
 from protolens_jax.host_scoring import HostScorer, is_plain
-from protolens_jax.model.network import Network, Params, init
+from protolens_jax.model.network import Network, Params, embed, init
 from protolens_jax.provenance import Provenance
 from protolens_jax.records import Example
 from protolens_jax.scoring import Arrays, Scorer, embed_phrases, embed_windows, score
@@ -36,6 +36,8 @@ from protolens_jax.text.words import token_keys
 _CHUNK_TEXTS = 8192
 _OF_THE_READING = ("offsets", "reader", "unknown")
 MOST_UNKNOWN = 0.2
+CLOSE_CALL = 0.5
+"""In logits. Rounding to int8 moves a margin by less, so a text whose label it could change is read in float32."""
 
 
 class Student(NamedTuple):
@@ -43,14 +45,15 @@ class Student(NamedTuple):
 
     encoder: StudentEncoder
     most_doubt: float
+    max_loss: float
 
     def passes_on(self, doubts: np.ndarray, unknown: np.ndarray) -> np.ndarray:
         return (doubts > self.most_doubt) | (unknown > MOST_UNKNOWN)
 
 
-def doubts_of(confidence: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+def doubts_of(targets: Targets, logits: np.ndarray, characters: np.ndarray) -> np.ndarray:
     """More for a short text: the student's errors cancel less there, and it costs the transformer less to read."""
-    return (1.0 - confidence) / np.maximum(lengths(texts), 1) ** 0.25
+    return (1.0 - targets.likelihood(logits, targets.decide(logits))) / np.maximum(characters, 1) ** 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +94,7 @@ class TrainedModel:
     provenance: Provenance = dataclasses.field(default_factory=Provenance)
     student: Student | None = None
     """In front of a transformer. A student on its own is the `encoder`."""
+    close_call: float = CLOSE_CALL
 
     @property
     def network(self) -> Network:
@@ -164,7 +168,21 @@ class TrainedModel:
         results |= {"reader": np.full(len(texts), self.encoder.reader, object), "unknown": unknown}
         return {name: results[name] for name in wanted}
 
+    @functools.cached_property
+    def _precise(self) -> "TrainedModel | None":
+        encoder = self.encoder.precise() if self.close_call else None
+        return None if encoder is None else dataclasses.replace(self, encoder=encoder)
+
     def _score_all(self, texts: Sequence[str], wanted: Sequence[str]) -> Arrays:
+        if self._precise is None:
+            return self._score_once(texts, wanted)
+        results = self._score_once(texts, list(dict.fromkeys([*wanted, "logits"])))
+        if len(close := np.flatnonzero(self.targets.margins(results["logits"]) < self.close_call)):
+            for name, values in self._precise._score_once(Subset(texts, close), wanted).items():
+                results[name][close] = values
+        return {name: results[name] for name in wanted}
+
+    def _score_once(self, texts: Sequence[str], wanted: Sequence[str]) -> Arrays:
         work, size = functools.partial(self._score_chunk, wanted), self.encoder.chunk_characters
         if self.encoder.reads_on_one_core:
             parts = on_all_cores(work, texts, _CHUNK_TEXTS, size)
@@ -199,11 +217,11 @@ class TrainedModel:
             if self.student is None
             else self.student_alone
             if reader == StudentEncoder.reader
-            else self._without_student
+            else self.without_student
         )
 
     @functools.cached_property
-    def _without_student(self) -> "TrainedModel":
+    def without_student(self) -> "TrainedModel":
         return dataclasses.replace(self, student=None)
 
     def score(self, texts: Sequence[str], *wanted: str) -> Arrays:
@@ -211,9 +229,7 @@ class TrainedModel:
         if self.student is None:
             return self._score_all(texts, list(dict.fromkeys(wanted)))
         results = self.student_alone.score(texts, "logits", "unknown", *wanted)
-        unsure = self.student.passes_on(
-            doubts_of(self.targets.confidence(results["logits"]), texts), results["unknown"]
-        )
+        unsure = self.student.passes_on(doubts_of(self.targets, results["logits"], lengths(texts)), results["unknown"])
         for word in self._typed_and_unknown:
             unsure |= np.array([word in text.lower() for text in texts], bool)
         passed = np.flatnonzero(unsure)
@@ -239,9 +255,11 @@ class TrainedModel:
 
     def info(self) -> dict[str, Any]:
         """What it is, and its `Provenance`, as plain JSON values."""
+        pretrained = getattr(getattr(self.encoder, "source", self.encoder), "pretrained", None)
         return {
             "encoder": self.encoder.title(self.config),
             "student": self.student_alone.encoder.reader == StudentEncoder.reader,
+            **({"revision": pretrained.revision, "dtype": pretrained.dtype} if pretrained else {}),
             "classes": self.classes.tolist(),
             "several_labels": self.targets.several,
             "prototypes": len(self.cards),
@@ -265,6 +283,17 @@ class TrainedModel:
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
         """Each phrase's unit vector in the prototypes' space."""
         return embed_phrases(self._scorer, self.encoder.read_phrases(phrases))
+
+    def encoded(self, phrases: Sequence[str]) -> np.ndarray:
+        """Each phrase's unit vector as the encoder gives it. Unlike `embed`, this outlasts training the adapter."""
+        shape = dataclasses.replace(self.config.model, adapter=False)
+        bare = BUILT_IN.build_network(shape, len(self.cards), len(self.classes), self.encoder, self.targets)
+        return embed_phrases(self._scorer._replace(network=bare), self.encoder.unwrapped().read_phrases(phrases))
+
+    def adapted(self, vectors: np.ndarray) -> np.ndarray:
+        """Vectors from `encoded`, in the prototypes' space."""
+        bare = dataclasses.replace(self.network, encoder=None, parent=None)
+        return np.asarray(embed(bare, self.params, vectors[:, None]))[:, 0]
 
     def embed_windows(self, texts: Sequence[str]) -> list[np.ndarray]:
         """For each text, its windows' unit vectors in the prototypes' space."""

@@ -50,6 +50,11 @@ def sped_up(transformer):
         return transformer.speed_up(texts, y=labels)
 
 
+@pytest.fixture(scope="session")
+def alone(transformer):
+    return transformer.speed_up(planted(240)[0], None)
+
+
 @pytest.fixture(params=["light", "transformer"])
 def model(request):
     return request.getfixturevalue(request.param)

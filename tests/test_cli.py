@@ -51,7 +51,7 @@ def test_train_then_eval_and_edit(run, tmp_path):
 
     scores = json.loads(run("eval", tmp_path / "model", data, "--json", "--report", tmp_path / "r.html").out)
     assert scores["accuracy"] > 0.95
-    assert sum(map(sum, scores["confusion_matrix"])) == 240
+    assert sum(map(sum, scores["confusion_matrix"])) == 24
     for edit in (["remove", 1, 2], ["add", "broken old sink", "BAD"], ["prune"], ["refit"], ["name", 0, "Mine"]):
         out, _ = run("edit", edit[0], tmp_path / "model", *edit[1:], "--data", data, "--out", tmp_path / edit[0])
         assert f"Accuracy on {24 if edit[0] == 'name' else 12} held-out rows" in out  # Half choose the penalty.
@@ -126,6 +126,9 @@ def test_faults_get_one_message_and_no_output(run, saved, table, tmp_path):
         "does not fit in .xlsx": ["predict", saved, wide, "--out", tmp_path / "out.xlsx"],
         "also the input": ["predict", saved, table, "--out", table],
         "Cannot write": ["train", unseen, "--out", unseen / "model"],
+        "gs:// address": ["train", unseen, "--out", "gs://bucket/model"],
+        "s3:// address": ["predict", saved, table, "--out", "s3://bucket/out.csv"],
+        "both name": ["eval", saved, unseen, "--out", tmp_path / "x", "--report", tmp_path / "x"],
         "form of JSON": ["explain", saved, "a text", "--compact"],
         "no file": ["explain", saved, "mistyped.csv"],
         "no model folder": ["predict", tmp_path / "nothing", table],

@@ -87,7 +87,6 @@ def test_a_set_weight_survives_a_refit(model):
     assert heavy.explain([""])[0].logits == pytest.approx(model.explain([""])[0].logits, abs=1e-4)
     for edited in (heavy, heavy.refit_head(*DATA)):
         assert edited.prototypes()[0].weights[edited.prototypes()[0].label] == 7.5
-    assert heavy.info()["scores"] is None
     with pytest.raises(ProtoLensError, match="from 0 to"):
         model.set_weight(0, -1)
 

@@ -56,7 +56,7 @@ def test_another_k_or_learning_rate_encodes_nothing(transformer, monkeypatch):
     assert len(make(n_prototypes=4, learning_rate=1e-3, epochs=1).fit(TEXTS, LABELS).prototypes()) == 4
 
 
-@pytest.mark.parametrize("names", [(10, -2), (True, False), (0.5, 3.0)])
+@pytest.mark.parametrize("names", [(10, -2), (True, False), (1.0, 3.0)])
 def test_labels_come_back_as_given(names, tmp_path):
     given = dict(zip(("bad", "good"), names, strict=True))
     make().fit(TEXTS, [given[label] for label in LABELS]).save(tmp_path / "model")

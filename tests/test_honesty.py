@@ -93,10 +93,9 @@ def test_calibration_finds_the_scale(error):
 
 
 def test_coverage_by_hand():
-    confidence, correct = np.array([0.9, 0.6, 0.8, 0.7, 0.7]), np.array([1, 0, 1, 1, 0], bool)
-    assert coverage(confidence, correct, 0.75) == (0.75, 0.8, 0.7)
-    assert coverage(confidence, correct, 0.9) == (0.9, 0.4, 0.8)
-    assert coverage(confidence, ~correct, 0.9) == (0.9, 0.0, None)
+    confidence, correct = np.repeat([0.9, 0.8, 0.7], [5, 20, 20]), np.arange(45) < 26
+    assert coverage(confidence, correct, 0.85) == (0.85, 25 / 45, 0.8)  # 0.85 ** 25 is under 5%.
+    assert coverage(confidence, correct, 0.9) == (0.9, 0.0, None)
 
 
 def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
@@ -107,7 +106,7 @@ def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
     assert_allclose(found["confidence"], transformer.predict_proba(texts).max(axis=1))
     assert 0.5 < found["familiarity"][0] <= 1
     assert found["familiarity"][1] == 0
-    assert not transformer.assess(texts, accuracy=0.9)["needs_review"][0]
+    assert not transformer.assess(texts, accuracy=0.85)["needs_review"][0]
     rows = np.array([[9.0, 0], [9, 0], [1, 0]]), np.array([0.99, 0.3, 0.99])
     model = transformer._model
     assert assess(model, *rows, review_bar(model, None)).needs_review.tolist() == [False, True, True]
@@ -177,8 +176,10 @@ def test_old_rows_keep_their_side_and_few_new_ones_are_held_out():
 
 def test_wording_is_the_share_of_rare_words_that_the_class_has_used():
     classes, one = ["card", "loan"], np.eye(2, dtype=bool)
-    wording = Wording.of(["my card declined", "my loan rate"], one, classes, None)
+    rows = [f"{text} {n}" for n in range(4) for text in ("my card declined", "my loan rate")] + ["my horoscope"]
+    wording = Wording.of(rows, one[np.arange(9) % 2], classes, None)
     texts = ["My CARD, declines", "my card declined", "my horoscope", ""]
-    known, wrong_class, strange, empty = wording.coverage(texts, one[[0, 1, 0, 0]], classes)
-    assert (known, empty) == (pytest.approx(1, abs=1e-4), 0)
-    assert (wrong_class, strange) == pytest.approx([np.log(4 / 3) / np.log(4 / 3 * 4)] * 2, abs=1e-4)
+    (known, wrong_class, rare, empty), native = wording.coverage(texts, one[[0, 1, 0, 0]], classes)
+    assert (known, empty, len(wording.words)) == (pytest.approx(1, abs=1e-4), 0, 5)
+    assert (wrong_class, rare) == pytest.approx(np.log(1.1) / np.log([1.1 * 2.2**2, 1.1 * 11]), abs=1e-4)
+    assert native[1] == 1 > 0.5 > native[2]

@@ -149,6 +149,17 @@ def test_a_signal_ends_a_command_inside_a_long_call_and_leaves_nothing(python, t
     assert not list(tmp_path.iterdir())
 
 
+def test_what_a_killed_command_left_goes_with_the_next_write(python, tmp_path):
+    process = python("-c", STUCK, tmp_path / "out.csv")
+    process.stdout.readline()
+    write_text(tmp_path / "other.txt", "")
+    assert len(list(tmp_path.iterdir())) == 2  # A living command's draft stays.
+    process.kill()
+    process.wait()
+    write_text(tmp_path / "other.txt", "")
+    assert [path.name for path in tmp_path.iterdir()] == ["other.txt"]
+
+
 def test_a_damaged_compiled_entry_is_replaced(python, tmp_path):
     code = (
         "import jax, pathlib, sys; from protolens_jax.cli.shell import guarded\n"

@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 import re
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +17,7 @@ from protolens_jax.serve import schemas
 from protolens_jax.serve.batching import Batcher, BusyError
 
 TEXTS = planted(12, seed=1)[0]
+STALLED = [b"", b"POST /predict HT", b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"]
 NASTY = '<img src=x onerror="document.title=1"> \u202e'
 
 
@@ -23,10 +26,12 @@ def started(python, folder):
     home = dict.fromkeys(["HOME", "TMPDIR", "XDG_CACHE_HOME", "PROTOLENS_CACHE"], str(folder.parent / "home"))
     process = python(
         "-c",
+        "from protolens_jax.serve import schemas; schemas.SECONDS_FOR_A_REQUEST = 3\n"
         "from protolens_jax.cli.main import main; exit(main())",
         "serve",
         folder,
         "--port=0",
+        "--allow-host=Proxy.example",
         "--dtype=int8",
         **home,
     )
@@ -39,10 +44,17 @@ def test_the_server_from_start_to_sigterm(sped_up, python, chromium, tmp_path):
     sped_up.save(tmp_path / "model")
     process, client = started(python, tmp_path / "model")
     with client:
+        stalled = [socket.create_connection(("127.0.0.1", client.base_url.port), 30) for _ in STALLED]
+        for connection, start in zip(stalled, STALLED, strict=True):
+            connection.sendall(start)
         check_routes(client, type(sped_up).load(tmp_path / "model", dtype="int8"))
+        check_hosts(client)
         check_refusals(client)
         check_page(chromium, str(client.base_url))
         assert main(["serve", str(tmp_path / "model"), f"--port={client.base_url.port}"]) == 1
+        for connection in stalled:
+            with connection, contextlib.suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
 
         def body():
             yield b'{"texts": ["a filthy '
@@ -66,6 +78,8 @@ def check_routes(client, model):
     assert_allclose([list(result.probabilities.values()) for result in results], model.predict_proba(TEXTS), atol=1e-5)
     explained = client.post("/explain", json={"texts": [TEXTS[0], ""], "key_words": True}).json()
     assert schemas.Explanations(**explained).results[0].reasons[0].text == model.explain(TEXTS)[0].reasons[0].text
+    (blank,) = schemas.Predictions(**client.post("/predict", json={"texts": [" "]}).json()).results
+    assert (blank.label, blank.needs_review, explained["results"][1]["label"]) == (None, True, None)
     assert client.post("/predict", json={"texts": []}).json() == {"results": []}
     half = client.post("/explain", content=rb'{"texts": ["sink \ud83d"]}', headers={"content-type": "application/json"})
     assert half.json()["results"][0]["text"] == "sink \ud83d"
@@ -74,6 +88,18 @@ def check_routes(client, model):
     assert set(client.get("/openapi.json").json()["paths"]) == {"/predict", "/explain", "/prototypes", "/health"}
     assert "needs_review" in client.get("/docs").text
     assert not re.search("https?://", client.get("/docs").text + client.get("/").text)
+
+
+def check_hosts(client):
+    hosts = {
+        "localhost:1": 200,
+        "[::1]:80": 200,
+        "proxy.example:443": 200,
+        "rebound.example": 400,
+        "127.0.0.1.example": 400,
+    }
+    assert {host: client.get("/prototypes", headers={"host": host}).status_code for host in hosts} == hosts
+    assert client.post("/predict", content=b'{"texts": []}').status_code == 422  # As another site's page could send it.
 
 
 def check_refusals(client):

@@ -10,11 +10,12 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score
 from synthetic import PHRASES, TINY_BERT, check_reasons, planted_several, settings, write_csv
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.data.header import Wanted
-from protolens_jax.data.labels import advice_on_joined_labels, find_classes
+from protolens_jax.data.labels import find_classes
+from protolens_jax.data.source import Form
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.pretrained import Pretrained
 
@@ -126,7 +127,7 @@ def test_the_wrong_form_is_refused_before_encoding(several, call, message, monke
 )
 def test_a_separator_divides_a_cell(cells, tmp_path):
     path = write_csv(tmp_path / "t.csv", [("text here", cell) for cell in cells])
-    assert Table(path, Wanted("text"), Wanted("label", separator=";")).labelled().labels == [
+    assert Table(path, Wanted("text"), Wanted("label"), Form(label_separator=";")).labelled().labels == [
         ("a", "b"),
         ("b", "a"),
         (),
@@ -134,11 +135,11 @@ def test_a_separator_divides_a_cell(cells, tmp_path):
     ]
 
 
-def test_joined_labels_get_a_message_and_a_comma_in_a_name_does_not():
-    assert "--label-separator ','" in advice_on_joined_labels(["delay,staff", "staff,delay", "delay"])
-    assert "--label-separator" in advice_on_joined_labels(["['a']", "['a', 'b']"])
-    assert not advice_on_joined_labels(["Food, drink", "Food, other", "Travel"])
-    with pytest.raises(ProtoLensWarning, match="--label-separator"):  # The tests turn notices into errors.
+def test_joined_labels_are_refused_in_python_too():
+    for labels in (["delay,staff", "staff,delay", "delay"], ["['a']", "['a', 'b']"]):
+        with pytest.raises(ProtoLensError, match="--label-separator ','"):
+            find_classes(labels)
+    with pytest.raises(ProtoLensError, match="--label-separator"):
         ProtoLensClassifier(encoder=TINY_BERT).fit(TRAIN[0], ["|".join(row) or "none" for row in TRAIN[1]])
 
 

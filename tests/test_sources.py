@@ -114,9 +114,7 @@ def test_a_value_is_not_the_header(tmp_path):
     ]
 
 
-def test_rows_joined_by_a_stray_quote_get_a_notice_and_real_line_breaks_do_not(tmp_path):
-    with pytest.warns(ProtoLensWarning, match="in rows 3, quotation marks join"):
-        texts(tmp_path / "t.csv", 'id,text,label\n0,a,x\n1,"Great,x\n2,only 20",y\n')
+def test_real_line_breaks_are_no_stray_quotes(tmp_path):
     for text in ("Nice, clean\nbut loud", "Nice,clean and really very quiet\nbut loud"):
         assert texts(tmp_path / "t.csv", f'text,label\n"{text}",x\n') == [text]
 

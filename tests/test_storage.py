@@ -25,7 +25,7 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
     assert loaded.prototypes() == model.prototypes()
     assert clone(loaded)._config() == model._config()
-    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".html"}
 
 
 @pytest.mark.parametrize("stored", STORED)
@@ -73,8 +73,8 @@ def test_a_missing_or_damaged_file_is_named(stored, damage, tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "manifest.json").write_text('{"format": 4}')
-    with pytest.raises(ProtoLensError, match=r"format 4.*Upgrade"):
+    (tmp_path / "manifest.json").write_text('{"format": 99}')
+    with pytest.raises(ProtoLensError, match=r"format 99.*Upgrade"):
         ProtoLensClassifier.load(tmp_path)
 
 

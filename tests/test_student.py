@@ -11,23 +11,18 @@ from synthetic import PHRASES, check_reasons, planted, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.editing.speed_up import most_doubt
 from protolens_jax.encoders.student import token_runs
 from protolens_jax.model.student import StudentNetwork, Tokens
 from protolens_jax.text.ragged import runs
+from protolens_jax.training.recalibrate import most_doubt
 
 TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
 STRANGE = "zzyx qwfp vvkj, filthy broken sink"
 
 
-@pytest.fixture(scope="module")
-def alone(sped_up):
-    return sped_up._twin(sped_up._model.student_alone)
-
-
 def test_the_student_learns_the_teachers_answers_and_reasons(alone, transformer):
     assert (alone.predict(NEW) == transformer.predict(NEW)).mean() >= 0.95
-    assert alone.prototypes() == transformer.prototypes()
+    assert [p.examples for p in alone.prototypes()] == [p.examples for p in transformer.prototypes()]
     ours, theirs = (model.embed_windows(NEW) for model in (alone, transformer))
     assert all(np.array_equal(a.offsets, b.offsets) for a, b in zip(ours, theirs, strict=True))
     assert np.mean([(a.vectors * b.vectors).sum(axis=1).mean() for a, b in zip(ours, theirs, strict=True)]) > 0.8

@@ -12,7 +12,7 @@ from protolens_jax.data.labels import number_labels
 from protolens_jax.data.tables import Table
 from protolens_jax.data.writing import write_table
 
-TEXTS, LABELS = ["NA", 'a, "b"; c\nd é', "3.5", "null"], ["None", "x", "None", "x"]
+TEXTS, LABELS = ["NA", 'a, "b"; c\nd é', "3.5", "null"], ["No", "x", "No", "x"]
 FRAME = pd.DataFrame({"text": TEXTS, "label": LABELS})
 
 
@@ -142,8 +142,8 @@ def test_no_row_is_lost(tmp_path, name, content, texts):
 
 
 def test_a_label_matches_however_a_file_spells_it():
-    assert number_labels(["1.0", 0, "1"], np.array([0.0, 1.0]), loosely=True).tolist() == [1, 0, 1]
-    assert number_labels(["TRUE", False], np.array([False, True]), loosely=True).tolist() == [1, 0]
+    assert number_labels(["1.0", 0, "1"], np.array([0.0, 1.0])).tolist() == [1, 0, 1]
+    assert number_labels(["TRUE", False], np.array([False, True])).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])

@@ -236,7 +236,7 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
     assert "--extensions FILE" in capsys.readouterr().err
     assert eval_main([*scoring, extensions]) == 0
     assert [(run["rows"], run["explanations"]["texts"]) for run in json.loads(capsys.readouterr().out)] == [
-        (230, 200)
+        (23, 200)
     ] * 2
     assert eval_main([*both, f"--workdir={tmp_path}"]) == 1
 

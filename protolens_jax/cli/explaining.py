@@ -128,7 +128,7 @@ def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tup
     if arguments.limit is not None and arguments.limit < 1:
         raise ProtoLensError(f"--limit must be at least 1, not {arguments.limit}.")
     check_output(arguments.out, Path(source))
-    table = open_table(Path(source), arguments, model.config.data)
+    table = open_table(Path(source), arguments, model.config.data, model.classes.tolist())
     rows = table.check()
     total = min(rows, arguments.limit or rows)
     if kind == "csv" and arguments.out is not None:

@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
@@ -30,21 +31,21 @@ def open_model(arguments: argparse.Namespace) -> TrainedModel:
     return load_model(arguments.model, read_extensions(arguments), arguments.dtype)
 
 
-def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig) -> Table:
+def form_of(arguments: argparse.Namespace, usual: DataConfig) -> Form:
+    flags = {name: value for name in Form._fields if (value := getattr(arguments, name, None))}
+    return Form.of(usual)._replace(header=usual.header and not arguments.no_header, **flags)
+
+
+def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, classes: Sequence[Any] = ()) -> Table:
     """Columns come from the flags, or else have the names in `usual`, or else a common name."""
     text = Wanted("text", tuple(filter(None, arguments.text_column)), usual.text_column)
-    label = Wanted(
-        "label", arguments.label_column, usual.label_column, arguments.label_separator or usual.label_separator
-    )
-    form = Form(
-        arguments.encoding or usual.encoding, usual.header and not arguments.no_header, arguments.sheet or usual.sheet
-    )
-    return Table(path, text, label, form)
+    label = Wanted("label", arguments.label_column, usual.label_column)
+    return Table(path, text, label, form_of(arguments, usual), classes)
 
 
 def read_examples(path: Path, arguments: argparse.Namespace, model: TrainedModel) -> Examples:
-    texts, labels = open_table(path, arguments, model.config.data).labelled()
-    return model.examples(texts, labels, loosely=True)
+    texts, labels = open_table(path, arguments, model.config.data, model.classes.tolist()).labelled()
+    return model.examples(texts, labels)
 
 
 def in_chunks(

@@ -1,7 +1,10 @@
 """The flags of the `protolens` command. The work is imported only once they are parsed."""
 
 import argparse
+import functools
 import importlib
+import operator
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,9 +12,12 @@ from typing import Any
 from protolens_jax import __version__
 from protolens_jax.cli.shell import Parser, guarded
 from protolens_jax.config import MIN_USAGE, SETTINGS
+from protolens_jax.permissions import bits_to_close, close_stdout, closing
 
 _TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
 _INPUT = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, a folder of classes, or - for stdin"
+_READ = ("data", "test", "source", "rationales", "model", "earlier")
+"""The arguments that name an input."""
 _EXAMPLES = {
     "": ["train reviews.csv --out model", "predict model new.csv", 'explain model --text "The room was filthy."'],
     "train": [
@@ -88,8 +94,13 @@ def add_columns(parser: Parser) -> None:
         "--label-column", default="", metavar="NAME", help="column of the labels (default: found by name)"
     )
     parser.add_argument(
-        "--label-separator", default="", metavar="TEXT", help="what divides a cell into several labels, such as ,"
+        "--label-separator",
+        default="",
+        metavar="TEXT",
+        help="what divides a cell into several labels, such as , or `none`",
     )
+    parser.add_argument("--na-labels", choices=["missing", "class"], help="what a label such as NA or None is")
+    parser.add_argument("--quotes", choices=["csv", "text"], help="whether quotation marks enclose cells, or are text")
     parser.add_argument(
         "--no-header", action="store_true", help="the first row is data; give columns by number, from 1"
     )
@@ -139,7 +150,7 @@ def _add_training_options(train: Parser) -> None:
     train.add_argument(
         "--encoder",
         metavar="NAME",
-        help="`light`, or a transformer's hub name or folder (default: intfloat/e5-small-v2)",
+        help="`light`, or a transformer's hub name or folder (default: chosen by the texts' language)",
     )
     train.add_argument("--prototypes", metavar="K", help="number of prototypes (default: chosen from the data)")
     train.add_argument("--epochs", metavar="N", help="passes over the data")
@@ -250,12 +261,21 @@ def _add_shipping(commands: Any) -> None:
     serve = _command(commands, "serve", "serving.serve", "Answer over HTTP, with a page for trying texts.")
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     serve.add_argument("--port", type=int, default=8000, help="default: 8000")
+    serve.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="a name to answer to, such as a proxy's"
+    )
 
 
 def dispatch(handler: str, arguments: argparse.Namespace) -> None:
-    """Import and call `module.function` of this package."""
+    """Import and call `module.function` of this package. What it writes is no more open than what it reads."""
     module, _, function = handler.partition(".")
-    getattr(importlib.import_module(f"protolens_jax.cli.{module}"), function)(arguments)
+    given = [getattr(arguments, name, None) for name in _READ]
+    inputs = [Path(name) for name in given if name == "-" or (name and os.path.exists(name)) or name == Path("-")]
+    outs = [out for name in ("out", "report") if (out := getattr(arguments, name, None))] or [None]
+    with closing(functools.reduce(operator.or_, (bits_to_close(inputs, out) for out in outs))):
+        if not getattr(arguments, "out", None):
+            close_stdout()
+        getattr(importlib.import_module(f"protolens_jax.cli.{module}"), function)(arguments)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from protolens_jax.config import DataConfig
+from protolens_jax.data.labels import NO_SEPARATOR
 from protolens_jax.data.writing import Chunks, write_delimited, write_table
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import atomically, check_writable, is_stream
@@ -77,7 +78,8 @@ def label_cell(label: Any, model_data: DataConfig, out: Path | None) -> Any:
     """A label for a table. Several stay a list where the format has lists, and are otherwise joined."""
     if not isinstance(label, list) or (out is not None and out.suffix.lower() in (".jsonl", ".parquet")):
         return label
-    return (model_data.label_separator or ",").join(map(str, label))
+    separator = model_data.label_separator
+    return ("," if separator in ("", NO_SEPARATOR) else separator).join(map(str, label))
 
 
 def write_rows(

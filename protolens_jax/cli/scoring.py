@@ -12,12 +12,15 @@ from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_ma
 from protolens_jax.cli.inputs import in_chunks, open_model, read_examples
 from protolens_jax.cli.outputs import check_output, output
 from protolens_jax.cli.shell import say
+from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.review import Review, source_of
 from protolens_jax.files import write_text
 from protolens_jax.records import Confusion
 from protolens_jax.render.info import info_text
 from protolens_jax.render.terminal import metrics_text
+from protolens_jax.storage import is_model
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.candidates import masker_of
 
 
 def show_metrics(
@@ -28,14 +31,22 @@ def show_metrics(
 
 
 def score_table(arguments: argparse.Namespace, model: TrainedModel) -> tuple[dict[str, Any], Review]:
-    """The model's metrics on the labelled table that `arguments` name."""
+    """The model's metrics on the rows of the table that are new to it. The others are counted under `trained_on`."""
     data, marks = read_examples(arguments.data, arguments, model), read_marks(arguments, model)
     logits = np.concatenate([model.logits(texts) for texts in in_chunks(data.texts, len(data), model, len)])
     further = further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
-    return model.measure(logits, data) | further, Review(model, data, logits)
+    if (seen := model.provenance.trained_on(data.texts)).any():
+        accuracy = float(model.targets.correct(logits[seen], data.labels[seen]).mean())
+        further["trained_on"] = {"rows": int(seen.sum()), "accuracy": accuracy}
+    new = Review(model, data.take(np.flatnonzero(~seen)), logits[~seen])
+    return (
+        model.measure(new.logits, new.examples) if len(new.logits) else {"rows": 0, "accuracy": None}
+    ) | further, new
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
+    if arguments.out and arguments.report and arguments.out.resolve() == arguments.report.resolve():
+        raise ProtoLensError(f"--out and --report both name {arguments.out}. Give each a file of its own.")
     for out in (arguments.out, arguments.report):
         check_output(out, *filter(None, (arguments.data, arguments.rationales)))
     check_flags(arguments)
@@ -45,7 +56,8 @@ def evaluate(arguments: argparse.Namespace) -> None:
     show_metrics(metrics, "Scores", review.confusions(), as_json=as_json, out=arguments.out)
     if arguments.report:
         source = source_of(model, arguments.model, arguments.data, len(review.examples))
-        write_text(arguments.report, review.page(source, review.cases(), {"test": metrics}))
+        cases = review.cases(masker_of(review.examples) if is_model(arguments.report.resolve().parent) else None)
+        write_text(arguments.report, review.page(source, cases, {"test": metrics} if metrics["rows"] else {}))
         say(f"Wrote {arguments.report}.")
 
 

@@ -13,6 +13,8 @@ from protolens_jax.config.combined import recipes_and_own
 from protolens_jax.config.old_names import OLD_NAMES
 from protolens_jax.config.recipes import recipe_suffix
 from protolens_jax.errors import ProtoLensError
+from protolens_jax.files import check_local
+from protolens_jax.permissions import bits_to_close, closing
 
 _TRAIN_EXAMPLES = """examples:
   python train.py --config=configs/quickstart.py
@@ -46,10 +48,13 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     config = extensions.configure(*preset.layers, flags)
     name = "-".join([preset.name + recipe_suffix(config.flat()), *(file.stem for file in arguments.extensions)])
     workdir = (arguments.workdir or Path("runs") / name).expanduser()
+    check_local(workdir)
     keep_compiled_code(config.encoder.cache_dir)
     of_preset = recipes_and_own(preset.layers)[1]
     may_sample = [name for name in SAMPLED if name not in flags and of_preset.get(name) != 0]
-    run(Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe), workdir, extensions, may_sample)
+    config = Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe)
+    with closing(bits_to_close([Path(config.data.path).expanduser()] if config.data.path else [], workdir)):
+        run(config, workdir, extensions, may_sample)
 
 
 def train_main(argv: Sequence[str] | None = None) -> int:

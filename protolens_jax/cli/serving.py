@@ -17,7 +17,8 @@ def _bound(host: str, port: int) -> socket.socket:
         raise ProtoLensError(f"--port must be from 0 to 65535, not {port}.")
     family, kind, protocol, _, address = socket.getaddrinfo(host, port, proto=socket.IPPROTO_TCP)[0]
     listener = socket.socket(family, kind, protocol)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # On Windows, SO_REUSEADDR would let a second server take a port that is in use.
+    listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)
     try:
         listener.bind(address)
     except OSError:
@@ -31,6 +32,7 @@ def serve(arguments: argparse.Namespace) -> None:
         import uvicorn
 
         from protolens_jax.serve.app import create_app
+        from protolens_jax.serve.guards import TimedProtocol
     except ImportError as error:
         raise ProtoLensError('The server needs the `serve` extra: pip install ".[serve]".') from error
     try:
@@ -40,9 +42,15 @@ def serve(arguments: argparse.Namespace) -> None:
             f"Cannot listen on {arguments.host}, port {arguments.port}: {error.strerror}. Change --host or --port."
         ) from error
     with listener:
-        app = create_app(load_model(arguments.model, read_extensions(arguments), arguments.dtype), arguments.model.name)
+        model = load_model(arguments.model, read_extensions(arguments), arguments.dtype)
+        app = create_app(model, arguments.model.name, arguments.allow_host)
         config = uvicorn.Config(
-            app, access_log=False, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH
+            app,
+            http=TimedProtocol,
+            ws="none",
+            access_log=False,
+            log_level="warning",
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
         )
         server = uvicorn.Server(config)
         # Uvicorn finishes its requests and then raises the signal again. That is a clean end, not an interruption.

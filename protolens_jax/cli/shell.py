@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from protolens_jax.cli.signals import ending_on_signals
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, StoppedError
+from protolens_jax.permissions import private_folder
 from protolens_jax.text.display import visible
 
 _DAMAGED = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
@@ -42,9 +43,8 @@ def keep_compiled_code(cache_dir: str = "") -> None:
     from protolens_jax.encoders.cache import cache_folder
 
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
-        folder = cache_folder(cache_dir) / "compiled"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            folder = private_folder(cache_folder(cache_dir) / "compiled")
         except OSError:  # A saved model must also work for a user who has nowhere to write.
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from protolens_jax.files import abandon
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 def _left_to_the_watcher(*_: object) -> None:

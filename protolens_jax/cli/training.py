@@ -2,12 +2,13 @@
 
 import argparse
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow
 
-from protolens_jax.cli.inputs import open_table, read_extensions
+from protolens_jax.cli.inputs import form_of, open_table, read_extensions
 from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, write_rows
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
@@ -53,16 +54,19 @@ def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
     )
 
 
-def _open_labelled(arguments: argparse.Namespace, config: Config) -> tuple[Labelled, dict[str, str]]:
+def _open_labelled(
+    arguments: argparse.Namespace, config: Config, classes: Sequence[Any] = ()
+) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
-    table = open_table(arguments.data, arguments, config.data)
+    table = open_table(arguments.data, arguments, config.data, classes)
     say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
     keep_compiled_code(config.encoder.cache_dir)
-    separator = arguments.label_separator or config.data.label_separator
+    form = form_of(arguments, config.data)
     read = {
         "data.text_column": table.text_name,
         "data.label_column": table.label_name(),
-        "data.label_separator": separator,
+        "data.label_separator": form.label_separator,
+        "data.na_labels": form.na_labels,
     }
     return table.labelled(), read
 
@@ -88,7 +92,7 @@ def train(arguments: argparse.Namespace) -> None:
         fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions)
     else:
         earlier = _earlier_model(arguments, extensions)
-        rows, read = _open_labelled(arguments, earlier.config)
+        rows, read = _open_labelled(arguments, earlier.config, earlier.classes.tolist())
         fitted = update(
             earlier, *rows, verbose=True, settings=_flags(arguments) | read, extra_loss=extensions.extra_loss
         )
@@ -98,7 +102,7 @@ def train(arguments: argparse.Namespace) -> None:
     prototypes, metrics = prototypes_of(model), fitted.validation_metrics()
     review = Review(model.cached(), held, fitted.validation_logits)
     source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
-    page = review.page(source, review.cases(), {"validation": metrics}, fitted.progress.history)
+    page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
     target.save(model, page)
     print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
     print(metrics_text(metrics, "Validation", review.confusions()))

@@ -8,6 +8,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+ENGLISH = "intfloat/e5-small-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TREE_DEPTH = 100
 MAX_PROTOTYPES = 2000
 COMPETING = "model.score=nearest, model.signed, model.means=peaks and model.head=linear"
@@ -30,19 +32,21 @@ class DataConfig:
     max_test: int = setting(0, "Size of a stratified sample of the test rows; 0 takes all")
     validation_fraction: float = setting(0.1, "Share of training rows held out to pick the model", low=0.01, high=0.5)
     download_dir: str = setting("", "Where tensorflow-datasets keeps its files; empty is inside the cache folder")
-    label_separator: str = setting("", "What divides a cell into several labels; empty is one label, or lists")
+    label_separator: str = setting("", "What divides a cell into several labels; `none` keeps every cell whole")
     encoding: str = setting("utf-8", "Of text files, by any name that Python knows")
     header: bool = setting(True, "Whether a table has a header row; without one, columns go by number from 1")
     sheet: str = setting("", "Sheet of a workbook; empty takes the one with the text column")
+    quotes: str = setting("auto", "Whether quotation marks enclose cells, or are ordinary text", among="auto csv text")
+    na_labels: str = setting("ask", "What a label such as `NA` or `None` is", among="ask missing class")
 
 
 @dataclasses.dataclass(frozen=True)
 class EncoderConfig:
     kind: str = setting("transformer", "`light` also picks the light recipe", among="transformer light")
-    name: str = setting("intfloat/e5-small-v2", "Hub name or folder of the transformer; `light` is distilled from it")
+    name: str = setting("auto", "Hub name or folder of the transformer; `auto` follows the texts' language")
     dtype: str = setting(
         "auto",
-        "Type of the transformer's matrix products; `auto` suits the hardware",
+        "Type of the transformer's matrix products; training makes `auto` definite",
         among="auto float32 bfloat16 int8",
     )
     cache_dir: str = setting("", "Cache folder; empty is `$PROTOLENS_CACHE`, or else `~/.cache/protolens`")
@@ -63,7 +67,7 @@ class WindowConfig:
     stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
-    rules: int = setting(2, "Version of the rules that cut and read windows", low=1, high=2)
+    rules: int = setting(3, "Version of the rules that cut and read windows", low=1, high=3)
     short: int = setting(
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )

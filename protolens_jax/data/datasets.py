@@ -62,9 +62,8 @@ def _from_folder(config: DataConfig) -> tuple[Labelled, Labelled]:
         if len(found) != 1:
             has = " and ".join(path.name for path in found) or "none"
             raise ProtoLensError(f"{folder} must hold one {split} table, such as {split}.csv, and it has {has}.")
-        label = Wanted("label", config.label_column, separator=config.label_separator)
-        form = Form(config.encoding, config.header, config.sheet)
-        tables.append(Table(found[0], Wanted("text", config.text_column), label, form))
+        columns = Wanted("text", config.text_column), Wanted("label", config.label_column)
+        tables.append(Table(found[0], *columns, Form.of(config)))
     return tables[0].labelled(), tables[1].labelled()
 
 
@@ -113,9 +112,11 @@ def load_dataset(
     train, test = _splits(config, seed, cache, all_shards)
     if has_several(train.labels) != has_several(test.labels):
         raise ProtoLensError("One table has lists of labels and the other single ones. Set data.label_separator.")
-    classes, labels = find_classes(train.labels, in_order=isinstance(train.labels, LabelMatrix))
+    classes, labels = find_classes(
+        train.labels, in_order=isinstance(train.labels, LabelMatrix), separator=config.label_separator
+    )
     fitting = training_split(Examples(train.texts, labels), config, seed, copies_together=copies_together)
-    held = Examples(test.texts, number_labels(test.labels, classes, loosely=True))
+    held = Examples(test.texts, number_labels(test.labels, classes))
     return Dataset(
         classes, *fitting, stratified_sample(held, config.max_test, 0), isinstance(train.labels, LabelMatrix)
     )

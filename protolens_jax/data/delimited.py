@@ -93,12 +93,28 @@ def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[
     )
 
 
+def _are_texts(lines: Sequence[str], sample: Cells) -> bool:
+    """The same for a table of one column: each line starts as the other rows do, and none is a greeting or a gap."""
+    starts = {shape(line.lstrip('"')) for line in lines}
+    ends = {line.rstrip('"\r\n ')[-1:] for line in lines}
+    return len(starts | {shape(row[0]) for row in sample[:3] if row}) == 1 and not ends & {"", ",", ":"}
+
+
+def _is_quoted_by_a_program(lines: Sequence[str]) -> bool:
+    """Whether a whole cell is in quotes that it needs, or all are, and no line lacks quotes that it would need."""
+    whole = [line.strip() for line in lines if re.fullmatch(r'"(?:[^"]|"")*"\s*', line)]
+    needed = any("," in line or '""' in line for line in whole) or lines[0].startswith('"')
+    return needed or sum(line.count('"') % 2 for line in lines) >= len(lines) / 4 > 2
+
+
 def _rows(source: Source, skipped: int, first: int, width: int, options: dict[str, Any]) -> Iterator[Row]:
     """The rows past `skipped` lines, numbered from `first`."""
     taken: list[str] = []
     sample: list[list[str]] = []
     size, number = 0, first - 1
     bare = re.compile(re.escape(options["delimiter"]) + "(?! )" * (not options["skipinitialspace"]))
+
+    doubted = source.form.quotes == "auto" and (width > 1 or not _is_quoted_by_a_program(head(source)))
 
     def lines() -> Iterator[str]:
         nonlocal size
@@ -110,7 +126,13 @@ def _rows(source: Source, skipped: int, first: int, width: int, options: dict[st
 
     try:
         for number, cells in enumerate(csv.reader(lines(), strict=True, **options), first):
-            yield Row(number, cells, joins_lines=width > 1 < len(taken) and _are_rows(taken, cells, bare, sample))
+            joins = doubted and len(taken) > 1
+            if joins and (_are_rows(taken, cells, bare, sample) if width > 1 else _are_texts(taken, sample)):
+                raise ProtoLensError(
+                    f"In row {number} of {source}, quotation marks join {len(taken)} lines that each look like a row. "
+                    "If each line is a row, pass --quotes text (data.quotes). If they are one text, pass --quotes csv."
+                )
+            yield Row(number, cells)
             if len(sample) < HEAD_ROWS and size < _HEAD_CHARACTERS:
                 sample.append(cells)
             taken.clear()
@@ -118,7 +140,8 @@ def _rows(source: Source, skipped: int, first: int, width: int, options: dict[st
     except csv.Error as error:
         raise ProtoLensError(
             f"{source} is not a well-formed table in row {number + 1} ({error}). A cell that holds the separator or a "
-            "quotation mark must be in quotes, with its own quotation marks doubled."
+            "quotation mark must be in quotes, with its own quotation marks doubled. If no cell is quoted and each "
+            "line is a row, pass --quotes text."
         ) from error
 
 
@@ -147,7 +170,9 @@ def _table(source: Source, lines: Sequence[str], readings: Sequence[_Reading], t
     }
     start = place + has_header
     read = functools.partial(_rows, source, reading.starts[start], start + 1, len(names), options)
-    if separator == "\t" or source.ending == ".tsv":
+    if source.form.quotes == "text":
+        options["quoting"] = csv.QUOTE_NONE
+    elif source.form.quotes == "auto" and (separator == "\t" or source.ending == ".tsv"):
         # In the older TSV a quotation mark is an ordinary character, so reading quotes fails or joins whole rows.
         tabs = (
             line.count("\t") for line in itertools.islice(source.lines(), reading.starts[place], None) if line.strip()

@@ -1,8 +1,7 @@
-"""Choose the reader for a source. Those for JSON, Parquet and a folder of classes are here."""
+"""Choose the reader for a source. Those for Parquet and a folder of classes are here."""
 
-import json
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,13 @@ import pyarrow.parquet
 
 from protolens_jax.data.delimited import head, read_delimited, read_lines
 from protolens_jax.data.header import Wanted
-from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
+from protolens_jax.data.json_records import read_json
+from protolens_jax.data.source import Grid, Row, Source
 from protolens_jax.data.values import MAX_CHARACTERS
 from protolens_jax.data.workbook import read_xlsx
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 
 _PARQUET_ROWS = 256
-_MAX_JSON_ARRAY, _MAX_JSON_OBJECTS = 100_000_000, 2_000_000
-"""The first is in characters. An array is parsed whole."""
 
 
 def read_parquet(source: Source, text: Wanted, label: Wanted) -> Grid:
@@ -29,50 +27,6 @@ def read_parquet(source: Source, text: Wanted, label: Wanted) -> Grid:
                 yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
     return Grid(schema.names, lambda: (Row(*row) for row in enumerate(cells(), 1)), schema=schema)
-
-
-def _of_records(source: Source, records: Callable[[], Iterable[tuple[int, Any]]], unit: str) -> Grid:
-    names: dict[str, Any] = {}
-    for number, record in records():
-        if not isinstance(record, dict):
-            raise ProtoLensError(f'{unit} {number} of {source} is not a JSON object, such as {{"text": "..."}}.')
-        names |= record
-        if len(names) > MAX_COLUMNS:
-            break
-    if not (keys := list(names)):
-        raise ProtoLensError(f"{source} is empty.")
-    return Grid(
-        keys, lambda: (Row(number, [record.get(key) for key in keys]) for number, record in records() if record)
-    )
-
-
-def read_json(source: Source, text: Wanted, label: Wanted) -> Grid:
-    """An array of objects, or one object on each line."""
-
-    def parsed(content: str, lines_before: int) -> Any:
-        try:
-            return json.loads(content)
-        except json.JSONDecodeError as error:
-            raise ProtoLensError(
-                f"Line {lines_before + error.lineno} of {source} is not valid JSON: {error.msg}. "
-                "The file must hold an array of objects, or one whole object on each line."
-            ) from error
-
-    with source.open() as file:
-        if not (start := file.read(4096)).lstrip().startswith("["):
-            return _of_records(
-                source,
-                lambda: ((n + 1, parsed(x.rstrip(), n)) for n, x in enumerate(source.lines()) if x.strip()),
-                "Line",
-            )
-        if len(content := start + file.read(_MAX_JSON_ARRAY)) > _MAX_JSON_ARRAY:
-            raise ProtoLensError(
-                f"{source} is over the limit of {_MAX_JSON_ARRAY:,} characters. Save it as JSON Lines."
-            )
-    if content.count("{") > _MAX_JSON_OBJECTS:
-        raise ProtoLensError(f"{source} is over the limit of {_MAX_JSON_OBJECTS:,} objects. Save it as JSON Lines.")
-    array = parsed(content, 0)
-    return _of_records(source, lambda: enumerate(array, 1), "Item")
 
 
 def _visible(folder: Path) -> list[Path]:

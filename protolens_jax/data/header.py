@@ -11,9 +11,10 @@ from protolens_jax.errors import ProtoLensError, listing
 
 HEAD_ROWS, _COLUMNS_COMPARED = 30, 200
 _NUMBER = re.compile(r"[-+]?\d[\d.,/: -]*")
+_JOINER = re.compile("[+,]")
 _OTHER_NAMES = {
     "text": {"texts", "review", "reviewtext", "sentence", "comment", "content", "message", "body", "document", "tweet"},
-    "label": {"labels", "class", "category", "sentiment", "target", "intent", "topic"},
+    "label": {"labels", "class", "category", "sentiment", "target", "intent", "topic", "accept"},
     "rationale": {"rationales", "evidence", "highlight", "highlights"},
 }
 
@@ -21,13 +22,17 @@ _OTHER_NAMES = {
 class Wanted(NamedTuple):
     """A column to find: its `role`, the name the user gave if any, and the name that it had in training.
 
-    Several names, or one such as "title+body", are columns to join. `separator` divides a cell into several labels.
+    Several names, or one such as "title+body" or "title,body", are columns to join.
     """
 
     role: str
     given: str | tuple[str, ...] = ""
     usual: str = ""
-    separator: str = ""
+
+    def names(self) -> list[str]:
+        """Every name that was asked for or used in training."""
+        given = [self.given] if isinstance(self.given, str) else self.given
+        return [part for name in (*given, self.usual) for part in _JOINER.split(name) if part]
 
 
 def _plain(name: Any) -> str:
@@ -48,7 +53,7 @@ def _matches(names: Sequence[Any], wanted: Wanted) -> tuple[list[list[int]], boo
     """For each column to take, those that fit. Also whether the name is sure, and not just one of the common ones."""
     given = [wanted.given] * bool(wanted.given) if isinstance(wanted.given, str) else list(wanted.given)
     first = given or [wanted.usual]
-    for parts in (first, "+".join(first).split("+"), given or [wanted.role]):
+    for parts in (first, _JOINER.split("+".join(first)), given or [wanted.role]):
         exact = ([at for at, name in enumerate(names) if given and name == part] for part in parts)
         if all(found := [fits or _named(names, [part]) for part, fits in zip(parts, exact, strict=True)]):
             return found, True
@@ -56,10 +61,15 @@ def _matches(names: Sequence[Any], wanted: Wanted) -> tuple[list[list[int]], boo
     return [common] * bool(common), False
 
 
+def names_in(names: Sequence[str], wanted: Wanted) -> list[str]:
+    """Those of `names` that could be the wanted column."""
+    return [names[at] for fits in _matches(names, wanted)[0] for at in fits]
+
+
 def find_columns(names: Sequence[str], wanted: Wanted, source: str, *, has_header: bool = True) -> list[int]:
     """The columns that fit, in any letter case, or by number where there is no header."""
     asked = wanted.given if isinstance(wanted.given, str) else "+".join(wanted.given)
-    numbers = asked.split("+")
+    numbers = _JOINER.split(asked)
     made_up = not has_header and all(name.startswith("column_") for name in names)
     if made_up and all(part.isdecimal() for part in numbers):
         wanted = wanted._replace(given=tuple(f"column_{int(part)}" for part in numbers))

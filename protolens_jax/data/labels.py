@@ -3,6 +3,7 @@
 import ast
 import collections
 import contextlib
+import functools
 import numbers
 import re
 import unicodedata
@@ -18,6 +19,7 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 MAX_CLASSES = 500
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def label_key(label: Any) -> str:
     """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
     text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
@@ -25,7 +27,13 @@ def label_key(label: Any) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
 
 
-_SEPARATORS = ",;|"
+_SEPARATORS, _RARER_SEPARATORS = ",;|#", "/+&\n"
+NO_SEPARATOR = "none"
+"""The `data.label_separator` that says that every cell is one label, however it looks."""
+MISSING = frozenset(["nan", "null", "<na>", "#n/a", "nat", "\\n", "undefined"])
+"""What programs write for a missing value, as `label_key` gives it."""
+PERHAPS_MISSING = frozenset(["na", "n/a", "n.a", "none", "nil", "-", "--", "?"])
+_MOST_STEPS_OF_A_SCALE = 20
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+)\s*,?""")
 UNSEEN = -1
 
@@ -95,13 +103,13 @@ def as_labels(values: Any, n_texts: int) -> Labels:
     if matrix:
         return matrix
     labels = [as_label(cell, f"Row {row} (counting from 0)") for row, cell in enumerate(cells)]
-    if blank := [row for row, label in enumerate(labels) if is_blank(label)]:
+    if blank := [row for row, label in enumerate(labels) if is_blank(label) or label_key(label) in MISSING]:
         raise ProtoLensError(f"Labels are missing in rows {listing(blank)} (counting from 0). Fill or drop those rows.")
     check_one_form(labels, lambda row: f"row {row} (counting from 0)")
     return labels
 
 
-def _written_list(cell: str) -> list[Any] | None:
+def written_list(cell: str) -> list[Any] | None:
     """The items of a cell such as ['a', 'b'], ('a', 'b') or ['a' 'b'], as pandas writes a list, tuple or array."""
     with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
         if cell.startswith(("[", "(")) and len(cell) < 10_000:
@@ -115,7 +123,7 @@ def _written_list(cell: str) -> list[Any] | None:
 
 
 def split_labels(cell: str, separator: str) -> list[Any]:
-    written = _written_list(cell.strip())
+    written = written_list(cell.strip())
     return [part for part in cell.split(separator) if part.strip()] if written is None else written
 
 
@@ -125,41 +133,52 @@ def _joined_labels(labels: Sequence[Any]) -> tuple[str, str] | None:
     "Food, drink" may be one class. It looks joined only if its parts are labels too, or also occur in other company.
     """
     distinct = [label for label in labels if isinstance(label, str)]
-    if written := [label for label in distinct if _written_list(label) is not None]:
+    if written := [label for label in distinct if written_list(label) is not None]:
         return ",", written[0]
-    for separator in _SEPARATORS:
+    for separator in _SEPARATORS + _RARER_SEPARATORS:
         parts = {label: {part.strip() for part in label.split(separator)} - {""} for label in distinct}
         spread = collections.Counter(part for own in parts.values() for part in own)
         for label, own in parts.items():
-            if len(own) > 1 and all(spread[part] > 1 for part in own):
+            in_company = separator in _SEPARATORS and all(spread[part] > 1 for part in own)
+            if len(own) > 1 and (in_company or own <= parts.keys()):
                 return separator, label
     return None
 
 
-def advice_on_joined_labels(distinct: Sequence[Any]) -> str:
-    """What to do, if these labels look like several joined together. Otherwise it is empty."""
-    if (joined := _joined_labels(distinct)) is None:
-        return ""
-    return (
-        f"Labels such as {joined[1]!r} look like several labels joined together, and each is taken for a class of its "
-        f"own. For several labels, pass --label-separator '{joined[0]}' (data.label_separator), or give lists."
-    )
+def _check_not_joined(distinct: Sequence[Any]) -> None:
+    if joined := _joined_labels(distinct):
+        raise ProtoLensError(
+            f"Labels such as {joined[1]!r} look like several labels joined together. For several labels, pass "
+            f"--label-separator '{joined[0]}' (data.label_separator), or in Python give lists. If each is a class of "
+            f"its own, set that to {NO_SEPARATOR}."
+        )
+
+
+def _check_not_continuous(distinct: Sequence[Any]) -> None:
+    """A file has only text to show, in which a few labels such as "3.5" may be versions or half stars."""
+    fractions = [label for label in distinct if isinstance(label, float) and not label.is_integer()]
+    if len(distinct) > _MOST_STEPS_OF_A_SCALE and all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(x)) for x in distinct):
+        fractions += [label for label in distinct if re.search(r"[.,]\d*[1-9]", str(label))]
+    if fractions:
+        raise ProtoLensError(
+            f"Unknown label type: continuous. Labels such as {fractions[0]!r} are amounts, and a classifier needs "
+            "classes. Round them or put them in ranges, with whole numbers or words as the labels."
+        )
 
 
 def _sorted_classes(distinct: Sequence[Any]) -> np.ndarray:
+    _check_not_continuous(distinct)
     if len(distinct) < 2:
         found = f"only {distinct[0]!r}" if distinct else "no labelled rows"
         raise ProtoLensError(f"Training needs at least two classes, and the data has {found}.")
     if len(distinct) > MAX_CLASSES:
-        advice = advice_on_joined_labels(distinct) or "Check the label column."
-        raise ProtoLensError(f"There are {len(distinct):,} labels; the limit is {MAX_CLASSES}. {advice}")
+        raise ProtoLensError(f"There are {len(distinct):,} labels; the limit is {MAX_CLASSES}. Check the label column.")
     spellings = collections.defaultdict(list)
     for label in distinct:
         spellings[label_key(label)].append(label)
     if clashes := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
         raise ProtoLensError(
-            advice_on_joined_labels(distinct)
-            or f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
+            f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
         )
     if len({isinstance(label, str) for label in distinct}) > 1:
         raise ProtoLensError(f"The labels mix text and numbers: {listing(distinct)}. Use one kind.")
@@ -180,7 +199,9 @@ def _like(label: Any, known: Sequence[Any]) -> Any:
     return label
 
 
-def find_classes(labels: Labels, known: Sequence[Any] = (), *, in_order: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def find_classes(
+    labels: Labels, known: Sequence[Any] = (), *, in_order: bool = False, separator: str = ""
+) -> tuple[np.ndarray, np.ndarray]:
     """The classes, with any that are `known` already, and the labels as `number_labels` gives them.
 
     The classes are sorted. With `in_order`, the known ones come first, and a matrix keeps the order of its columns.
@@ -192,11 +213,13 @@ def find_classes(labels: Labels, known: Sequence[Any] = (), *, in_order: bool = 
             f"{len(distinct)}. Give a DataFrame with the labels as its columns, or a list for each text."
         )
     every = [*known, *(_like(label, known) for label in distinct if label_key(label) not in keys)]
+    if not has_several(labels) and separator != NO_SEPARATOR and len(every) > len(known):
+        _check_not_joined(every)
     classes = _sorted_classes(every)
     classes = np.array(every) if in_order else classes
     if isinstance(labels, LabelMatrix):
         return classes, labels.values[:, [distinct.index(name) for name in classes.tolist()]]
-    return classes, number_labels(labels, classes, loosely=bool(known))
+    return classes, number_labels(labels, classes)
 
 
 def _matrix_columns(labels: LabelMatrix, known: list[Any]) -> np.ndarray:
@@ -207,25 +230,25 @@ def _matrix_columns(labels: LabelMatrix, known: list[Any]) -> np.ndarray:
         )
     if labels.names in (None, list(range(len(known)))) and known != labels.names:
         return labels.values
-    names = labels.names or []
-    if set(names) != set(known):
-        raise ProtoLensError(f"The matrix has the columns {listing(names)}, and the model has {listing(known)}.")
-    return labels.values[:, [names.index(name) for name in known]]
+    names = list(map(label_key, labels.names or []))
+    if set(names) != set(map(label_key, known)):
+        raise ProtoLensError(
+            f"The matrix has the columns {listing(labels.names or [])}, and the model has {listing(known)}."
+        )
+    return labels.values[:, [names.index(label_key(name)) for name in known]]
 
 
-def number_labels(
-    labels: Labels, classes: np.ndarray, *, loosely: bool = False, allow_unseen: bool = False
-) -> np.ndarray:
+def number_labels(labels: Labels, classes: np.ndarray, *, allow_unseen: bool = False) -> np.ndarray:
     """Each label's number among `classes`, [N], or with several labels booleans, [N, C].
 
-    `loosely` matches by `label_key`, as labels read from a file need. With `allow_unseen`, a row with a label that is
-    not among `classes` is all `UNSEEN`, which no prediction equals.
+    Labels match by `label_key`, so "1" is 1. With `allow_unseen`, a row with a label that is not among `classes` is
+    all `UNSEEN`, which no prediction equals.
     """
     known = classes.tolist()
     if isinstance(labels, LabelMatrix):
         return _matrix_columns(labels, known)
-    places = {label_key(label) if loosely else label: number for number, label in enumerate(known)}
-    found = {label: places.get(label_key(label) if loosely else label, UNSEEN) for label in distinct_labels(labels)}
+    places = {name: number for number, label in enumerate(known) for name in (label, label_key(label))}
+    found = {label: places.get(label, places.get(label_key(label), UNSEEN)) for label in distinct_labels(labels)}
     if (unseen := [label for label, number in found.items() if number == UNSEEN]) and not allow_unseen:
         raise ProtoLensError(
             f"Labels that were not in the training data: {listing(unseen)}. The classes are {listing(known)}."

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from protolens_jax.config import DataConfig
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import is_stream, new_scratch, remove_scratch
 
@@ -19,15 +20,26 @@ MAX_COLUMNS = 16_384
 
 
 class Form(NamedTuple):
-    """What a file cannot say of itself."""
+    """What a file cannot say of itself: the `data.*` settings of the same names."""
 
     encoding: str = "utf-8"
     header: bool = True
     sheet: str = ""
+    quotes: str = "auto"
+    label_separator: str = ""
+    na_labels: str = "ask"
+
+    @classmethod
+    def of(cls, config: DataConfig) -> "Form":
+        return cls(*(getattr(config, name) for name in cls._fields))
 
 
 class ErrorCell(str):
     """A workbook's error, such as #N/A. It is no text and no label."""
+
+
+class UncalculatedCell(str):
+    """A workbook's formula whose value was never worked out."""
 
 
 class Row(NamedTuple):
@@ -37,8 +49,6 @@ class Row(NamedTuple):
     cells: Sequence[Any]
     formats: Sequence[str] = ()
     """A workbook's number formats."""
-    joins_lines: bool = False
-    """Whether a quotation mark made one row of lines that each look like a row."""
 
 
 class Grid(NamedTuple):

@@ -1,5 +1,6 @@
 """A user's table: its texts, its labels, and a notice for every row that is passed over."""
 
+import collections
 import contextlib
 import errno
 import itertools
@@ -10,10 +11,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from protolens_jax.data.exports import chosen_labels, further_header_rows, is_turned_down, verdict_column
 from protolens_jax.data.formats import read
 from protolens_jax.data.header import Wanted, filled, find_columns
-from protolens_jax.data.labels import as_label, as_matrix, check_one_form, split_labels
-from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, Form, Source
+from protolens_jax.data.labels import (
+    MISSING,
+    NO_SEPARATOR,
+    PERHAPS_MISSING,
+    as_label,
+    as_matrix,
+    check_one_form,
+    label_key,
+    split_labels,
+    written_list,
+)
+from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, Form, Source, UncalculatedCell
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.values import check_length, is_blank
 from protolens_jax.data.writing import Styled, column_types
@@ -45,10 +57,16 @@ def _notice(message: str) -> None:
 
 
 class Table:
-    """A source in one of the formats of `READERS`, read row by row. `path` is how messages name it."""
+    """A source in one of the formats of `READERS`, read row by row. `path` is how messages name it.
 
-    def __init__(self, path: Path, text: Wanted, label: Wanted, form: Form | None = None) -> None:
+    `classes` are those of the model that it is for, which are never taken for missing labels.
+    """
+
+    def __init__(
+        self, path: Path, text: Wanted, label: Wanted, form: Form | None = None, classes: Sequence[Any] = ()
+    ) -> None:
         self._source, self._label = Source(path, form or Form()), label
+        self._classes = set(map(label_key, classes))
         self.path = self._source.name
         with self._reading():
             self._grid = read(self._source, text, label)
@@ -56,10 +74,13 @@ class Table:
                 raise ProtoLensError(f"{self.path} is over the limit of {MAX_COLUMNS:,} columns.")
             self.names = ["" if is_blank(name) else str(name) for name in self._grid.names]
             self.columns(text)
+            first = [row.cells for row in itertools.islice(self._grid.rows(), 2)]
+            self._further_headers = further_header_rows(self.names, first)
             self._kept = self._columns_in_use()
         self.names = [self.names[at] for at in self._kept]
         self.text_columns = self.columns(text)
         self.text_name = "+".join(self.names[at] for at in self.text_columns)
+        self._verdicts = verdict_column(self.names)
         if self._grid.above:
             _notice(f"{self.path}: skipped {self._grid.above} row(s) above the header.")
 
@@ -94,9 +115,8 @@ class Table:
         width, names, single = len(self._grid.names), list(self._grid.names), len(self.names) == 1
         empty: list[int] = []
         skipped: list[int] = []
-        joined: list[int] = []
         with self._reading():
-            for number, row, formats, joins_lines in self._grid.rows():
+            for number, row, formats in itertools.islice(self._grid.rows(), self._further_headers, None):
                 if any(row[width:]) and filled(row[width:]):
                     raise ProtoLensError(
                         f"Row {number} of {self.path} has more cells than the first row's {width}. "
@@ -110,7 +130,6 @@ class Table:
                 else:
                     skipped += empty
                 empty = []
-                joined += [number] * joins_lines
                 if not single and list(row[:width]) == names:
                     skipped.append(number)
                     continue
@@ -118,13 +137,19 @@ class Table:
                 yield Record(number, self._text(cells, number), cells, formats)
         if skipped and notices:
             _notice(f"{self.path}: skipped rows that are empty or repeat the header: {listing(skipped)}.")
-        if joined and notices:
-            _notice(
-                f"{self.path}: in rows {listing(joined)}, quotation marks join lines that each look like a row. "
-                "If a mark is stray, remove it, or put its cell in quotes and double it."
+        if self._further_headers and notices:
+            _notice(f"{self.path}: skipped the survey's {self._further_headers} further header row(s).")
+
+    def _check_calculated(self, cell: Any, number: int) -> None:
+        if isinstance(cell, UncalculatedCell):
+            raise ProtoLensError(
+                f"Row {number} of {self.path} has a formula with no saved value. Open the workbook in a spreadsheet "
+                "program and save it, which works the formulas out."
             )
 
     def _text(self, cells: Sequence[Any], number: int) -> str:
+        for at in self.text_columns:
+            self._check_calculated(cells[at], number)
         parts = [cells[at] for at in self.text_columns if not (is_blank(cells[at]) or type(cells[at]) is ErrorCell)]
         if odd := [part for part in parts if isinstance(part, list | dict)]:
             raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(odd[0]).__name__}, not text.")
@@ -169,13 +194,41 @@ class Table:
             raise ProtoLensError(f"The column {self.names[column]!r} cannot hold both the texts and the labels.")
         return column
 
-    def label_cell(self, record: Record, column: int) -> Any:
-        cell, separator = record.cells[column], self._label.separator
-        if isinstance(cell, ErrorCell):
+    def _is_missing(self, label: Any, number: int) -> bool:
+        if not isinstance(label, str) or (key := label_key(label)) in self._classes:
+            return False
+        choice = self._source.form.na_labels
+        if key in PERHAPS_MISSING and choice == "ask":
+            raise ProtoLensError(
+                f"The label {label!r} in row {number} of {self.path} could be a class, or stand for a missing label. "
+                "Say which, with --na-labels class or --na-labels missing (data.na_labels)."
+            )
+        return key in MISSING or (key in PERHAPS_MISSING and choice == "missing")
+
+    def _is_turned_down(self, record: Record, column: int) -> bool:
+        return self._verdicts not in (None, column) and is_turned_down(record.cells[self._verdicts or 0])
+
+    def _written_labels(self, cell: Any) -> list[Any] | None:
+        """The labels of a cell in which a program has written several as text or as an object."""
+        if self._source.form.label_separator == NO_SEPARATOR or not isinstance(cell, str | dict):
             return None
-        if separator and not isinstance(cell, list):
-            return [] if is_blank(cell) else split_labels(str(cell), separator)
-        return cell
+        if (chosen := chosen_labels(cell)) is not None or isinstance(cell, dict):
+            return chosen
+        return None if label_key(cell) in self._classes else written_list(cell.strip())
+
+    def label_cell(self, record: Record, column: int) -> Any:
+        """A label, a list of them, or None."""
+        cell, separator = record.cells[column], self._source.form.label_separator
+        self._check_calculated(cell, record.number)
+        if isinstance(cell, ErrorCell) or self._is_turned_down(record, column):
+            return None
+        if (written := self._written_labels(cell)) is not None:
+            cell = written
+        elif separator not in ("", NO_SEPARATOR) and not isinstance(cell, list):
+            cell = [] if is_blank(cell) or self._is_missing(cell, record.number) else split_labels(str(cell), separator)
+        if isinstance(cell, list):
+            return [label for label in cell if not self._is_missing(label, record.number)]
+        return None if self._is_missing(cell, record.number) else cell
 
     def label_in(self, record: Record, column: int) -> Any:
         """A row's label, or its tuple of them. With a separator, a blank cell is a text with no label."""
@@ -205,22 +258,29 @@ class Table:
         """The rows that have both a text and a label."""
         column, texts, labels = self._label_column(), TextSpool(), []
         lists: list[Any] = []
-        blank: dict[str, list[int]] = {"text": [], "label": []}
+        left_out: dict[str, list[int]] = collections.defaultdict(list)
+        several = False
         for record in self.records(notices=notices):
-            if not record.text or is_blank(label := self.label_in(record, column)):
-                blank["label" if record.text else "text"].append(record.number)
+            if self._is_turned_down(record, column):
+                left_out["the label was rejected or ignored"].append(record.number)
+            elif not record.text or is_blank(label := self.label_in(record, column)):
+                left_out[f"the {'label' if record.text else 'text'} is blank"].append(record.number)
             else:
                 texts.append(record.text, record.number)
                 labels.append(label)
                 if isinstance(label, tuple):
                     lists.append(self.label_cell(record, column))
+                    several = several or not isinstance(record.cells[column], list)
+        if several:  # A program that writes lists as text may write one label bare.
+            labels = [label if isinstance(label, tuple) else (label,) for label in labels]
+        elif lists and len(lists) == len(labels) and self.names[column] == "accept" and set(map(len, labels)) == {1}:
+            labels, lists = [label for (label,) in labels], []  # Prodigy lists even a single choice.
         check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
-        for what, numbers in blank.items():
-            if numbers and notices:
-                _notice(f"{self.path}: the {what} is blank in rows {listing(numbers)}, so they are left out.")
+        for why, numbers in left_out.items() if notices else ():
+            _notice(f"{self.path}: {why} in rows {listing(numbers)}, so these {len(numbers):,} are left out.")
         if not labels:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")
-        if lists and (matrix := as_matrix(lists)):
+        if len(lists) == len(labels) and (matrix := as_matrix(lists)):
             return Labelled(texts, matrix)
         # Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message.
         stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}

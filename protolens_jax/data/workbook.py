@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import pickle
 import re
@@ -16,13 +17,14 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, find_header
-from protolens_jax.data.source import ErrorCell, Grid, Row, Source
+from protolens_jax.data.source import ErrorCell, Grid, Row, Source, UncalculatedCell
 from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.files import new_scratch, remove_scratch
 
 _MOST_BYTES, _MOST_BYTES_IF_REPETITIVE, _REPETITIVE = 2_000_000_000, 100_000_000, 200
 _LAST_ROW = 1_048_576
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 
 
 def _check_size(source: Source) -> None:
@@ -36,20 +38,42 @@ def _check_size(source: Source) -> None:
                 )
 
 
+def _formulas_of(source: Source) -> tuple[bool, bool]:
+    """Whether the workbook has any, and whether it was written by a program that left them for a spreadsheet to do."""
+    with zipfile.ZipFile(source.path) as archive:
+        names, found = archive.namelist(), False
+        for name in (name for name in names if "worksheets/" in name):
+            with archive.open(name) as part:
+                blocks = itertools.pairwise(itertools.chain([b""], iter(functools.partial(part.read, 2**20), b"")))
+                found = found or any(_FORMULA.search(last[-16:] + block) for last, block in blocks)
+        return found, "xl/workbook.xml" in names and b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+
+
 def _value(cell: Any) -> Any:
     if cell.data_type == "s":  # Only control characters are escaped, and the library has already undone "_x005F_".
         return re.sub("_x00[01][0-9A-Fa-f]_", lambda escape: unescape(escape[0]), cell.value)
     return ErrorCell(cell.value) if cell.data_type == "e" else cell.value
 
 
-def _cells(sheet: Any, last_row: int) -> Iterator[tuple[int, dict[int, tuple[Any, str]]]]:
-    """The rows that hold anything: their number, and the value and number format by column."""
-    sheet.reset_dimensions()  # The size that a sheet states is often wrong.
-    for number, row in enumerate(sheet.iter_rows(), 1):
+def _cells(
+    sheet: Any, last_row: int, formulas: Any = None, *, zeros_stand_in: bool = False
+) -> Iterator[tuple[int, dict[int, tuple[Any, str]]]]:
+    """The rows that hold anything: their number, and the value and number format by column.
+
+    `formulas` is the same sheet with formulas in place of their values.
+    """
+    for one in filter(None, [sheet, formulas]):
+        one.reset_dimensions()  # The size that a sheet states is often wrong.
+    written = itertools.repeat(()) if formulas is None else formulas.iter_rows()
+    for number, (row, as_written) in enumerate(zip(sheet.iter_rows(), written, strict=False), 1):
         if number > last_row:
             return
         cells = filter(functools.partial(operator.is_not, EMPTY_CELL), row)  # A row can be 16,384 empty cells.
         found = {cell.column - 1: (_value(cell), cell.number_format) for cell in cells if cell.value is not None}
+        for cell, formula in zip(row, as_written, strict=False):
+            missing = (cell.value is None and cell.data_type == "n") or (cell.value == 0 and zeros_stand_in)
+            if formula.data_type == "f" and missing:
+                found[cell.column - 1] = UncalculatedCell(getattr(formula.value, "text", formula.value)), "General"
         if not all(is_blank(value) for value, _ in found.values()):
             yield number, found
 
@@ -96,13 +120,20 @@ def read_xlsx(source: Source, text: Wanted, label: Wanted) -> Grid:
                 yield Row(last := number, values, formats)
 
     weakref.finalize(rows, remove_scratch, scratch)
-    with source.path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
-        # Its warnings are of styles and extensions, which are not read.
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        with contextlib.closing(book), (scratch / "rows").open("wb") as copy:
-            sheet, header = _chosen(book, source, text, label)
+    has_formulas, zeros_stand_in = _formulas_of(source)
+    # The library's warnings are of styles and extensions, which are not read.
+    with contextlib.ExitStack() as stack, warnings.catch_warnings(action="ignore", category=UserWarning):
+
+        def book(*, values: bool) -> Any:
+            file = stack.enter_context(source.path.open("rb"))
+            opened = openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+            return stack.enter_context(contextlib.closing(opened))
+
+        with (scratch / "rows").open("wb") as copy:
+            sheet, header = _chosen(book(values=True), source, text, label)
+            formulas = book(values=False)[sheet.title] if has_formulas else None
             header_row = header.settled(source) + 1 if source.form.header else 0
-            for number, cells in _cells(sheet, _LAST_ROW):
+            for number, cells in _cells(sheet, _LAST_ROW, formulas, zeros_stand_in=zeros_stand_in):
                 if number < header_row:
                     above += 1
                     continue

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.labels import UNSEEN, Labels, advice_on_joined_labels, find_classes, number_labels
+from protolens_jax.data.labels import UNSEEN, Labels, find_classes, number_labels
 from protolens_jax.data.splits import Examples, Subset, strata, text_keys
 from protolens_jax.encoders.kinds import kind_of
+from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.explain.explaining import Explanations
 from protolens_jax.explain.explanation import Explanation
@@ -55,15 +56,18 @@ def audit(
     config: Config, texts: Sequence[str], labels: Labels, *, verbose: bool, extensions: Extensions = BUILT_IN
 ) -> list[Doubt]:
     """Every row, most doubtful first. A label that the other folds lack, as a mistyped one does, scores one."""
-    classes, numbers = find_classes(labels)
+    classes, numbers = find_classes(labels, separator=config.data.label_separator)
     rows, targets, doubts = Examples(texts, numbers), targets_for(labels), []
     if (different := len(np.unique(text_keys(texts)))) < _FEWEST_ROWS:
         raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
     named, folds = targets.named(numbers, classes), _folds(rows, config.train.seed)
     given_as = [tuple(label) if targets.several else label for label in named]
+    if extensions.encoder is None:
+        config, chosen = with_chosen_encoder(config, texts)
+        give(chosen)
     kind = kind_of(config, extensions.encoder)
     config = sized(config.updated({"data.max_train": 0}), rows, kind)
-    give(filter(None, [advice_on_joined_labels([] if targets.several else classes.tolist()), *kind.notices(texts)]))
+    give(kind.notices(texts))
     for fold in range(_FOLDS):
         fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if verbose:

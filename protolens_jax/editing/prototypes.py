@@ -1,6 +1,7 @@
 """Name, weigh, remove and add prototypes. Each edit is noted in the model's provenance."""
 
 import dataclasses
+import itertools
 import numbers
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,9 +12,13 @@ from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.heads.base import Linear
 from protolens_jax.heads.linear import LinearHead
 from protolens_jax.records import Example
+from protolens_jax.removed import Removed
+from protolens_jax.text.personal import Masker
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.trained import Card, TrainedModel
 from protolens_jax.training.finish import with_fixed_weights
+from protolens_jax.training.notices import give
+from protolens_jax.training.recalibrate import recalibrated
 
 _MOST_WEIGHT = 1000
 
@@ -25,8 +30,36 @@ def _places(model: TrainedModel, ids: Iterable[int]) -> list[int]:
     return [known.index(number) for number in ids]
 
 
+def erased(model: TrainedModel, gone: Sequence[Card] = ()) -> TrainedModel:
+    """Without any trace of the phrases of prototypes that are `gone`, or of those that format 3 logged as removed."""
+    logged = [entry for edit in model.provenance.edits for entry in edit.get("removed", ())]
+    if not (phrases := [card.examples[0].text for card in gone] + [x["phrase"] for x in logged if "phrase" in x]):
+        return model
+    removed, ids = Removed.of(phrases, model.encoded(phrases), model.provenance.removed), {c.id for c in model.cards}
+
+    def cleaned(edit: dict[str, Any]) -> dict[str, Any]:
+        if "removed" in edit:
+            return edit | {"removed": [{"id": entry["id"]} for entry in edit["removed"]]}
+        return {k: v for k, v in edit.items() if k not in ("phrase", "name") or edit["id"] in ids}
+
+    def without_them(card: Card) -> Card:
+        others = itertools.compress(card.examples[1:], ~removed.within(e.text for e in card.examples[1:]))
+        return dataclasses.replace(card, examples=(card.examples[0], *others))
+
+    provenance = dataclasses.replace(
+        model.provenance, removed=removed, edits=tuple(map(cleaned, model.provenance.edits))
+    )
+    return dataclasses.replace(model, cards=tuple(map(without_them, model.cards)), provenance=provenance)
+
+
 def _noted(model: TrainedModel, kind: str, **details: Any) -> TrainedModel:
-    return dataclasses.replace(model, provenance=model.provenance.with_edit(kind, **details))
+    return erased(dataclasses.replace(model, provenance=model.provenance.with_edit(kind, **details)))
+
+
+def _without_details(typed: str) -> str:
+    if (shown := Masker().masked(typed)) != typed:
+        give([f"A model stores no personal details, so this is kept as {shown!r}."])
+    return shown
 
 
 def _with_card(model: TrainedModel, prototype: int, **changes: Any) -> TrainedModel:
@@ -37,7 +70,7 @@ def _with_card(model: TrainedModel, prototype: int, **changes: Any) -> TrainedMo
 
 def renamed(model: TrainedModel, prototype: int, name: str) -> TrainedModel:
     """An empty `name` takes the name away."""
-    given = name.strip() or None
+    given = _without_details(name.strip()) or None
     return _noted(_with_card(model, prototype, name=given), "name", id=int(prototype), name=given)
 
 
@@ -49,7 +82,11 @@ def with_weight(model: TrainedModel, prototype: int, weight: float) -> TrainedMo
         raise ProtoLensError(f"A weight must be a number from 0 to {_MOST_WEIGHT}, not {weight!r}.")
     changed = _with_card(model, prototype, fixed_weight=float(weight))
     changed = changed.with_head(with_fixed_weights(model.head, changed.cards))
-    changed = dataclasses.replace(changed, provenance=dataclasses.replace(model.provenance, scores=None))  # Now stale.
+    if (readings := model.provenance.readings) is not None:
+        changed = recalibrated(changed, readings)
+    else:  # Before format 4, a model kept nothing to refit its bars from. Until it has rows, it takes no risks.
+        student = model.student and model.student._replace(most_doubt=-1.0)
+        changed = dataclasses.replace(changed, student=student, provenance=model.provenance.without_promises())
     return _noted(changed, "weight", id=int(prototype), weight=float(weight))
 
 
@@ -77,8 +114,8 @@ def without(model: TrainedModel, ids: Iterable[int], kind: str = "remove") -> Tr
     kept = [place for place in range(len(model.cards)) if place not in gone]
     if len(kept) < 2:
         raise ProtoLensError(f"A model needs at least two prototypes, and this would leave {len(kept)}.")
-    removed = [{"id": model.cards[place].id, "phrase": model.cards[place].examples[0].text} for place in sorted(gone)]
-    return _noted(_with_prototypes(model, kept), kind, removed=removed)
+    cards = [model.cards[place] for place in sorted(gone)]
+    return _noted(erased(_with_prototypes(model, kept), cards), kind, removed=[{"id": card.id} for card in cards])
 
 
 def pruned(model: TrainedModel, min_usage: float) -> TrainedModel:
@@ -95,6 +132,7 @@ def with_phrase(model: TrainedModel, phrase: str, owner: int, name: str | None) 
     """With one more prototype, which is the embedding of `phrase` and speaks for class number `owner`."""
     if not word_spans(blank_markup(phrase)):
         raise ProtoLensError("The phrase has no words.")
+    phrase, name = _without_details(phrase), name and _without_details(name)
     model.encoder.check_phrase(phrase, model.config)
     if same := [
         card.id for card in model.cards if card.examples[0].text.casefold().split() == phrase.casefold().split()

@@ -8,11 +8,11 @@ import numpy as np
 from protolens_jax.data.splits import Examples, stratified_sample, text_keys, training_split
 from protolens_jax.editing.typed_weight import with_typed_weight
 from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS
 from protolens_jax.heads.base import HeadTask, Scored
 from protolens_jax.trained import TrainedModel
-from protolens_jax.training.finish import HEAD_SAMPLE, with_calibrated_head, with_scores
+from protolens_jax.training.finish import HEAD_SAMPLE, with_calibrated_head
 from protolens_jax.training.notices import give, leak_notices
+from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
 
@@ -61,7 +61,7 @@ def _refitted(old: TrainedModel, model: TrainedModel, train: Examples, tuning: E
     )
     if absent := model.classes[np.setdiff1d(needed, train.classes())].tolist():
         raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
-    config, cached = model.config, model.cached(progress=True)
+    config, cached = model.config, model.without_student.cached(progress=True)
     unseen = dataclasses.replace(cached, encoder=cached.encoder.for_training_texts())
     sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
     fitting = Scored.of(unseen.score(sample.texts, "scores")["scores"], sample, model.class_weights)
@@ -80,18 +80,21 @@ def refit_and_compare(
     """Refit `new`'s head on `data`, and compare it with `old` on `test` or else on rows held out of `data`.
 
     Of those held-out rows, half choose the penalty and the other half are reported on. It returns those too.
+    `test` is only ever reported on.
     """
-    judged = held = test
+    judged = test
     if data is not None:
         train, held = _split(old, data)
         tuning, judged = (held, test or held) if test or not refit else _halves(held)
         if refit:
             new = _refitted(old, new, train, tuning)
-    if judged is None or held is None:
+            if new.provenance.split is not None:
+                new = dataclasses.replace(new, provenance=new.provenance.having_learned(train.texts, held.texts))
+        if refit or (new.provenance.readings is None and new.provenance.scores is None):
+            new = recalibrated(new, readings_of(new, held.texts, held.labels))
+    if judged is None:
         raise TypeError("An edit is measured on data, a test table or both.")
     edit = Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))
-    recorded = test or held
-    new = with_scores(new, new.cached().score(recorded.texts, *FAMILIARITY_OUTPUTS), recorded)
     *earlier, last = new.provenance.edits
     provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
     return dataclasses.replace(new, provenance=provenance), edit, judged

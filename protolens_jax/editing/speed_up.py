@@ -9,17 +9,20 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.splits import Subset, sample_texts, text_keys
+from protolens_jax.data.splits import Examples, Subset, sample_texts, text_keys
 from protolens_jax.encoders.distil import choose_words
 from protolens_jax.encoders.student import StudentEncoder
 from protolens_jax.encoders.vocabulary import Vocabulary
 from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarities
+from protolens_jax.heads.base import Scored
+from protolens_jax.provenance import Readings
 from protolens_jax.text.windows import Cutter, batches
 from protolens_jax.text.words import token_keys
-from protolens_jax.trained import MOST_UNKNOWN, Student, TrainedModel, doubts_of
+from protolens_jax.trained import Student, TrainedModel
+from protolens_jax.training.finish import with_calibrated_head
 from protolens_jax.training.lessons import Lessons
 from protolens_jax.training.notices import give
+from protolens_jax.training.recalibrate import passed_on, readings_of, recalibrated, student_losses
 from protolens_jax.training.student import train_student
 
 _FEWEST_TEXTS, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 20, 2000, 100
@@ -27,8 +30,6 @@ _MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
 """Windows that the transformer reads, and that the student trains on with labels."""
 _ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
 _WORDS = 40_000
-_AIM = 2 / 3
-"""Of `max_loss`. The estimate rests on a few dozen disagreements, so it needs room for error."""
 
 
 def _source(model: TrainedModel) -> Any:
@@ -70,7 +71,8 @@ def _taught(teacher: TrainedModel, texts: Sequence[str], labels: np.ndarray | No
     read = texts[: max(round(_MOST_TAUGHT / each), 1)]
     texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / each), 1)]
     typed = (word for card in teacher.cards if card.typed for word in token_keys(card.examples[0].text))
-    vocabulary = Vocabulary(list(dict.fromkeys([*choose_words(texts, _source(teacher), _WORDS), *typed])))
+    words = choose_words(texts, _source(teacher), _WORDS)
+    vocabulary = Vocabulary(list(dict.fromkeys([*words, *typed])))
     phrases, wanted = (
         vocabulary.words,
         int(min(_ENOUGH_WINDOWS - each * len(read), _MADE_UP_FOR_EACH * each * len(read))),
@@ -92,41 +94,50 @@ def _taught(teacher: TrainedModel, texts: Sequence[str], labels: np.ndarray | No
     return StudentEncoder(vocabulary, weights, cutter)
 
 
-def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float:
-    """The highest bar at which the texts that stay within it lose at most `max_loss` of accuracy, over all texts."""
-    order = np.argsort(doubts, kind="stable")
-    too_much = np.cumsum(losses[order]) > max_loss * len(losses)
-    return float(np.nextafter(doubts[order[too_much.argmax()]], -1)) if too_much.any() else 1.0
+def _with_labels(teacher: TrainedModel, readings: Readings, labels: np.ndarray | None, new: int) -> Readings:
+    """`readings` with labels for as many as can have one. The first `new` are rows that the model has not learned.
+
+    Without `labels`, the model knows those of its own held-out rows. Failing that they are drawn from its
+    probabilities, and for no more rows than those were checked on.
+    """
+    if labels is not None:
+        return readings._replace(labels=labels[:new])
+    earlier, rows = teacher.provenance.readings, teacher.provenance.held_out
+    checked = 0 if rows is None else len(rows.correct)
+    if earlier is not None and not earlier.drawn:
+        known = dict(zip(earlier.keys.tolist(), earlier.labels, strict=False))
+        keys = list(itertools.takewhile(known.__contains__, readings.keys.tolist()))
+        if keys and len(keys) >= min(new, checked) / 2:
+            return readings._replace(labels=np.array([known[key] for key in keys]))
+    logits, rng = teacher.head.logits(readings.scores[0, : min(new, checked)]), np.random.default_rng(0)
+    return readings._replace(labels=teacher.targets.drawn(logits, rng), drawn=np.array(True))
 
 
 def _judged(
-    teacher: TrainedModel, encoder: StudentEncoder, held: Sequence[str], max_loss: float | None
+    teacher: TrainedModel, encoder: StudentEncoder, held: Sequence[str], labels: np.ndarray | None, max_loss: Any
 ) -> TrainedModel:
-    """The new model, with a record of what its student does on the `held` texts."""
-    targets, alone = teacher.targets, dataclasses.replace(teacher, student=Student(encoder, 0.0)).student_alone
-    theirs, ours = (model.score(held, "logits", "unknown", *FAMILIARITY_OUTPUTS) for model in (teacher, alone))
-    doubts = doubts_of(targets.confidence(ours["logits"]), held)
-    answers = [targets.decide(outputs["logits"]) for outputs in (theirs, ours)]
-    # No labels are needed: the teacher's calibrated probabilities say how likely each answer is to be right.
-    truth = theirs["logits"]
-    losses = np.maximum(targets.likelihood(truth, answers[0]) - targets.likelihood(truth, answers[1]), 0.0)
-    new, passed = alone, np.zeros(len(held), bool)
-    if max_loss is not None:
-        student = Student(encoder, most_doubt(doubts, losses * (ours["unknown"] <= MOST_UNKNOWN), _AIM * max_loss))
-        new, passed = dataclasses.replace(teacher, student=student), student.passes_on(doubts, ours["unknown"])
-    provenance = teacher.provenance.with_edit(
+    """The new model, calibrated on the `held` texts, and with a record of what its student does there."""
+    both = dataclasses.replace(teacher, student=Student(encoder, 0.0, float(max_loss or 0)))
+    readings = readings_of(both, held, np.empty(0))
+    readings = _with_labels(teacher, readings, labels, int((~teacher.provenance.trained_on(held)).sum()))
+    if max_loss is None:
+        new, own = both.student_alone, readings._replace(scores=readings.scores[1:], likeness=readings.likeness[1:])
+        if rows := len(own.labels):
+            scored = Scored.of(own.scores[0, :rows], Examples(held[:rows], own.labels), new.class_weights)
+            new = with_calibrated_head(new, new.head, scored)
+        new, passed = recalibrated(new, own), np.zeros(len(held), bool)
+    else:
+        new = both = recalibrated(both, readings)
+        passed = passed_on(new, readings)
+    theirs, ours = map(both.head.logits, readings.scores)
+    provenance = new.provenance.with_edit(
         "speed up",
-        max_loss=max_loss,
+        max_loss=max_loss and float(max_loss),
         held_out_texts=len(held),
-        agreement=float((targets.correct(ours["logits"], answers[0]) | passed).mean()),
+        agreement=float((both.targets.correct(ours, both.targets.decide(theirs)) | passed).mean()),
         passed_on=float(passed.mean()),
-        expected_loss=float((losses * ~passed).mean()),
+        expected_loss=float((student_losses(both, readings) * ~passed).mean()),
     )
-    if (rows := provenance.held_out) is not None:  # The student's cosines have a scale of their own.
-        before, after = (familiarities(teacher, held, outputs) for outputs in (theirs, ours))
-        shifts = np.sort(np.where(passed, before, after)) - np.sort(before)
-        shifted = rows.familiarity + np.interp(rows.familiarity, np.sort(before), shifts)
-        provenance = dataclasses.replace(provenance, held_out=rows._replace(familiarity=shifted))
     return dataclasses.replace(new, provenance=provenance)
 
 
@@ -146,5 +157,9 @@ def speed_up(
         )
     teacher = dataclasses.replace(model, student=None).cached()
     encoder = _taught(teacher, Subset(texts, rest), None if labels is None else labels[rest], progress)
-    new = _judged(teacher, encoder, Subset(texts, held), None if max_loss is None else float(max_loss))
+    new = _judged(teacher, encoder, Subset(texts, held), None if labels is None else labels[held], max_loss)
+    if labels is not None and new.provenance.split is not None:
+        new = dataclasses.replace(
+            new, provenance=new.provenance.having_learned(Subset(texts, rest), Subset(texts, held))
+        )
     return new if max_loss is None else dataclasses.replace(new, encoder=model.encoder)

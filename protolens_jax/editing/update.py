@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.data.labels import LabelMatrix, Labels, distinct_labels, label_key, number_labels
+from protolens_jax.editing.prototypes import erased
 from protolens_jax.encoders.student import StudentEncoder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.render.summary import as_list
@@ -29,6 +30,7 @@ def update(
 ) -> Fitted:
     """The new model's last edit says what changed. Both are scored on held-out rows that neither has trained on."""
     model.check_form(labels)
+    model = erased(model)
     if isinstance(model.encoder, StudentEncoder):
         raise ProtoLensError("A student alone cannot train on. Update the model that it came from, and speed that up.")
     if model.student is not None:

@@ -108,6 +108,10 @@ class BaseEncoder(abc.ABC):
         """A finished encoder that remembers its work, for texts that are scored more than once."""
         return self
 
+    def precise(self) -> "BaseEncoder | None":
+        """The same in float32, for close calls, if this one rounds more."""
+        return None
+
     def for_training_texts(self) -> "BaseEncoder":
         """An encoder that reads a training text as if it had never seen its label."""
         return self
@@ -150,6 +154,10 @@ class EncoderKind(abc.ABC):
     def go_on_from(self, encoder: BaseEncoder) -> None:
         """Make `build` start from a finished encoder of this kind."""
         self.earlier = encoder
+
+    def settled(self, config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:
+        """`config` with whatever this kind chooses from the machine and the training texts, and any notices."""
+        return config, []
 
     def notices(self, texts: Sequence[str]) -> list[str]:
         """What the user should know before this kind is trained on `texts`."""

@@ -15,6 +15,8 @@ import filelock
 import numpy as np
 
 from protolens_jax.data.batches import chunks
+from protolens_jax.files import check_local
+from protolens_jax.permissions import private_folder
 
 _WINDOWS_PER_WRITE = 8192
 
@@ -26,20 +28,20 @@ Keyed = tuple[np.ndarray, np.ndarray]
 def cache_folder(chosen: str = "") -> Path:
     """`chosen`, or else $PROTOLENS_CACHE, or else `protolens` in the user's cache folder."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "protolens"
-    return Path(chosen or os.environ.get("PROTOLENS_CACHE") or default).expanduser()
+    check_local(folder := chosen or os.environ.get("PROTOLENS_CACHE") or default)
+    return Path(folder).expanduser()
 
 
 class EmbeddingCache:
-    """The stored embeddings of one encoder. Several processes may share it."""
+    """The stored embeddings of one encoder. Several processes of one user may share it."""
 
     def __init__(self, root: Path, fingerprint: str, dim: int) -> None:
         self._dim = dim
-        folder = root / "embeddings-v1" / fingerprint
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = private_folder(private_folder(root / "embeddings-v1") / fingerprint)
         self._keys, self._vectors = folder / "keys.u64", folder / "vectors.f16"
-        self._lock = filelock.FileLock(folder / "lock")
-        self._keys.touch()
-        self._vectors.touch()
+        self._lock = filelock.FileLock(folder / "lock", mode=0o600)
+        self._keys.touch(0o600)
+        self._vectors.touch(0o600)
 
     def _whole_rows(self) -> int:
         return min(self._keys.stat().st_size // 8, self._vectors.stat().st_size // (2 * self._dim))

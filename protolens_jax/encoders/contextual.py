@@ -20,7 +20,8 @@ from protolens_jax.encoders.tokens import Tokens
 from protolens_jax.encoders.vectors import VectorEncoder, VectorRows
 from protolens_jax.model.inputs import WithContext
 from protolens_jax.text.ragged import lengths, runs
-from protolens_jax.text.words import Span, blank_markup, without_surrogates
+from protolens_jax.text.windows import without_markup
+from protolens_jax.text.words import Span, without_surrogates
 
 
 class _RowsWithContext:
@@ -56,7 +57,8 @@ class ContextualEncoder(BaseEncoder):
     def _context(self, texts: Sequence[str], offsets: Sequence[np.ndarray]) -> np.ndarray:
         """For every window, the sum of its tokens' states. A text too long for the transformer is read in pieces."""
         pretrained, prompt = self.source.pretrained, self.source.pretrained.prompt
-        found = pretrained.tokenizer.backend.encode_batch([prompt + without_surrogates(blank_markup(t)) for t in texts])
+        shown = (without_markup(text, rules=self.source.windows.rules) for text in texts)
+        found = pretrained.tokenizer.backend.encode_batch([prompt + without_surrogates(text) for text in shown])
         pieces = [[first, *first.overflowing] for first in found]
         states = iter(pretrained.token_states(Tokens.of([piece.ids for text in pieces for piece in text])))
         sums = [np.empty((0, self.dim), np.float32)]
@@ -97,6 +99,9 @@ class ContextualEncoder(BaseEncoder):
 
     def trained(self, params: Any) -> "ContextualEncoder":
         return ContextualEncoder(self.source.trained(params))
+
+    def precise(self) -> "ContextualEncoder | None":
+        return None if (source := self.source.precise()) is None else ContextualEncoder(source)
 
     def stored(self) -> Stored:
         return self.source.stored()

@@ -1,4 +1,4 @@
-"""A frozen transformer with 8-bit matrix products, in ONNX Runtime. It needs the `fast` extra.
+"""A frozen transformer with 8-bit matrix products, in ONNX Runtime.
 
 Each token has a scale of its own and a batch holds windows of one length, so nothing is padded and an embedding is the
 same to the last bit in any batch. ONNX Runtime's own quantiser has one scale for a whole batch.
@@ -53,7 +53,14 @@ class _Graph:
         columns = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / np.float32(127)
         weights = np.round(kernel / columns).astype(np.int8)
         found = self.op(
-            "MatMulIntegerToFloat", whole, weights, np.float32(1), columns, np.uint8(128), domain=_MICROSOFT
+            "MatMulIntegerToFloat",
+            whole,
+            weights,
+            np.float32(1),
+            columns,
+            np.uint8(128),
+            np.zeros(len(columns), np.int8),
+            domain=_MICROSOFT,
         )
         return self.op("Mul", found, rows)
 

@@ -11,6 +11,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 from protolens_jax.encoders.families.registry import FAMILIES, Family
+from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.sentence_config import DESCRIPTION, read_sentence_config
 from protolens_jax.errors import ProtoLensError, first_line
@@ -19,12 +20,12 @@ _FIRST_FILES = ["config.json", *DESCRIPTION]
 _CONTENTS = ["model.safetensors", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.bpe.model"]
 
 
-def _fetch(name: str, patterns: list[str]) -> Path:
+def _fetch(name: str, patterns: list[str], revision: str | None = None) -> Path:
     if (folder := Path(name).expanduser()).is_dir():
         return folder
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(name, allow_patterns=patterns))
+            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
         raise ProtoLensError(
             f"The encoder {name!r} is not a folder and could not be fetched from the Hugging Face hub. "
@@ -59,8 +60,13 @@ def _tokenizer_json(folder: Path, *, lower_case: bool) -> str:
 
 
 def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
-    """The encoder with this hub name or in this folder. An unsupported one is refused before its weights load."""
-    folder = _fetch(name, _FIRST_FILES)
+    """The encoder in this folder, or with this hub name, which may end in `@REVISION`.
+
+    An unsupported one is refused before its weights load.
+    """
+    local = Path(name).expanduser().is_dir()
+    source, _, revision = (name, "", "") if local else name.partition("@")
+    folder = _fetch(source, _FIRST_FILES, revision or None)
     # Imported late because it takes a second, and quietly because it warns that PyTorch is missing.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     from transformers import AutoConfig
@@ -69,7 +75,7 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
         family, sentence = _family(folder), read_sentence_config(folder)
         architecture = family.architecture(AutoConfig.from_pretrained(folder, trust_remote_code=False))
         architecture = dataclasses.replace(architecture, pooling=sentence.pooling, normalize=sentence.normalize)
-        folder = _fetch(name, _FIRST_FILES + _CONTENTS)
+        folder = _fetch(source, _FIRST_FILES + _CONTENTS, revision or None)
         tokenizer_json = _tokenizer_json(folder, lower_case=sentence.lower_case)
         params = family.convert(safetensors.flax.load_file(folder / "model.safetensors"), architecture.layers)
     except KeyError as error:
@@ -78,4 +84,6 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
         raise
     except (OSError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise ProtoLensError(f"Cannot use the encoder {name!r}: {first_line(error)}.") from error
-    return Pretrained(architecture, params, tokenizer_json, dtype=dtype, prompt=sentence.prompt)
+    dtype = fastest_dtype(architecture, int8=True) if dtype == "auto" else dtype
+    commit = None if local else folder.name  # The hub's cache names a snapshot by its commit.
+    return Pretrained(architecture, params, tokenizer_json, dtype=dtype, prompt=sentence.prompt, revision=commit)

@@ -15,7 +15,8 @@ from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.reading import Reader, in_chunks
 from protolens_jax.encoders.streaming import PackedRows, StreamingEncoder
 from protolens_jax.encoders.transformer import Transformer
-from protolens_jax.text.words import blank_markup, without_surrogates
+from protolens_jax.text.windows import without_markup
+from protolens_jax.text.words import without_surrogates
 
 _SPECIAL = -1
 
@@ -101,7 +102,9 @@ class LiteralEncoder(StreamingEncoder):
 
     def _located(self, text: str) -> np.ndarray:
         prompt = self.source.pretrained.prompt
-        encoding = self._tokenizer.encode(prompt + without_surrogates(blank_markup(text)))
+        encoding = self._tokenizer.encode(
+            prompt + without_surrogates(without_markup(text, rules=self.source.windows.rules))
+        )
         starts, ends = np.array(encoding.offsets).reshape(-1, 2).T - len(prompt)
         windows = np.array(self.spans(text)).reshape(-1, 2)
         first, stop = np.searchsorted(windows[:, 1], starts, "right"), np.searchsorted(windows[:, 0], ends, "left")

@@ -1,6 +1,7 @@
-"""The type of a transformer's matrix products, chosen for the hardware."""
+"""The type of a transformer's matrix products."""
 
 import importlib.util
+import platform
 from pathlib import Path
 
 import jax
@@ -13,29 +14,34 @@ _NARROWEST = 128
 """A narrower transformer spends its time outside the products."""
 
 
-def _has_vnni() -> bool:
+def has_vnni() -> bool:
     flags = Path("/proc/cpuinfo")
     return flags.exists() and "vnni" in flags.read_text()
 
 
-def _against_int8(architecture: Architecture) -> str | None:
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
-        return 'int8 needs the `fast` extra: pip install ".[fast]".'
-    return None if type(architecture) is Architecture else "int8 does not take this family of transformer."
+def _has_accelerator() -> bool:
+    """Without a plug-in there is none, and JAX need not be started to say so."""
+    return any(map(importlib.util.find_spec, ("jax_plugins", "libtpu"))) and not on_cpu()
+
+
+def lacks_bfloat16() -> bool:
+    """Whether JAX runs on one of NVIDIA's cards from before the A100, which would only emulate it."""
+    if not _has_accelerator():
+        return False
+    major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+    return major.isdigit() and int(major) < 8
 
 
 def check_dtype(dtype: str, architecture: Architecture) -> None:
-    if dtype == "int8" and (problem := _against_int8(architecture)):
-        raise ProtoLensError(f"{problem} The dtypes auto and float32 always work.")
+    if dtype == "int8" and type(architecture) is not Architecture:
+        raise ProtoLensError("int8 does not take this family of transformer. The dtypes auto and float32 always work.")
 
 
-def chosen_dtype(dtype: str, architecture: Architecture) -> str:
-    """`encoder.dtype`, with `auto` made definite."""
-    if dtype != "auto":
-        return dtype
+def fastest_dtype(architecture: Architecture, *, int8: bool) -> str:
+    """For this machine. `int8` says whether that is known, or yet to be shown, to do the encoder no harm."""
     if architecture.dim < _NARROWEST:
         return "float32"
-    if not on_cpu():
-        major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
-        return "float32" if major.isdigit() and int(major) < 8 else "bfloat16"  # NVIDIA's have it from the A100 on.
-    return "int8" if _has_vnni() and not _against_int8(architecture) else "float32"
+    if _has_accelerator():
+        return "float32" if lacks_bfloat16() else "bfloat16"
+    fits = type(architecture) is Architecture and platform.machine().lower() in ("x86_64", "amd64")
+    return "int8" if int8 and fits else "float32"

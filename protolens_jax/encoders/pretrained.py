@@ -10,39 +10,61 @@ import numpy as np
 
 from protolens_jax.devices import check_not_forked
 from protolens_jax.encoders.on_devices import LENGTHS, OnDevices
-from protolens_jax.encoders.precision import check_dtype, chosen_dtype
+from protolens_jax.encoders.precision import check_dtype, lacks_bfloat16
 from protolens_jax.encoders.tokens import Tokenizer, Tokens
 from protolens_jax.encoders.transformer import Architecture, Transformer
 
 
 class Pretrained:
-    """Embeds each string on its own, after `prompt`, on all of this process's devices."""
+    """Embeds each string on its own, after `prompt`, on all of this process's devices.
+
+    `dtype` is definite. `revision` is the commit on the hub that the weights came from, if they did.
+    """
 
     def __init__(
-        self, architecture: Architecture, params: Any, tokenizer_json: str, *, dtype: str, prompt: str = ""
+        self,
+        architecture: Architecture,
+        params: Any,
+        tokenizer_json: str,
+        *,
+        dtype: str,
+        prompt: str = "",
+        revision: str | None = None,
     ) -> None:
-        self.architecture, self.prompt = architecture, prompt
+        self.architecture, self.dtype, self.prompt, self.revision = architecture, dtype, prompt, revision
         check_dtype(dtype, architecture)
-        self._asked = dtype
         self.tokenizer_json = tokenizer_json
         self.tokenizer = Tokenizer(tokenizer_json, prompt, min(architecture.max_tokens, LENGTHS[-1]))
         self.params = jax.device_get(params)
 
-    @functools.cached_property
-    def dtype(self) -> str:
-        return chosen_dtype(self._asked, self.architecture)
-
     @property
     def module(self) -> Transformer:
         """Inside a training step there is no int8."""
-        return Transformer(self.architecture, "float32" if self.dtype == "int8" else self.dtype)
+        halved = self.dtype == "bfloat16" and not lacks_bfloat16()
+        return Transformer(self.architecture, "bfloat16" if halved else "float32")
+
+    def _maker(self, dtype: str) -> Any:
+        return functools.partial(Pretrained, dtype=dtype, prompt=self.prompt, revision=self.revision)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        rebuild = functools.partial(Pretrained, dtype=self._asked, prompt=self.prompt)
-        return rebuild, (self.architecture, self.params, self.tokenizer_json)
+        return self._maker(self.dtype), (self.architecture, self.params, self.tokenizer_json)
 
     def with_params(self, params: Any) -> "Pretrained":
-        return Pretrained(self.architecture, params, self.tokenizer_json, dtype=self._asked, prompt=self.prompt)
+        return self._maker(self.dtype)(self.architecture, params, self.tokenizer_json)
+
+    def with_dtype(self, dtype: str) -> "Pretrained":
+        return self if dtype == self.dtype else self._maker(dtype)(self.architecture, self.params, self.tokenizer_json)
+
+    @functools.cached_property
+    def precise(self) -> "Pretrained":
+        return self.with_dtype("float32")
+
+    def agreement(self, strings: Sequence[str]) -> float:
+        """The mean cosine of centred embeddings with those in float32."""
+        ours, precise = self.encode(strings), self.precise.encode(strings)
+        ours, precise = (x - precise.mean(axis=0) for x in (ours, precise))
+        norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(precise, axis=1)
+        return float(((ours * precise).sum(axis=1) / (norms + 1e-12)).mean())
 
     @functools.cached_property
     def weights_digest(self) -> str:

@@ -8,16 +8,18 @@ import jax
 import numpy as np
 
 from protolens_jax.config import Config
+from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, Cost, EncoderKind, Read
 from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.families.registry import described_architecture
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.language import MANY_FOREIGN, foreign_share, unread_share
 from protolens_jax.encoders.literal import LiteralEncoder
+from protolens_jax.encoders.precision import fastest_dtype, has_vnni, lacks_bfloat16
 from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.unread import unread_share
 from protolens_jax.encoders.vectors import TOKENIZER, VectorEncoder
 from protolens_jax.serialise import read_tensors
 from protolens_jax.text.windows import Cutter
@@ -27,7 +29,7 @@ ENCODING_EFFICIENCY, _EIGHT_BIT_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 1.4, 0.
 _FLOPS_PER_WINDOW_STEP = 1.2e7
 _USUAL_PROTOTYPES = 40
 _MUCH_UNREAD = 0.2
-_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_PROBED_WINDOWS, _FEWEST_PROBED, _UNHARMED = 96, 8, 0.98
 
 
 class TransformerKind(EncoderKind):
@@ -45,15 +47,32 @@ class TransformerKind(EncoderKind):
     def fingerprint(self) -> str:
         return self.pretrained.weights_digest
 
+    def settled(self, config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:
+        """The precision that the model will record. int8 must first show that it does this encoder no harm."""
+        pretrained, asked, notices = self.pretrained, config.encoder.dtype, []
+        if pretrained.dtype == "int8" and self.earlier is None:
+            groups = Cutter(config.windows).strings(sample_texts(texts))
+            strings = list(dict.fromkeys(group[0] for group in groups if group))[:_PROBED_WINDOWS]
+            # A step has no int8, and a tree's leaves do not show which calls are close.
+            if asked == "auto" and (
+                len(strings) < _FEWEST_PROBED or self._streams(config, texts) or config.model.head == "tree"
+            ):
+                self.pretrained = pretrained.precise
+            elif len(strings) >= _FEWEST_PROBED and (cosine := pretrained.agreement(strings)) < _UNHARMED:
+                self.pretrained = pretrained.precise
+                notices = [f"int8 damages {config.encoder.name} (cosine {cosine:.2f}), so it runs in float32."]
+        if asked == "bfloat16" and lacks_bfloat16():
+            self.pretrained, notices = pretrained.precise, ["This GPU has no bfloat16, so it runs in float32."]
+        return config.updated({"encoder.dtype": self.pretrained.dtype}), notices * (asked != "auto")
+
     def notices(self, texts: Sequence[str]) -> list[str]:
-        if (share := unread_share(self.pretrained, sample_texts(texts))) < _MUCH_UNREAD:
-            return []
-        advice = (
-            "Choose an encoder for their language"
-            if self.config.encoder.name == _MULTILINGUAL
-            else f"For other languages, use the encoder {_MULTILINGUAL}"
-        )
-        return [f"{self.config.encoder.name} cannot read {share:.0%} of the words in these texts. {advice}."]
+        name, share = self.config.encoder.name, unread_share(self.pretrained, sample_texts(texts))
+        advice = "Choose an encoder for their language" if name == MULTILINGUAL else f"Use the encoder {MULTILINGUAL}"
+        if share >= _MUCH_UNREAD:
+            return [f"{name} cannot read {share:.0%} of the words in these texts. {advice}."]
+        if name == ENGLISH and (share := foreign_share(texts)[0]) >= MANY_FOREIGN:
+            return [f"{name} is for English, and {share:.0%} of these texts are not. {advice}."]
+        return []
 
     def _streams(self, config: Config, texts: Sequence[str]) -> bool:
         """Whether the transformer is to run inside each step."""
@@ -76,13 +95,14 @@ class TransformerKind(EncoderKind):
         return cached
 
     def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
+        architecture, dtype = described_architecture(description["architecture"]), self.config.encoder.dtype
+        if dtype == "auto":  # Before format 4, int8 was never probed, and `auto` took it wherever it was fastest.
+            probed = description["settings"]["encoder.dtype"] == "int8"
+            dtype = fastest_dtype(architecture, int8=probed or ("revision" not in description and has_vnni()))
         pretrained = Pretrained(
-            described_architecture(description["architecture"]),
-            read_tensors(read(WEIGHTS)),
-            read(TOKENIZER).decode(),
-            dtype=self.config.encoder.dtype,
-            prompt=description.get("prompt", ""),
-        )
+            architecture, read_tensors(read(WEIGHTS)), read(TOKENIZER).decode(),
+            dtype=dtype, prompt=description.get("prompt", ""), revision=description.get("revision"),
+        )  # fmt: skip
         plain = VectorEncoder(pretrained, self.config.windows)
         forms = {"mean": plain, "literal": LiteralEncoder(plain), "contextual": ContextualEncoder(plain)}
         return forms[self.config.model.span_embedding]

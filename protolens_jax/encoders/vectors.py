@@ -94,9 +94,14 @@ class VectorEncoder(BaseEncoder):
         cache = EmbeddingCache(cache_folder(config.encoder.cache_dir), self.pretrained.fingerprint, self.dim)
         return dataclasses.replace(self, cache=cache, progress=progress)
 
+    def precise(self) -> "VectorEncoder | None":
+        narrow = self.pretrained.dtype != "float32" and self.cache is None
+        return VectorEncoder(self.pretrained.precise, self.windows) if narrow else None
+
     def stored(self) -> Stored:
         pretrained = self.pretrained
-        description = {"architecture": describe_architecture(pretrained.architecture), "prompt": pretrained.prompt}
+        architecture = describe_architecture(pretrained.architecture)
+        description = {"architecture": architecture, "prompt": pretrained.prompt, "revision": pretrained.revision}
         files = {WEIGHTS: tensor_bytes(pretrained.params), TOKENIZER: pretrained.tokenizer_json.encode()}
         return Stored(description, files)
 

@@ -68,12 +68,8 @@ def _code(number: int) -> bytes:
 
 
 def count_tokens(texts: Iterable[str]) -> collections.Counter[str]:
-    """How often each token occurs."""
-    chunks: collections.Counter[str] = collections.Counter()
+    """In how many of the texts each token occurs."""
+    keys, counts = Memo(token_keys), collections.Counter[str]()
     for text in texts:
-        chunks.update(blank_markup(text).split())
-    tokens: collections.Counter[str] = collections.Counter()
-    for chunk, count in chunks.items():
-        for key in token_keys(chunk):
-            tokens[key] += count
-    return tokens
+        counts.update(dict.fromkeys(itertools.chain(*map(keys.__getitem__, blank_markup(text).split()))).keys())
+    return counts

@@ -11,6 +11,7 @@ from protolens_jax.data.values import is_blank
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.explain.explanation import Explanation
 from protolens_jax.render.summary import listed
+from protolens_jax.text.markup import rendered
 from protolens_jax.text.words import Span, blank_markup, token_spans, word_spans
 
 _LIME_KERNEL_WIDTH = 0.25
@@ -21,7 +22,7 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._starts, self._ends = np.array(word_spans(blank_markup(text)), np.int64).reshape(-1, 2).T
+        self._starts, self._ends = np.array(word_spans(blank_markup(rendered(text))), np.int64).reshape(-1, 2).T
 
     def __len__(self) -> int:
         return len(self._starts)

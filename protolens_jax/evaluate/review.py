@@ -12,6 +12,7 @@ from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.records import Confusion
 from protolens_jax.render.html import Source, report
 from protolens_jax.render.summary import Case
+from protolens_jax.text.personal import Masker
 from protolens_jax.trained import TrainedModel
 
 _CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
@@ -30,16 +31,22 @@ class Review(NamedTuple):
         predicted = self.model.targets.decide(self.logits)
         return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
 
-    def cases(self) -> list[Case]:
-        """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that."""
+    def cases(self, masker: Masker | None = None) -> list[Case]:
+        """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that.
+
+        A page that goes with the model takes a `masker`. It explains masked texts, and none with a removed phrase.
+        """
         examples, model = self.examples, self.model
         order = np.random.default_rng(0).permutation(len(examples))
         wrong = ~self.model.targets.correct(self.logits, examples.labels)[order]
         common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
         mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
+        texts = {at: masker.masked(examples.texts[at]) if masker else examples.texts[at] for at in chosen}
+        if masker and (removed := model.provenance.removed):
+            chosen = list(itertools.compress(chosen, ~removed.within(texts.values())))
         truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
-        explanations = explain(self.model, [examples.texts[at] for at in chosen], key_words=True, rivals=truths)
+        explanations = explain(self.model, [texts[at] for at in chosen], key_words=True, rivals=truths)
         return [Case(*parts) for parts in zip(explanations, truths, rows, strict=True)]
 
     def page(
@@ -51,6 +58,12 @@ class Review(NamedTuple):
     ) -> str:
         prototypes, confusions = prototypes_of(self.model), self.confusions()
         return report(prototypes, source, cases=cases, metrics=metrics, confusions=confusions, history=history)
+
+
+def own_page(model: TrainedModel, name: object) -> str:
+    """The report of a model with no rows at hand: its prototypes, its edits and its recorded scores."""
+    scores = model.provenance.scores
+    return report(prototypes_of(model), source_of(model, name), metrics={"held out": scores} if scores else None)
 
 
 def source_of(model: TrainedModel, name: object, data: object = "", rows: int = 0) -> Source:

@@ -18,7 +18,6 @@ _UNFAMILIAR_SHARE = 0.04
 """A text is unfamiliar if it is less familiar than all but this share of the held-out rows."""
 _LEAST_FAMILIARITY = 0.25
 """The floor under that bar, and the bar of a model that has no record of held-out rows."""
-_CAUTION = 1.0
 _AMPLE_EVIDENCE = 12.0
 FAMILIARITY_OUTPUTS = ("scores", "closeness", "offsets")
 
@@ -43,7 +42,7 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     held_out = model.provenance.held_out
     if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
         raise ProtoLensError(f"The accuracy must be a share between 0 and 1, such as 0.98, not {accuracy!r}.")
-    if accuracy is not None and model.provenance.scores is None:
+    if accuracy is not None and (held_out is None or not len(held_out.correct)):
         raise ProtoLensError(
             "These weights have not been scored on held-out rows, as an accuracy needs. Refit the head."
         )
@@ -52,8 +51,8 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     familiarity = max(float(np.quantile(held_out.familiarity, _UNFAMILIAR_SHARE)) - 1e-3, _LEAST_FAMILIARITY)
     if accuracy is None:
         return Bar(_USUAL_CONFIDENCE, familiarity)
-    familiar = held_out.familiarity >= familiarity
-    least = coverage(held_out.confidence[familiar], held_out.correct[familiar], accuracy, caution=_CAUTION).confidence
+    familiar = held_out.familiarity[: len(held_out.correct)] >= familiarity
+    least = coverage(held_out.confidence[familiar], held_out.correct[familiar], accuracy).confidence
     if least is None:
         message = (
             f"The model's {len(familiar):,} held-out rows cannot show an accuracy of {accuracy:.1%} at any "
@@ -63,22 +62,31 @@ def review_bar(model: TrainedModel, accuracy: float | None) -> Bar:
     return Bar(math.inf if least is None else least, familiarity)
 
 
-def familiarities(model: TrainedModel, texts: Sequence[str], outputs: Arrays) -> np.ndarray:
-    """From 0 to 1: how close a text's windows are to prototypes, how much evidence they give, and its wording.
+def likeness_of(model: TrainedModel, texts: Sequence[str], outputs: Arrays) -> np.ndarray:
+    """[N, 2]: the part of each text's familiarity that its closeness and wording give, and the part left for evidence.
 
     A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
-    request familiar.
+    request familiar. Both parts fade for a text in another language.
     """
-    closeness = []
-    for offsets, cosines in zip(outputs["offsets"], outputs["closeness"], strict=True):
+    closeness = np.zeros(len(texts))
+    for row, (offsets, cosines) in enumerate(zip(outputs["offsets"], outputs["closeness"], strict=True)):
         weights = np.square(offsets[:, 1] - offsets[:, 0], dtype=np.float64)
-        closeness.append(cosines[: len(weights)].clip(0, 1) @ weights / max(weights.sum(), 1))
-    evidence = (outputs["scores"] @ model.summary.kernel).max(axis=1).clip(0)
-    in_meaning = 0.75 * np.array(closeness) + 0.25 * np.tanh(evidence / _AMPLE_EVIDENCE)
+        closeness[row] = cosines[: len(weights)].clip(0, 1) @ weights / max(weights.sum(), 1)
     if model.provenance.wording is None:
-        return in_meaning
+        return np.column_stack([0.75 * closeness, np.full(len(texts), 0.25)])
     predicted = model.targets.direction(model.head.logits(outputs["scores"])) > 0
-    return 0.8 * in_meaning + 0.2 * model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
+    used, native = model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
+    return np.column_stack([(0.6 * closeness + 0.2 * used) * native, 0.2 * native])
+
+
+def familiarity_of(model: TrainedModel, scores: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    evidence = (scores @ model.summary.kernel).max(axis=1).clip(0)
+    return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
+
+
+def familiarities(model: TrainedModel, texts: Sequence[str], outputs: Arrays) -> np.ndarray:
+    """From 0 to 1: how close a text's windows are to prototypes, how much evidence they give, and its wording."""
+    return familiarity_of(model, outputs["scores"], likeness_of(model, texts, outputs))
 
 
 def assess(model: TrainedModel, logits: np.ndarray, familiarity: np.ndarray, bar: Bar) -> Assessment:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import log_expit, logit
 
 from protolens_jax.heads.base import Head, Scored
 from protolens_jax.targets.base import Targets
@@ -12,6 +13,8 @@ from protolens_jax.targets.base import Targets
 _SPREAD = 0.7
 """Of a normal prior on the log of the scale and on the shift. Without it, a few rows that are all right would give
 an endless scale."""
+_BEYOND_CHANCE = 3.0
+"""In log likelihood: the 5% point of a test of two parameters."""
 
 
 def calibrated(head: Head, held_out: Scored, targets: Targets, keep: Callable[[Head], Head]) -> Head:
@@ -30,3 +33,18 @@ def calibrated(head: Head, held_out: Scored, targets: Targets, keep: Callable[[H
     start = np.zeros(2 if targets.several else 1)
     options = {"initial_simplex": np.vstack([start, 0.3 * np.eye(len(start))]), "xatol": 0.003, "fatol": np.inf}
     return adjusted(minimize(loss, start, method="Nelder-Mead", options=options).x)
+
+
+def confidence_map(confidence: np.ndarray, correct: np.ndarray) -> tuple[float, float]:
+    """A slope and a shift for the log odds of being right, if the held-out rows show that they need one.
+
+    The product of several labels' probabilities does, and so may a model whose weights were set by hand.
+    """
+    odds = logit(confidence.clip(1e-9, 1 - 1e-9))
+
+    def loss(x: np.ndarray) -> float:
+        mapped = math.exp(x[0]) * odds + x[1]
+        return float(-log_expit(np.where(correct, mapped, -mapped)).sum() + np.square(x / (2 * _SPREAD)).sum() / 2)
+
+    best = minimize(loss, np.zeros(2))
+    return (math.exp(best.x[0]), float(best.x[1])) if loss(np.zeros(2)) - best.fun > _BEYOND_CHANCE else (1.0, 0.0)

@@ -1,6 +1,6 @@
 """What a model records of itself, as text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from protolens_jax.errors import listing
@@ -8,20 +8,17 @@ from protolens_jax.render.terminal import metrics_text
 from protolens_jax.text.display import one_line, visible
 
 
-def _prototypes(records: Sequence[Mapping[str, Any]]) -> str:
-    shown = ", ".join(f'{record["id"]} "{one_line(record["phrase"], 60)}"' for record in records[:5])
-    return shown + f" and {len(records) - 5} more" * (len(records) > 5)
-
-
 def edit_text(edit: Mapping[str, Any]) -> str:
     """One entry of `Provenance.edits`."""
     match edit["kind"]:
         case "name":
-            text = f"Named prototype {edit['id']} {one_line(edit['name'] or '')!r}"
+            text = f"Named prototype {edit['id']}" + (f" {one_line(edit['name'] or '')!r}" if "name" in edit else "")
         case "remove" | "prune":
-            text = f"Removed {len(edit['removed'])} prototype(s): {_prototypes(edit['removed'])}".rstrip(": ")
+            ids = [entry["id"] for entry in edit["removed"]]
+            text = f"Removed {len(ids)} prototype(s): {listing(ids)}".rstrip(": ")
         case "add":
-            text = f"Added prototype {_prototypes([edit])} for {one_line(edit['label'])}"
+            phrase = f' "{one_line(edit["phrase"], 60)}"' if "phrase" in edit else ""
+            text = f"Added prototype {edit['id']}{phrase} for {one_line(edit['label'])}"
         case "weight":
             text = f"Set the weight of prototype {edit['id']} to {edit['weight']:g}"
         case "update":
@@ -54,7 +51,8 @@ def edit_text(edit: Mapping[str, Any]) -> str:
 def info_text(info: Mapping[str, Any]) -> str:
     form = "any number of them" if info["several_labels"] else "one"
     lines = [
-        f"Encoder: {one_line(info['encoder'], 200)}",
+        f"Encoder: {one_line(info['encoder'], 200)}"
+        + "".join(f", {name} {one_line(info[name])}" for name in ("revision", "dtype") if info.get(name)),
         f"Classes: {len(info['classes'])}, with {form} for each text: {visible(listing(info['classes']))}",
         f"Prototypes: {info['prototypes']}",
     ]

@@ -158,13 +158,25 @@ def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
 def _coverage_lines(metrics: Mapping[str, Any]) -> list[str]:
     if "coverage" not in metrics:
         return []
-    shares = ", ".join(f"{row['answered']:.0%} at {row['accuracy']:.0%} accuracy" for row in metrics["coverage"])
-    return [
-        f"Mean confidence {metrics['mean_confidence']:.3f}. Taking the most confident first, it can answer {shares}."
-    ]
+    supported = [row for row in metrics["coverage"] if row["answered"]]
+    shares = ", ".join(f"{row['answered']:.0%} at {row['accuracy']:.0%} accuracy" for row in supported)
+    promise = (
+        f"Taking the most confident first, it can answer {shares}, by a 95% confidence bound."
+        if supported
+        else f"These {metrics['rows']:,} rows support no promise of {metrics['coverage'][0]['accuracy']:.0%} accuracy."
+    )
+    return [f"Mean confidence {metrics['mean_confidence']:.3f}. {promise}"]
+
+
+def _trained_on_lines(metrics: Mapping[str, Any]) -> list[str]:
+    if not (seen := metrics.get("trained_on")):
+        return []
+    return [f"Left out: {seen['rows']:,} rows that the model was trained on, with accuracy {seen['accuracy']:.4f}."]
 
 
 def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion] = ()) -> str:
+    if not metrics["rows"]:
+        return "\n".join([f"{title}: none, since no row is new to the model.", *_trained_on_lines(metrics)])
     auc = _figure(metrics["auc"], ".4f")
     head = f"{title} ({metrics['rows']:,} rows): "
     head += f"micro F1 {metrics['micro_f1']:.4f}, all labels right" if "micro_f1" in metrics else "accuracy"
@@ -180,6 +192,7 @@ def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Co
     matrix = ["", *_confusion_lines(metrics, confusions)] if "confusion_matrix" in metrics else []
     lines = [
         head,
+        *_trained_on_lines(metrics),
         *_coverage_lines(metrics),
         "",
         *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]),

@@ -17,6 +17,7 @@ from protolens_jax.data.labels import weigh_classes
 from protolens_jax.devices import Devices, on_cpu
 from protolens_jax.encoders.base import EncoderKind
 from protolens_jax.encoders.kinds import kind_of
+from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.errors import ProtoLensError
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.gpus import Seat, idle_notices
@@ -24,7 +25,7 @@ from protolens_jax.render.terminal import metrics_text
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
 from protolens_jax.runs.sample import cpu_sample, sample_notice
-from protolens_jax.runs.workdir import LOCK, check_workdir, claim_workdir, load_data, stored_sample
+from protolens_jax.runs.workdir import LOCK, as_settled, check_workdir, claim_workdir, load_data, stored_sample
 from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.targets.several_labels import SeveralLabels
 from protolens_jax.training.estimate import estimate
@@ -74,21 +75,26 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
     """
     stopwatch, whole, sample = Stopwatch(), config, stored_sample(workdir)
     config = config.updated({name: rows for name, rows in (sample or {}).items() if name in may_sample})
+    config = as_settled(workdir, config)
     check_workdir(workdir, config)
     seats = join(config.distributed)
     first, everyone = jax.process_index() == 0, Devices(everywhere=True)
     if first:
         give(_device_notices(config, seats))
-    kind = kind_of(config, extensions.encoder, progress=first)
     # Whichever may need a long download comes second, so that a mistake in the other shows at once.
-    early = kind.fingerprint() if downloads(config.data) else None
-    data = load_data(workdir, config)
+    data = None if downloads(config.data) else load_data(workdir, config)
+    if extensions.encoder is None:
+        config, chosen = with_chosen_encoder(config, [] if data is None else data.train.texts)
+        give(chosen * first)
+    kind = kind_of(config, extensions.encoder, progress=first)
+    weights = kind.fingerprint()
+    data = data or load_data(workdir, config)
     if sample is None and (sample := cpu_sample(config, kind, data, may_sample, everyone)):
         config = config.updated(sample)
         data = load_data(workdir, config)
-    if first and config != whole:
+    if first and config.data != whole.data:
         print(sample_notice(whole, config, workdir), file=sys.stderr)
-    fingerprint = "-".join([data.fingerprint(), early or kind.fingerprint(), *extensions.names(training=True).values()])
+    fingerprint = "-".join([data.fingerprint(), weights, *extensions.names(training=True).values()])
     with _locked(workdir) if first else contextlib.nullcontext():
         check_workdir(workdir, config, fingerprint)
         if (workdir / METRICS).exists():
@@ -98,11 +104,12 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
             return
         targets = SeveralLabels(as_matrix=data.as_matrix) if data.train.labels.ndim == 2 else ONE_LABEL
         check_targets(config, targets)
-        asked, config = config, sized(config, data.train, kind)
+        asked, (config, fallbacks) = config, kind.settled(sized(config, data.train, kind), data.train.texts)
+        asked = asked.updated({"encoder.dtype": config.encoder.dtype}) if asked.encoder.dtype == "auto" else asked
         if first:
             claim_workdir(workdir, asked, fingerprint, sample or {})
             give(data_notices(data.train, data.validation, data.classes) + overlap_notices(data.train, data.test))
-            give(kind.notices(data.train.texts))
+            give(kind.notices(data.train.texts) + fallbacks)
             _announce(config, kind, data)
         everyone.wait_for_all()  # The folder is claimed before any process writes to it.
         stopwatch.lap("loading")

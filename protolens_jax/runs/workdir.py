@@ -26,6 +26,7 @@ _DEFAULTS_OF_FORMAT_1 = (
     "train.transformer_epochs", "encoder.dtype",
 )  # fmt: skip
 """The settings that had other defaults, or were set by a preset, while format 1 was written."""
+_DEFAULTS_SINCE_CHANGED = ("encoder.dtype", "windows.rules")
 _ELSEWHERE = "Pass another --workdir, or delete this one."
 
 
@@ -63,12 +64,20 @@ def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[
     if not record.is_file():
         return [*preset, flags]
     if (stored := _read_record(record)).format > 1:
-        return [{"encoder.dtype": stored.settings["encoder.dtype"]}, *preset, flags]
+        return [{name: stored.settings[name] for name in _DEFAULTS_SINCE_CHANGED}, *preset, flags]
     ran_with = as_it_ran(stored.settings)
     former_defaults = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
     added_since = {name: value for name, value in ran_with.items() if name not in stored.settings}
     overruled = {name: ran_with[name] for name in once_overruled(*recipes_and_own(preset), flags) if name in ran_with}
     return [former_defaults, *preset, added_since, overruled, flags]
+
+
+def as_settled(workdir: Path, config: Config) -> Config:
+    """`config` with what `auto` came to mean when the run began."""
+    if not (workdir / "config.json").is_file():
+        return config
+    then, now = config_of(workdir).flat(), config.flat()
+    return config.updated({name: then[name] for name in ("encoder.name", "encoder.dtype") if now[name] == "auto"})
 
 
 def stored_sample(workdir: Path) -> dict[str, int] | None:

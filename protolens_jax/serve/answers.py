@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from protolens_jax.data.values import is_blank
 from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
 from protolens_jax.explain.explaining import explain, prototypes_of
 from protolens_jax.explain.explanation import Explanation
@@ -24,13 +25,24 @@ class Answers:
             "probabilities": [dict(zip(names, row, strict=True)) for row in targets.probabilities(logits).tolist()],
             **{name: values.tolist() for name, values in review._asdict().items()},
         }
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        blank = dict.fromkeys(columns) | {"probabilities": {}, "needs_review": True}
+        rows = zip(texts, zip(*columns.values(), strict=True), strict=True)
+        return [blank if is_blank(text) else dict(zip(columns, row, strict=True)) for text, row in rows]
 
-    def explanations(self, texts: Sequence[str]) -> list[dict[str, Any]]:
-        return [explanation.to_dict(compact=True) for explanation in explain(self._model, texts, key_words=False)]
+    def explanations(self, texts: Sequence[str], key_words: bool = False) -> list[dict[str, Any]]:
+        blank: dict[str, Any] = {
+            "label": None,
+            "reader": None,
+            "probabilities": {},
+            "logits": {},
+            "baseline": {},
+            "reasons": [],
+        }
+        found = explain(self._model, texts, key_words=key_words)
+        return [{"text": one.text} | blank if is_blank(one.text) else one.to_dict(compact=True) for one in found]
 
     def with_key_words(self, texts: Sequence[str]) -> list[dict[str, Any]]:
-        return [explanation.to_dict(compact=True) for explanation in explain(self._model, texts, key_words=True)]
+        return self.explanations(texts, key_words=True)
 
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, bool]]:
         """Each explanation, and whether its text is unfamiliar."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Collection
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request
@@ -17,7 +18,7 @@ from protolens_jax.render.html import api_page, trial_fragment, trial_page
 from protolens_jax.serve import schemas
 from protolens_jax.serve.answers import Answers
 from protolens_jax.serve.batching import Batcher, BusyError, Work
-from protolens_jax.serve.body_limit import BodyLimit
+from protolens_jax.serve.guards import BodyLimit, KnownHosts
 from protolens_jax.trained import TrainedModel
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -46,11 +47,12 @@ def _refusal(request: Request, error: Exception) -> _Json:
     return _Json({"detail": f"{place}: {first['msg']}. {form}"}, 422)
 
 
-def create_app(model: TrainedModel, name: str) -> FastAPI:
+def create_app(model: TrainedModel, name: str, allowed_hosts: Collection[str] = ()) -> FastAPI:
     """The model is warm when this returns."""
     # FastAPI's own pages for the schema load their scripts from another site.
     app = FastAPI(title="ProtoLens", version=__version__, docs_url=None, redoc_url=None)
     app.add_middleware(BodyLimit)
+    app.add_middleware(KnownHosts, allowed=allowed_hosts)
     for kind in (RequestValidationError, ProtoLensError, BusyError):
         app.add_exception_handler(kind, _refusal)
     answers, batcher = Answers(model), Batcher()

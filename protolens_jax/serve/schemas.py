@@ -6,6 +6,7 @@ from protolens_jax.data.values import MAX_CHARACTERS
 
 MAX_BODY_BYTES = 4_000_000
 MAX_TEXTS = 1000
+SECONDS_FOR_A_REQUEST = 20.0
 MAX_WAITING_REQUESTS, MAX_WAITING_CHARACTERS = 256, 20_000_000
 
 Label = bool | int | float | str
@@ -32,14 +33,16 @@ class ViewRequest(BaseModel):
 
 
 class Answer(BaseModel):
-    label: Label | list[Label] = Field(description="The predicted class, or a list for a model with several labels")
-    reader: str = Field(description="Who read the text: transformer, student, light or custom")
+    label: Label | list[Label] | None = Field(
+        description="The predicted class, or a list for a model with several labels. It is null for a blank text."
+    )
+    reader: str | None = Field(description="Who read the text: transformer, student, light or custom")
     probabilities: dict[str, float] = Field(description="By class")
 
 
 class Prediction(Answer):
-    confidence: float = Field(description="The probability that the label is right")
-    familiarity: float = Field(description="From 0 to 1: how much the text is like the prototypes")
+    confidence: float | None = Field(description="The probability that the label is right")
+    familiarity: float | None = Field(description="From 0 to 1: how much the text is like the prototypes")
     needs_review: bool = Field(description="Whether a person should see it")
 
 

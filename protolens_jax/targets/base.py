@@ -1,7 +1,9 @@
 """What the rest of the package asks about labels. Logits are [N, C], and labels are as `Examples` holds them."""
 
 import abc
+import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,11 +15,14 @@ from protolens_jax.targets.coverage import coverage
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
 
 
+@dataclasses.dataclass(frozen=True)
 class Targets(abc.ABC):
     """It is hashable, and static under `jit`."""
 
     several: ClassVar[bool]
-    as_matrix: bool = False
+    confidence_map: tuple[float, float] = dataclasses.field(default=(1.0, 0.0), compare=False, kw_only=True)
+    """A slope and a shift for the log odds of `confidence`."""
+    as_matrix: bool = dataclasses.field(default=False, compare=False, kw_only=True)
     """Whether the user gave a 0/1 matrix, so that the order of the classes matters."""
     loss_scale: ClassVar[float] = 1.0
     """About how much larger `loss` is than a cross-entropy. The pull on prototypes grows with it."""
@@ -62,6 +67,17 @@ class Targets(abc.ABC):
     def direction(self, logits: Any) -> Any:
         """[N, C]: how much each class's contribution counts in a reason's support for the prediction."""
 
+    @abc.abstractmethod
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        """[N]: how far a logit would have to move to change the prediction."""
+
+    @abc.abstractmethod
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Labels at random, by their probabilities."""
+
     def answers(self, logits: np.ndarray, classes: np.ndarray) -> Any:
         """The predictions in the form in which the user gave the labels."""
         return self.named(self.decide(logits), classes)
@@ -71,8 +87,11 @@ class Targets(abc.ABC):
         return self
 
     def untuned(self) -> "Targets":
-        """As before `tuned`, so for any number of classes."""
-        return self
+        """As before any calibration, so for any number of classes."""
+        return type(self)(as_matrix=self.as_matrix)
+
+    def with_confidence_map(self, found: Sequence[float]) -> "Targets":
+        return dataclasses.replace(self, confidence_map=(found[0], found[1]))
 
     def stored(self) -> dict[str, Any]:
         """Its entries in `model.json`."""
@@ -84,7 +103,10 @@ class Targets(abc.ABC):
 
     def confidence(self, logits: np.ndarray) -> np.ndarray:
         """[N]: the probability that the prediction is right in full."""
-        return self.likelihood(logits, self.decide(logits))
+        raw, (slope, shift) = self.likelihood(logits, self.decide(logits)), self.confidence_map
+        return (
+            raw if (slope, shift) == (1, 0) else 1 / (1 + (1 / raw.clip(1e-9, 1 - 1e-9) - 1) ** slope / math.exp(shift))
+        )
 
     def brier(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
         """The squared error of the probabilities. Smoother than accuracy, and not ruled by a few sure mistakes."""

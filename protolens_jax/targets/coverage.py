@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+LEVEL = 0.95
+"""Of the confidence bound behind every promise."""
+
 
 class Coverage(NamedTuple):
     """The rows whose confidence is at least `confidence` are the share `answered`, and reach `accuracy`."""
@@ -13,14 +16,26 @@ class Coverage(NamedTuple):
     confidence: float | None
 
 
-def coverage(confidence: np.ndarray, correct: np.ndarray, accuracy: float, *, caution: float = 0.0) -> Coverage:
-    """The most rows that reach `accuracy`, even with `caution` standard errors more mistakes among them."""
+def _allowed_mistakes(rows: int, accuracy: float) -> np.ndarray:
+    """For 1 to `rows` rows, the most mistakes at which the Clopper-Pearson bound still reaches `accuracy`, or -1."""
+    allowed, mistakes = np.empty(rows, np.int64), 0
+    exactly = at_most = 1.0  # The chances of so many `mistakes` so far, if the accuracy were no higher.
+    for count in range(1, rows + 1):
+        at_most -= exactly * (1 - accuracy)
+        exactly *= accuracy * count / (count - mistakes)
+        while at_most <= 1 - LEVEL:
+            exactly *= (count - mistakes) / (mistakes + 1) * (1 - accuracy) / accuracy
+            at_most, mistakes = at_most + exactly, mistakes + 1
+        allowed[count - 1] = mistakes - 1
+    return allowed
+
+
+def coverage(confidence: np.ndarray, correct: np.ndarray, accuracy: float) -> Coverage:
+    """The most rows for which a one-sided confidence bound supports `accuracy`."""
     order = np.argsort(-confidence, kind="stable")
-    taken = np.arange(1, len(order) + 1)
-    allowed = (1 - accuracy) * taken
-    enough = np.cumsum(~correct[order]) <= allowed - caution * np.sqrt(allowed) + 1e-9
+    enough = np.cumsum(~correct[order]) <= _allowed_mistakes(len(order), accuracy)
     enough &= np.diff(confidence[order], append=-1.0) != 0  # Rows of equal confidence go together.
     if not enough.any():
         return Coverage(accuracy, 0.0, None)
     last = np.flatnonzero(enough)[-1]
-    return Coverage(accuracy, float(taken[last] / len(order)), float(confidence[order[last]]))
+    return Coverage(accuracy, float((last + 1) / len(order)), float(confidence[order[last]]))

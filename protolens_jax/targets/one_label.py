@@ -42,6 +42,15 @@ class OneLabel(Targets):
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return softmax(logits.astype(np.float64), axis=1) if len(logits) else logits.astype(np.float64)
 
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return logits - np.logaddexp.reduce(logits.astype(np.float64), axis=1, keepdims=True)
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.ptp(np.partition(logits, -2, axis=1)[:, -2:], axis=1)
+
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.decide(logits + rng.gumbel(size=logits.shape))
+
     def decide(self, logits: Any) -> Any:
         return logits.argmax(axis=-1)
 

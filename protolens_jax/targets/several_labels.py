@@ -26,11 +26,10 @@ _PRIOR_ROWS = 20.0
 class SeveralLabels(Targets):
     """A sigmoid for each label, which is predicted where its probability reaches its threshold.
 
-    Neither field is read under `jit`, so neither is hashed.
+    No field is read under `jit`, so none is hashed.
     """
 
     thresholds: tuple[float, ...] = dataclasses.field(default=(0.5,), compare=False)
-    as_matrix: bool = dataclasses.field(default=False, compare=False)
     several = True
     loss_scale = 10.0
     head_rate = 3.0
@@ -52,6 +51,15 @@ class SeveralLabels(Targets):
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return expit(logits.astype(np.float64))
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_expit(logits.astype(np.float64))
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.abs(logits - logit(self.thresholds)).min(axis=1)
+
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.random(logits.shape) < self.probabilities(logits)
 
     def decide(self, logits: Any) -> Any:
         return logits >= (logit(self.thresholds) if isinstance(logits, np.ndarray) else 0.0)
@@ -87,9 +95,6 @@ class SeveralLabels(Targets):
             )
         return dataclasses.replace(self, thresholds=tuple(thresholds.round(3).tolist()))
 
-    def untuned(self) -> "SeveralLabels":
-        return SeveralLabels(as_matrix=self.as_matrix)
-
     def stored(self) -> dict[str, Any]:
         return {"several_labels": {"thresholds": list(self.thresholds), "as_matrix": self.as_matrix}}
 
@@ -109,4 +114,5 @@ def targets_for(labels: Labels) -> Targets:
 
 def stored_targets(description: Mapping[str, Any]) -> Targets:
     several = description.get("several_labels")
-    return SeveralLabels(tuple(several["thresholds"]), several["as_matrix"]) if several else ONE_LABEL
+    targets = SeveralLabels(tuple(several["thresholds"]), as_matrix=several["as_matrix"]) if several else ONE_LABEL
+    return targets.with_confidence_map(description.get("confidence_map", targets.confidence_map))

@@ -14,7 +14,7 @@ from protolens_jax.text.emoji import EMOJI
 from protolens_jax.text.memo import Memo
 from protolens_jax.text.ragged import lengths, runs
 from protolens_jax.text.traits import LISTED, LONGEST_ABBREVIATION, STOP, abbreviated, has, traits_of
-from protolens_jax.text.words import CORE, SIGN, Span, Words, blank_markup
+from protolens_jax.text.words import CORE, SIGN, Span, Words
 
 _LINE_BREAKS = re.compile(r"\n\s*")
 _GAP = r"[^\S\n]{1,80}"
@@ -42,13 +42,13 @@ _FEW_STRETCHES = 500
 _UTF_8 = ("utf-8", "surrogatepass")
 
 
-def blank(text: str) -> str:
-    """`text` at the same length without its markup. Line breaks stay only where a paragraph ends."""
-    return blank_markup(_LINE_BREAKS.sub(lambda gap: gap[0] if "\n" in gap[0][1:] else " " * len(gap[0]), text))
+def unwrapped(text: str) -> str:
+    """`text` at the same length, with line breaks only where a paragraph ends."""
+    return _LINE_BREAKS.sub(lambda gap: gap[0] if "\n" in gap[0][1:] else " " * len(gap[0]), text)
 
 
 def words(blanked: str) -> list[Span]:
-    """Offsets of the words in a text from `blank`. An address is one word, and so is a run of emoji."""
+    """Offsets of the words in a text whose markup is blank. An address is one word, and so is a run of emoji."""
     return [match.span() for match in _WORD.finditer(blanked)]
 
 

@@ -8,6 +8,8 @@ import re
 
 import numpy as np
 
+from protolens_jax.text.markup import FILL
+
 
 def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
@@ -98,6 +100,7 @@ def _of_ending(word: str) -> int:
 
 def traits_of(word: str) -> int:
     """The bits from `STOP` to `AS_WRITTEN` are of the word as it stands. The others ignore its case and punctuation."""
+    word = word.replace(FILL, "") or word
     key = lower = word.lower()
     bits = 0 if word[-1].isalnum() else _of_ending(word)
     if not lower.isalpha():

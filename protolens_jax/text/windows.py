@@ -1,6 +1,7 @@
 """Cut a text into windows of whole words, and say what an encoder reads for each."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from protolens_jax.config import WindowConfig
 from protolens_jax.text import clauses, first_rules, sentences
 from protolens_jax.text.emoji import spell_emoji
+from protolens_jax.text.markup import rendered
 from protolens_jax.text.ragged import runs, split
 from protolens_jax.text.words import Span, Words, blank_markup, tidy, token_spans, word_spans
 
@@ -29,9 +31,19 @@ def _read(blanked: str) -> str:
     return _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
 
 
+def _blank(text: str, *, rules: int) -> str:
+    return without_markup(sentences.unwrapped(text), rules=rules)
+
+
+def without_markup(text: str, *, rules: int) -> str:
+    """`text` at the same length, with spaces for markup. From version 3 on, that is all that a browser hides."""
+    return blank_markup(rendered(text) if rules >= 3 else text)
+
+
 _RULES = {
     1: _Rules(blank_markup, word_spans, first_rules.all_words, first_rules.clauses, tidy),
-    2: _Rules(sentences.blank, sentences.words, sentences.all_words, clauses.clauses, _read),
+    2: _Rules(functools.partial(_blank, rules=2), sentences.words, sentences.all_words, clauses.clauses, _read),
+    3: _Rules(functools.partial(_blank, rules=3), sentences.words, sentences.all_words, clauses.clauses, _read),
 }
 """By `windows.rules`. A saved model names its version, so a change to any cut needs a new one."""
 

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from protolens_jax.text.markup import FILL
+
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
 _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"
 _ATTRIBUTES = r"""(?: +[\w-]{1,30}=(?:"[^"<>]{0,500}"|'[^'<>]{0,500}'|[^\s<>]{1,500})){0,10}"""
@@ -80,7 +82,7 @@ def token_spans(blanked: str) -> list[Span]:
 
 
 def _composed(text: str) -> str:
-    return unicodedata.normalize("NFC", re.sub(_APOSTROPHE, "'", text) if "&" in text else text)
+    return unicodedata.normalize("NFC", (re.sub(_APOSTROPHE, "'", text) if "&" in text else text).replace(FILL, ""))
 
 
 def token_keys(blanked: str) -> list[str]:

@@ -10,21 +10,22 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from protolens_jax.config import AlignConfig, Config
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.splits import Examples, stratified_order
 from protolens_jax.encoders.base import BaseEncoder
-from protolens_jax.text.windows import phrase_string, sentence_spans
-from protolens_jax.text.words import blank_markup
+from protolens_jax.text.personal import Masker, masked
+from protolens_jax.text.windows import phrase_string, sentence_spans, without_markup
 
 _PHRASES_PER_TEXT = 32
 _LONGEST_SENTENCE = 400
-_ENOUGH_PER_PROTOTYPE = 25
+_ENOUGH_PER_PROTOTYPE, _FEWEST_PER_PROTOTYPE = 25, 10
+_MASKED, _RARE = 3, 4
 _BROKEN = re.compile(r"^[\W_]|[.!?\n]\s*\w|\s\s\s")
 _NOT_WORD = re.compile(r"[\W_]+")
 
 
 @dataclasses.dataclass(frozen=True)
 class Candidates:
-    """Verbatim phrases, each with the class of the text it came from.
+    """Phrases, verbatim but for personal details, each with the class of the text it came from.
 
     The first `pinned` belong to the first so many prototypes, which an earlier model had, and to no others.
     """
@@ -37,21 +38,33 @@ class Candidates:
         return Candidates([self.phrases[index] for index in indices], self.labels[indices])
 
 
+def masker_of(rows: Examples) -> Masker:
+    return Masker.of(rows.take(stratified_order(rows.labels, 0)).texts)
+
+
 def _graded_phrases(
-    text: str, windows: np.ndarray, config: Config, rng: np.random.Generator
+    text: str, windows: np.ndarray, config: Config, masker: Masker, rng: np.random.Generator
 ) -> Iterator[tuple[int, str]]:
-    """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest."""
+    """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest.
+
+    Below those come phrases with a personal detail, which is masked, and then phrases with a word of few texts.
+    """
     by_sentence = config.align.candidates == "sentences"
     # Prototypes that compete must resemble every kind of clause, and not only those that are whole sentences.
     prefer_whole = config.windows.within_sentences and not config.model.competes
     sentences = set(sentence_spans(text, rules=config.windows.rules)) if by_sentence or prefer_whole else set()
     short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
     spans = short if by_sentence and short else windows.tolist()
-    blanked = blank_markup(text)
+    blanked, details = without_markup(text, rules=config.windows.rules), masker.details(text)
     for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
         start, end = spans[index]
         whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2
-        yield 2 if _BROKEN.search(blanked[start:end]) else 0 if whole else 1, text[start:end]
+        phrase, grade = masked(text, details, start, end), 2 if _BROKEN.search(blanked[start:end]) else 1 - whole
+        if masker.has_rare_words(masked(blanked, (d._replace(kind="") for d in details), start, end)):
+            grade = _RARE
+        elif phrase != text[start:end]:
+            grade = _MASKED
+        yield grade, phrase
 
 
 def phrase_key(phrase: str, config: Config) -> str:
@@ -59,31 +72,35 @@ def phrase_key(phrase: str, config: Config) -> str:
     return _NOT_WORD.sub("", phrase_string(phrase, rules=config.windows.rules).casefold()) or phrase
 
 
-def sample_phrases(train: Examples, encoder: BaseEncoder, config: Config, n_prototypes: int) -> Candidates:
+def sample_phrases(
+    train: Examples, encoder: BaseEncoder, config: Config, n_prototypes: int, masker: Masker
+) -> Candidates:
     """Distinct phrases from each class: the most readable grade of which there are enough."""
     rng = np.random.default_rng(config.train.seed)
     classes = train.classes()
     sizes = [len(train.having(label)) for label in classes]
     quota = max(config.align.sample // len(classes), 1)
-    enough = min(quota, _ENOUGH_PER_PROTOTYPE * -(-n_prototypes // len(classes)))
+    enough, fewest = (
+        min(quota, each * -(-n_prototypes // len(classes))) for each in (_ENOUGH_PER_PROTOTYPE, _FEWEST_PER_PROTOTYPE)
+    )
     seen: set[str] = set()
     phrases: list[str] = []
     labels: list[int] = []
     for label in classes[np.argsort(sizes, kind="stable")]:  # A rare class has first claim on a shared phrase.
         if train.labels.ndim == 2:  # A text does not say which of its labels a phrase is about, so each may have it.
             seen = set()
-        grades: tuple[list[str], ...] = ([], [], [])
+        grades: tuple[list[str], ...] = ([], [], [], [], [])
         texts = train.take(rng.permutation(train.having(label))).texts
         for text, windows in zip(texts, encoder.offsets(texts), strict=True):
-            for grade, phrase in _graded_phrases(text, windows, config, rng):
+            for grade, phrase in _graded_phrases(text, windows, config, masker, rng):
                 if (key := phrase_key(phrase, config)) not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)
-            if max(map(len, grades)) >= quota or sum(map(len, grades)) >= 4 * quota:
+            if max(map(len, grades[:_MASKED])) >= quota or sum(map(len, grades)) >= 4 * quota:
                 break
         kept: list[str] = []
-        for graded in grades:
-            if len(kept) < enough:
+        for grade, graded in enumerate(grades):
+            if len(kept) < (enough if grade < _MASKED else fewest):
                 kept += graded[: quota - len(kept)]
         phrases += kept
         labels += [label] * len(kept)

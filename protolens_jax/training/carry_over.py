@@ -55,14 +55,12 @@ def _allowed(earlier: TrainedModel, phrases: Candidates, vectors: np.ndarray, ne
 
     Nor may it, in an old class, if it is nearer to a removed one than to any other.
     """
-    removed = [p["phrase"] for edit in earlier.provenance.edits for p in edit.get("removed", ())]
-    taken = {phrase_key(text, earlier.config) for text in [*removed, *(c.examples[0].text for c in earlier.cards)]}
+    taken = {phrase_key(card.examples[0].text, earlier.config) for card in earlier.cards}
     allowed = np.array([phrase_key(text, earlier.config) not in taken for text in phrases.phrases])
-    if removed:
+    if (removed := earlier.provenance.removed) is not None:
         kept = (vectors @ np.asarray(unit(earlier.params["prototypes"])).T).max(axis=1)
-        allowed &= new_class | (
-            (vectors @ earlier.embed(removed).T).max(axis=1) <= np.maximum(kept, _LIKE_A_REMOVED_ONE)
-        )
+        gone = (vectors @ earlier.adapted(removed.vectors).T).max(axis=1)
+        allowed &= ~removed.within(phrases.phrases) & (new_class | (gone <= np.maximum(kept, _LIKE_A_REMOVED_ONE)))
     return allowed
 
 

@@ -34,7 +34,7 @@ def estimate(config: Config, kind: EncoderKind, train: Sequence[str], others: in
     if (cost := kind.cost(config, train, others)) is None:
         return "The time and disk that this takes depend on your encoder."
     on_cpu = jax.default_backend() == "cpu"
-    halved = config.encoder.dtype == "bfloat16" or (config.encoder.dtype == "auto" and not on_cpu)
+    halved = config.encoder.dtype == "bfloat16"
     speed = matmul_flops("bfloat16" if halved else "float32", 1024 if on_cpu else 4096) * (
         1 if on_cpu else jax.device_count()
     )

@@ -6,18 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.triage import familiarities
 from protolens_jax.heads.base import Head, Linear, Scored
 from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import CompetingHead, LinearHead
 from protolens_jax.model.network import Params
-from protolens_jax.provenance import HeldOut, Provenance
-from protolens_jax.scoring import Arrays
+from protolens_jax.provenance import Provenance
 from protolens_jax.trained import Card, TrainedModel
 from protolens_jax.training.anchors import describe
 from protolens_jax.training.carry_over import carried_cards
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.task import Task
 from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
 
@@ -57,18 +55,6 @@ def with_calibrated_head(model: TrainedModel, head: Head, held_out: Scored) -> T
     return dataclasses.replace(model.with_head(head), targets=targets)
 
 
-def with_scores(model: TrainedModel, outputs: Arrays, held_out: Examples) -> TrainedModel:
-    """`model` with a record of how it does on held-out rows, of which these are the `FAMILIARITY_OUTPUTS`."""
-    logits, targets = model.head.logits(outputs["scores"]), model.targets
-    rows = HeldOut(
-        targets.confidence(logits),
-        targets.correct(logits, held_out.labels),
-        familiarities(model, held_out.texts, outputs),
-    )
-    scores = {name: value for name, value in model.measure(logits, held_out).items() if name != "confusion_matrix"}
-    return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, scores=scores, held_out=rows))
-
-
 def finish(
     task: Task, progress: Progress, classes: np.ndarray, earlier: TrainedModel | None
 ) -> tuple[TrainedModel, np.ndarray]:
@@ -88,6 +74,7 @@ def finish(
         head, classes, task.class_weights, cards, max(next_id, cards[-1].id + 1), task.extensions, task.targets,
         provenance.after_training(task.train, task.validation, classes),
     )  # fmt: skip
-    model = with_scores(with_calibrated_head(model, head, validation), outputs, task.validation)
+    model = with_calibrated_head(model, head, validation)
+    model = recalibrated(model, readings_of(model, task.validation.texts, task.validation.labels, outputs))
     used = task.outputs(params | model.params, task.sample(HEAD_SAMPLE)[0], USAGE_OUTPUTS)
     return with_usage(model, used), model.head.logits(validation.scores)

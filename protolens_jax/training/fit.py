@@ -12,13 +12,16 @@ from protolens_jax.data.splits import Examples, training_split
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import BaseEncoder
 from protolens_jax.encoders.kinds import kind_of
+from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.encoders.lexicon import with_lexicon
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.scoring import score
 from protolens_jax.targets.base import Targets
 from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.targets.several_labels import targets_for
+from protolens_jax.text.personal import Masker
 from protolens_jax.trained import TrainedModel
+from protolens_jax.training.candidates import masker_of
 from protolens_jax.training.carry_over import carry_over, start_from, with_rehearsal
 from protolens_jax.training.estimate import estimate
 from protolens_jax.training.finish import finish
@@ -39,6 +42,7 @@ class Fitted(NamedTuple):
     progress: Progress
     validation_logits: np.ndarray
     task: Task
+    masker: Masker
 
     def validation_metrics(self) -> dict[str, Any]:
         return self.model.measure(self.validation_logits, self.task.validation)
@@ -66,7 +70,8 @@ def fit(
 ) -> Fitted:
     """Train, from nothing or from an `earlier` model, or go on from where `monitor` says that an attempt stopped."""
     devices, lap = Devices(everywhere=config.distributed.enabled), monitor.stopwatch.lap
-    phrases, n_prototypes = first_phrases(train, encoder, config)
+    masker = masker_of(train)
+    phrases, n_prototypes = first_phrases(train, encoder, config, masker)
     carried = None if earlier is None else carry_over(earlier, phrases, n_prototypes, classes, config)
     n_prototypes = n_prototypes if carried is None else len(carried.owners)
     network = extensions.build_network(config.model, n_prototypes, len(classes), encoder, targets)
@@ -90,7 +95,7 @@ def fit(
     with monitor.stage("Finishing the model"):
         model, validation_logits = finish(task, progress, classes, earlier)
     lap("finishing")
-    return Fitted(model, progress, validation_logits, task)
+    return Fitted(model, progress, validation_logits, task, masker)
 
 
 def fit_labelled(
@@ -108,15 +113,20 @@ def fit_labelled(
     """`fit` without a work folder, from labels as the user gave them."""
     targets = targets_for(labels) if earlier is None else earlier.targets.untuned()
     known, split = ([], None) if earlier is None else (earlier.classes.tolist(), earlier.provenance.split)
-    classes, numbers = find_classes(labels, known, in_order=targets.as_matrix)
+    classes, numbers = find_classes(labels, known, in_order=targets.as_matrix, separator=config.data.label_separator)
     check_targets(config, targets)
     train, validation = training_split(Examples(texts, numbers, weights), config.data, config.train.seed, earlier=split)
+    if extensions.encoder is None:
+        config, chosen = with_chosen_encoder(config, train.texts)
+        give(chosen)
     kind = kind_of(config, extensions.encoder, progress=verbose)
     if earlier is not None:
         kind.go_on_from(earlier.encoder.unwrapped())
     config = sized(config, train, kind)
     if notices:
         give(data_notices(train, validation, classes, known=earlier is not None) + kind.notices(train.texts))
+    config, fallbacks = kind.settled(config, train.texts)
+    give(fallbacks)
     if earlier is not None:
         give(leak_notices(split, validation))
         train = with_rehearsal(train, earlier, classes)

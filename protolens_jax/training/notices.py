@@ -11,7 +11,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
 from protolens_jax.config import Config
-from protolens_jax.data.labels import advice_on_joined_labels, class_counts
+from protolens_jax.data.labels import class_counts
 from protolens_jax.data.splits import Examples, Split, strata, stratified_order, stratified_sample, text_keys
 from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.targets.base import Targets
@@ -79,8 +79,6 @@ def _length(train: Examples) -> Iterator[str]:
 
 def data_notices(train: Examples, validation: Examples, classes: np.ndarray, *, known: bool = False) -> list[str]:
     """Before any long work. If a model has `known` some classes before, these rows need not have them."""
-    if train.labels.ndim == 1 and (joined := advice_on_joined_labels(classes.tolist())):
-        return [joined]
     notices = [*_copies([train, validation]), *_length(train)]
     counts = sum(class_counts(part.labels, len(classes)) for part in (train, validation))
     if rare := classes[(counts < _FEWEST_OF_A_CLASS) & ((counts > 0) | (not known))].tolist():

@@ -13,6 +13,7 @@ from protolens_jax.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.extensions import BUILT_IN
 from protolens_jax.heads.linear import CompetingHead, LinearHead
 from protolens_jax.model.network import Params, init
+from protolens_jax.text.personal import Masker
 from protolens_jax.training.anchors import assign, deal, initial_prototypes
 from protolens_jax.training.candidates import Candidates, sample_phrases, typical
 from protolens_jax.training.progress import Progress
@@ -23,7 +24,7 @@ _HEAD_SAMPLE = 4096
 _init = jax.jit(init, static_argnums=0)
 
 
-def first_phrases(train: Examples, encoder: BaseEncoder, config: Config) -> tuple[Candidates, int]:
+def first_phrases(train: Examples, encoder: BaseEncoder, config: Config, masker: Masker) -> tuple[Candidates, int]:
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
     n_classes = len(train.classes())
     wanted = prototype_count(config, train, encoder)
@@ -33,7 +34,7 @@ def first_phrases(train: Examples, encoder: BaseEncoder, config: Config) -> tupl
             "rarely be predicted. Ask for more, or leave the number to be chosen."
         )
         warnings.warn(message, ProtoLensWarning, stacklevel=2)
-    phrases = sample_phrases(train, encoder, config, wanted)
+    phrases = sample_phrases(train, encoder, config, wanted, masker)
     found = len(phrases.phrases)
     if found < 2:
         raise ProtoLensError("The training texts hold fewer than two distinct phrases. Check the text column.")

@@ -1,0 +1,122 @@
+"""Read JSON: an object on each line, an array of them, a document that holds them, or what pandas writes."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from protolens_jax.data.exports import is_label_studio_task, label_studio_record
+from protolens_jax.data.header import Wanted, names_in
+from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
+from protolens_jax.errors import ProtoLensError, listing
+
+_MAX_DOCUMENT, _MAX_OBJECTS = 100_000_000, 2_000_000
+"""The first is in characters. A document is parsed whole."""
+
+Records = Callable[[], Iterable[tuple[int, Any]]]
+
+
+def _parsed(source: Source, content: str, lines_before: int = 0) -> Any:
+    try:
+        return json.loads(content)
+    except json.JSONDecodeError as error:
+        raise ProtoLensError(
+            f"Line {lines_before + error.lineno} of {source} is not valid JSON: {error.msg}. "
+            "The file must hold one JSON document, or one whole object on each line."
+        ) from error
+
+
+def _is_json_lines(source: Source) -> bool:
+    """Whether a whole object stands on the first line, and more follows."""
+    with source.open() as file:
+        lines = filter(str.strip, iter(lambda: file.readline(_MAX_DOCUMENT), ""))
+        first, *more = list(itertools.islice(lines, 2)) or [""]
+    return bool(more) and first.lstrip().startswith("{") and first.rstrip().endswith("}")
+
+
+def _document(source: Source) -> Any:
+    with source.open() as file:
+        content = file.read(_MAX_DOCUMENT + 1)
+    for size, limit, unit in (
+        (len(content), _MAX_DOCUMENT, "characters"),
+        (content.count("{"), _MAX_OBJECTS, "objects"),
+    ):
+        if size > limit:
+            raise ProtoLensError(f"{source} is over the limit of {limit:,} {unit}. Save it as JSON Lines.")
+    return _parsed(source, content) if content.strip() else []
+
+
+def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values in nested objects, by dotted name."""
+    for key, value in record.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _nested(record: Any, name: str) -> Any:
+    """The value with this dotted name, in which a number is a place in a list."""
+    for key in name.split("."):
+        if isinstance(record, list):
+            record = dict(zip(map(str, itertools.count()), record, strict=False))
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def _records_in(document: Any, source: Source, text: Wanted) -> list[Any]:
+    if not isinstance(document, dict) or is_label_studio_task(document):
+        return document if isinstance(document, list) else [document]
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    columns, kinds = names_in(list(document), text), set(map(type, document.values()))
+    if kinds == {dict} and len({tuple(part) for part in document.values()}) == 1:
+        if not columns:
+            return list(document.values())
+        return [{name: cells[row] for name, cells in document.items()} for row in document[columns[0]]]
+    if columns and kinds == {list} and not any(isinstance(cell, dict) for cell in document[columns[0]]):
+        return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
+    if any(isinstance(document[name], str) for name in columns):
+        return [document]
+    lists = {name: x for name, x in _leaves(document) if isinstance(x, list) and x and isinstance(x[0], dict)}
+    lists = {name: rows for name, rows in lists.items() if names_in(list(rows[0]), text)} or lists
+    if len(lists) > 1:
+        raise ProtoLensError(f"{source} has rows under several keys: {listing(list(lists))}. Save one of them alone.")
+    return next(iter(lists.values()), [document])
+
+
+def _grid(source: Source, items: Records, unit: str, *wanted: Wanted) -> Grid:
+    def records() -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, item in items():
+            if not isinstance(item, dict):
+                raise ProtoLensError(f'{unit} {number} of {source} is not a JSON object, such as {{"text": "..."}}.')
+            yield number, label_studio_record(item) if is_label_studio_task(item) else item
+
+    names: dict[str, Any] = {}
+    nested: dict[str, Any] = {}
+    dotted = {name for column in wanted for name in column.names() if "." in name}
+    for number, record in records():
+        names |= record | {name: None for name in dotted if _nested(record, name) is not None}
+        if number <= 100:
+            nested |= _leaves(record)
+        if len(names) > MAX_COLUMNS:
+            break
+    if not names:
+        raise ProtoLensError(f"{source} is empty.")
+    keys = list(names if names_in(list(names), wanted[0]) else names | nested)  # So that the message lists them.
+
+    def rows() -> Iterator[Row]:
+        for number, record in records():
+            if record:
+                yield Row(number, [record[key] if key in record else _nested(record, key) for key in keys])
+
+    return Grid(keys, rows)
+
+
+def read_json(source: Source, text: Wanted, label: Wanted) -> Grid:
+    def lines() -> Iterator[tuple[int, Any]]:
+        return ((at + 1, _parsed(source, line.rstrip(), at)) for at, line in enumerate(source.lines()) if line.strip())
+
+    if source.ending in (".jsonl", ".ndjson"):
+        next(source.lines(), None)  # A line that is too long is refused before all of it is read.
+    if _is_json_lines(source):
+        return _grid(source, lines, "Line", text, label)
+    records = _records_in(_document(source), source, text)
+    return _grid(source, lambda: enumerate(records, 1), "Item", text, label)

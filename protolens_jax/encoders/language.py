@@ -1,0 +1,66 @@
+"""Whether an encoder suits the texts' language."""
+
+import collections
+import json
+from collections.abc import Sequence
+
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+from protolens_jax.config import Config
+from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
+from protolens_jax.data.splits import sample_texts
+from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.text.windows import phrase_string, words_of
+
+_WORDS_OF_A_TEXT = 200
+_FEWEST_LETTERS, _SURE = 20, 0.1
+"""A text counts if it has so many letters, or any outside ASCII. It is foreign where English has under that chance."""
+MANY_FOREIGN = 0.1
+
+
+def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
+    """The share of texts that are not in English, and the code of their commonest language."""
+    identifier, found = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True), list[str]()
+    for text in sample_texts(texts):
+        shown = phrase_string(text, rules=3)[: 5 * _WORDS_OF_A_TEXT].lower()
+        if len(letters := "".join(filter(str.isalpha, shown))) >= _FEWEST_LETTERS or not letters.isascii():
+            ranking = identifier.rank(shown)
+            found.append(ranking[0][0] if dict(ranking)["en"] < _SURE * ranking[0][1] else "en")
+    others = collections.Counter(language for language in found if language != "en")
+    return others.total() / max(len(found), 1), max(others, key=others.__getitem__, default="en")
+
+
+def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:
+    """`config` with `encoder.name=auto` made definite, and a notice if that is not the English encoder."""
+    if config.encoder.name != "auto":
+        return config, []
+    share, language = foreign_share(texts)
+    if share < MANY_FOREIGN:
+        return config.updated({"encoder.name": ENGLISH}), []
+    notice = (
+        f"{share:.0%} of the texts are not in English (most of those look like {language!r}), so the encoder is "
+        f"{MULTILINGUAL}. To choose another, name it with --encoder (encoder.name)."
+    )
+    return config.updated({"encoder.name": MULTILINGUAL}), [notice]
+
+
+def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
+    """The share of words that become an unknown token, or that are in another script and are only spelled out."""
+    words = collections.Counter(
+        phrase_string(text[start:end], rules=2)
+        for text in texts
+        for start, end in words_of(text[: 20 * _WORDS_OF_A_TEXT], rules=2)[:_WORDS_OF_A_TEXT]
+    )
+    model = json.loads(pretrained.tokenizer_json)["model"]
+    unknown = (
+        model.get("unk_id")
+        if model.get("unk_token") is None
+        else pretrained.tokenizer.backend.token_to_id(model["unk_token"])
+    )
+    letters = {word: kept for word in words if (kept := "".join(filter(str.isalpha, word)))}
+    encodings = pretrained.tokenizer.backend.encode_batch_fast(list(letters.values()), add_special_tokens=False)
+    unread = 0
+    for (word, kept), encoding in zip(letters.items(), encodings, strict=True):
+        spelled = len(encoding.ids) > (0.7 * len(kept) if len(kept) >= 4 else len(kept))
+        unread += words[word] * (unknown in encoding.ids or (spelled and not kept.isascii()))
+    return unread / max(sum(words[word] for word in letters), 1)

@@ -1,0 +1,80 @@
+"""What a person sees of HTML, at the same length as its source, so that offsets still point into the original."""
+
+import collections
+import html
+import re
+from collections.abc import Iterator
+
+FILL = "\U000e01ef"
+"""It follows the character that an entity stands for, up to the entity's length. As a variation selector, it belongs
+to the word or sign before it, and readers drop it."""
+
+_UNSEEN = frozenset("head style script title template xml svg".split())  # noqa: SIM905
+_BLOCKS = (
+    "html|body|br|p|div|li|ul|ol|dl|dt|dd|hr|tr|h[1-6]|blockquote|table|thead|tbody|tfoot|caption|center|section|"
+    "article|header|footer|main|nav|aside|pre|address|figure|figcaption|form|fieldset|legend|details|summary|option"
+)
+_INLINE = (
+    "a|b|i|u|s|q|em|strong|span|font|img|sub|sup|td|th|strike|small|big|code|tt|kbd|mark|abbr|cite|del|ins|label|time|"
+    "meta|link|base|col|colgroup|wbr|nobr|button|input|select|textarea|picture|source|video|audio|iframe|object|map|"
+    r"area|noscript|bdi|bdo|(?:[ovwxm]|st\d):\w{1,40}"
+)
+_FLAGS = (
+    "hidden|nowrap|noshade|checked|disabled|selected|open|download|alt|class|style|itemscope|async|defer|data-[\\w-]+"
+)
+_ATTRIBUTE = rf"""\s++(?:[\w:.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]++)|{_FLAGS})"""
+# Only known tags count, so that "price <a third", "<nothing>" and "<ann@example.org>" stay text.
+_PIECE = re.compile(
+    r"<(?:(?P<comment>!--(?!>))|(?P<declaration>(?:!doctype|\?xml|!\[(?:if|endif))[^<>]*+>)"
+    rf"|(?P<closing>/?)(?P<name>(?P<block>{_BLOCKS})|{_INLINE}|{'|'.join(sorted(_UNSEEN))})"
+    rf"(?P<attributes>(?:{_ATTRIBUTE}){{0,64}})\s*+/?>)",
+    re.IGNORECASE,
+)
+_HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all|\shidden(?![\w-])", re.IGNORECASE)
+_STYLE = re.compile(r"""\sstyle\s*=\s*("[^"]*"|'[^']*'|\S+)|=\s*(?:"[^"]*"|'[^']*')""", re.IGNORECASE)
+_ENTITY = re.compile(r"&(?:[a-zA-Z][a-zA-Z\d]{1,9}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
+_NO_INK = "\u200b\u200c\u200d\ufeff\u00ad\u034f"
+
+
+def _hides(attributes: str) -> bool:
+    declared = _STYLE.sub(lambda value: re.sub(r"(?<=:)\s+", "", value[1] or "="), attributes)
+    return bool(_HIDING.search(declared))
+
+
+def _unseen(text: str) -> Iterator[tuple[int, int, bool]]:
+    """Tags, comments and whole elements that show nothing, and whether each ends a paragraph. They may overlap.
+
+    A comment or an element that is never closed hides nothing, so no text is lost to a stray tag.
+    """
+    opened: dict[str, list[int | None]] = collections.defaultdict(list)
+    at, last_comment_end = 0, text.rfind("-->")
+    while piece := _PIECE.search(text, at):
+        start, at = piece.span()
+        if piece["comment"]:
+            if at > last_comment_end:
+                continue
+            at = text.index("-->", at) + 3
+        elif name := (piece["name"] or "").lower():
+            if not piece["closing"]:
+                opened[name].append(start if name in _UNSEEN or _hides(piece["attributes"]) else None)
+            elif opened[name] and (hidden_from := opened[name].pop()) is not None:
+                start = hidden_from
+        yield start, at, bool(piece["block"])
+
+
+def _decoded(entity: re.Match[str]) -> str:
+    if len(shown := html.unescape(entity[0])) != 1:
+        return entity[0]
+    return " " * len(entity[0]) if shown.isspace() or shown in _NO_INK else shown.ljust(len(entity[0]), FILL)
+
+
+def rendered(text: str) -> str:
+    """`text` with spaces for all that a browser would not show, a line break for a block, and entities decoded."""
+    if "<" in text:
+        parts, done = [], 0
+        for start, end, breaks in sorted(_unseen(text)):
+            if end > done:
+                parts += [text[done:start], ("\n" if breaks else " ").ljust(end - max(start, done))]
+                done = end
+        text = "".join(parts) + text[done:]
+    return _ENTITY.sub(_decoded, text) if "&" in text else text
