@@ -9,18 +9,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from authors import PARTS
 from harness import ROOT, read_split, tfidf
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from protolens_jax.config import PAPER, Config, DataConfig
+from protolens_jax.config.sections import ENGLISH
 from protolens_jax.data.datasets import load_dataset
-from protolens_jax.encoders.transformer_kind import TransformerKind
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness
-from protolens_jax.extensions import Extensions
 from protolens_jax.files import write_text
+from protolens_jax.predicting import predictor_of
+from protolens_jax.text.windows import Cutter
 from protolens_jax.training.fit import fit_labelled
 
 Split = tuple[list[str], list[Any]]
@@ -31,7 +33,7 @@ LONG_REVIEW = 100
 class Experiment:
     """`rows` are the first so many of the training and the test split, or all where 0.
 
-    `explained` test texts of `LONG_REVIEW` words or more are measured for faithfulness. `parts` are from `authors.py`.
+    `explained` test texts of `LONG_REVIEW` words or more are measured for faithfulness.
     """
 
     data: str
@@ -40,15 +42,12 @@ class Experiment:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     explained: int = 0
     lime_samples: int = 0
-    parts: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
         parts = self.settings | {"explained": self.explained or None, "lime": self.lime_samples or None}
         shown = (f"{name}={value}" for name, value in sorted(parts.items()) if value is not None)
-        return " ".join(
-            [self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown, *self.parts]
-        )
+        return " ".join([self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown])
 
 
 @functools.lru_cache(maxsize=1)
@@ -64,7 +63,7 @@ def splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
 
 
 def _whole_text(config: Config, train: Split, test: Split) -> float:
-    encoder = TransformerKind(config, progress=True).through_cache(config)
+    encoder = VectorEncoder(Cutter(), load_pretrained(ENGLISH, dtype=config.encoder.dtype)).cached("", progress=True)
     fitting, held = (
         encoder.read_phrases(texts).take(np.arange(len(texts)), (len(texts), 1))[:, 0].astype(np.float32)
         for texts, _ in (train, test)
@@ -74,19 +73,18 @@ def _whole_text(config: Config, train: Split, test: Split) -> float:
 
 
 def _protolens(experiment: Experiment, config: Config, train: Split, test: Split) -> dict[str, Any]:
-    extensions = Extensions(**{role: part for name in experiment.parts for role, part in PARTS[name].items()})
-    fitted = fit_labelled(config, *train, verbose=True, extensions=extensions)
-    model = fitted.model.cached(progress=True)
+    fitted = fit_labelled(config, *train, verbose=True)
+    model, predictor = fitted.model, predictor_of(fitted.model, cached=True, progress=True)
     labels = np.searchsorted(model.classes, test[1])
     figures: dict[str, Any] = {
-        "accuracy": float(model.targets.correct(model.logits(test[0]), labels).mean()),
+        "accuracy": float(model.targets.correct(predictor.logits(test[0]), labels).mean()),
         "validation": fitted.validation_metrics()["accuracy"],
-        "cosine": float(np.mean([card.examples[0].similarity for card in model.cards])),
+        "cosine": float(np.mean([card.examples[0].similarity for card in model.prototypes])),
     }
     if experiment.explained:
         long = [at for at, text in enumerate(test[0]) if len(text.split()) >= LONG_REVIEW][: experiment.explained]
         figures["faithfulness"] = faithfulness(
-            model, [test[0][at] for at in long], labels[long], top=5, lime_samples=experiment.lime_samples
+            predictor, [test[0][at] for at in long], labels[long], top=5, lime_samples=experiment.lime_samples
         )
     return figures
 
@@ -110,7 +108,7 @@ def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
 
 def code_digest() -> str:
     """Changes with any line of the package, or of the experiments."""
-    files = [*sorted((ROOT / "protolens_jax").rglob("*.py")), Path(__file__), ROOT / "benchmarks" / "authors.py"]
+    files = [*sorted((ROOT / "protolens_jax").rglob("*.py")), Path(__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]
 
 

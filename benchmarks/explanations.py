@@ -15,7 +15,7 @@ from harness import parser, print_row, read_split
 from protolens_jax import Explanation, ProtoLensClassifier
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.render.summary import listed
+from protolens_jax.runtime.explain.summary import listed
 
 JUDGE = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -12,16 +12,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from protolens_jax.config import PAPER, Config
-from protolens_jax.encoders.light import LightEncoder, LightWindows
 from protolens_jax.encoders.literal import SpanReader, WithText
 from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, run_transformer
 from protolens_jax.encoders.packing import Packed
-from protolens_jax.encoders.streaming import Anchors, InStep, StreamingEncoder
-from protolens_jax.encoders.transformer import Architecture, Transformer
+from protolens_jax.encoders.streaming import Anchors, InStep
+from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.model.inputs import WithContext
 from protolens_jax.model.network import Network, init
+from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.scoring import _forward
-from protolens_jax.targets.one_label import ONE_LABEL
 from protolens_jax.training.anchors import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
 from protolens_jax.training.optimiser import make_optimiser
@@ -52,14 +53,15 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
     counts, key = by_row(_array(ROWS)), jax.ShapeDtypeStruct((2,), np.uint32)
 
     def model(config: Config, module: Any, inputs: Any) -> tuple[Network, Any]:
-        network = Network(config.updated({"model.n_prototypes": PROTOTYPES}).model, 2, dim, module)
+        network = (Network if config.model.score == "nearest" else PaperNetwork)(
+            config.updated({"model.n_prototypes": PROTOTYPES}).model, 2, dim, module
+        )
         return network, jax.eval_shape(functools.partial(init, network), key, inputs, counts)
 
     def step(settings: Any, module: Any, inputs: Any, anchors: Any, *, trains: bool = False) -> Any:
         config = Config().updated(settings)
         network, params = model(config, module, inputs)
-        kind: Any = LightEncoder if isinstance(module, LightWindows) else StreamingEncoder
-        optimiser = make_optimiser(config, kind, ONE_LABEL)
+        optimiser = make_optimiser(config, ONE_LABEL)
         start = functools.partial(init_state, optimizer=optimiser, train_encoder=trains)
         state = copied(jax.eval_shape(start, params, key=key))._replace(anchors=anchors)
         batch = by_row(Batch(inputs, counts, counts, _array(ROWS, dtype=np.float32)))
@@ -70,7 +72,7 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
 
     def scoring(module: Any, inputs: Any) -> Any:
         network, params = model(Config(), module, inputs)
-        return _forward.trace(network, ONE_LABEL, copied(params), by_row(inputs), counts, True)
+        return _forward.trace(network, True, copied(params), by_row(inputs), counts)
 
     def encoding(inputs: Packed, method: str) -> Any:
         module = Transformer(architecture, dtype)
@@ -89,7 +91,6 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
     frozen, tuned, whole = InStep(architecture, dtype), InStep(architecture, dtype, True), _array(ROWS, 64)
     contextual = PAPER | {"model.span_embedding": "contextual"}
     literal, reader = PAPER | {"model.span_embedding": "literal"}, SpanReader(architecture, dtype, True, 6)
-    light = LightWindows(5000, dim, 4, 0.1)
     return {
         "encoding, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 16, 1, 16), "__call__"),
         "encoding in shared lines, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 32, 8, 32), "__call__"),
@@ -97,9 +98,6 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         "step, cached": lambda: step({}, None, vectors, embedded),
         "step, streaming": lambda: step({}, frozen, texts, embedded),
         "step, fine-tuning": lambda: step({"train.accumulate": 2}, tuned, texts, phrases, trains=True),
-        "step, light": lambda: step(
-            {"encoder.kind": "light"}, light, _array(ROWS, WINDOWS + 3), copied(_array(PROTOTYPES, 4)), trains=True
-        ),
         "step, contextual": lambda: step(contextual, None, WithContext(vectors, vectors), None),
         "step, literal": lambda: step(literal, reader, WithText(texts, whole, whole, whole), None),
         "scoring, cached": lambda: scoring(None, vectors),

@@ -9,11 +9,10 @@ same command goes on after a stop. A figure that another version of the code pro
 """
 
 import statistics
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from authors import PARTS
 from experiments import Experiment, Results, run
 from harness import parser, print_row
 from matplotlib.figure import Figure
@@ -34,28 +33,9 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "without alignment": {"align.enabled": False, "align.snap": False, "loss.pull": 0},
 }
 CONTEXTUAL: dict[str, Any] = {"model.span_embedding": "contextual"}
-DIFFERENCES: dict[str, dict[str, Any]] = {
-    "contextual": CONTEXTUAL,
-    "learning rate": {"train.learning_rate": 5e-4},
-    "no alignment": {"align.enabled": False},
-    "no RMSNorm": {},
-    "top windows": {"loss.gmm": 0},
-}
-"""How the code of the paper's authors differs from `paper`. `authors.py` has the rest of the last two."""
-PAPER_K, HOTEL_K = 20, 56
-"""The paper's best on Hotel, and what `matches` chooses there."""
-DIVERSITIES: dict[str, Callable[[int], float]] = {
-    "none": lambda k: 0,
-    "a mean over prototypes": lambda k: 1e-3,
-    "the paper's sum": lambda k: 1e-3 * k,
-}
-MATCHES: dict[str, Any] = {
-    "model.score": "matches", "windows.rules": 1, "windows.length": 12, "windows.tight": False,
-    "train.learning_rate": 1.5e-3, "train.epochs": 6,
-}  # fmt: skip
-"""The paper's ablations, sweeps and tree take prototypes that, like its own, do not compete."""
-MATCHES_ON = {"amazon": MATCHES | {"windows.tight": True, "encoder.lexicon": True, "train.epochs": 3}}
-LITERAL = {"model.score": "rms", "model.n_prototypes": 10, "train.epochs": 2}
+ON_CLAUSES = {"model.score": "rms"}
+"""The paper's network on the default encoder and windows, at a tenth of the cost of its whole recipe."""
+LITERAL = {"model.n_prototypes": 10, "train.epochs": 2}
 
 
 def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
@@ -64,7 +44,7 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
         return Experiment(data, options.pop("rows", subsets.get(data, ALL)), settings=chosen, **options)
 
     def apart(data: str, settings: dict[str, Any], **options: Any) -> Experiment:
-        return one(data, MATCHES_ON.get(data, MATCHES) | settings, **options)
+        return one(data, ON_CLAUSES | settings, **options)
 
     def with_baselines(sets: dict[str, tuple[int, int]], *, whole_text: Sequence[str]) -> Table:
         return {
@@ -75,30 +55,17 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
             },
         }
 
-    def paper(differences: Collection[str], settings: dict[str, Any] | None = None, **options: Any) -> Experiment:
-        names = [name for name in DIFFERENCES if name in differences]
-        chosen = {"model.n_prototypes": PAPER_K} | {k: x for name in names for k, x in DIFFERENCES[name].items()}
-        parts = tuple(name for name in names if name in PARTS)
-        return one("hotel", chosen | (settings or {}), model="paper", parts=parts, **options)
+    def paper(settings: dict[str, Any]) -> Experiment:
+        return one("hotel", {"model.n_prototypes": 20} | settings, model="paper", explained=100)
 
-    all_but = {name: DIFFERENCES.keys() - {name} for name in DIFFERENCES}
-    paper_runs = {
-        "paper": paper([]),
-        **{f"only {name}": paper([name]) for name in ("contextual", "no alignment")},
-        "the first three": paper(list(DIFFERENCES)[:3]),
-        "the first three, K from the rows": paper(list(DIFFERENCES)[:3], {"model.n_prototypes": 0}),
-        "all five": paper(DIFFERENCES),
-        **{f"all but {name}": paper(others) for name, others in all_but.items()},
-    }
-    light = {"encoder.kind": "light"}
     return {
         "table1": with_baselines({data: subsets.get(data, ALL) for data in SETS}, whole_text=SETS),
         "all-rows": with_baselines(dict.fromkeys(("amazon", "yelp", "imdb"), ALL), whole_text=("amazon", "yelp")),
         "table2": {name: {data: [apart(data, changes)] for data in SETS[:2]} for name, changes in ABLATIONS.items()},
         "sweeps": {
             "Prototypes, K": {str(k): [apart("amazon", {"model.n_prototypes": k})] for k in (10, 20, 40, 50, 100)},
-            "Words in a window, n (light encoder)": {
-                str(n): [one("amazon", light | {"windows.length": n})] for n in (1, 3, 5, 7, 9)
+            "Words in a window, n": {
+                str(n): [apart("amazon", {"windows.stride": 1, "windows.length": n})] for n in (1, 3, 5, 7, 9)
             },
         },
         "tree": {
@@ -112,23 +79,11 @@ def plan(subsets: dict[str, tuple[int, int]]) -> dict[str, Table]:
             for form in ("mean", "literal")
         },
         "faithfulness": {
-            "default": {"amazon": [one("amazon", {}, explained=400)]},
-            "light": {"amazon": [one("amazon", light, explained=100, lime_samples=500)]},
+            "default": {"amazon": [one("amazon", {}, explained=100, lime_samples=500)]},
+            "paper": {"hotel": [paper({})]},
+            "paper, contextual": {"hotel": [paper(CONTEXTUAL)]},
         },
-        "faithfulness-contextual": {
-            "default": {"hotel": [one("hotel", {}, explained=100)]},
-            "default, contextual": {"hotel": [one("hotel", CONTEXTUAL, explained=100)]},
-            "the authors' form": {"hotel": [paper(DIFFERENCES, explained=100)]},
-            "that, not contextual": {"hotel": [paper(all_but["contextual"], explained=100)]},
-        },
-        "paper": {name: {"hotel": [experiment]} for name, experiment in paper_runs.items()},
-        "diversity": {
-            name: {
-                "paper": [paper([], {"loss.diversity": strength(PAPER_K)})],
-                "matches": [apart("hotel", {"loss.diversity": strength(HOTEL_K)})],
-            }
-            for name, strength in DIVERSITIES.items()
-        },
+        "paper": {"paper": {"hotel": [paper({})]}, "contextual": {"hotel": [paper(CONTEXTUAL)]}},
     }
 
 

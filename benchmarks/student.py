@@ -17,6 +17,7 @@ from harness import measured, parser, print_row, read_split, side_by_side, tfidf
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.predicting import predictor_of
 from protolens_jax.text import sentences
 
 COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"
@@ -34,18 +35,18 @@ def models(data: Path, out: Path, max_train: int = 0) -> dict[str, ProtoLensClas
         print(f"speed-up on {data.name}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB", flush=True)
     both = ProtoLensClassifier.load(fast)
     return {
-        "student": both._twin(both._model.student_alone),
+        "student": both._twin(both._model.student_alone()),
         "both": both,
         "transformer": both._twin(dataclasses.replace(both._model, student=None)),
     }
 
 
 def afresh(model: ProtoLensClassifier, work: Callable[[], Any]) -> Callable[[], Any]:
-    encoder: Any = model._model.student_alone.encoder
 
     def run() -> Any:
         sentences._PARSED.clear()
-        getattr(getattr(encoder, "vocabulary", None), "_memo", {}).clear()
+        if student := model._model.student:
+            student.vocabulary._memo.clear()
         return work()
 
     return run
@@ -99,13 +100,13 @@ def main() -> None:
         if rates:
             ratio = accustomed(found["student"], baseline, read_split(arguments.data / name, "train")[0][:8000], texts)
             print(f"\nAfter 8,000 training texts, the student has {ratio:.2f} times TF-IDF's speed.")
-        passed = (found["both"]._model.cached().score(some[0], "reader")["reader"] == "transformer").mean()
+        passed = (predictor_of(found["both"]._model, cached=True).predict(some[0]).readers == "transformer").mean()
         print(f"\n{name}: {passed:.1%} passed on. On all test rows, the student scores {alone:.4f}.")
         print_row(
             ["reader", "accuracy", "texts/s", "against TF-IDF", "against the transformer", "explain's time"],
             header=True,
         )
-        scored = {"TF-IDF": baseline} | {key: model._twin(model._model.cached()) for key, model in found.items()}
+        scored = {"TF-IDF": baseline} | found
         for key, model in scored.items():
             cells = [key, f"{model.score(*some):.4f}"]
             if rate := rates.get(key):

@@ -1,4 +1,4 @@
-"""Add a term to the loss: here, one that keeps spans narrow, where `model.max_width` lets them be wide."""
+"""Add a term to the loss: here, one that keeps the spans of the paper's model narrow."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, 
     """The mean length of a span in characters, without the term and with it."""
     lengths = []
     for term in (None, narrow_spans):
-        model = ProtoLensClassifier(encoder="light", extra_loss=term, settings={"model.max_width": 3, **settings})
+        model = ProtoLensClassifier(recipe="paper", learning_rate=0.01, epochs=4, extra_loss=term, settings=settings)
         explanations = model.fit(texts, labels).explain(texts)
         lengths.append(float(np.mean([len(item.spans[0].text) for e in explanations for item in e.evidence])))
     return lengths

@@ -3,12 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 
 if TYPE_CHECKING:
     from protolens_jax.classifier import ProtoLensClassifier
-    from protolens_jax.explain.explanation import Explanation
-    from protolens_jax.records import Evidence, KeyWord, Prototype, Question, Reason, Span
+    from protolens_jax.runtime.explain.explanation import Explanation
+    from protolens_jax.runtime.records import Evidence, KeyWord, Prototype, Question, Reason, Span
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,13 +27,13 @@ __all__ = [
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
     "ProtoLensClassifier": "classifier",
-    "Evidence": "records",
-    "Explanation": "explain.explanation",
-    "KeyWord": "records",
-    "Question": "records",
-    "Reason": "records",
-    "Span": "records",
-    "Prototype": "records",
+    "Evidence": "runtime.records",
+    "Explanation": "runtime.explain.explanation",
+    "KeyWord": "runtime.records",
+    "Question": "runtime.records",
+    "Reason": "runtime.records",
+    "Span": "runtime.records",
+    "Prototype": "runtime.records",
 }
 
 

@@ -1,5 +1,6 @@
 """ProtoLens as a scikit-learn estimator."""
 
+import functools
 import numbers
 import os
 import sys
@@ -16,34 +17,37 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import encoder_choice
-from protolens_jax.data.labels import UNSEEN, as_labels, number_labels
+from protolens_jax.config.recipes import encoder_choice, recipe_named
+from protolens_jax.data.labels import UNSEEN, as_labels, examples_for, number_labels
 from protolens_jax.data.splits import Examples
-from protolens_jax.data.values import as_texts, as_weights
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.audit import audit
 from protolens_jax.editing.refit import Edit, refit_and_compare
-from protolens_jax.editing.speed_up import speed_up
 from protolens_jax.editing.update import update
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.own import WindowEncoder
-from protolens_jax.encoders.protocol import Encoder
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.evaluate.faithfulness import faithfulness, overlap
 from protolens_jax.evaluate.rationales import marked_spans
-from protolens_jax.evaluate.review import own_page
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
-from protolens_jax.explain.explaining import explain, prototypes_of
-from protolens_jax.explain.explanation import Explanation
+from protolens_jax.evaluate.reporting import own_page
 from protolens_jax.extensions import Extensions
-from protolens_jax.heads.base import Head
 from protolens_jax.model.network import Network, Similarity
 from protolens_jax.permissions import bits_to_close, closing
-from protolens_jax.records import EmbeddedWindows, Prototype
-from protolens_jax.render.info import edit_text
-from protolens_jax.scoring import read_batch
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.report.info import edit_text
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.explanations import Explainer
+from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.runtime.records import EmbeddedWindows, Prototype
+from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.values import as_texts, as_weights
+from protolens_jax.scoring import network_of, read_batch
 from protolens_jax.storage import REPORT, load_model, save_model
-from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.speed_up import speed_up
 from protolens_jax.training.step import ExtraLoss
 
 _SETTING_OF = {
@@ -60,10 +64,11 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     Args:
         n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
-        encoder: "light", a transformer's hub name or folder, or a `WindowEncoder` or `Encoder` of your own, from
-            `protolens_jax.functional`. None is `intfloat/e5-small-v2`, or a multilingual one if the texts need it.
-        epochs: Passes over the data. None takes the encoder's default.
-        learning_rate: The peak learning rate. None takes the encoder's default.
+        recipe: "paper" trains the model as the paper gives it. None is the default model.
+        encoder: "light" for a small student alone, a transformer's hub name or folder, or a `WindowEncoder` or
+            `Encoder` of your own. None is `intfloat/e5-small-v2`, or a multilingual one if the texts need it.
+        epochs: Passes over the data. None takes the recipe's default.
+        learning_rate: The peak learning rate. None takes the recipe's default.
         class_weight: None, "balanced", or a dict from class to weight.
         settings: Any other settings by dotted name, as in `{"windows.length": 8}`.
         extra_loss: A further loss term, `(params, output, batch) -> array`.
@@ -85,6 +90,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self,
         n_prototypes: int | None = None,
         *,
+        recipe: str | None = None,
         encoder: str | os.PathLike[str] | WindowEncoder | Encoder | None = None,
         epochs: int | None = None,
         learning_rate: float | None = None,
@@ -98,6 +104,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         head: type[Head] | None = None,
     ) -> None:
         self.n_prototypes = n_prototypes
+        self.recipe = recipe
         self.encoder = encoder
         self.epochs = epochs
         self.learning_rate = learning_rate
@@ -126,16 +133,28 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
-        layers = (encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        layers = (recipe_named(self.recipe), encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
         return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
 
-    def _holding(self, model: TrainedModel, report: str | None = None, source: Path | None = None) -> Self:
+    def _holding(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
         """`report` came with the model, from the folder `source`."""
         self._model, self.classes_, self._report, self._source = model, model.classes.copy(), report, source
+        self.__dict__.pop("_explainer", None)
         return self
 
+    @functools.cached_property
+    def _explainer(self) -> Explainer:
+        return explainer_of(predictor_of(self._fitted))
+
     @property
-    def _fitted(self) -> TrainedModel:
+    def _predictor(self) -> Predictor:
+        return self._explainer.predictor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_explainer"}
+
+    @property
+    def _fitted(self) -> Model:
         check_is_fitted(self)
         return self._model
 
@@ -223,9 +242,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         model, texts = self._fitted, as_texts(X)
         bar = review_bar(model, accuracy)
-        outputs = model.score(texts, "logits", *FAMILIARITY_OUTPUTS)
-        labels = model.targets.named(model.targets.decide(outputs["logits"]), model.classes)
-        found = assess(model, outputs["logits"], familiarities(model, texts, outputs), bar)
+        prediction = self._predictor.predict(texts)
+        labels = model.targets.named(model.targets.decide(prediction.logits), model.classes)
+        found = assess(model, texts, prediction, bar)
         return pd.DataFrame(
             {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         )
@@ -254,19 +273,19 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """The likeliest class of each text. With several labels, lists or a 0/1 matrix, as `fit` was given."""
         model = self._fitted
-        return model.targets.answers(model.logits(as_texts(X)), model.classes)
+        return model.targets.answers(self._predictor.logits(as_texts(X)), model.classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, [texts, classes]."""
-        return self._fitted.probabilities(as_texts(X))
+        return self._fitted.targets.probabilities(self._predictor.logits(as_texts(X)))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logs of `predict_proba`, which stay finite where a probability is rounded to zero."""
-        return self._fitted.targets.log_probabilities(self._fitted.logits(as_texts(X)))
+        return self._fitted.targets.log_probabilities(self._predictor.logits(as_texts(X)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
-        logits = self._fitted.logits(as_texts(X))
+        logits = self._predictor.logits(as_texts(X))
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 and not self._fitted.targets.several else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -278,23 +297,25 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
             message = f"None of these labels is one of the model's classes, {listing(model.classes.tolist())}."
             warnings.warn(message, ProtoLensWarning, stacklevel=2)
         weights = as_weights(sample_weight, len(examples))
-        return float(np.average(model.targets.correct(model.logits(examples.texts), examples.labels), weights=weights))
+        return float(
+            np.average(model.targets.correct(self._predictor.logits(examples.texts), examples.labels), weights=weights)
+        )
 
     def transform(self, X: Any) -> np.ndarray:
         """The cosine of each prototype with its closest window or span in each text, [texts, prototypes]."""
-        return self._fitted.score(as_texts(X), "similarity")["similarity"]
+        return np.concatenate([found.similarity for found in self._predictor.each(as_texts(X), detail=True)])
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns."""
-        return np.array([f"prototype_{card.id}" for card in self._fitted.cards], object)
+        return np.array([f"prototype_{prototype.id}" for prototype in self._fitted.prototypes], object)
 
     @property
     def network_(self) -> Network:
-        return self._fitted.network
+        return network_of(self._fitted, encoder_of(self._fitted))[0]
 
     @property
     def params_(self) -> dict[str, Any]:
-        return jax.tree.map(np.array, self._fitted.network_params)
+        return jax.tree.map(np.array, network_of(self._fitted, encoder_of(self._fitted))[1])
 
     def network_inputs(self, X: Any) -> tuple[Any, np.ndarray]:
         """The texts as one padded batch for `functional.apply(network_, params_, inputs, counts)`.
@@ -305,7 +326,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns:
             The inputs, which for the default encoder are embeddings, [B, T, D], and each text's windows, [B].
         """
-        rows = self._fitted.encoder.read(as_texts(X))
+        rows = encoder_of(self._fitted).read(as_texts(X))
         shape = (len(rows.sizes), *rows.sizes.max(axis=0, initial=1).tolist())
         return read_batch(rows, shape, np.arange(shape[0]), shape[0])
 
@@ -318,8 +339,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns:
             For each text, the windows' `offsets` into it, [T, 2], and their unit `vectors`, [T, D].
         """
-        model, texts = self._fitted, as_texts(X)
-        return list(map(EmbeddedWindows, model.encoder.offsets(texts), model.embed_windows(texts)))
+        return self._predictor.embed_windows(as_texts(X))
 
     def explain(self, X: Any, key_words: bool = False) -> Sequence[Explanation]:
         """An exact account of each prediction.
@@ -331,11 +351,11 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns:
             An `Explanation` for each text, which is built when it is read.
         """
-        return explain(self._fitted, as_texts(X), key_words=key_words)
+        return self._explainer(as_texts(X), key_words=key_words)
 
     def prototypes(self) -> list[Prototype]:
         """The prototypes, in the order of `transform`'s columns."""
-        return prototypes_of(self._fitted)
+        return self._fitted.listed()
 
     def faithfulness(self, X: Any, y: Any = None, *, top: int | None = None, lime_samples: int = 0) -> dict[str, Any]:
         """What deleting and keeping the reasons that a display lists, or the `top` strongest, does beside random spans.
@@ -351,7 +371,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         labels = None if y is None else self._examples(X, y).labels
         return faithfulness(
-            self._fitted, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
+            self._predictor, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
         )
 
     def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int | None = None) -> dict[str, Any]:
@@ -369,7 +389,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         if len(marks) != len(texts):
             raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")
         spans = [marked_spans(text, marks[at], f"Text {at} (from 0)") for at, text in enumerate(texts)]
-        return overlap(self._fitted, texts, spans, top=top)
+        return overlap(self._predictor, texts, spans, top=top)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that works on its own, with a report. It may replace a saved model, but nothing else."""
@@ -408,8 +428,8 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         source = Path(folder).expanduser()
         model = load_model(source, Extensions(encoder, network, similarity, head), dtype)
         report = (source / REPORT).read_text("utf-8", "replace") if (source / REPORT).is_file() else None
-        choice = encoder_choice(model.config.flat()) if encoder is None else None
-        settings = model.extensions.changes(model.config, encoder_settings(choice))
+        choice = encoder_choice(model.settings) if encoder is None else None
+        settings = model.extensions.changes(Config.of(model.settings), encoder_settings(choice))
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
         weights = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
         return cls(
@@ -425,9 +445,9 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _examples(self, X: Any, y: Any, **options: bool) -> Examples:
         texts = as_texts(X)
-        return self._fitted.examples(texts, as_labels(y, len(texts)), **options)
+        return examples_for(self._fitted, texts, as_labels(y, len(texts)), **options)
 
-    def _edited(self, new: TrainedModel, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
+    def _edited(self, new: Model, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
         judged = None if test is None else self._examples(*test)
         model, edit, _ = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
         print(edit, file=sys.stderr)
@@ -435,7 +455,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         edited.edit_ = edit
         return edited
 
-    def _twin(self, model: TrainedModel) -> Self:
+    def _twin(self, model: Model) -> Self:
         return type(self)(**self.get_params(deep=False))._holding(model, source=self._source)
 
     def name_prototype(self, prototype: int, name: str, X: Any = None, y: Any = None) -> Self:

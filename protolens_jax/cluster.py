@@ -13,8 +13,8 @@ from jax._src import distributed
 from jax.experimental import multihost_utils
 
 from protolens_jax.config import DistributedConfig
-from protolens_jax.errors import ProtoLensError, first_line
 from protolens_jax.gpus import Seat, dealt, own_seat
+from protolens_jax.runtime.errors import ProtoLensError, first_line
 
 _PATIENCE_MS = 7 * 24 * 3600 * 1000
 """A process that has died is noticed by its missing heartbeat, so a slow one can be given any time."""

@@ -11,11 +11,11 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from protolens_jax.cluster import wait_for_all
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 
 COMPILER_OPTIONS: dict[str, Any] = {
     # The default order keeps three times the scratch memory alive, which the allocator then maps anew on
-    # every call. A light training step takes a fifth of the time with this one.
+    # every call. A small training step takes a fifth of the time with this one.
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_cpu_prefer_vector_width": 512,
     # Otherwise a GPU adds up a table's gradient in any order, and picks its products by timing them, so that a
@@ -92,3 +92,7 @@ class Devices:
     def gather(self, local: np.ndarray) -> np.ndarray:
         """Every process's `local`, stacked in order of rank. All processes wait here for each other."""
         return local[None] if self.processes == 1 else np.asarray(multihost_utils.process_allgather(local))
+
+    def of_the_first(self, tree: Any) -> Any:
+        """Process 0's arrays. Another host may have rounded otherwise, and its parameters would then drift away."""
+        return jax.tree.map(lambda x: self.gather(np.asarray(x))[0], tree)

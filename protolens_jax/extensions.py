@@ -1,4 +1,13 @@
-"""The parts of a model that a user may supply as code."""
+"""The parts of a model that a user may supply as code. This imports no JAX until a network is needed."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from protolens_jax.config.values import RETIRED
+from protolens_jax.text.windows import Cutter
+
+if TYPE_CHECKING:
+    from protolens_jax.model.network import Network, Similarity
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -6,36 +15,50 @@ from typing import Any
 
 from protolens_jax.config import Config, ModelConfig, configure
 from protolens_jax.config.idle import OUTSIDE_A_RUN, Idle, idle_settings
-from protolens_jax.config.recipes import Recipe
-from protolens_jax.config.sections import COMPETING
-from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.own import is_own_encoder, own_settings
-from protolens_jax.errors import ProtoLensError, first_line, listing
-from protolens_jax.heads.base import Head
-from protolens_jax.heads.linear import CompetingHead, LinearHead
-from protolens_jax.heads.tree import TreeHead
-from protolens_jax.model.network import Network, Similarity
-from protolens_jax.targets.base import Targets
+from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
+from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.targets import Targets
+
+ROLES = ("encoder", "network", "similarity", "head", "extra_loss")
+
+
+@functools.cache  # The same class again lets `jit` use what it has compiled.
+def _network_type(own: Any, bases: tuple[type, ...], score: str) -> Any:
+    from protolens_jax.model.network import Network
+    from protolens_jax.model.paper import PaperNetwork
+
+    wanted = [*filter(None, [own]), *bases, Network if score == "nearest" else PaperNetwork]
+    needed = [kind for kind in dict.fromkeys(wanted) if not any(x is not kind and issubclass(x, kind) for x in wanted)]
+    return needed[0] if len(needed) == 1 else type(needed[0].__name__, tuple(needed), {})
 
 
 @dataclasses.dataclass(frozen=True)
 class Extensions:
-    """The estimator's arguments of the same names. None is the built-in part."""
+    """The estimator's arguments of the same names. None is the built-in part.
+
+    Loading sets `cutter_type` and the network's further `bases` for what an earlier release stored.
+    """
 
     encoder: Any = None
-    network: type[Network] | None = None
-    similarity: Similarity | None = None
+    network: "type[Network] | None" = None
+    similarity: "Similarity | None" = None
     head: type[Head] | None = None
     extra_loss: Callable[..., Any] | None = None
+    cutter_type: type[Cutter] = Cutter
+    bases: tuple[type, ...] = ()
 
     def __post_init__(self) -> None:
         if self.encoder is not None and not is_own_encoder(self.encoder):
             raise ProtoLensError(
                 f"encoder must be 'light', a hub name, a folder, a WindowEncoder or an Encoder, not {self.encoder!r}."
             )
-        for name, base in (("network", Network), ("head", Head)):
-            given = getattr(self, name)
-            if given is not None and not (isinstance(given, type) and issubclass(given, base)):
+        for name, given in (("network", self.network), ("head", self.head)):
+            if given is None:
+                continue
+            base = Head if name == "head" else _network_type(None, (), "nearest")
+            if not (isinstance(given, type) and issubclass(given, base)):
                 raise ProtoLensError(f"{name} must be a subclass of {base.__name__}, the class itself, not {given!r}.")
         for name in ("similarity", "extra_loss"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
@@ -43,33 +66,33 @@ class Extensions:
 
     def names(self, *, training: bool = False) -> dict[str, str]:
         """The name of each part that was supplied. Only `training` needs the extra loss."""
-        parts = {role: getattr(part, "func", part) for role, part in vars(self).items() if part is not None}
+        parts = {role: getattr(part, "func", part) for role in ROLES if (part := getattr(self, role)) is not None}
         names = {role: getattr(part, "__name__", type(part).__name__) for role, part in parts.items()}
         return {role: name for role, name in names.items() if training or role != "extra_loss"}
 
     @property
-    def recipe(self) -> Recipe:
-        """The defaults that the encoder brings."""
-        return own_settings(self.encoder)[0]
+    def changes_the_network(self) -> bool:
+        return bool(self.network or self.similarity or self.bases)
+
+    def cutter(self, config: Config) -> Cutter:
+        return self.cutter_type(**vars(config.windows))
 
     def configure(self, *layers: Mapping[str, Any], idle: Sequence[Idle] = ()) -> Config:
         """`config.configure`, with an encoder's own defaults, and with a check that these parts fit the result."""
         recipe, unread = own_settings(self.encoder)
         config = configure(*layers, recipe, idle=[*idle, unread])
+        default, paper = (_network_type(None, (), score) for score in ("nearest", "rms"))
+        own, nearest = self.network or default, config.model.score == "nearest"
         faults = {
             f"model.span_embedding={config.model.span_embedding} needs a transformer, not an encoder of your own.": (
                 self.encoder is not None and config.model.span_embedding != "mean"
             ),
-            "model.score=rms scores a span's cosine, so it cannot take another similarity.": self.similarity is not None
-            and config.model.score == "rms",
             "Give either model.head=tree or a head of your own.": self.head is not None and config.model.head == "tree",
-            "With an encoder of your own, leave out the light recipe and loss.adversary.": self.encoder is not None
-            and config.loss.adversary > 0,
-            f"Your network's `match` runs only where prototypes compete, which needs {COMPETING}.": (
-                self.network or Network
-            ).match
-            is not Network.match
-            and not config.model.competes,
+            "The light recipe needs a transformer, not an encoder of your own.": self.encoder is not None
+            and config.encoder.kind == "light",
+            "Your network's `match` runs only with model.score=nearest.": own.match is not default.match
+            and not nearest,
+            "A PaperNetwork needs the paper's recipe, or model.score=rms.": issubclass(own, paper) and nearest,
         }
         for message, found in faults.items():
             if found:
@@ -80,18 +103,19 @@ class Extensions:
         """The settings that an estimator needs beside the `chosen` ones to train as `config` says."""
         recipe, unread = own_settings(self.encoder)
         plain, idle = Config().updated(recipe, chosen).flat(), idle_settings(config, OUTSIDE_A_RUN, unread)
-        return {name: value for name, value in config.flat().items() if value != plain[name] and name not in idle}
+        changed = {name: value for name, value in config.flat().items() if value != plain[name] and name not in idle}
+        if self.bases:  # Of a retired recipe, only what any recipe can take.
+            return {name: x for name, x in changed.items() if name.startswith(("data.", "encoder.name", "train.seed"))}
+        return {name: value for name, value in changed.items() if f"{name}={value}" not in RETIRED}
 
     def build_network(
-        self, config: ModelConfig, n_prototypes: int, n_classes: int, encoder: BaseEncoder, targets: Targets
-    ) -> Network:
+        self, config: ModelConfig, n_prototypes: int, n_classes: int, encoder: Encoder, targets: Targets
+    ) -> "Network":
+        own: Any = self.network
         shape = dataclasses.replace(config, n_prototypes=n_prototypes)
-        return (self.network or Network)(
+        return _network_type(own, self.bases, config.score)(
             shape, n_classes, encoder.dim, encoder.module, similarity_fn=self.similarity, several_labels=targets.several
         )
-
-    def head_type(self, config: ModelConfig) -> type[Head]:
-        return self.head or (TreeHead if config.head == "tree" else CompetingHead if config.competes else LinearHead)
 
 
 BUILT_IN = Extensions()
@@ -99,7 +123,7 @@ BUILT_IN = Extensions()
 
 def extensions_in(namespace: Mapping[str, Any], file: object) -> Extensions:
     """What `get_extensions()` gives, among the names that a user's Python `file` defines."""
-    known = [field.name for field in dataclasses.fields(Extensions)]
+    known = list(ROLES)
     try:
         parts = dict(namespace["get_extensions"]())
     except Exception as error:  # The file is the user's own code.
@@ -114,7 +138,7 @@ def extensions_in(namespace: Mapping[str, Any], file: object) -> Extensions:
 def combined(files: Sequence[Extensions], wanted: Mapping[str, str] | None = None) -> Extensions:
     """The parts of several files. Where two give the same one, `wanted` must name it; other parts are then left out."""
     parts: dict[str, Any] = {}
-    for role in vars(BUILT_IN) if wanted is None else wanted:
+    for role in ROLES if wanted is None else wanted:
         given = [file for file in files if getattr(file, role) is not None]
         if len(given) > 1 and wanted is not None:
             given = [file for file in given if file.names(training=True)[role] == wanted[role]]

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import filelock
 
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.permissions import closed_bits
+from protolens_jax.runtime.errors import ProtoLensError
 
 _PREFIX = ".protolens-draft-"
 _SCRATCH: dict[Path, filelock.BaseFileLock] = {}

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 
 
 class Seat(NamedTuple):

@@ -1,21 +1,24 @@
 """Trees of arrays, and plain values, as the bytes of a saved model's files."""
 
 import json
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
 
 
-def tensor_bytes(tree: Any) -> bytes:
-    flat = flatten_dict(jax.device_get(tree), sep="/")
-    return safetensors.numpy.save({name: np.array(array, order="C") for name, array in flat.items()})
+def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in tree.items():
+        yield from (
+            _flat(value, f"{prefix}{name}/")
+            if isinstance(value, Mapping)
+            else [(prefix + name, np.array(value, order="C"))]
+        )
 
 
-def read_tensors(content: bytes) -> Any:
-    return unflatten_dict(safetensors.numpy.load(content), sep="/")
+def tensor_bytes(tree: Mapping[str, Any]) -> bytes:
+    return safetensors.numpy.save(dict(_flat(tree)))
 
 
 def json_bytes(value: Any) -> bytes:

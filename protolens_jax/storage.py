@@ -2,34 +2,56 @@
 
 import dataclasses
 import hashlib
-import json
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from protolens_jax.config import Config, stored_config
-from protolens_jax.encoders.base import BaseEncoder, Read
-from protolens_jax.encoders.kinds import ENCODER_FILES, kind_of
-from protolens_jax.encoders.lexicon import with_stored_lexicon
-from protolens_jax.encoders.student import STUDENT_WEIGHTS, StudentEncoder
-from protolens_jax.errors import ProtoLensError, first_line, listing
+from protolens_jax.config import Config
+from protolens_jax.config.sections import DEFAULTS
+from protolens_jax.config.values import checked
+from protolens_jax.encoders.base import LEXICON, LIGHT_WORDS, Stored, stored_encoder
+from protolens_jax.encoders.own import restored_encoder
+from protolens_jax.encoders.precision import fastest_dtype, has_accelerator, has_vnni
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.files import atomically, check_writable
-from protolens_jax.provenance import Provenance
-from protolens_jax.records import Example
-from protolens_jax.serialise import json_bytes, read_tensors, tensor_bytes
-from protolens_jax.targets.several_labels import stored_targets
-from protolens_jax.trained import Card, Student, TrainedModel
+from protolens_jax.legacy.records import upgrade, with_old_encoder, with_old_parts
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.architecture import described_architecture
+from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
+from protolens_jax.runtime.folder import (
+    DESCRIPTION,
+    ENCODER,
+    FORMAT,
+    MANIFEST,
+    ROWS,
+    STUDENT_WEIGHTS,
+    STUDENT_WORDS,
+    TOKENIZER,
+    WEIGHTS,
+    Folder,
+    read_model,
+)
+from protolens_jax.runtime.model import Model
+from protolens_jax.serialise import json_bytes, tensor_bytes
 
-FORMAT = 4
 REPORT = "report.html"
-_MANIFEST = "manifest.json"
-_ROWS = "rows.safetensors"
-_FILES = {_MANIFEST, REPORT, "model.json", "weights.safetensors", _ROWS, *ENCODER_FILES}
+_FILES = {
+    MANIFEST,
+    REPORT,
+    DESCRIPTION,
+    WEIGHTS,
+    ROWS,
+    ENCODER,
+    TOKENIZER,
+    STUDENT_WEIGHTS,
+    STUDENT_WORDS,
+    LEXICON,
+    LIGHT_WORDS,
+}
 _PROBE_TEXTS, _PROBE_TOLERANCE = 8, 0.05
 _OF_THIS_MACHINE = ("data.path", "data.download_dir", "encoder.cache_dir", "distributed.")
 _OF_ONE_FILE = ("data.encoding", "data.header", "data.sheet", "data.quotes")
@@ -37,25 +59,25 @@ _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 """What file managers leave in a folder."""
 
 
-def _probe(model: TrainedModel) -> list[float]:
+def _probe(model: Model) -> list[float]:
     """What the model makes of a few of its phrases, alone and together. By this a user's code is known again."""
-    phrases = [card.examples[0].text for card in model.cards]
+    phrases = [prototype.phrase for prototype in model.prototypes]
     joined = ["\n\n".join(phrases[start::step][:_PROBE_TEXTS]) for step in (1, 2, 3) for start in range(step)]
-    outputs = model.score(phrases[:_PROBE_TEXTS] + joined, "logits", "similarity")
-    return [value for array in outputs.values() for value in array.ravel().round(4).tolist()]
+    found = predictor_of(model).predict(phrases[:_PROBE_TEXTS] + joined, detail=True)
+    return [value for array in (found.logits, found.similarity) for value in array.ravel().round(4).tolist()]
 
 
-def _contents(model: TrainedModel) -> dict[str, bytes]:
-    described, files = model.encoder.stored()
+def _contents(model: Model) -> dict[str, bytes]:
+    described, files = Stored({}, {}) if model.encoder is None else stored_encoder(model.encoder)
     description = {
         "settings": {
             name: value
-            for name, value in model.config.flat().items()
+            for name, value in model.settings.items()
             if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)
         },
         "classes": model.classes.tolist(),
         "class_weights": model.class_weights.tolist(),
-        "prototypes": [dataclasses.asdict(card) for card in model.cards],
+        "prototypes": [dataclasses.asdict(prototype) for prototype in model.prototypes],
         "next_id": model.next_id,
         "provenance": model.provenance.described(),
         "close_call": model.close_call,
@@ -63,13 +85,14 @@ def _contents(model: TrainedModel) -> dict[str, bytes]:
         **model.targets.stored(),
     }
     if model.student is not None:
-        files |= model.student.encoder.stored().files
+        files[STUDENT_WEIGHTS] = tensor_bytes(model.student.weights)
+        files[STUDENT_WORDS] = json_bytes(model.student.vocabulary.words)
         description["student"] = {"most_doubt": model.student.most_doubt, "max_loss": model.student.max_loss}
-    files[_ROWS] = tensor_bytes(model.provenance.arrays())
+    files[ROWS] = tensor_bytes(model.provenance.arrays())
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}
     weights = tensor_bytes(model.params | model.head.stored())
-    return files | {"model.json": json_bytes(description | described), "weights.safetensors": weights}
+    return files | {DESCRIPTION: json_bytes(description | described), WEIGHTS: weights}
 
 
 def check_target(folder: Path, *, overwrite: bool) -> None:
@@ -78,7 +101,7 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise ProtoLensError(f"{folder} is a file, and a model is saved as a folder. Choose another name.")
     names = sorted(path.name for path in folder.glob("*") if not _LITTER.fullmatch(path.name))
-    if names and (_MANIFEST not in names or set(names) - _FILES):
+    if names and (MANIFEST not in names or set(names) - _FILES):
         strangers = [name for name in names if name not in _FILES] or names
         raise ProtoLensError(f"{folder} holds other files ({listing(strangers, 3)}). Choose a new or empty folder.")
     if names and not overwrite:
@@ -88,7 +111,7 @@ def check_target(folder: Path, *, overwrite: bool) -> None:
 
 
 def is_model(folder: Path) -> bool:
-    return (folder / _MANIFEST).exists() and (folder / "model.json").exists()
+    return (folder / MANIFEST).exists() and (folder / "model.json").exists()
 
 
 def is_part_of_a_model(path: Path) -> bool:
@@ -100,17 +123,17 @@ def is_part_of_a_model(path: Path) -> bool:
 
 def stamp(folder: Path) -> bytes | None:
     """Changes when another model is saved in `folder`."""
-    return (folder / _MANIFEST).read_bytes() if (folder / _MANIFEST).is_file() else None
+    return (folder / MANIFEST).read_bytes() if (folder / MANIFEST).is_file() else None
 
 
 def save_model(
-    model: TrainedModel, folder: Path, *, report: str | None = None, check: Callable[[], None] = lambda: None
+    model: Model, folder: Path, *, report: str | None = None, check: Callable[[], None] = lambda: None
 ) -> None:
     """Write `folder` whole, or leave it as it was. `check` may raise just before a folder is replaced."""
     check_target(folder, overwrite=True)
     files = _contents(model)
     sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    files[_MANIFEST] = json_bytes({"format": FORMAT, "sha256": sums})
+    files[MANIFEST] = json_bytes({"format": FORMAT, "sha256": sums})
     if report is not None:
         files[REPORT] = report.encode()
     with atomically(folder, check) as draft:
@@ -119,90 +142,43 @@ def save_model(
             (draft / name).write_bytes(content)
 
 
-def _checksums(folder: Path) -> Mapping[str, str]:
-    if not folder.is_dir():
-        raise ProtoLensError(f"There is no model folder {folder}.")
-    if not (folder / _MANIFEST).is_file():
-        hint = f" Did you mean {folder / 'model'}?" if (folder / "model" / _MANIFEST).is_file() else ""
-        raise ProtoLensError(f"{folder} is not a whole ProtoLens model: {_MANIFEST} is missing.{hint}")
-    try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-        if manifest["format"] <= FORMAT:
-            return dict(manifest["sha256"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise ProtoLensError(f"{folder / _MANIFEST} is damaged. Copy the model again.") from error
-    raise ProtoLensError(
-        f"{folder / _MANIFEST} says format {manifest['format']}, which is newer than this version reads ({FORMAT}). "
-        "Upgrade protolens-jax."
-    )
+def _dtype(description: Mapping[str, Any], asked: str | None) -> str:
+    """The precision on this machine. Before format 4, `auto` was stored, and took int8 wherever that was fastest."""
+    stored = description["settings"]["encoder.dtype"]
+    if (dtype := asked or stored) == "auto" and "architecture" in description:
+        architecture = described_architecture(description["architecture"])
+        return fastest_dtype(architecture, int8=stored == "int8" or (not description["close_call"] and has_vnni()))
+    emulated = not asked and dtype == "bfloat16" and description["close_call"] and not has_accelerator()
+    return "float32" if emulated else str(dtype)
 
 
-def _readers(
-    config: Config, description: Mapping[str, Any], read: Read, files: Collection[str], extensions: Extensions
-) -> tuple[BaseEncoder, Student | None]:
-    student = StudentEncoder.restored(config, read) if STUDENT_WEIGHTS in files else None
-    if student is not None and "student" not in description:
-        return student, None
-    encoder = with_stored_lexicon(kind_of(config, extensions.encoder).load(description, read), config, read)
-    if student is None:
-        return encoder, None
-    noted = [edit["max_loss"] for edit in description["provenance"]["edits"] if edit["kind"] == "speed up"]
-    return encoder, Student(student, **{"max_loss": noted[-1]} | description["student"])
-
-
-def load_model(folder: Path, extensions: Extensions = BUILT_IN, dtype: str | None = None) -> TrainedModel:
+def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None = None) -> Model:
     """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
-    sums = _checksums(folder)
+    folder = Folder(path)
     # JAX would otherwise claim three quarters of a GPU's memory, even to predict one text.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
-    def read(name: str) -> bytes:
-        if not (folder / name).is_file():
-            raise ProtoLensError(f"{folder / name} is missing. Copy the whole model folder.")
-        content = (folder / name).read_bytes()
-        if name.endswith(".json"):  # Git may have changed its line ends.
-            content = content.replace(b"\r\n", b"\n")
-        if hashlib.sha256(content).hexdigest() != sums.get(name):
-            raise ProtoLensError(f"{folder / name} is damaged: it does not match its checksum in {_MANIFEST}.")
-        return content
-
-    description = json.loads(read("model.json"))
-    config = stored_config(description["settings"]).updated({} if dtype is None else {"encoder.dtype": dtype})
-    _check_extensions(folder, description.get("extensions", {}), extensions.names())
-    encoder, student = _readers(config, description, read, sums, extensions)
-    cards = tuple(
-        Card(**card | {"examples": tuple(Example(**example) for example in card["examples"])})
-        for card in description["prototypes"]
+    description = upgrade(folder.json(DESCRIPTION)) if folder.format < FORMAT else folder.json(DESCRIPTION)
+    settings = {
+        **DEFAULTS,
+        **description["settings"],
+        "encoder.dtype": _dtype(description, dtype and checked("encoder.dtype", dtype)),
+    }
+    _check_extensions(path, description.get("extensions", {}), extensions.names())
+    model, extensions = (
+        read_model(folder, description | {"settings": settings}, extensions.head),
+        with_old_parts(extensions, settings),
     )
-    classes, class_weights = np.array(description["classes"]), np.array(description["class_weights"])
-    weights = read_tensors(read("weights.safetensors"))
-    try:
-        head = extensions.head_type(config.model).restored(weights)
-    except TypeError as error:
-        raise ProtoLensError(f"The head that you gave has other fields than the one in {folder} ({error}).") from error
-    params = {name: value for name, value in weights.items() if name not in head.stored()}
-    provenance = Provenance.restored(
-        description.get("provenance", {}), read_tensors(read(_ROWS)) if _ROWS in sums else {}
-    )
-    if provenance.readings is None and (provenance.scores is None or isinstance(encoder, StudentEncoder)):
-        provenance = provenance.without_promises()  # Format 3 kept the record of the model that this one came from.
-    model = TrainedModel(
-        config,
-        encoder,
-        params,
-        head,
-        classes,
-        class_weights,
-        cards,
-        description["next_id"],
-        extensions,
-        stored_targets(description),
-        provenance,
-        student,
-        description.get("close_call", 0.0),
-    )
+    model = dataclasses.replace(model, extensions=extensions, cutter=extensions.cutter(Config.of(settings)))
+    if extensions.encoder is not None:
+        model = dataclasses.replace(
+            model, encoder=restored_encoder(extensions.encoder, model.cutter, folder.tensors(ENCODER))
+        )
+    if model.provenance.readings is None and (model.provenance.scores is None or ENCODER not in folder):
+        # Format 3 kept the record of the model that this one came from.
+        model = dataclasses.replace(model, provenance=model.provenance.without_promises())
+    model = with_old_encoder(model, folder)
     if "probe" in description:
-        _check_probe(folder, model, description["probe"], description["extensions"])
+        _check_probe(path, model, description["probe"], description["extensions"])
     return model
 
 
@@ -221,7 +197,7 @@ def _check_extensions(folder: Path, stored: Mapping[str, str], given: Mapping[st
         raise ProtoLensError(f"{folder} was not trained with the {_parts(extra)} that you gave. Leave it out.")
 
 
-def _check_probe(folder: Path, model: TrainedModel, probe: list[float], stored: Mapping[str, str]) -> None:
+def _check_probe(folder: Path, model: Model, probe: list[float], stored: Mapping[str, str]) -> None:
     message = f"With the code that you gave, {folder} does not answer as it did with its own {_parts(stored)}"
     try:
         same = np.allclose(_probe(model), probe, atol=_PROBE_TOLERANCE)

@@ -1,8 +1,10 @@
 import os
+import pickle
 import shutil
 import subprocess
 import sys
 
+import filelock
 import jax
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -15,13 +17,33 @@ hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis_settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def common(tmp_path_factory):
+    """A folder that all of pytest's workers share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+
+
+@pytest.fixture(scope="session")
+def once(common):
+    """Make a model, unless another worker has."""
+
+    def get(name, make):
+        with filelock.FileLock(common / f"{name}.lock"):
+            if not (path := common / f"{name}.pickle").exists():
+                path.write_bytes(pickle.dumps(make()))
+        return pickle.loads(path.read_bytes())
+
+    return get
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _private_cache(tmp_path_factory):
+def _private_cache(common):
     """Keep away from the user's cache, and share compiled code with the processes that tests start.
 
     The models are tiny, so compiling takes most of the time, and XLA's slow optimisations are left out.
     """
-    folder = tmp_path_factory.mktemp("cache")
+    folder = common / "cache"
     os.environ |= {
         "PROTOLENS_CACHE": str(folder),
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
@@ -34,36 +56,38 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def light():
-    return ProtoLensClassifier(settings=settings("light")).fit(*planted(240))
+def paper(once):
+    return once("paper", lambda: ProtoLensClassifier(settings=settings("paper")).fit(*planted(240)))
 
 
 @pytest.fixture(scope="session")
-def transformer():
-    return ProtoLensClassifier(settings=settings("transformer")).fit(*planted(240))
+def transformer(once):
+    return once("transformer", lambda: ProtoLensClassifier(settings=settings("transformer")).fit(*planted(240)))
 
 
 @pytest.fixture(scope="session")
-def sped_up(transformer):
-    texts, labels = planted(240)
-    with pytest.warns(ProtoLensWarning, match="too few to keep to max_loss"):
-        return transformer.speed_up(texts, y=labels)
+def sped_up(once, transformer):
+    def make():
+        with pytest.warns(ProtoLensWarning, match="too few to keep to max_loss"):
+            return transformer.speed_up(planted(240)[0], y=planted(240)[1])
+
+    return once("sped_up", make)
 
 
 @pytest.fixture(scope="session")
-def alone(transformer):
-    return transformer.speed_up(planted(240)[0], None)
+def alone(once, transformer):
+    return once("alone", lambda: transformer.speed_up(planted(240)[0], None))
 
 
-@pytest.fixture(params=["light", "transformer"])
+@pytest.fixture(params=["paper", "transformer"])
 def model(request):
     return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session")
-def saved(light, tmp_path_factory):
+def saved(transformer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("saved") / "model"
-    light.save(folder)
+    transformer.save(folder)
     return folder
 
 

@@ -51,7 +51,12 @@ def write_csv(path, rows, header=("text", "label"), **options):
 def settings(kind):
     """Small and quick, on the tiny random BERT. The transformer reads clauses, as it does by default."""
     shared = {"encoder.name": TINY_BERT, "windows.length": 3, "align.clusters": 8}
-    return {"encoder.kind": kind, "model.n_prototypes": 6, "train.epochs": 4, "train.batch_size": 16, **shared}
+    shared |= {
+        "transformer": {},
+        "light": {"encoder.kind": "light"},
+        "paper": {"model.score": "rms", "windows.stride": 1, "windows.within_sentences": False},
+    }[kind]
+    return {"model.n_prototypes": 6, "train.epochs": 4, "train.batch_size": 16, **shared}
 
 
 def check_reasons(explanation):

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from programs import programs
 from synthetic import TINY_BERT, finish, planted
 
-from protolens_jax.config import Config, WindowConfig
 from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens, plan_scoring_of_tokens
 from protolens_jax.data.workers import Workers
 from protolens_jax.devices import Devices
@@ -23,9 +22,11 @@ from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, OnDevices, stea
 from protolens_jax.encoders.packing import lay_out, row_length
 from protolens_jax.encoders.products import product
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.tokens import Tokens
-from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.encoders.transformer import module_of
+from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.runtime.tokens import Tokens
 from protolens_jax.scoring import phrase_shape
+from protolens_jax.text.windows import Cutter
 
 SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)
 PROGRAMS = programs(jax.devices()[:1], SMALL, "bfloat16")
@@ -73,9 +74,9 @@ def test_a_product_in_bfloat16_has_nearly_the_gradient_of_one_in_float32(equatio
     ("capability", "dtype"), [("8.0", "bfloat16"), ("12.0", "bfloat16"), ("7.5", "float32"), ("gfx90a", "bfloat16")]
 )
 def test_the_precision_suits_the_gpu(capability, dtype, monkeypatch):
-    monkeypatch.setattr(precision, "on_cpu", lambda: False)
+    monkeypatch.setattr(precision, "has_accelerator", lambda: True)
     monkeypatch.setattr(jax, "local_devices", lambda: [type("Gpu", (), {"compute_capability": capability})])
-    assert precision.chosen_dtype("auto", Architecture(100, 384, 2, 2, 80, 70)) == dtype
+    assert precision.fastest_dtype(Architecture(100, 384, 2, 2, 80, 70), int8=True) == dtype
 
 
 @given(st.lists(st.integers(1, 20) | st.integers(1, 300), max_size=60))
@@ -103,7 +104,7 @@ def test_the_cache_is_filled_with_whole_batches_however_the_windows_arrive():
 
 def test_shapes_start_on_different_devices_and_a_common_one_comes_to_use_all(plain, monkeypatch):
     monkeypatch.setattr(jax, "local_devices", lambda: range(4))
-    engine = OnDevices(plain.pretrained.module, {})
+    engine = OnDevices(module_of(plain.pretrained), {})
     assert [engine._device_for((1, length)) for length in (8, 8, 16, 32)] == [0, 0, 1, 2]
     assert np.bincount([engine._device_for((1, 8)) for _ in range(1000)][-400:]).tolist() == [100] * 4
 
@@ -122,11 +123,11 @@ def test_streaming_computes_little_padding(devices, batch_size):
 
 @pytest.fixture(scope="module")
 def plain():
-    return vectors.VectorEncoder(load_pretrained(TINY_BERT), WindowConfig(3))
+    return vectors.VectorEncoder(Cutter(3), load_pretrained(TINY_BERT))
 
 
 def test_anchors_that_share_a_line_get_their_own_embeddings(plain):
-    encoder, phrases = StreamingEncoder(plain, fine_tune=True), planted(11)[0]
+    encoder, phrases = StreamingEncoder(plain.cutter, plain, fine_tune=True), planted(11)[0]
     rows = encoder.read_phrases(phrases)
     anchors = encoder.anchors(rows.take(np.arange(11), phrase_shape(rows, 11)), Devices())
     found = jax.jit(encoder.module.apply)({"params": encoder.params}, anchors)
@@ -138,10 +139,10 @@ def test_workers_read_what_one_process_reads(plain, monkeypatch, tmp_path):
     monkeypatch.setattr("protolens_jax.encoders.reading._CHUNK_TEXTS", 20)
     for count in (0, 2):
         monkeypatch.setattr(vectors, "worker_count", lambda _, count=count: count)
-        cached = plain.cached(Config().updated({"encoder.cache_dir": str(tmp_path / str(count))})).read(texts)
-        packed = StreamingEncoder(plain).read(texts)
+        cached = plain.cached(str(tmp_path / str(count))).read(texts)
+        packed = StreamingEncoder(plain.cutter, plain).read(texts)
         inputs = packed.take(np.arange(len(texts)), (len(texts), *packed.sizes.max(axis=0)))
-        found.append([cached.sizes, cached.flat(0, len(texts)), packed.sizes, *inputs])
+        found.append([cached.sizes, cached.take(np.arange(len(texts)), (len(texts), 8)), packed.sizes, *inputs])
     for alone, shared in zip(*found, strict=True):
         assert_array_equal(alone, shared)
 

@@ -30,7 +30,7 @@ def table(tmp_path):
 
 def test_train_then_eval_and_edit(run, tmp_path):
     data = write_csv(tmp_path / "train.csv", zip(*planted(240), strict=True), header=("Remark", "Mood"))
-    options = [f"--set={name}={value}" for name, value in settings("light").items()]
+    options = [f"--set={name}={value}" for name, value in settings("transformer").items()]
     command = [
         "train",
         data,
@@ -60,13 +60,13 @@ def test_train_then_eval_and_edit(run, tmp_path):
     assert json.loads(run("prototypes", tmp_path / "name", "--format", "jsonl").out.splitlines()[0])["name"] == "Mine"
 
 
-def test_predict_keeps_columns_and_rows(run, saved, light, table):
+def test_predict_keeps_columns_and_rows(run, saved, transformer, table):
     out, err = run("predict", saved, table)
     header, *rows = csv.reader(io.StringIO(out, newline=""))
     assert header == ["id", "Text", "predicted_label", "probability_bad", "probability_good"]
     assert [row[0] for row in rows] == ["007", "2", "-3", "4", "5"]
     assert [row[1:3] for row in rows[:3]] == [[ROWS[0][1], "bad"], ["", ""], ["'" + ROWS[2][1], "good"]]
-    assert float(rows[3][4]) == pytest.approx(light.predict_proba(["NA"])[0, 1], abs=1e-5)
+    assert float(rows[3][4]) == pytest.approx(transformer.predict_proba(["NA"])[0, 1], abs=1e-5)
     assert "blank in rows 3" in err
     assert "\n-3,=1+1" in run("predict", saved, table, "--verbatim").out
 

@@ -11,11 +11,12 @@ from synthetic import TINY_BERT, check_reasons, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.config import PAPER, Config, WindowConfig
+from protolens_jax.config import PAPER, Config
 from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.tokens import Tokens
 from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.runtime.tokens import Tokens
+from protolens_jax.text.windows import Cutter
 
 CONTEXTUAL = {"model.span_embedding": "contextual"}
 TEXTS, LABELS = planted(40, seed=5)
@@ -23,7 +24,7 @@ TEXTS, LABELS = planted(40, seed=5)
 
 @pytest.fixture(scope="module")
 def encoder():
-    return ContextualEncoder(VectorEncoder(load_pretrained(TINY_BERT), WindowConfig(2, 1, False)))
+    return ContextualEncoder(Cutter(2, 1, False), VectorEncoder(Cutter(2, 1, False), load_pretrained(TINY_BERT)))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,7 @@ def context(encoder, texts):
 def test_a_window_stands_for_its_tokens_states_in_the_whole_text(encoder):
     pretrained = encoder.source.pretrained
     (ids,) = pretrained.tokenizer(["we went past the old bridge"])
-    states = pretrained.token_states(Tokens.of([ids]))[0]
+    states = pretrained.engine.token_states(Tokens.of([ids]))[0]
     assert len(ids) == 8  # A token for each word, between two special ones.
     assert_allclose(context(encoder, ["we went <b>past the old bridge"])[0], states[1:-2] + states[2:-1], atol=1e-4)
 
@@ -48,7 +49,7 @@ def test_no_window_of_a_long_text_goes_unread_with_or_without_the_cache(encoder,
     texts = ["the old town " * 100, "", "we went past"]
     found = context(encoder, texts)
     assert (abs(found).sum(axis=-1) > 0).sum(axis=1).tolist() == [299, 0, 2]
-    cached = encoder.cached(Config().updated({"encoder.cache_dir": str(tmp_path)}))
+    cached = encoder.cached(str(tmp_path))
     cached.read(texts[2:])
     assert_allclose(context(cached, texts), found, atol=5e-3)
 
@@ -96,5 +97,5 @@ def test_it_is_never_the_default():
     [{"encoder.kind": "light"}, {"encoder.fine_tune": True}, {"encoder.mode": "streaming"}, {"model.score": "nearest"}],
 )
 def test_what_it_cannot_go_with_is_refused(other):
-    with pytest.raises(ProtoLensError, match="contextual needs"):
+    with pytest.raises(ProtoLensError, match=r"contextual (needs|spans)"):
         Config().updated(CONTEXTUAL | other)

@@ -18,14 +18,15 @@ from protolens_jax.devices import Devices
 from protolens_jax.training.anchors import align_on_devices
 
 CPU = {"JAX_PLATFORMS": "cpu"}
-# Runs train.py with data that is slow to load. Gloo waits 30 seconds for a first collective.
-LATE = """
-import sys, time
+# Gloo waits only 30 seconds for a first collective, so none may come before the processes have met at a barrier.
+IN_TURN = """
+import sys
+from protolens_jax import devices
 from protolens_jax.cli.scripts import train_main
-from protolens_jax.runs import run
-load = run.load_data
-run.load_data = lambda *arguments: time.sleep(int(sys.argv[1])) or load(*arguments)
-sys.exit(train_main(sys.argv[2:]))
+met, wait, gather = [], devices.wait_for_all, devices.multihost_utils.process_allgather
+devices.wait_for_all = lambda: met.append(wait())
+devices.multihost_utils.process_allgather = lambda *x, **y: gather(*x, **y) if met else sys.exit("too early")
+sys.exit(train_main(sys.argv[1:]))
 """
 
 
@@ -57,11 +58,8 @@ def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
         assert_allclose(four[name], one[name], atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("kind", "changes", "delay"),
-    [("light", {}, 36), ("transformer", {"encoder__fine_tune": True, "model__n_prototypes": 8}, 0)],
-)
-def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, kind, changes, delay):
+@pytest.mark.parametrize("changes", [{}, {"encoder__fine_tune": True, "model__n_prototypes": 8}])
+def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, changes):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -73,8 +71,8 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ki
     }
     started = [
         python(
-            *("-c", LATE, rank * delay),
-            *flags(tmp_path / "two", kind, **shared, **cluster, distributed__rank=rank),
+            *("-c", IN_TURN),
+            *flags(tmp_path / "two", **shared, **cluster, distributed__rank=rank),
             JAX_NUM_CPU_DEVICES="2",
             **CPU,
         )
@@ -83,7 +81,7 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ki
     first, second = map(finish, started)
     assert "on 4 cpu device(s)" in first
     assert "accuracy" not in second
-    assert train_main(flags(tmp_path / "one", kind, **shared)) == 0
+    assert train_main(flags(tmp_path / "one", **shared)) == 0
     texts = planted(30, seed=5)[0]
     one, two = (ProtoLensClassifier.load(tmp_path / name / "model").predict_proba(texts) for name in ("one", "two"))
     assert_allclose(two, one, atol=2e-3)

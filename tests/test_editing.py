@@ -5,19 +5,19 @@ from synthetic import FIXTURES, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, __version__
 from protolens_jax.cli.main import main
-from protolens_jax.data.splits import text_keys
 from protolens_jax.editing.prototypes import refitted
 from protolens_jax.editing.refit import refit_and_compare
-from protolens_jax.heads.linear import CompetingHead
+from protolens_jax.heads.linear import fit_competing
+from protolens_jax.text.copies import text_keys
 
 DATA, TEST = planted(240), planted(40, seed=1)
 
 
-def test_naming_changes_no_prediction(light):
-    named = light.name_prototype(1, "Plumbing")
+def test_naming_changes_no_prediction(transformer):
+    named = transformer.name_prototype(1, "Plumbing")
     assert [p.name for p in named.prototypes()][:2] == [None, "Plumbing"]
-    assert light.prototypes()[1].name is None
-    assert_array_equal(named.predict_proba(TEST[0]), light.predict_proba(TEST[0]))
+    assert transformer.prototypes()[1].name is None
+    assert_array_equal(named.predict_proba(TEST[0]), transformer.predict_proba(TEST[0]))
 
 
 def test_remove_and_add_keep_ids_and_exactness(model, capsys, tmp_path):
@@ -37,14 +37,17 @@ def test_remove_and_add_keep_ids_and_exactness(model, capsys, tmp_path):
     assert len(model.prototypes()) == 6
 
 
-def test_prune_keeps_one_for_each_class(light):
-    assert sorted(p.label for p in light.prune_prototypes(*DATA, min_usage=1.0).prototypes()) == ["bad", "good"]
-    assert len(light.prune_prototypes(*DATA, min_usage=0.0).prototypes()) == 6
+def test_prune_keeps_one_for_each_class(transformer):
+    assert sorted(p.label for p in transformer.prune_prototypes(*DATA, min_usage=1.0).prototypes()) == ["bad", "good"]
+    assert len(transformer.prune_prototypes(*DATA, min_usage=0.0).prototypes()) == 6
 
 
-def test_refit_follows_the_new_data(light):
+def test_refit_follows_the_new_data(transformer):
     texts, labels = planted(200, classes=["good"] * 19 + ["bad"])
-    assert light.refit_head(texts, labels).explain([""])[0].bias["good"] > light.explain([""])[0].bias["good"] + 0.5
+    assert (
+        transformer.refit_head(texts, labels).explain([""])[0].bias["good"]
+        > transformer.explain([""])[0].bias["good"] + 0.5
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,21 +56,22 @@ def test_refit_follows_the_new_data(light):
         (lambda model: model.remove_prototypes([9], *DATA), "no prototype 9"),
         (lambda model: model.remove_prototypes(range(5), *DATA), "at least two"),
         (lambda model: model.add_prototype(" ", "bad", *DATA), "no words"),
-        (lambda model: model.add_prototype("one two three four", "bad", *DATA), "at most 3 words"),
-        (lambda model: model.add_prototype("xyzzy", "bad", *DATA), "none of the words"),
+        (lambda model: model.add_prototype("one " * 13, "bad", *DATA), "at most 12 words"),
         (lambda model: model.add_prototype("a goat", "odd", *DATA), "'odd'"),
         (lambda model: model.add_prototype(model.prototypes()[2].text, "bad", *DATA), "Prototype 2 is that"),
         (lambda model: model.refit_head(*planted(20, classes=["good"])), "none of 'bad'"),
     ],
 )
-def test_bad_edits_are_refused(light, edit, message):
+def test_bad_edits_are_refused(transformer, edit, message):
     with pytest.raises(ProtoLensError, match=message):
-        edit(light)
+        edit(transformer)
 
 
 def test_an_edit_reports_on_rows_that_neither_trained_the_model_nor_chose_its_penalty(transformer, monkeypatch):
-    chose, fit = [], CompetingHead.fit.__func__
-    monkeypatch.setattr(CompetingHead, "fit", classmethod(lambda cls, task: chose.append(task) or fit(cls, task)))
+    chose = []
+    monkeypatch.setattr(
+        "protolens_jax.training.finish.fit_competing", lambda task: chose.append(task) or fit_competing(task)
+    )
     order = np.random.default_rng(0).permutation(240)
     rows = transformer._examples(*([column[at] for at in order] for column in DATA))
     _, edit, judged = refit_and_compare(transformer._model, refitted(transformer._model), rows, None)

@@ -10,17 +10,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import FIXTURES, TINY_BERT, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
-from protolens_jax.config import Config, WindowConfig
 from protolens_jax.data.batches import bucket
-from protolens_jax.encoders import precision
-from protolens_jax.encoders.distil import distil
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.kinds import kind_of
-from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.tokens import Tokenizer, Tokens
-from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.encoders.vectors import VectorEncoder, engine_of
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.space import placed
+from protolens_jax.runtime.tokens import Tokenizer, Tokens
+from protolens_jax.text.windows import Cutter
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 
@@ -64,8 +63,14 @@ def test_each_family_matches_pytorch_alone_and_packed(family):
     folder = FIXTURES / "encoders" / family
     expected = json.loads((folder / "expected.json").read_text())
     pretrained = load_pretrained(str(folder))
-    assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
-    packed = StreamingEncoder(VectorEncoder(pretrained, WindowConfig(64, 64)))
+    if pretrained.architecture.has_graph:
+        assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
+    assert_allclose(
+        engine_of(pretrained).encode(Tokens.of(pretrained.tokenizer(list(expected)))),
+        list(expected.values()),
+        atol=1e-4,
+    )
+    packed = StreamingEncoder(Cutter(64, 64), VectorEncoder(Cutter(64, 64), pretrained))
     assert_allclose(windows_of(packed, ["\n\n".join(expected), ""])[0], list(expected.values()), atol=1e-4)
 
 
@@ -80,19 +85,6 @@ def test_int8_is_close_to_pytorch_and_the_same_in_any_batch(family):
     assert np.array_equal(alone, found[: len(alone)])
 
 
-def test_auto_takes_int8_only_where_it_is_faster(bert, monkeypatch):
-    wide, modern = dataclasses.replace(bert.architecture, dim=384), str(FIXTURES / "encoders" / "modernbert")
-    for vnni, architecture, chosen in (
-        (True, wide, "int8"),
-        (False, wide, "float32"),
-        (True, bert.architecture, "float32"),
-    ):
-        monkeypatch.setattr(precision, "_has_vnni", lambda vnni=vnni: vnni)
-        assert precision.chosen_dtype("auto", architecture) == chosen
-    with pytest.raises(ProtoLensError, match="does not take this family"):
-        load_pretrained(modern, dtype="int8")
-
-
 def test_load_chooses_the_precision():
     texts, folder = planted(8)[0], FIXTURES / "format-1" / "transformer"
     stored, fast = (ProtoLensClassifier.load(folder, dtype=dtype).transform(texts) for dtype in (None, "int8"))
@@ -103,17 +95,7 @@ def test_bfloat16_is_close_and_returns_float32(bert):
     texts = planted(8)[0]
     half = load_pretrained(TINY_BERT, dtype="bfloat16")
     assert {leaf.dtype for leaf in jax.tree.leaves(half.params)} == {np.dtype("float32")}
-    assert 0 < abs(half.encode(texts) - bert.encode(texts)).max() < 0.05
-
-
-def test_light_windows_see_only_their_own_words_folded_or_not(bert):
-    config = Config().updated({"encoder.kind": "light"})
-    training = distil(planted(20)[0], VectorEncoder(bert, config.windows), config.encoder, 3, 0)
-    texts = ["we saw the old bridge then", "goat the old bridge", "the old bridge", "old"]
-    plain, folded = windows_of(training, texts), windows_of(training.trained(training.params), texts)
-    assert_allclose(np.concatenate(plain), np.concatenate(folded), atol=1e-5)
-    assert_allclose(folded[0][2], folded[2][0], atol=1e-6)
-    assert_allclose(folded[1][1], folded[2][0], atol=1e-6)
+    assert 0 < abs(half.encode(texts, engine_of(half)) - bert.encode(texts)).max() < 0.05
 
 
 def test_repeats_are_encoded_once(bert, encoded):
@@ -123,11 +105,11 @@ def test_repeats_are_encoded_once(bert, encoded):
 
 
 def cached(pretrained, folder):
-    return VectorEncoder(pretrained, WindowConfig(4)).cached(Config().updated({"encoder.cache_dir": str(folder)}))
+    return VectorEncoder(Cutter(4), pretrained).cached(str(folder))
 
 
 def through_cache(pretrained, folder, strings):
-    return cached(pretrained, folder).read_phrases(strings).flat(0, len(strings))
+    return cached(pretrained, folder).encode(strings)
 
 
 def test_the_cache_encodes_only_what_it_lacks(bert, encoded, tmp_path):
@@ -222,8 +204,8 @@ def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
     )
     strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
     assert_allclose(
-        encoder.encode(strings),
-        [encoder.token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
+        encoder.encode(strings, engine_of(encoder)),
+        [engine_of(encoder).token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
         atol=1e-5,
     )
 
@@ -235,7 +217,7 @@ def test_a_renamed_pooling_folder_is_followed(tmp_path):
     assert load_pretrained(str(folder)).architecture.pooling == "cls"
 
 
-def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path):
+def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path, stored_again):
     folder = shutil.copytree(TINY_BERT, tmp_path / "encoder")
     change(folder / "tokenizer.json", normalizer=None)
     assert load_pretrained(str(folder)).tokenizer(["TOWN"]) != bert.tokenizer(["town"])
@@ -247,14 +229,29 @@ def test_a_default_prompt_and_lower_casing_are_honoured_and_saved(bert, tmp_path
         prompted.fingerprint
         != Pretrained(prompted.architecture, bert.params, prompted.tokenizer_json, dtype="float32").fingerprint
     )
-    assert stored_again(prompted).tokenizer(["Old TOWN"]) == prompted.tokenizer(["old town"])
+    assert stored_again(prompted)._model.encoder.tokenizer(["Old TOWN"]) == prompted.tokenizer(["old town"])
 
 
-def stored_again(pretrained):
-    description, files = VectorEncoder(pretrained, WindowConfig()).stored()
-    return kind_of(Config()).load(json.loads(json.dumps(description)), files.__getitem__).pretrained
+@pytest.fixture
+def stored_again(transformer, tmp_path):
+    def again(pretrained):
+        transformer._twin(dataclasses.replace(transformer._model, encoder=pretrained)).save(tmp_path / "model")
+        return ProtoLensClassifier.load(tmp_path / "model")
+
+    return again
 
 
-def test_modernbert_is_saved_as_itself():
+def test_modernbert_is_saved_as_itself_and_runs_in_jax(stored_again):
     pretrained = load_pretrained(str(FIXTURES / "encoders" / "modernbert"))
-    assert_array_equal(stored_again(pretrained).encode(["the old town"]), pretrained.encode(["the old town"]))
+    loaded = stored_again(pretrained)
+    expected = placed(pretrained.encode(["old town"], engine_of(pretrained)), loaded.params_)
+    assert_allclose(loaded.embed_windows(["old town"])[0].vectors, expected, atol=1e-5)
+
+
+def test_auto_takes_int8_only_for_a_wide_transformer_with_a_graph(bert, monkeypatch):
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    wide = dataclasses.replace(bert.architecture, dim=384)
+    chosen = [fastest_dtype(x, int8=safe) for x, safe in ((wide, True), (wide, False), (bert.architecture, True))]
+    assert chosen == ["int8", "float32", "float32"]
+    with pytest.raises(ProtoLensError, match="does not take this family"):
+        load_pretrained(str(FIXTURES / "encoders" / "modernbert"), dtype="int8")

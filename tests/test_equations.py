@@ -8,9 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
-from protolens_jax.model import alignment, losses, mixture, similarity
+from protolens_jax.model import alignment, dpgmm, losses, mixture, similarity, spans
 from protolens_jax.model.mixture import Mixture
-from protolens_jax.model.released import peaks, scores, spans
+from protolens_jax.model.paper import rms_norm
 
 
 def column(*values):
@@ -34,7 +34,7 @@ def test_cosine_and_rms_norm():
     assert_allclose(
         similarity.cosine(np.array([[3.0, 4.0], [0.0, 0.0]]), np.array([[2.0, 0.0]])), [[0.6], [0.0]], rtol=1e-6
     )
-    assert_allclose(scores.rms_norm(np.array([0.1, 0.7])), [0.2, 1.4], rtol=1e-5)
+    assert_allclose(rms_norm(np.array([0.1, 0.7])), [0.2, 1.4], rtol=1e-5)
 
 
 def test_eq2_density():
@@ -42,12 +42,12 @@ def test_eq2_density():
 
 
 def test_eq3_reads_the_curve_without_its_padding():
-    assert_allclose(peaks.resample(column(0, 4, 2, 99, 99), np.array([3]), 5).ravel(), [0, 2, 4, 3, 2])
+    assert_allclose(dpgmm.resample(column(0, 4, 2, 99, 99), np.array([3]), 5).ravel(), [0, 2, 4, 3, 2])
 
 
 def test_eq3_to_7_together():
     curve, counts = column(*np.random.default_rng(0).uniform(-1, 1, 16)), np.array([16])
-    network = peaks.MixtureNetwork(components=2, anchored=False, max_width=1e6)
+    network = dpgmm.MixtureNetwork(components=2, anchored=False, max_width=1e6)
     params = jax.tree.map(lambda x: np.asarray(x) + 0.01, network.init(jax.random.key(0), curve, counts)["params"])
 
     def dense(name, x):
@@ -62,11 +62,11 @@ def test_eq3_to_7_together():
 
 
 def test_eq4_means():
-    assert_allclose(peaks.component_means(column(0.0, math.log(3)), np.array([9])).ravel(), [4.0, 6.0], rtol=1e-6)
+    assert_allclose(dpgmm.component_means(column(0.0, math.log(3)), np.array([9])).ravel(), [4.0, 6.0], rtol=1e-6)
 
 
 def test_peaks_are_local_maxima_within_the_text():
-    places, heights, found = peaks.highest_peaks(column(0.5, 0.1, 0.8, 0.9, 0.2, 0.3, 1.0), np.array([6]), 4)
+    places, heights, found = dpgmm.highest_peaks(column(0.5, 0.1, 0.8, 0.9, 0.2, 0.3, 1.0), np.array([6]), 4)
     assert_array_equal(found.ravel(), [True, True, True, False])
     assert_allclose(places.ravel()[:3], [3, 0, 5])
     assert_allclose(heights.ravel()[:3], [0.9, 0.5, 0.3])
@@ -78,7 +78,7 @@ def test_eq5_widths_are_exponential_and_bounded():
 
 
 def test_eq7_stick_breaking():
-    assert_allclose(peaks.stick_breaking(column(0.5, 0.2, 0.25)).ravel(), [0.5, 0.1, 0.1], rtol=1e-6)
+    assert_allclose(dpgmm.stick_breaking(column(0.5, 0.2, 0.25)).ravel(), [0.5, 0.1, 0.1], rtol=1e-6)
 
 
 def test_eq8_span_mask():
@@ -129,17 +129,3 @@ def test_eq14_rises_as_prototypes_collapse():
 def test_cross_entropy_and_pull():
     assert_allclose(losses.cross_entropy_loss(np.log([[1.0, 3.0]]), np.array([1])), [-math.log(0.75)], rtol=1e-6)
     assert_allclose(losses.pull_loss(np.eye(2), np.array([[3.0, 4.0], [0.0, 2.0]])), 0.2, rtol=1e-5)
-
-
-def test_match_score_credits_repeats_and_ignores_weak_windows():
-    score = scores.match_score(column(0.9, 0.2, 0.6, 0.8), column(1.0, 1.0, 0.5, 0.0), threshold=0.4)
-    assert_allclose(score, [[2 * math.log(1 + 0.5 + 0.1)]], rtol=1e-6)
-
-
-def test_a_span_sheds_neighbours_that_do_not_match():
-    curve, peak = column(0.1, 0.2, 0.9, 0.6, 0.1), Mixture(column(1.0), column(2.0), column(1.0))
-    edges = spans.span_extents(peak, np.array([5]), ramp=0.5)
-    for threshold, kept in {0.4: [2, 3], 0.95: [2]}.items():
-        weights = spans.matching_only(column(0, 1, 1, 1, 0), curve, peak, threshold=threshold)
-        assert np.flatnonzero(weights).tolist() == kept
-        assert [spans.trimmed(edge, curve, peak, threshold=threshold).item() for edge in edges] == [kept[0], kept[-1]]

@@ -15,7 +15,7 @@ from synthetic import FILLER, PHRASES, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.data.labels import weigh_classes
-from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.on_devices import OnDevices
 
 TEXTS, LABELS = planted(240)
 NEW, NEW_LABELS = planted(40, seed=1)
@@ -52,7 +52,7 @@ def test_the_same_seed_gives_the_same_model_from_a_shuffled_column(model):
 
 
 def test_another_k_or_learning_rate_encodes_nothing(transformer, monkeypatch):
-    monkeypatch.setattr(Pretrained, "encode", lambda *args, **options: pytest.fail("encoded again"))
+    monkeypatch.setattr(OnDevices, "_device_for", lambda *_: pytest.fail("encoded again"))
     assert len(make(n_prototypes=4, learning_rate=1e-3, epochs=1).fit(TEXTS, LABELS).prototypes()) == 4
 
 
@@ -156,10 +156,10 @@ def test_sample_weights_count():
         make().fit(TEXTS, LABELS, sample_weight=[-1] * 240)
 
 
-def test_a_missing_text_keeps_its_row(light):
+def test_a_missing_text_keeps_its_row(transformer):
     with pytest.warns(ProtoLensWarning, match="rows 1"):
-        chances = light.predict_proba(pd.Series([NEW[0], None, NEW[1]]))
-    assert_allclose(chances, light.predict_proba([NEW[0], "", NEW[1]]))
+        chances = transformer.predict_proba(pd.Series([NEW[0], None, NEW[1]]))
+    assert_allclose(chances, transformer.predict_proba([NEW[0], "", NEW[1]]))
 
 
 def test_a_loss_that_is_not_finite_stops_training():
@@ -168,9 +168,9 @@ def test_a_loss_that_is_not_finite_stops_training():
 
 
 def test_streaming_learns_and_fine_tuning_is_saved(transformer, tmp_path):
-    weights = transformer._model.encoder.pretrained.fingerprint
+    weights = transformer._model.encoder.fingerprint
     streamed = make(changes={"encoder.mode": "streaming"}).fit(TEXTS, LABELS)
-    assert streamed._model.encoder.pretrained.fingerprint == weights
+    assert streamed._model.encoder.fingerprint == weights
     assert streamed.score(NEW, NEW_LABELS) >= 0.95
 
     changes = {
@@ -181,7 +181,7 @@ def test_streaming_learns_and_fine_tuning_is_saved(transformer, tmp_path):
     }
     make(changes=changes).fit(TEXTS, LABELS).save(tmp_path / "tuned")
     tuned = ProtoLensClassifier.load(tmp_path / "tuned")
-    before, after = (model._model.encoder.pretrained.params["tokens"] for model in (transformer, tuned))
+    before, after = (model._model.encoder.params["tokens"] for model in (transformer, tuned))
     assert abs(before - after).max() > 1e-3
     assert tuned.score(NEW, NEW_LABELS) >= 0.95
     assert tuned.transform([p.text for p in tuned.prototypes()]).diagonal().min() > 0.99

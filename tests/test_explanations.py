@@ -1,4 +1,4 @@
-"""The three properties that make an explanation true, for both encoders."""
+"""The three properties that make an explanation true, for both networks."""
 
 import json
 
@@ -73,8 +73,8 @@ def test_prototypes_are_distinct_training_text_that_finds_itself(model):
     assert all(p.weights[p.label] == max(p.weights.values()) for p in prototypes)
 
 
-def test_where_prototypes_do_not_compete_an_ordinary_score_contributes_nothing(light):
-    model = light
+def test_in_the_papers_network_an_ordinary_score_contributes_nothing(paper):
+    model = paper
     explanations = model.explain(planted(240)[0])
     by_id = [sorted(explanation.evidence, key=lambda item: item.prototype) for explanation in explanations]
     contributions = np.array([[item.contributions["good"] for item in row] for row in by_id])
@@ -105,10 +105,10 @@ def test_a_very_long_row_is_scored_whole_and_pads_no_other(model, monkeypatch):
     assert sum(rows * windows for rows, windows in shapes) < 80_000
 
 
-def test_new_lengths_need_few_compilations(light):
+def test_new_lengths_need_few_compilations(paper):
     before = scoring._forward._cache_size()
-    light.predict(["road " * n for n in range(1, 400, 3)])
+    paper.predict(["road " * n for n in range(1, 400, 3)])
     assert scoring._forward._cache_size() - before <= 10
     before = scoring._forward._cache_size()
-    light.predict(["town " * n for n in range(2, 390, 5)])
+    paper.predict(["town " * n for n in range(2, 390, 5)])
     assert scoring._forward._cache_size() == before

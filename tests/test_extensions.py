@@ -11,11 +11,12 @@ import pytest
 import released_encoder
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from synthetic import PHRASES, ROOT, check_reasons, planted, settings
+from synthetic import PHRASES, ROOT, TINY_BERT, check_reasons, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
+from protolens_jax.config import Config
 from protolens_jax.model.similarity import unit
 from protolens_jax.training.own_parts import check_network
 
@@ -57,7 +58,7 @@ def test_it_loads_with_its_code_and_never_without(own):
     model, parts, folder = own
     loaded = ProtoLensClassifier.load(folder, **parts)
     assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
-    assert clone(loaded)._config().windows == model._model.config.windows
+    assert clone(loaded)._config().windows == Config.of(model._model.settings).windows
     with pytest.raises(ProtoLensError, match=rf"load\(folder, {next(iter(parts))}=\.\.\."):
         ProtoLensClassifier.load(folder)
 
@@ -185,3 +186,24 @@ def test_a_fitted_models_network_parameters_and_windows_are_public(model):
         assert_allclose(vectors @ prototypes.T, output.curve[row, : counts[row]], atol=1e-4)
     prototypes[:] = 0  # It is a copy.
     assert model.params_["prototypes"].any()
+
+
+class Peak(pl.PaperNetwork):
+    """A span is the closest window alone."""
+
+    def span_rule(self, curve, mixture, counts):
+        real = jnp.arange(curve.shape[1])[:, None] < counts[:, None, None]
+        return jax.nn.one_hot(jnp.where(real, curve, -2).argmax(axis=1), curve.shape[1], axis=1) * real
+
+
+def test_the_papers_model_takes_a_similarity_and_a_span_rule(tmp_path):
+    parts, own = parts_of("paper_similarity") | {"network": Peak}, {"windows.length": 3, "align.clusters": 8}
+    model = ProtoLensClassifier(6, recipe="paper", encoder=TINY_BERT, epochs=2, settings=own, **parts).fit(*TRAIN)
+    model.save(tmp_path / "model")
+    model = ProtoLensClassifier.load(tmp_path / "model", **parts)
+    assert model.score(TEXTS, LABELS) > 0.8
+    cosines = model.embed_windows(TEXTS)[0].vectors @ unit(model.params_["prototypes"]).T
+    assert_allclose(model.transform(TEXTS)[0], np.exp(2 * cosines.max(axis=0) - 2), atol=1e-4)
+    explanation = model.explain(TEXTS)[0]
+    check_reasons(explanation)
+    assert {len(span.text.split()) for item in explanation.evidence for span in item.spans} == {3}

@@ -44,13 +44,15 @@ def test_lime_finds_the_words_that_a_known_model_uses():
     assert words.only(by_lime(words, 2, probability, 200, np.random.default_rng(0))) == "sink road"
 
 
-def test_the_measures_are_those_of_deleting_and_keeping_by_hand(light):
+def test_the_measures_are_those_of_deleting_and_keeping_by_hand(transformer):
     text = TEXTS[0]
-    explanation = light.explain([text])[0]
+    explanation = transformer.explain([text])[0]
     span = explanation.reasons[0]
-    column = light.classes_.tolist().index(explanation.label)
-    whole, without, alone = light.predict_proba([text, text[: span.start] + text[span.end :], span.text])[:, column]
-    found = light.faithfulness([text], top=1)
+    column = transformer.classes_.tolist().index(explanation.label)
+    whole, without, alone = transformer.predict_proba([text, text[: span.start] + text[span.end :], span.text])[
+        :, column
+    ]
+    found = transformer.faithfulness([text], top=1)
     expected = {"comprehensiveness": whole - without, "sufficiency": whole - alone, "same_label": float(alone > 0.5)}
     assert found["methods"]["protolens"] == pytest.approx(expected, abs=1e-5)
     assert found["share_of_words"] == len(span.text.split()) / len(text.split())
@@ -64,13 +66,13 @@ def test_by_default_it_measures_the_rows_of_the_display(model):
     assert model.faithfulness([text])["share_of_words"] == len(" ".join(quoted).split()) / len(text.split())
 
 
-def test_the_top_spans_beat_random_ones(light):
-    found = light.faithfulness(TEXTS, LABELS, top=1, lime_samples=40)
+def test_the_top_spans_beat_random_ones(transformer):
+    found = transformer.faithfulness(TEXTS, LABELS, top=1, lime_samples=40)
     ours, chance = found["methods"]["protolens"], found["methods"]["random"]
     assert ours["comprehensiveness"] > 3 * chance["comprehensiveness"]
     assert ours["sufficiency"] < chance["sufficiency"]
     assert found["methods"]["lime"]["comprehensiveness"] > chance["comprehensiveness"]
-    flipped = light.faithfulness(TEXTS, LABELS[1:] + LABELS[:1])["prototypes"]["purity"]
+    flipped = transformer.faithfulness(TEXTS, LABELS[1:] + LABELS[:1])["prototypes"]["purity"]
     assert found["prototypes"] == pytest.approx({"count": 6, "distinct": 6, "cosine": 1, "purity": 1 - flipped}, 1e-3)
     assert flipped < 0.3
 
@@ -81,16 +83,16 @@ def test_texts_without_words_give_plain_json(model):
     assert found["methods"]["protolens"]["comprehensiveness"] == pytest.approx(0, abs=1e-6)
 
 
-def test_overlap_counts_words(light):
+def test_overlap_counts_words(transformer):
     text = TEXTS[0]
-    span = light.explain([text])[0].reasons[0]
+    span = transformer.explain([text])[0].reasons[0]
     n, total = len(span.text.split()), len(text.split())
-    found = light.rationale_overlap([text], [[(span.start, span.start + 1), (0, 2)]], top=1)
+    found = transformer.rationale_overlap([text], [[(span.start, span.start + 1), (0, 2)]], top=1)
     assert found == pytest.approx(
         {"texts": 1, "precision": 1 / n, "recall": 0.5, "f1": 2 / (n + 2), "chance": 2 / total}
     )
     with pytest.raises(ProtoLensError, match="1 texts and 2 lists"):
-        light.rationale_overlap([text], ["we", "we"])
+        transformer.rationale_overlap([text], ["we", "we"])
 
 
 def test_marks_are_whole_words_in_any_case_and_spacing():

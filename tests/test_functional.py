@@ -11,11 +11,13 @@ from synthetic import ROOT, TINY_BERT, planted
 
 from protolens_jax import functional as pl
 from protolens_jax.config import Config
-from protolens_jax.encoders.kinds import kind_of
-from protolens_jax.encoders.light import LightWindows
+from protolens_jax.encoders.building import training_encoder
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.extensions import BUILT_IN
 from protolens_jax.model.similarity import unit
-from protolens_jax.targets.one_label import ONE_LABEL
-from protolens_jax.training.adversary import adversarial_inputs
+from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.text.windows import Cutter
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(
@@ -61,8 +63,7 @@ def test_eq15_weighs_its_terms(params):
     "changes",
     [
         {},
-        {"model.means": "mlp", "model.ramp": 3, "model.max_width": 99},
-        {"encoder.kind": "light"},
+        {"model.score": "rms", "model.means": "mlp", "model.ramp": 3, "model.max_width": 99},
         {"encoder.fine_tune": True, "encoder.dtype": "bfloat16"},
     ],
 )
@@ -72,12 +73,17 @@ def test_gradients_reach_every_trained_parameter(changes):
     )
     config = config.updated({"model.match_threshold": 0})  # Random prototypes would match nothing otherwise.
     texts, _ = planted(4)
-    encoder = kind_of(config).build(config, texts)
+    encoder = training_encoder(
+        config,
+        VectorEncoder(Cutter(2, 1), load_pretrained(TINY_BERT, dtype=config.encoder.dtype)),
+        texts,
+        progress=False,
+    )
     rows = encoder.read(texts)
     batch = pl.Batch(
         rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4)
     )
-    network = pl.Network(config.model, 2, encoder.dim, encoder.module)
+    network = BUILT_IN.build_network(config.model, 4, 2, encoder, ONE_LABEL)
     start = init(network, jax.random.key(0), *batch[:2])
     state = pl.init_state(start, SGD, jax.random.key(1))
     state, _ = pl.train_step(pl.Objective(network), SGD, state, batch)  # The adapter's last layer starts at zero.
@@ -85,29 +91,17 @@ def test_gradients_reach_every_trained_parameter(changes):
     moved = jax.tree.leaves_with_path(jax.tree.map(lambda a, b: float(abs(a - b).max()), state.params, after.params))
     # A key's bias shifts all attention scores alike, so it has no gradient in any transformer.
     still = {jax.tree_util.keystr(path) for path, change in moved if not 0 < change < np.inf}
-    prior = {"['head']['bias']"} if config.model.competes else set()
+    prior = {"['head']['bias']"} if config.model.score == "nearest" else set()
     assert {path for path in still if "['key']['bias']" not in path} == prior
     assert set(after.frozen) <= {"centre", "mean_score", "owners"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
 
 
-def test_the_adversary_moves_each_text_by_its_distance_against_its_label():
-    shape = pl.ModelConfig(n_prototypes=5, adapter=False, match_threshold=0.0)
-    network, key = pl.Network(shape, 2, 8, LightWindows(words=20, dim=8, length=2)), jax.random.key(0)
-    ids, counts, labels = np.array([[2, 3, 4, 5], [6, 7, 8, 0], [0] * 4]), np.array([3, 2, 0]), np.array([0, 1, 0])
-    params = init(network, key, ids, counts)
-    moved = jax.jit(
-        lambda: adversarial_inputs(network, ONE_LABEL, params, ids, counts, labels, distance=0.01, key=key)
-    )()
-    assert_allclose(np.linalg.norm(moved.shift, axis=(1, 2)), [0.01, 0.01, 0], atol=1e-6)
-    assert not moved.shift[1, 3].any()
-    before, after = (pl.cross_entropy_loss(apply(network, params, x, counts).logits, labels) for x in (ids, moved))
-    assert (after > before)[:2].all()
-
-
 @pytest.mark.parametrize("means", ["peaks", "mlp"])
 def test_padding_changes_nothing(means):
-    network = pl.Network(pl.ModelConfig(n_prototypes=5, means=means, ramp=3.0), 3, 8)
+    network = (pl.PaperNetwork if means == "mlp" else pl.Network)(
+        pl.ModelConfig(n_prototypes=5, means=means, ramp=3.0), 3, 8
+    )
     params = init(network, jax.random.key(0), *BATCH[:2])
     noisy = RNG.normal(size=(4, 40, 8)).astype("f4")
     for row, count in enumerate(BATCH.counts):
@@ -140,10 +134,7 @@ def test_vmap_over_models_and_grad_through_everything(params):
     assert abs(by_input[1, 7:]).max() == 0
 
 
-def test_parameters_and_signs_made_for_the_first_release_still_work(params):
-    released = pl.Network(pl.ModelConfig(n_prototypes=5, dropout=0.0, score="matches"), 3, 8)
-    old = init(released, jax.random.key(0), *BATCH[:2])
-    same(apply(NETWORK, old, *BATCH[:2]).logits, apply(released, old, *BATCH[:2]).logits)
+def test_signs_say_which_class_a_prototype_belongs_to(params):
     signs = 2 * np.eye(3, dtype="f4")[[0, 0, 1, 1, 2]] - 1
     state, _ = pl.train_step(
         pl.Objective(NETWORK), SGD, pl.init_state(params, SGD, jax.random.key(0), signs=signs), BATCH

@@ -14,15 +14,17 @@ from synthetic import PHRASES, TINY_BERT, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.labels import find_classes
-from protolens_jax.data.splits import Examples, Split, hold_out, stratified_order, text_keys
-from protolens_jax.data.wording import Wording
-from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.evaluate.triage import assess, review_bar
-from protolens_jax.heads.base import Linear, Scored
+from protolens_jax.data.splits import Examples, hold_out, stratified_order
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.heads.calibration import calibrated
-from protolens_jax.heads.linear import CompetingHead
-from protolens_jax.targets.coverage import coverage
-from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.heads.task import Scored
+from protolens_jax.runtime.coverage import coverage
+from protolens_jax.runtime.heads import CompetingHead, Linear
+from protolens_jax.runtime.provenance import Split
+from protolens_jax.runtime.review import Bar, assess
+from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.runtime.wording import Wording
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.notices import data_notices, leak_notices
 
 TEXTS, LABELS = planted(240)
@@ -68,7 +70,7 @@ def test_a_fault_in_the_data_gets_its_notice(texts, labels, notice):
 
 
 def test_unread_text_gets_a_notice_before_any_encoding(monkeypatch):
-    monkeypatch.setattr(Pretrained, "encode", lambda *_, **__: pytest.fail("encoded"))
+    monkeypatch.setattr(VectorEncoder, "read", lambda *_, **__: pytest.fail("encoded"))
     texts = [f"{chr(0x4E00 + row)}很好" for row in range(240)]
     with pytest.raises(ProtoLensWarning, match=r"cannot read 100% .*paraphrase-multilingual"):
         ProtoLensClassifier(encoder=TINY_BERT).fit(texts, LABELS)
@@ -107,9 +109,9 @@ def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
     assert 0.5 < found["familiarity"][0] <= 1
     assert found["familiarity"][1] == 0
     assert not transformer.assess(texts, accuracy=0.85)["needs_review"][0]
-    rows = np.array([[9.0, 0], [9, 0], [1, 0]]), np.array([0.99, 0.3, 0.99])
-    model = transformer._model
-    assert assess(model, *rows, review_bar(model, None)).needs_review.tolist() == [False, True, True]
+    model, prediction = transformer._model, transformer._predictor.predict(texts[:1])
+    bars = [Bar(0.5, 0.5), Bar(1.1, 0.5), Bar(0.5, 1.1)]
+    assert [assess(model, texts[:1], prediction, bar).needs_review[0] for bar in bars] == [False, True, True]
     with pytest.warns(ProtoLensWarning, match="24 held-out rows cannot show"):
         assert transformer.assess(texts, accuracy=0.999)["needs_review"].all()
     with pytest.raises(ProtoLensError, match="between 0 and 1"):
@@ -133,7 +135,7 @@ def test_review_and_reasons_come_as_last_columns(saved, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx", "jsonl"])
-def test_explain_keeps_the_other_columns(saved, light, ending, tmp_path):
+def test_explain_keeps_the_other_columns(saved, transformer, ending, tmp_path):
     text = f"=we saw a {PHRASES['bad']}"
     table, out = (
         write_csv(tmp_path / "new.csv", [("007", text, "good")], ("id", "text", "label")),
@@ -146,7 +148,7 @@ def test_explain_keeps_the_other_columns(saved, light, ending, tmp_path):
         return
     frame = (pd.read_csv if ending == "csv" else pd.read_excel)(out, dtype={"id": str})
     assert set(zip(frame["id"], frame["text"], strict=True)) == {("007", "'" * (ending == "csv") + text)}
-    assert frame["support"].sum() == pytest.approx(-light.decision_function([text])[0], abs=1e-3)
+    assert frame["support"].sum() == pytest.approx(-transformer.decision_function([text])[0], abs=1e-3)
 
 
 def test_audit_puts_changed_labels_first(tmp_path, capsys):

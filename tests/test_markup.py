@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from synthetic import PHRASES
 
-from protolens_jax.config import WindowConfig
 from protolens_jax.text.markup import rendered
 from protolens_jax.text.windows import Cutter
 
@@ -18,7 +17,7 @@ MAIL = """<!DOCTYPE html><html><head><title>{0}</title><style>
 
 
 def read(text):
-    return " ".join(next(Cutter(WindowConfig(12, tight=False)).strings([text])))
+    return " ".join((cutter := Cutter(12, tight=False)).strings(cutter.cut([text])))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import os
 import shutil
 import signal
 import stat
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
@@ -87,21 +86,21 @@ def test_a_models_own_file_is_no_output(saved, data, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_of_two_trainings_the_second_is_refused_and_kept(light, transformer, tmp_path, overwrite):
+def test_of_two_trainings_the_second_is_refused_and_kept(paper, transformer, tmp_path, overwrite):
     first, second = (ModelTarget(argparse.Namespace(out=tmp_path / "m", overwrite=overwrite)) for _ in range(2))
-    first.save(light._model, "")
+    first.save(paper._model, "")
     with pytest.raises(ProtoLensError, match=r"new model is in .*m-2"):
         second.save(transformer._model, "")
-    assert ProtoLensClassifier.load(tmp_path / "m").prototypes() == light.prototypes()
+    assert ProtoLensClassifier.load(tmp_path / "m").prototypes() == paper.prototypes()
     assert ProtoLensClassifier.load(tmp_path / "m-2").prototypes() == transformer.prototypes()
 
 
-def test_a_model_survives_git_and_finder(saved, light, tmp_path):
+def test_a_model_survives_git_and_finder(saved, transformer, tmp_path):
     folder = shutil.copytree(saved, tmp_path / "model")
     for path in folder.glob("*.json"):
         path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
     (folder / ".DS_Store").touch()
-    assert ProtoLensClassifier.load(folder).prototypes() == light.prototypes()
+    assert ProtoLensClassifier.load(folder).prototypes() == transformer.prototypes()
     assert run("edit", "name", saved, 0, "Named", "--out", folder, "--overwrite") == 0
 
 
@@ -143,7 +142,6 @@ guarded(command)
 def test_a_signal_ends_a_command_inside_a_long_call_and_leaves_nothing(python, tmp_path, number):
     process = python("-c", f"import signal; signal.signal(2, signal.default_int_handler){STUCK}", tmp_path / "out.csv")
     process.stdout.readline()
-    time.sleep(0.2)
     process.send_signal(number)
     assert "Interrupted" in finish(process, 128 + number)
     assert not list(tmp_path.iterdir())

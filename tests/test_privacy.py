@@ -73,7 +73,7 @@ def test_no_planted_detail_reaches_a_models_folder(tmp_path):
     loaded = ProtoLensClassifier.load(edited)
     phrases = [prototype.text for prototype in loaded.prototypes()]
     assert phrases[-1] == "ring [number] now"
-    assert np.allclose(loaded._model.embed(phrases), loaded.params_["prototypes"], atol=2e-3)
+    assert np.allclose(loaded._predictor.embed(phrases), loaded.params_["prototypes"], atol=2e-3)
     assert loaded.explain(texts[:1])[0].text == texts[0]
 
 

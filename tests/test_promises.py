@@ -14,12 +14,13 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.config import Config
 from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
-from protolens_jax.data.splits import text_keys
 from protolens_jax.encoders.language import with_chosen_encoder
+from protolens_jax.evaluate.metrics import measure
 from protolens_jax.heads.calibration import confidence_map
-from protolens_jax.render.terminal import metrics_text
-from protolens_jax.targets.coverage import coverage
-from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.report.terminal import metrics_text
+from protolens_jax.runtime.coverage import coverage
+from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.text.copies import text_keys
 
 DATA = planted(240)
 
@@ -33,7 +34,7 @@ def test_coverage_is_the_clopper_pearson_bound(accuracy):
 
 
 def test_ten_right_rows_promise_nothing():
-    metrics = ONE_LABEL.measure(np.eye(2)[[0, 1] * 5] * 9, np.array([0, 1] * 5), np.array(["a", "b"]))
+    metrics = measure(ONE_LABEL, np.eye(2)[[0, 1] * 5] * 9, np.array([0, 1] * 5), np.array(["a", "b"]))
     assert "These 10 rows support no promise of 90% accuracy" in metrics_text(metrics, "")
 
 
@@ -71,7 +72,9 @@ def test_the_record_is_that_of_the_model_as_it_answers(name, edit, request):
 
 
 def test_a_weight_moves_the_students_bar(sped_up):
-    strict = sped_up._twin(dataclasses.replace(sped_up._model, student=sped_up._model.student._replace(most_doubt=-5)))
+    strict = sped_up._twin(
+        dataclasses.replace(sped_up._model, student=dataclasses.replace(sped_up._model.student, most_doubt=-5))
+    )
     assert strict.set_weight(0, 1.0)._model.student.most_doubt > -5
 
 

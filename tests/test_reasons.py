@@ -15,15 +15,15 @@ from synthetic import FILLER, PHRASES, TINY_BERT, check_reasons, planted
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.evaluate.confusions import commonest_confusions
-from protolens_jax.explain.catalogue import Catalogue, Entry
-from protolens_jax.explain.explanation import Explanation, Scoring
-from protolens_jax.explain.terms import Shares
-from protolens_jax.heads.base import Linear
-from protolens_jax.heads.linear import LinearHead
-from protolens_jax.records import Example
-from protolens_jax.render.summary import summarise
-from protolens_jax.render.terminal import metrics_text
-from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.evaluate.metrics import measure
+from protolens_jax.report.terminal import metrics_text
+from protolens_jax.runtime.explain.catalogue import Catalogue, Entry
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.summary import summarise
+from protolens_jax.runtime.explain.terms import Scoring, Shares
+from protolens_jax.runtime.heads import Linear, LinearHead
+from protolens_jax.runtime.records import Example
+from protolens_jax.runtime.targets import ONE_LABEL
 
 CLASSES = ("bad", "good", "good", "odd")
 
@@ -46,14 +46,14 @@ def plain():
     return ProtoLensClassifier(encoder=TINY_BERT).fit(TRAIN, TRAIN_LABELS)
 
 
-@pytest.mark.parametrize("name", ["plain", "light", "transformer"])
+@pytest.mark.parametrize("name", ["plain", "paper", "transformer"])
 def test_reasons_are_exact_and_apart_for_every_encoder(name, request):
     model = request.getfixturevalue(name)
     phrases = {prototype.id: prototype.text for prototype in model.prototypes()}
     explanations = model.explain([*TEXTS, " ".join(TEXTS), "", "???", "a<br />lovely <b>sunny</b> terrace 😍"], True)
     for explanation in explanations:
         check_reasons(explanation)
-        assert explanation.reader == ("light" if name == "light" else "transformer")
+        assert explanation.reader == "transformer"
         assert all(reason.phrase == phrases[reason.prototype] for reason in explanation.reasons)
         assert explanation.baseline == pytest.approx(model.explain([""])[0].logits, abs=1e-5)
     firsts = [(e.reasons[0], label) for e, label in zip(explanations, LABELS, strict=False) if label != "odd"]
@@ -185,7 +185,7 @@ def test_with_many_classes_the_terminal_gives_the_rows_of_confused_pairs():
     classes, labels = np.array([f"c{n}" for n in range(20)]), np.array([3, 3, 5, 7])
     logits = np.eye(20)[[4, 4, 5, 1]]
     printed = metrics_text(
-        ONE_LABEL.measure(logits, labels, classes),
+        measure(ONE_LABEL, logits, labels, classes),
         "",
         commonest_confusions(logits.argmax(axis=1), labels, classes, np.arange(2, 6)),
     )

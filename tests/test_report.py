@@ -6,29 +6,32 @@ import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver import Keys
-from synthetic import planted
+from synthetic import TINY_BERT, planted
 
 from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.review import Review, source_of
-from protolens_jax.explain.explaining import prototypes_of
-from protolens_jax.records import Example
-from protolens_jax.render.terminal import explanation_text, metrics_text, prototypes_text
+from protolens_jax.evaluate.metrics import metrics_of
+from protolens_jax.evaluate.reporting import Review, source_of
+from protolens_jax.predicting import predictor_of
+from protolens_jax.report.terminal import metrics_text, prototypes_text
+from protolens_jax.runtime.explain.display import explanation_text
+from protolens_jax.runtime.records import Example
 
 NASTY = '<!-- x <script>document.title="ran"</script><img src=x onerror="document.title=1">&amp;\x1b[31m'
 SHOWN = NASTY.replace("\x1b", "\\x1b")
 
 
 @pytest.fixture(scope="module")
-def hostile(light):
+def hostile(transformer):
     """A model with markup in a label, a name and every prototype, and its explanations and metrics."""
     cards = tuple(
-        dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY) for card in light._model.cards
+        dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY)
+        for card in transformer._model.prototypes
     )
-    model = dataclasses.replace(light._model, classes=np.array([NASTY, "good"]), cards=cards)
+    model = dataclasses.replace(transformer._model, classes=np.array([NASTY, "good"]), prototypes=cards)
     long = f"{'w' * 200} {'we went to town ' * 300}lovely sunny terrace"
     rows = Examples([f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0], long], np.array([0, 1, 1, 1]))
-    review = Review(model, rows, model.score(rows.texts, "logits")["logits"])
-    return review, review.cases(), model.measure(review.logits, rows)
+    review = Review(predictor := predictor_of(model), rows, predictor.logits(rows.texts))
+    return review, review.cases(), metrics_of(model, review.logits, rows)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +61,7 @@ def test_markup_is_shown_and_nothing_runs_or_loads(page):
     assert page.title == "ProtoLens report"
     assert not select(page, "img, link, iframe, [src]")
     assert len(select(page, "script")) == 1
-    assert f"The model is {SHOWN}, which reads with the light encoder" in select(page, "#source")[0].text
+    assert f"The model is {SHOWN}, which reads with {TINY_BERT}" in select(page, "#source")[0].text
     assert "tickets.csv: this page explains 4 of its 4 texts" in select(page, "#source")[0].text
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert (
@@ -156,7 +159,7 @@ def test_it_reads_without_colour_and_the_figures_add_up(page):
 
 def test_notebooks_and_terminals_show_it_literally_too(hostile):
     review, cases, metrics = hostile
-    prototypes, explanations = prototypes_of(review.model), [case.explanation for case in cases]
+    prototypes, explanations = review.model.listed(), [case.explanation for case in cases]
     fragment = explanations[0]._repr_html_()
     assert "<mark" in fragment
     assert not any(markup in fragment for markup in ("<script", "<!--", "<img", "\x1b"))

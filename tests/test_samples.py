@@ -25,8 +25,8 @@ def begin(flags, tmp_path, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     monkeypatch.setattr(sample, "FLOPS_OF_A_CORE_HOUR", 1e11)
 
-    def fit(config, train, validation, **_):
-        raise BegunError(len(train) + len(validation))
+    def fit(setup, monitor):
+        raise BegunError(len(setup.train) + len(setup.validation))
 
     monkeypatch.setattr("protolens_jax.runs.run.fit", fit)
 

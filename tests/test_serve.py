@@ -3,7 +3,7 @@ import contextlib
 import re
 import signal
 import socket
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -60,7 +60,9 @@ def test_the_server_from_start_to_sigterm(sped_up, python, chromium, tmp_path):
             yield b'{"texts": ["a filthy '
             client.get("/health")  # By its answer, the server has this request too.
             process.send_signal(signal.SIGTERM)
-            time.sleep(0.5)
+            with contextlib.suppress(ConnectionError):
+                while True:  # Until it has stopped listening.
+                    socket.create_connection(("127.0.0.1", client.base_url.port), 30).close()
             yield b'broken sink"]}'
 
         last = client.post("/predict", content=body(), headers={"content-type": "application/json"})
@@ -153,10 +155,12 @@ def test_waiting_requests_share_a_batch_until_the_queue_is_full():
         with pytest.raises(ZeroDivisionError):
             await batcher.submit(work, ["0"])
         batches.clear()
-        running = asyncio.create_task(batcher.submit(lambda texts: [time.sleep(0.5)], ["busy"]))
-        await asyncio.sleep(0.01)
+        busy, free = threading.Event(), threading.Event()
+        running = asyncio.create_task(batcher.submit(lambda texts: [(busy.set(), free.wait(30))], ["busy"]))
+        await asyncio.to_thread(busy.wait, 30)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(batcher.submit(work, ["3", "4"]), 0.05)
+            await asyncio.wait_for(batcher.submit(work, ["3", "4"]), 0.01)
+        free.set()
         assert (await batcher.submit(work, ["2"]), batches) == ([0.5], [1])
         await running
 

@@ -1,4 +1,4 @@
-"""Recipes, the user's own settings over them, old names, and notices."""
+"""Recipes, the user's own settings over them, retired settings, and notices."""
 
 import itertools
 
@@ -9,11 +9,11 @@ from synthetic import ROOT, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.cli.user_files import read_preset
-from protolens_jax.config import PAPER, SETTINGS, Config, ModelConfig, configure
-from protolens_jax.config.old_names import OLD_NAMES
+from protolens_jax.config import PAPER, SETTINGS, Config, configure
+from protolens_jax.config.values import RETIRED
 from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.kinds import kind_of
-from protolens_jax.training.sizing import sized
+from protolens_jax.text.windows import Cutter
+from protolens_jax.training.sizing import with_epochs, with_windows
 
 TEXTS = planted(30, seed=5)[0]
 LIGHT_KIND = {"encoder.kind": "light"}
@@ -24,7 +24,6 @@ def test_the_users_settings_come_last_in_any_order():
     configs = {Config().updated(*layers) for layers in itertools.permutations([own, PAPER, LIGHT_KIND])}
     (config,) = configs
     assert (config.windows.length, config.train.epochs, config.model.score, config.model.ramp) == (8, 2, "rms", 3)
-    assert config.loss.adversary == 0.4
     assert Config().updated(own).updated(LIGHT_KIND).windows.length == 8
 
 
@@ -33,13 +32,9 @@ def test_the_users_settings_come_last_in_any_order():
     [
         ({"model.cutoff": 0.3}, "model.cutoff has no effect with model.score=nearest"),
         ({"model.tree_depth": 3}, "without model.head=tree"),
-        ({"encoder.light_dim": 8}, "without the light encoder"),
         ({"encoder.learning_rate": 1e-3}, "without encoder.fine_tune"),
         ({"windows.stride": 2, "windows.tight": False}, "windows.tight has no effect on sliding windows"),
-        ({"encoder.lexicon": True, **LIGHT_KIND}, "encoder.lexicon has no effect with the light encoder"),
-        ({"windows.stride": 2, **LIGHT_KIND}, "windows.stride has no effect with the light encoder"),
-        ({"model.dropout": 0.3, **LIGHT_KIND}, "without model.adapter"),
-        ({"train.transformer_epochs": 3, "train.epochs": 2}, "with train.epochs"),
+        ({"model.dropout": 0.3, "model.adapter": False}, "without model.adapter"),
         ({"data.max_test": 5}, "outside train.py"),
     ],
 )
@@ -54,25 +49,10 @@ def test_a_recipes_own_values_get_no_notice():  # The tests turn notices into er
     assert configure(Config().flat()) == Config()
 
 
-@pytest.mark.parametrize("name", OLD_NAMES)
-def test_an_old_name_is_still_a_flag(name, tmp_path, capsys):
-    assert train_main([f"--config={ROOT / 'configs' / 'hotel.py'}", f"--config.{name}=-1"]) == 1
-    assert f"{name} must be" in capsys.readouterr().err
-
-
-def test_the_extra_cutoff_applies_only_where_a_component_is_one_window():
-    extra = {"model.extra_cutoff": 0.2}
-    assert Config().updated(extra).model.cutoff == pytest.approx(0.3)
-    assert Config().updated(extra, {"model.cutoff": 0.9}).model.cutoff < 1
-    assert ModelConfig(extra_cutoff=0.2).full_cutoff == pytest.approx(0.3)
-    for other in (PAPER, {"encoder.kind": "light"}):
-        assert Config().updated(extra, other).model.cutoff == 0.1
-
-
 @pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
 def test_every_preset_takes_both_variants_and_the_light_flag(preset):
     assert Config().updated(*read_preset(f"{preset}:paper").layers).model.means == "mlp"
-    assert Config().updated(*read_preset(str(preset)).layers, {"encoder.kind": "light"}).windows.stride == 1
+    assert Config().updated(*read_preset(str(preset)).layers, LIGHT_KIND).encoder.kind == "light"
 
 
 def test_every_setting_is_documented():
@@ -84,15 +64,13 @@ def test_every_setting_is_documented():
     ("preset", "changes", "epochs"),
     [
         ("hotel.py", {}, 5),
-        ("imdb.py", {"train.transformer_epochs": 3}, 3),
         ("imdb.py", {"train.epochs": 7}, 7),
-        ("imdb.py", {"encoder.kind": "light"}, 10),
         ("imdb.py:paper", {}, 25),
     ],
 )
 def test_epochs_follow_the_encoder_unless_given(preset, changes, epochs):
     config = Config().updated(*read_preset(str(ROOT / "configs" / preset)).layers, changes)
-    assert sized(config, Examples(TEXTS, np.arange(30) % 2), kind_of(config)).train.epochs == epochs
+    assert with_epochs(config, Cutter(), Examples(TEXTS, np.arange(30) % 2)).train.epochs == epochs
 
 
 @pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
@@ -107,4 +85,12 @@ def test_a_preset_names_data_only(preset):
 def test_the_window_follows_the_texts(words, changes, length):
     rows = Examples(["road " * words] * 4, np.arange(4) % 2)
     config = Config().updated(changes)
-    assert sized(config, rows, kind_of(config)).windows.length == length
+    assert with_windows(config, rows).windows.length == length
+
+
+@pytest.mark.parametrize("given", RETIRED)
+def test_a_retired_setting_is_refused_with_its_replacement(given, tmp_path, capsys):
+    flag = f"--config.{given}" + "=1" * ("=" not in given)
+    assert train_main([f"--config={ROOT / 'configs' / 'hotel.py'}", f"--workdir={tmp_path}", flag]) == 1
+    assert RETIRED[given] in capsys.readouterr().err
+    assert f"`{given}`" in (ROOT / "CHANGELOG.md").read_text()

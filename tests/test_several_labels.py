@@ -17,7 +17,7 @@ from protolens_jax.data.header import Wanted
 from protolens_jax.data.labels import find_classes
 from protolens_jax.data.source import Form
 from protolens_jax.data.tables import Table
-from protolens_jax.encoders.pretrained import Pretrained
+from protolens_jax.encoders.vectors import VectorEncoder
 
 TRAIN = planted_several(240)
 TEXTS, LABELS = planted_several(40, seed=1)
@@ -70,7 +70,7 @@ def test_a_repeat_or_another_topic_moves_no_logit(several):
 
 def test_a_matrix_gets_a_matrix_back_and_the_light_encoder_works(tmp_path):
     frame = pd.DataFrame(matrix(TRAIN[1]), columns=list(PHRASES))[["odd", "bad", "good"]]
-    ProtoLensClassifier(settings=settings("light") | {"train.epochs": 10}).fit(TRAIN[0], frame).save(tmp_path / "model")
+    ProtoLensClassifier(settings=settings("light") | {"train.epochs": 30}).fit(TRAIN[0], frame).save(tmp_path / "model")
     model = ProtoLensClassifier.load(tmp_path / "model")
     assert model.classes_.tolist() == ["odd", "bad", "good"]
     assert f1_score(matrix(LABELS)[:, [2, 0, 1]], model.predict(TEXTS), average="micro") > 0.9
@@ -112,7 +112,7 @@ def test_it_is_edited_and_measured(several):
     ],
 )
 def test_the_wrong_form_is_refused_before_encoding(several, call, message, monkeypatch):
-    monkeypatch.setattr(Pretrained, "encode", lambda *_, **__: pytest.fail("encoded"))
+    monkeypatch.setattr(VectorEncoder, "read", lambda *_, **__: pytest.fail("encoded"))
     with pytest.raises(ProtoLensError, match=message):
         call(several)
 

@@ -1,22 +1,26 @@
+import functools
 import json
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from synthetic import FIXTURES, check_reasons, finish, planted
+from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 
 TEXTS = planted(10, seed=1)[0]
-STORED = [
-    "format-1/light",
-    "format-1/transformer",
-    "format-2/lexicon-tree",
-    "format-3/nearest",
-    "format-3/several-student",
-]
+STORED = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("format-*/*/model.json"))
+EXAMPLES = {"own-encoder": ["own_encoder"], "own-parts": ["own_head", "own_network"]}
+
+
+@functools.cache
+def load(stored):
+    files = (ROOT / "examples" / f"{name}.py" for name in EXAMPLES.get(Path(stored).name, ()))
+    parts = {role: part for file in files for role, part in runpy.run_path(file)["get_extensions"]().items()}
+    return ProtoLensClassifier.load(FIXTURES / stored, **parts), parts
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -24,25 +28,31 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     loaded = ProtoLensClassifier.load(tmp_path / "model")
     assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
     assert loaded.prototypes() == model.prototypes()
-    assert clone(loaded)._config() == model._config()
+    assert clone(loaded)._config() == model._config().updated({"encoder.dtype": "float32"})
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".html"}
 
 
 @pytest.mark.parametrize("stored", STORED)
-def test_every_format_still_opens(stored):
+def test_every_format_still_opens_and_saves_again(stored, tmp_path):
     expected = json.loads((FIXTURES / f"{stored}.json").read_text())
-    model = ProtoLensClassifier.load(FIXTURES / stored)
-    assert_allclose(model.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
+    model, parts = load(stored)
+    model.save(tmp_path / "model")
+    for one in (model, ProtoLensClassifier.load(tmp_path / "model", **parts)):
+        assert_allclose(one.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
+        if "ids" in expected:
+            assert [(p.id, p.name) for p in one.prototypes()] == list(
+                zip(expected["ids"], expected["names"], strict=True)
+            )
     assert [prototype.text for prototype in model.prototypes()] == expected["prototypes"]
     if "similarities" in expected:  # A tree's probabilities alone are too coarse to show a change.
         assert_allclose(model.transform(expected["texts"]), expected["similarities"], atol=1e-4)
-    assert model._config().loss.adversary == 0  # It was trained without this setting.
+    assert clone(model)._config().model.score in ("nearest", "rms")
 
 
 @pytest.mark.parametrize("stored", STORED)
 def test_a_stored_model_keeps_its_spans_and_gets_exact_reasons(stored):
     expected = json.loads((FIXTURES / f"{stored}.spans.json").read_text())
-    explanations = ProtoLensClassifier.load(FIXTURES / stored).explain([case["text"] for case in expected], True)
+    explanations = load(stored)[0].explain([case["text"] for case in expected], True)
     for explanation, case in zip(explanations, expected, strict=True):
         assert explanation.logits == pytest.approx(case["logits"], abs=1e-4)
         spans = {str(item.prototype): sorted([s.start, s.end] for s in item.spans) for item in explanation.evidence}
@@ -62,7 +72,16 @@ def test_it_opens_offline_without_the_transformers_library(python, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("stored", STORED)
+@pytest.mark.parametrize("stored", ["format-1/light", "format-2/lexicon-tree"])
+def test_a_model_of_a_retired_recipe_is_edited_but_not_updated(stored):
+    model = load(stored)[0]
+    edited = model.remove_prototypes([0], *planted(240)).add_prototype("broken sink filthy", "bad", *planted(240))
+    assert edited.score(*planted(40, seed=1)) >= 0.9
+    with pytest.raises(ProtoLensError, match="no longer trained"):
+        edited.update(*planted(240))
+
+
+@pytest.mark.parametrize("stored", ["format-1/light", "format-2/lexicon-tree", "format-3/several-student"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9])])
 def test_a_missing_or_damaged_file_is_named(stored, damage, tmp_path):
     for path in (FIXTURES / stored).iterdir():
@@ -78,12 +97,12 @@ def test_a_newer_format_is_refused(tmp_path):
         ProtoLensClassifier.load(tmp_path)
 
 
-def test_saving_replaces_only_a_model_and_only_whole(light, transformer, tmp_path, monkeypatch):
+def test_saving_replaces_only_a_model_and_only_whole(paper, transformer, tmp_path, monkeypatch):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(ProtoLensError, match=r"notes\.txt"):
-        light.save(tmp_path)
+        paper.save(tmp_path)
     transformer.save(tmp_path / "model")
-    light.save(tmp_path / "model")
+    paper.save(tmp_path / "model")
 
     def full(*_):
         raise OSError("No space left on device")
@@ -91,5 +110,5 @@ def test_saving_replaces_only_a_model_and_only_whole(light, transformer, tmp_pat
     monkeypatch.setattr(Path, "write_bytes", full)
     with pytest.raises(OSError, match="No space"):
         transformer.save(tmp_path / "model")
-    assert ProtoLensClassifier.load(tmp_path / "model").prototypes() == light.prototypes()
+    assert ProtoLensClassifier.load(tmp_path / "model").prototypes() == paper.prototypes()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "notes.txt"]

@@ -6,14 +6,17 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from synthetic import PHRASES, check_reasons, planted, write_csv
+from synthetic import FIXTURES, PHRASES, check_reasons, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.encoders.student import token_runs
+from protolens_jax.config import Config
 from protolens_jax.model.student import StudentNetwork, Tokens
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.student import token_runs
 from protolens_jax.text.ragged import runs
+from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.recalibrate import most_doubt
 
 TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
@@ -32,12 +35,12 @@ def test_the_student_learns_the_teachers_answers_and_reasons(alone, transformer)
 
 
 def test_the_tables_are_the_network_folded(alone):
-    encoder = alone._model.encoder
-    tokens = token_runs(encoder.cutter.cut(NEW), encoder.vocabulary)
+    encoder = alone._model.student
+    tokens = token_runs(alone._model.cutter.cut(NEW), encoder.vocabulary)
     places, windows = runs(tokens.starts, tokens.sizes)
     weights = {name: value for name, value in encoder.weights.items() if name != "table"}
     inputs = Tokens(encoder.weights["table"][tokens.ids[places]].astype("f4"), windows)
-    expected = StudentNetwork(encoder.dim, 2).apply({"params": weights}, inputs, len(tokens.sizes))
+    expected = StudentNetwork(encoder.basis.shape[1], 2).apply({"params": weights}, inputs, len(tokens.sizes))
     assert_allclose(np.concatenate([text.vectors for text in alone.embed_windows(NEW)]), expected, atol=1e-4)
     logits = pl.apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits
     assert_allclose(logits[:, 1] - logits[:, 0], alone.decision_function(NEW), atol=1e-4)
@@ -70,7 +73,7 @@ def test_the_bar_keeps_as_many_texts_as_the_loss_allows():
 
 def test_edits_apply_to_both_readers(sped_up):
     edited = sped_up.add_prototype("green market bridge", "bad", *TRAIN)
-    for model in (edited._model.student_alone, dataclasses.replace(edited._model, student=None)):
+    for model in (edited._model.student_alone(), dataclasses.replace(edited._model, student=None)):
         (explanation,) = edited._twin(model).explain(["green market bridge"])
         assert (explanation.label, explanation.reasons[0].typed) == ("bad", True)
 
@@ -83,7 +86,8 @@ def test_it_saves_and_pickles_with_or_without_the_transformer(sped_up, alone, tm
             assert_array_equal(copy.predict_proba([*NEW, STRANGE]), model.predict_proba([*NEW, STRANGE]))
 
 
-def test_bad_requests_are_refused_before_any_work(light, transformer, alone):
+def test_bad_requests_are_refused_before_any_work(transformer, alone):
+    light = ProtoLensClassifier.load(FIXTURES / "format-1" / "light")
     for model, texts, loss, message in [
         (light, NEW, 0.003, "the light encoder"),
         (alone, NEW, 0.003, "a student of"),
@@ -112,10 +116,12 @@ def test_the_command_takes_texts_without_labels(transformer, tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_a_forked_process_gets_an_error_and_does_not_hang(model):
-    model.predict(NEW)
-    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(ProtoLensError, match=r"forked.*spawn"):
-        pool.apply_async(model.predict, [NEW]).get(30)
+def test_after_a_fork_the_runtime_answers_and_jax_gives_an_error(transformer, paper):
+    expected = [model.predict(NEW) for model in (transformer, paper)]
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(transformer.predict, [NEW]).get(30), expected[0])
+        with pytest.raises(ProtoLensError, match=r"forked.*spawn"):
+            pool.apply_async(paper.predict, [NEW]).get(30)
 
 
 def test_a_typed_word_that_the_student_does_not_know_goes_to_the_transformer(sped_up, alone):
@@ -124,3 +130,11 @@ def test_a_typed_word_that_the_student_does_not_know_goes_to_the_transformer(spe
     assert (typed.reader, typed.label, other.label) == ("transformer", "bad", "good")
     with pytest.raises(ProtoLensError, match="does not know every word"):
         alone.add_prototype("old ptomaine", "bad", *TRAIN)
+
+
+def test_the_light_recipe_teaches_on_a_sample_and_keeps_the_student_alone(monkeypatch, tmp_path):
+    monkeypatch.setattr("protolens_jax.training.setup._TEACHER_WINDOWS", 500)
+    fitted = fit_labelled(Config().updated(settings("light")), *TRAIN, verbose=False, notices=False)
+    assert len(fitted.task.train) < fitted.model.provenance.rows["training"] == 216
+    assert (fitted.model.encoder, fitted.model.edited) == (None, False)
+    assert predictor_of(fitted.model).logits(NEW).argmax(axis=1).tolist() == [0, 1] * 20

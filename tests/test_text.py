@@ -6,11 +6,10 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from protolens_jax.config import WindowConfig
-from protolens_jax.encoders.vocabulary import UNKNOWN, Vocabulary
+from protolens_jax.legacy.first_rules import FirstRulesCutter
 from protolens_jax.text.display import visible
-from protolens_jax.text.sentences import blank
-from protolens_jax.text.windows import Cutter, sentence_spans, span_strings, words_of
+from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary
+from protolens_jax.text.windows import Cutter
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
 
 AWKWARD = [
@@ -38,7 +37,7 @@ TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).ma
 
 
 def window_spans(text, **settings):
-    return Cutter(WindowConfig(**settings)).spans(text)
+    return (FirstRulesCutter if settings["rules"] == 1 else Cutter)(**settings).spans(text)
 
 
 def windows(text, length, stride, within=False, tight=False, rules=2):
@@ -47,8 +46,8 @@ def windows(text, length, stride, within=False, tight=False, rules=2):
 
 
 def read(text, length=12, rules=2):
-    spans = window_spans(text, length=length, stride=0, within_sentences=True, tight=True, rules=rules)
-    return span_strings(text, spans, rules=rules)
+    cutter = (FirstRulesCutter if rules == 1 else Cutter)(length, rules=rules)
+    return cutter.strings(cutter.cut([text]))
 
 
 def test_windows_slide_by_whole_words_to_the_last():
@@ -154,7 +153,7 @@ def test_markup_is_skipped_but_not_deleted():
     text = "very <b>good</b> film<br /><br />"
     spans = window_spans(text, length=3, stride=1, within_sentences=False, tight=False, rules=2)
     assert [text[a:b] for a, b in spans] == ["very <b>good</b> film"]
-    assert span_strings(text, spans, rules=2) == ["very good film"]
+    assert read(text) == ["very good film"]
     assert blank_markup("1 <a third of> 2 <script>") == "1 <a third of> 2 <script>"
 
 
@@ -165,7 +164,7 @@ def test_scripts_without_spaces_get_windows():
 
 @pytest.mark.parametrize(("text", "count"), [("", 0), (" \n", 0), ("<br />", 0), ("ok", 1), ("???", 1), ("👍", 1)])
 def test_tiny_texts(text, count):
-    assert len(windows(text, 5, 2)) == len(sentence_spans(text, rules=2)) == count
+    assert len(windows(text, 5, 2)) == len(Cutter().sentence_spans(text)) == count
 
 
 @given(TEXTS, st.integers(1, 6), st.integers(0, 6), st.booleans(), st.integers(1, 2))
@@ -194,7 +193,7 @@ def test_an_unknown_word_falls_back_on_its_stem():
 def test_accents_and_spaces_read_the_same_however_they_are_typed():
     plain, typed = "un caf\xe9 isn't", "un\xa0cafe\u0301 isn&#39;t"
     assert token_keys(typed) == token_keys(plain)
-    assert span_strings(typed, [(0, len(typed))], rules=2) == [plain]
+    assert Cutter().phrase(typed) == plain
 
 
 def test_control_characters_are_spelled_out():
@@ -218,9 +217,10 @@ PARTS += ["not", "but", "a", "bit", "I", "The", "far", "from", "yet", "to", "thi
 
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | TEXTS, max_size=4))
 def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
-    cutter = Cutter(WindowConfig(length=4))
-    words = [blank(text)[start:end] for text in texts for start, end in words_of(text, rules=2)]
+    cutter = Cutter(length=4)
+    words = [cutter._blanked(text)[start:end] for text in texts for start, end in cutter.word_spans(text)]
     assert cutter.words(texts).spelled(slice(None)) == words
+    assert len(set(zip(words, kinds := cutter.words(texts).kinds, strict=True))) == len(set(kinds))
     assert [list(map(tuple, found.tolist())) for found in cutter.offsets(texts)] == list(map(cutter.spans, texts))
 
 
@@ -228,5 +228,5 @@ def test_the_cuts_of_version_2_never_change():
     """The digest is from a plain implementation that took one sentence at a time."""
     rng = random.Random(0)
     texts = [gap.join(rng.choices(PARTS, k=rng.randint(0, 80))) for gap in ("", " ") for _ in range(1000)]
-    cuts = [found.tolist() for found in Cutter(WindowConfig(length=6)).offsets(texts)]
+    cuts = [found.tolist() for found in Cutter(length=6, rules=2).offsets(texts)]
     assert zlib.crc32(str(cuts).encode()) == 2885980845

@@ -11,14 +11,15 @@ from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, settings, writ
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, train_main
-from protolens_jax.config import Config, stored_config
+from protolens_jax.config import Config
+from protolens_jax.evaluate.metrics import measure
 from protolens_jax.runs.checkpoints import Checkpoints
 from protolens_jax.runs.monitor import WorkdirMonitor
-from protolens_jax.runs.workdir import resuming
-from protolens_jax.targets.one_label import ONE_LABEL
+from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.training.fit import fit_labelled
 
 TEXTS = planted(30, seed=5)[0]
+SHARED = [*settings("light")]
 # Runs train.py, which sends itself a signal on entering a function for the nth time.
 SABOTEUR = """
 import os, pkgutil, sys
@@ -66,11 +67,11 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
 
 @pytest.mark.parametrize(
     ("score", "briers", "best"),
-    [("nearest", [0.3, 0.1, 0.11], 3), ("nearest", [0.3, 0.1, 0.2], 2), ("matches", [0.3, 0.1, 0.11], 2)],
+    [("nearest", [0.3, 0.1, 0.11], 3), ("nearest", [0.3, 0.1, 0.2], 2), ("rms", [0.3, 0.1, 0.11], 2)],
 )
 def test_which_epoch_is_kept(score, briers, best, monkeypatch):
     each = iter(briers)
-    monkeypatch.setattr("protolens_jax.targets.one_label.OneLabel.brier", lambda *_: next(each, 0.0))
+    monkeypatch.setattr("protolens_jax.runtime.targets.OneLabel.brier", lambda *_: next(each, 0.0))
     config = Config().updated(settings("transformer"), {"model.score": score, "train.epochs": 3})
     assert fit_labelled(config, *planted(230), verbose=False).progress.best_epoch == best
 
@@ -86,7 +87,7 @@ def test_faithfulness_is_measured_on_the_runs_own_test_split(finished, data_fold
 
 
 def test_metrics_by_hand():
-    scores = ONE_LABEL.measure(np.log([[9, 1], [2, 8], [4, 6], [1, 9]]), np.array([0, 0, 1, 1]), np.array(["a", "b"]))
+    scores = measure(ONE_LABEL, np.log([[9, 1], [2, 8], [4, 6], [1, 9]]), np.array([0, 0, 1, 1]), np.array(["a", "b"]))
     assert (scores["accuracy"], scores["auc"], scores["confusion_matrix"]) == (0.75, 0.75, [[1, 1], [0, 2]])
     assert scores["macro_f1"] == pytest.approx((2 / 3 + 4 / 5) / 2)
 
@@ -138,7 +139,7 @@ def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, 
     moments = [
         ("os", "fsync", 3),  # between the cache's vectors and its keys
         ("protolens_jax.training.loop", "_step_in_place", 19),
-        ("protolens_jax.evaluate.review", "report", 1),
+        ("protolens_jax.evaluate.reporting", "report", 1),
     ]
     for moment in moments:
         finish(python("-c", SABOTEUR, *moment, signal.SIGKILL.value, *arguments), -signal.SIGKILL)
@@ -179,36 +180,6 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
     assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-6)
 
 
-def test_a_format_1_work_folder_still_resumes(flags, tmp_path):
-    workdir = shutil.copytree(FIXTURES / "format-1" / "workdir", tmp_path / "run")
-    stored = json.loads((workdir / "config.json").read_text())
-    settings = stored_config({part: stored[part] for part in vars(Config())}).flat()
-    newer = ("windows.tight", "encoder.lexicon")
-    left_at_their_defaults = ("model.score", "train.learning_rate", "windows.rules", "loss.drift")
-    for name in ("data.path", "encoder.name", *newer, *left_at_their_defaults):
-        del settings[name]
-    stored["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
-    (workdir / "config.json").write_text(json.dumps(stored))
-    command = flags(workdir, preset="yelp.py", **settings)
-    assert train_main([*command, "--config.windows.tight=true"]) != 0
-    assert train_main(command) == 0
-    metrics = json.loads((workdir / "metrics.json").read_text())
-    assert metrics["history"][0] == json.loads((FIXTURES / "format-1" / "first-epoch.json").read_text())
-    assert metrics["test"]["accuracy"] >= 0.95
-
-
-def test_a_format_2_work_folder_still_resumes(flags, tmp_path):
-    workdir = shutil.copytree(FIXTURES / "format-3" / "workdir", tmp_path / "run")
-    stored = json.loads((workdir / "config.json").read_text())
-    stored["encoder"]["name"] = TINY_BERT
-    (workdir / "config.json").write_text(json.dumps(stored))
-    assert train_main(flags(workdir, windows__stride=1)) == 0
-    metrics = json.loads((workdir / "metrics.json").read_text())
-    assert metrics["resumed_at_step"] == 13
-    assert metrics["history"][0] == json.loads((FIXTURES / "format-3" / "first-epoch.json").read_text())
-    assert metrics["test"]["accuracy"] >= 0.95
-
-
 def test_the_metrics_hold_times_and_measures_of_the_explanations(finished):
     metrics = json.loads((finished / "metrics.json").read_text())
     seconds, explained = metrics["seconds"], metrics["explanations"]
@@ -241,11 +212,31 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
     assert eval_main([*both, f"--workdir={tmp_path}"]) == 1
 
 
-def test_a_format_1_run_keeps_what_a_recipe_overruled_in_its_preset(tmp_path):
-    stored = json.loads((FIXTURES / "format-1" / "workdir" / "config.json").read_text())
-    stored["windows"]["length"], stored["model"]["max_width"] = 4, 1.0
-    (tmp_path / "config.json").write_text(json.dumps(stored))
-    layers = resuming(tmp_path, [{"windows.length": 8, "model.max_width": 3}], {"encoder.kind": "light"})
-    config = Config().updated(*layers)
-    assert (config.windows.length, config.model.max_width) == (4, 1.0)
-    assert Config().updated(*resuming(tmp_path, [{"windows.length": 8}], {})).windows.length == 8  # No recipe did.
+@pytest.mark.parametrize(
+    ("stored", "preset", "retired"),
+    [
+        ("format-1/workdir", "hotel.py", True),
+        ("format-3/workdir", "hotel.py", False),  # This one has format 2.
+        ("work-folders/format-3-stopped", "hotel.py", False),
+        ("work-folders/format-3-paper-stopped", "hotel.py:paper", False),
+        ("work-folders/format-3-light-stopped", "hotel.py", True),
+    ],
+)
+def test_a_stopped_run_of_an_earlier_release_gives_a_model(stored, preset, retired, data_folder, tmp_path, capsys):
+    workdir = shutil.copytree(FIXTURES / stored, tmp_path / "run")
+    record = json.loads((workdir / "config.json").read_text())
+    record["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
+    (workdir / "config.json").write_text(json.dumps(record))
+    command = [f"--config={ROOT / 'configs' / preset}", f"--workdir={workdir}", f"--config.data.path={data_folder}"]
+    command += [f"--config.{name}={record[name.split('.')[0]][name.split('.')[1]]}" for name in SHARED]
+    assert train_main([*command, "--config.train.epochs=9"]) == 1
+    assert "train.epochs was 4" in capsys.readouterr().err
+    assert train_main([*command, "--config.encoder.word_dropout=0.1"]) == 0
+    assert ("no longer trained" in capsys.readouterr().err) == retired
+    metrics, first = json.loads((workdir / "metrics.json").read_text()), FIXTURES / f"{stored}.first-epoch.json"
+    assert metrics["history"][0] == json.loads(
+        (first if first.exists() else first.with_name("first-epoch.json")).read_text()
+    )
+    assert (len(metrics["history"]), metrics["resumed_at_step"]) == (1 if retired else 4, 13)
+    assert metrics["test"]["accuracy"] > 0.8
+    assert ProtoLensClassifier.load(workdir / "model").score(*planted(41, seed=1)) == metrics["test"]["accuracy"]

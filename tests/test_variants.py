@@ -7,19 +7,21 @@ from sklearn.tree import DecisionTreeClassifier
 from synthetic import TINY_BERT, check_reasons, planted, settings
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.config import ModelConfig, WindowConfig
+from protolens_jax.config import ModelConfig
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.heads.base import HeadTask, Scored
-from protolens_jax.heads.tree import TreeHead, _arrays, leaves
+from protolens_jax.heads.task import HeadTask, Scored
+from protolens_jax.heads.tree import _arrays, fit_tree
+from protolens_jax.runtime.heads import leaves
+from protolens_jax.text.windows import Cutter
 
 TEXTS, LABELS = planted(40, seed=1)
 
 
 @pytest.fixture(scope="module")
 def tree():
-    return ProtoLensClassifier(settings=settings("light") | {"model.head": "tree"}).fit(*planted(240))
+    return ProtoLensClassifier(settings=settings("transformer") | {"model.head": "tree"}).fit(*planted(240))
 
 
 def test_the_walk_reaches_the_leaves_of_scikit_learn():
@@ -34,14 +36,14 @@ def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_c
     scores = rng.exponential(size=(4000, 6)).astype(np.float32)
     labels = (scores @ directions + rng.normal(size=4000) > 0).astype(int)
     train, held = (Scored(scores[part], labels[part], np.ones(4000)[part]) for part in (slice(3000), slice(3000, None)))
-    head = TreeHead.fit(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
+    head = fit_tree(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
     free = DecisionTreeClassifier(criterion="log_loss", max_depth=8, min_samples_leaf=10, random_state=0).fit(
         *train[:2]
     )
     assert (head.logits(held.scores).argmax(axis=1) == held.labels).mean() >= free.score(*held[:2]) - 0.02
 
     directions[0] = -1  # The data now pulls against this prototype's class.
-    head = TreeHead.fit(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
+    head = fit_tree(HeadTask(train, held, 2, (directions > 0).astype(int), ModelConfig(tree_depth=8)))
     nodes = head.nodes
     changes = nodes["logits"][nodes["children"], 1] - nodes["logits"][:, 1:]
     assert changes.any()
@@ -75,7 +77,7 @@ def test_a_tree_survives_saving_and_editing(tree, tmp_path):
 
 def test_a_literal_span_is_the_encoder_run_on_its_words_alone():
     pretrained = load_pretrained(TINY_BERT)
-    encoder = LiteralEncoder(VectorEncoder(pretrained, WindowConfig(2, 1, False)))
+    encoder = LiteralEncoder(Cutter(2, 1, False), VectorEncoder(Cutter(2, 1, False), pretrained))
     rows = encoder.read(["we went past the old bridge"])
     inputs = rows.take(np.arange(1), (1, *rows.sizes[0].tolist()))
     weights = np.zeros((1, 5, 2), np.float32)

@@ -2,26 +2,26 @@
 
 import argparse
 
-from protolens_jax.cli.inputs import open_model, open_table, read_examples
+from protolens_jax.cli.inputs import data_config, open_model, open_table, read_examples
 from protolens_jax.cli.outputs import ModelTarget
 from protolens_jax.cli.shell import say
-from protolens_jax.data.labels import number_labels
+from protolens_jax.data.labels import examples_for, number_labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.refit import refit_and_compare
-from protolens_jax.editing.speed_up import speed_up as with_student
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.review import Review, own_page, source_of
-from protolens_jax.explain.explaining import prototypes_of
-from protolens_jax.render.info import edit_text
-from protolens_jax.render.terminal import prototypes_text
+from protolens_jax.evaluate.metrics import metrics_of
+from protolens_jax.evaluate.reporting import Review, own_page, source_of
+from protolens_jax.predicting import predictor_of
+from protolens_jax.report.info import edit_text
+from protolens_jax.report.terminal import prototypes_text
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.model import Model
 from protolens_jax.storage import REPORT
-from protolens_jax.trained import TrainedModel
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.notices import give
+from protolens_jax.training.speed_up import speed_up as with_student
 
 
-def _changed(model: TrainedModel, arguments: argparse.Namespace) -> TrainedModel:
+def _changed(model: Model, arguments: argparse.Namespace) -> Model:
     match arguments.edit:
         case "name":
             return editing.renamed(model, arguments.id, arguments.name)
@@ -37,15 +37,16 @@ def _changed(model: TrainedModel, arguments: argparse.Namespace) -> TrainedModel
     return editing.refitted(model)
 
 
-def _report(model: TrainedModel, arguments: argparse.Namespace, rows: Examples | None, known: Examples | None) -> str:
+def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None, known: Examples | None) -> str:
     if rows is None:
         return own_page(model, arguments.out)
-    review = Review(model.cached(), rows, model.cached().logits(rows.texts))
+    predictor = predictor_of(model, cached=True)
+    review = Review(predictor, rows, predictor.logits(rows.texts))
     source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data}", len(rows))
     return review.page(
         source,
         review.cases(masker_of(known or rows)),
-        {"test" if arguments.test else "held out": model.measure(review.logits, rows)},
+        {"test" if arguments.test else "held out": metrics_of(model, review.logits, rows)},
     )
 
 
@@ -60,20 +61,20 @@ def edit(arguments: argparse.Namespace) -> None:
     elif arguments.edit == "name":
         result = "Accuracy is the same before and after: a name changes no prediction"
     target.save(new, _report(new, arguments, judged, data))
-    print(f"Prototypes: {len(old.cards)} before, {len(new.cards)} after\n{result}")
+    print(f"Prototypes: {len(old.prototypes)} before, {len(new.prototypes)} after\n{result}")
     if arguments.edit == "add":
-        print(prototypes_text(prototypes_of(new)[-1:]))
+        print(prototypes_text(new.listed()[-1:]))
     say(f"Saved the new model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
 
 
 def speed_up(arguments: argparse.Namespace) -> None:
     target = ModelTarget(arguments)
     old = open_model(arguments)
-    table = open_table(arguments.data, arguments, old.config.data, old.classes.tolist())
+    table = open_table(arguments.data, arguments, data_config(old), old.classes.tolist())
     texts, labels = table.texts(), None
     if table.has_all_labels():
         try:
-            labels = old.examples(*table.labelled(notices=False)).labels
+            labels = examples_for(old, *table.labelled(notices=False)).labels
         except ProtoLensError as error:
             give([f"The labels do not fit the model, so the texts are taken without them. {error}"])
     say(f"{len(texts):,} texts, {'without' if labels is None else 'with'} labels.")

@@ -10,23 +10,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.cli.inputs import in_chunks, open_model, open_table
+from protolens_jax.cli.inputs import data_config, in_chunks, open_model, open_table
 from protolens_jax.cli.outputs import check_output, output, write_rows
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.labels import as_matrix, label_key, number_labels
 from protolens_jax.data.tables import Record, Table
-from protolens_jax.data.values import as_texts, is_blank
 from protolens_jax.data.writing import check_fits
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.review import source_of
-from protolens_jax.explain import explaining
+from protolens_jax.evaluate.reporting import source_of
 from protolens_jax.files import is_stream
-from protolens_jax.render.html import report
-from protolens_jax.render.summary import Case, as_list, columns_text, label_text
-from protolens_jax.render.table import REASON_COLUMNS, reason_rows
-from protolens_jax.render.terminal import explanation_text, prototypes_text, wants_colour
-from protolens_jax.trained import TrainedModel
-from protolens_jax.training.notices import give
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.report.html import report
+from protolens_jax.report.table import REASON_COLUMNS, reason_rows
+from protolens_jax.report.terminal import prototypes_text, wants_colour
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.explain.display import explanation_text
+from protolens_jax.runtime.explain.summary import Case, as_list, columns_text, label_text
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.values import as_texts, is_blank
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
@@ -53,7 +53,7 @@ def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
     return kind != "jsonl" if arguments.key_words is None else arguments.key_words
 
 
-def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
+def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
     """The first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
     column, classes = table.optional_label_column(), {label_key(name): name for name in model.classes.tolist()}
 
@@ -67,12 +67,12 @@ def _table_cases(model: TrainedModel, table: Table, total: int, *, key_words: bo
 
     # A display shows the label as the truth. A file keeps it like any other column.
     others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
-    ours = _OURS | ({"caveat"} if model.encoder.caveat else set())
+    ours = _OURS | ({"caveat"} if model.caveat else set())
     names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
-    records = itertools.islice(table.records(notices=False), total)
+    explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
         truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
-        explanations = explaining.explain(model, texts, key_words=key_words, rivals=truths)
+        explanations = explainer(texts, key_words=key_words, rivals=truths)
         columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)
         yield from map(Case, explanations, truths, (record.number for record in chunk), columns)
 
@@ -115,7 +115,7 @@ def _looks_like_a_file(name: str) -> bool:
     )
 
 
-def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tuple[Iterator[Case], int]:
+def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iterator[Case], int]:
     """What there is to show, and the rows of the table that it is from, or 0 for a typed text."""
     source, key_words = arguments.source, _key_words(arguments, kind)
     if (source is None) == (arguments.text is None):
@@ -124,11 +124,11 @@ def _cases(arguments: argparse.Namespace, model: TrainedModel, kind: str) -> tup
         raise ProtoLensError(f"There is no file {source}. To explain those very words, pass them with --text.")
     if source is None or not (source == "-" or os.path.exists(source)):
         texts = as_texts([arguments.text if source is None else source])
-        return map(Case, explaining.explain(model, texts, key_words=key_words)), 0
+        return map(Case, explainer_of(predictor_of(model))(texts, key_words=key_words)), 0
     if arguments.limit is not None and arguments.limit < 1:
         raise ProtoLensError(f"--limit must be at least 1, not {arguments.limit}.")
     check_output(arguments.out, Path(source))
-    table = open_table(Path(source), arguments, model.config.data, model.classes.tolist())
+    table = open_table(Path(source), arguments, data_config(model), model.classes.tolist())
     rows = table.check()
     total = min(rows, arguments.limit or rows)
     if kind == "csv" and arguments.out is not None:
@@ -148,13 +148,13 @@ def explain(arguments: argparse.Namespace) -> None:
     model = open_model(arguments)
     cases, rows = _cases(arguments, model, kind)
     if kind == "csv":
-        give(filter(None, [model.encoder.caveat]))
+        give(filter(None, [model.caveat]))
         _write_table(cases, arguments.out)
         return
     with output(arguments.out) as file:
         if kind == "html":
             source = source_of(model, arguments.model, arguments.source if rows else "", rows)
-            file.write(report(explaining.prototypes_of(model), source, cases=list(cases)))
+            file.write(report(model.listed(), source, cases=list(cases)))
             return
         explanation: Any
         for explanation, truth, row, columns in cases:
@@ -174,7 +174,7 @@ def explain(arguments: argparse.Namespace) -> None:
 def prototypes(arguments: argparse.Namespace) -> None:
     check_output(arguments.out)
     kind, model = _format(arguments), open_model(arguments)
-    listed = explaining.prototypes_of(model)
+    listed = model.listed()
     with output(arguments.out) as file:
         if kind == "jsonl":
             file.writelines(json.dumps(prototype.to_dict()) + "\n" for prototype in listed)

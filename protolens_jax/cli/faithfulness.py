@@ -4,15 +4,16 @@ import argparse
 import re
 from typing import Any
 
-from protolens_jax.cli.inputs import open_table
+from protolens_jax.cli.inputs import data_config, open_table
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.splits import Examples, stratified_sample
-from protolens_jax.data.values import is_blank
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.faithfulness import check_options, faithfulness, overlap
 from protolens_jax.evaluate.rationales import marked_spans
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.values import is_blank
 from protolens_jax.text.words import Span
-from protolens_jax.trained import TrainedModel
 
 Marks = dict[str, list[Span]]
 
@@ -21,11 +22,11 @@ def _phrases(cell: Any) -> Any:
     return cell if isinstance(cell, list) or is_blank(cell) else re.split(r"[|\r\n]", str(cell))
 
 
-def read_marks(arguments: argparse.Namespace, model: TrainedModel) -> Marks:
+def read_marks(arguments: argparse.Namespace, model: Model) -> Marks:
     """What the `--rationales` table marks in each of its texts. Rows with the same text add up."""
     if arguments.rationales is None:
         return {}
-    table = open_table(arguments.rationales, arguments, model.config.data)
+    table = open_table(arguments.rationales, arguments, data_config(model))
     column = table.columns(Wanted("rationale", arguments.rationale_column))[0]
     marks: Marks = {}
     for number, text, cells, _ in table.records():
@@ -44,16 +45,14 @@ def check_flags(arguments: argparse.Namespace) -> None:
     check_options(1, None, arguments.lime)
 
 
-def further_metrics(
-    arguments: argparse.Namespace, model: TrainedModel, data: Examples | None, marks: Marks
-) -> dict[str, Any]:
+def further_metrics(arguments: argparse.Namespace, model: Model, data: Examples | None, marks: Marks) -> dict[str, Any]:
     """The faithfulness on a sample of `data`, if there is any, and the overlap with `marks`, if there are any."""
-    metrics = {}
+    metrics, predictor = {}, predictor_of(model)
     if data is not None:
         some = stratified_sample(data, arguments.sample, 0)
         metrics["faithfulness"] = faithfulness(
-            model, some.texts, some.labels, top=None, lime_samples=arguments.lime, progress=True
+            predictor, some.texts, some.labels, top=None, lime_samples=arguments.lime, progress=True
         )
     if marks:
-        metrics["rationales"] = overlap(model, list(marks), list(marks.values()), top=None)
+        metrics["rationales"] = overlap(predictor, list(marks), list(marks.values()), top=None)
     return metrics

@@ -9,15 +9,16 @@ from tqdm import tqdm
 
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.cli.user_files import run_file
-from protolens_jax.config import DataConfig
-from protolens_jax.data.batches import Item, chunks
+from protolens_jax.config import Config, DataConfig
 from protolens_jax.data.header import Wanted
+from protolens_jax.data.labels import examples_for
 from protolens_jax.data.source import Form
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
 from protolens_jax.extensions import Extensions, combined, extensions_in
+from protolens_jax.runtime.model import Model
 from protolens_jax.storage import load_model
-from protolens_jax.trained import TrainedModel
+from protolens_jax.text.batches import Item, chunks
 
 _CHUNK_CHARACTERS = 8_000_000
 
@@ -26,9 +27,13 @@ def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | N
     return combined([extensions_in(run_file(file, "extensions file"), file) for file in arguments.extensions], wanted)
 
 
-def open_model(arguments: argparse.Namespace) -> TrainedModel:
+def open_model(arguments: argparse.Namespace) -> Model:
     keep_compiled_code()
     return load_model(arguments.model, read_extensions(arguments), arguments.dtype)
+
+
+def data_config(model: Model) -> DataConfig:
+    return Config.of(model.settings).data
 
 
 def form_of(arguments: argparse.Namespace, usual: DataConfig) -> Form:
@@ -43,16 +48,14 @@ def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, cla
     return Table(path, text, label, form_of(arguments, usual), classes)
 
 
-def read_examples(path: Path, arguments: argparse.Namespace, model: TrainedModel) -> Examples:
-    texts, labels = open_table(path, arguments, model.config.data, model.classes.tolist()).labelled()
-    return model.examples(texts, labels)
+def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Examples:
+    texts, labels = open_table(path, arguments, data_config(model), model.classes.tolist()).labelled()
+    return examples_for(model, texts, labels)
 
 
-def in_chunks(
-    items: Iterable[Item], total: int, model: TrainedModel, size: Callable[[Item], int]
-) -> Iterator[Sequence[Item]]:
+def in_chunks(items: Iterable[Item], total: int, model: Model, size: Callable[[Item], int]) -> Iterator[Sequence[Item]]:
     """Runs of `items` to score together, under a progress bar. `size` gives an item's characters."""
     with tqdm(desc="Scoring", total=total, unit="text", delay=2) as bar:
-        for chunk in chunks(items, model.encoder.chunk_texts, _CHUNK_CHARACTERS, size):
+        for chunk in chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, size):
             yield chunk
             bar.update(len(chunk))

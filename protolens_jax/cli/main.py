@@ -152,6 +152,7 @@ def _add_training_options(train: Parser) -> None:
         metavar="NAME",
         help="`light`, or a transformer's hub name or folder (default: chosen by the texts' language)",
     )
+    train.add_argument("--recipe", choices=["default", "paper"], help="`paper` trains the model as the paper gives it")
     train.add_argument("--prototypes", metavar="K", help="number of prototypes (default: chosen from the data)")
     train.add_argument("--epochs", metavar="N", help="passes over the data")
     train.add_argument(

@@ -13,10 +13,10 @@ from typing import IO, Any
 from protolens_jax.config import DataConfig
 from protolens_jax.data.labels import NO_SEPARATOR
 from protolens_jax.data.writing import Chunks, write_delimited, write_table
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import atomically, check_writable, is_stream
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
 from protolens_jax.storage import check_target, is_part_of_a_model, save_model, stamp
-from protolens_jax.trained import TrainedModel
 
 
 class ModelTarget:
@@ -30,7 +30,7 @@ class ModelTarget:
         if stamp(self._folder) != self._found:
             raise ProtoLensError("Another model is there.")
 
-    def save(self, model: TrainedModel, report: str) -> None:
+    def save(self, model: Model, report: str) -> None:
         """If something else has taken the folder meanwhile, neither it nor this model is lost."""
         try:
             save_model(model, self._folder, report=report, check=self._check)

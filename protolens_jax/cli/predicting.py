@@ -7,17 +7,17 @@ from typing import Any
 
 import pyarrow
 
-from protolens_jax.cli.inputs import in_chunks, open_model, open_table
+from protolens_jax.cli.inputs import data_config, in_chunks, open_model, open_table
 from protolens_jax.cli.outputs import check_output, label_cell, write_rows
 from protolens_jax.cli.shell import say
 from protolens_jax.data.tables import Record
 from protolens_jax.data.writing import check_fits, ending_of
-from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
-from protolens_jax.explain.explaining import Explanations
-from protolens_jax.explain.explanation import Explanation
-from protolens_jax.trained import TrainedModel
-from protolens_jax.training.notices import give
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, give, listing
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.explanations import Explanations
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.review import assess, review_bar
 
 _MOST_REASONS = 20
 
@@ -25,12 +25,13 @@ _MOST_REASONS = 20
 class _Columns:
     """The columns that `predict` adds, with their Arrow types. None is text."""
 
-    def __init__(self, model: TrainedModel, arguments: argparse.Namespace) -> None:
+    def __init__(self, model: Model, arguments: argparse.Namespace) -> None:
         self._model, self._reasons, self._out = model, arguments.reasons, arguments.out
+        self._explainer = explainer_of(predictor_of(model))
         self._bar = (
             review_bar(model, arguments.accuracy) if arguments.review or arguments.accuracy is not None else None
         )
-        number, label = pyarrow.float64(), pyarrow.array(model.classes.tolist()).type
+        number, label = pyarrow.float64(), pyarrow.from_numpy_dtype(model.classes.dtype)
         self.types = {"predicted_label": pyarrow.list_(label) if model.targets.several else label}
         self.types |= {f"probability_{name}": number for name in model.classes.tolist()}
         if self._bar:
@@ -50,16 +51,13 @@ class _Columns:
 
     def _cells(self, texts: Sequence[str]) -> Iterator[list[Any]]:
         model, targets = self._model, self._model.targets
-        more = FAMILIARITY_OUTPUTS if self._bar else ()
-        explanations = Explanations(model, texts, more=more) if self._reasons else None
-        outputs = explanations.arrays if explanations else model.score(texts, "logits", *more)
-        labels = targets.named(targets.decide(outputs["logits"]), model.classes)
-        review = (
-            assess(model, outputs["logits"], familiarities(model, texts, outputs), self._bar) if self._bar else None
-        )
+        explanations = Explanations(self._explainer, texts) if self._reasons else None
+        found = explanations.prediction if explanations else self._explainer.predictor.predict(texts)
+        labels = targets.named(targets.decide(found.logits), model.classes)
+        review, table = assess(model, texts, found, self._bar) if self._bar else None, data_config(model)
         each = iter(explanations or ())
-        for at, probabilities in enumerate(targets.probabilities(outputs["logits"]).round(6).tolist()):
-            cells = [label_cell(labels[at], model.config.data, self._out), *probabilities]
+        for at, probabilities in enumerate(targets.probabilities(found.logits).round(6).tolist()):
+            cells = [label_cell(labels[at], table, self._out), *probabilities]
             if review:
                 cells += [round(float(x[at]), 6) for x in (review.confidence, review.familiarity)]
                 cells.append(bool(review.needs_review[at]))
@@ -80,10 +78,10 @@ def predict(arguments: argparse.Namespace) -> None:
             f"--reasons must be from 0 to {_MOST_REASONS}, not {arguments.reasons}. For all, use explain."
         )
     model = open_model(arguments)
-    table, added = open_table(arguments.data, arguments, model.config.data), _Columns(model, arguments)
+    table, added = open_table(arguments.data, arguments, data_config(model)), _Columns(model, arguments)
     if taken := [name for name in added.types if name in table.names]:
         raise ProtoLensError(f"{table.path} already has the columns {listing(taken)}. Rename or remove them first.")
-    give([model.encoder.caveat] if arguments.reasons and model.encoder.caveat else [])
+    give([model.caveat] if arguments.reasons and model.caveat else [])
     names, total = [*table.names, *added.types], table.check()
     if arguments.out is not None:
         check_fits(arguments.out, names, ((record.number, record.cells) for record in table.records(notices=False)))

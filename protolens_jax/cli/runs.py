@@ -10,11 +10,11 @@ from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_ma
 from protolens_jax.cli.inputs import read_extensions
 from protolens_jax.cli.scoring import score_table, show_metrics
 from protolens_jax.cli.shell import keep_compiled_code, say
-from protolens_jax.records import Confusion
-from protolens_jax.render.terminal import runs_text
+from protolens_jax.report.terminal import runs_text
 from protolens_jax.runs.compare import comparison
 from protolens_jax.runs.results import read_metrics
 from protolens_jax.runs.workdir import held_out_rows
+from protolens_jax.runtime.records import Confusion
 from protolens_jax.storage import load_model
 
 

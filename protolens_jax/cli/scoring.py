@@ -12,14 +12,16 @@ from protolens_jax.cli.faithfulness import check_flags, further_metrics, read_ma
 from protolens_jax.cli.inputs import in_chunks, open_model, read_examples
 from protolens_jax.cli.outputs import check_output, output
 from protolens_jax.cli.shell import say
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.review import Review, source_of
+from protolens_jax.evaluate.metrics import metrics_of
+from protolens_jax.evaluate.reporting import Review, source_of
 from protolens_jax.files import write_text
-from protolens_jax.records import Confusion
-from protolens_jax.render.info import info_text
-from protolens_jax.render.terminal import metrics_text
+from protolens_jax.predicting import predictor_of
+from protolens_jax.report.info import info_text
+from protolens_jax.report.terminal import metrics_text
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.records import Confusion
 from protolens_jax.storage import is_model
-from protolens_jax.trained import TrainedModel
 from protolens_jax.training.candidates import masker_of
 
 
@@ -30,17 +32,18 @@ def show_metrics(
         print(json.dumps(metrics, indent=1) if as_json else metrics_text(metrics, title, confusions), file=file)
 
 
-def score_table(arguments: argparse.Namespace, model: TrainedModel) -> tuple[dict[str, Any], Review]:
+def score_table(arguments: argparse.Namespace, model: Model) -> tuple[dict[str, Any], Review]:
     """The model's metrics on the rows of the table that are new to it. The others are counted under `trained_on`."""
     data, marks = read_examples(arguments.data, arguments, model), read_marks(arguments, model)
-    logits = np.concatenate([model.logits(texts) for texts in in_chunks(data.texts, len(data), model, len)])
+    predictor = predictor_of(model)
+    logits = np.concatenate([predictor.logits(texts) for texts in in_chunks(data.texts, len(data), model, len)])
     further = further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
     if (seen := model.provenance.trained_on(data.texts)).any():
         accuracy = float(model.targets.correct(logits[seen], data.labels[seen]).mean())
         further["trained_on"] = {"rows": int(seen.sum()), "accuracy": accuracy}
-    new = Review(model, data.take(np.flatnonzero(~seen)), logits[~seen])
+    new = Review(predictor, data.take(np.flatnonzero(~seen)), logits[~seen])
     return (
-        model.measure(new.logits, new.examples) if len(new.logits) else {"rows": 0, "accuracy": None}
+        metrics_of(model, new.logits, new.examples) if len(new.logits) else {"rows": 0, "accuracy": None}
     ) | further, new
 
 

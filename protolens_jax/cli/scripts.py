@@ -9,12 +9,11 @@ from protolens_jax.cli.main import add_columns, add_extensions, add_faithfulness
 from protolens_jax.cli.shell import Parser, guarded, keep_compiled_code
 from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config import SETTINGS, Config
-from protolens_jax.config.combined import recipes_and_own
-from protolens_jax.config.old_names import OLD_NAMES
 from protolens_jax.config.recipes import recipe_suffix
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.config.values import flatten
 from protolens_jax.files import check_local
 from protolens_jax.permissions import bits_to_close, closing
+from protolens_jax.runtime.errors import ProtoLensError
 
 _TRAIN_EXAMPLES = """examples:
   python train.py --config=configs/quickstart.py
@@ -25,34 +24,33 @@ The same command again resumes a run that was stopped."""
 
 
 def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
-    flags = {
-        name: value for name, value in vars(arguments).items() if name in SETTINGS | OLD_NAMES and value is not None
-    }
+    flags = {name: value for name, value in vars(arguments).items() if name in SETTINGS and value is not None}
     for flag in unknown:
         if not flag.startswith("--config."):
             raise ProtoLensError(f"Unknown argument {flag!r}. A setting looks like --config.train.epochs=3.")
-        Config().updated({flag.removeprefix("--config.").partition("=")[0]: None})  # Refuses it, with a hint.
+        flags.update([flag.removeprefix("--config.").partition("=")[::2]])  # Checking refuses it, with a hint.
     preset = read_preset(arguments.config)
-    Config().updated(*preset.layers, flags)  # A bad setting is refused before the slow imports.
+    named = {name: value for layer in (*preset.layers, flags) for name, value in flatten(layer)}
+    name = "-".join([preset.name + recipe_suffix(named), *(file.stem for file in arguments.extensions)])
+    workdir = (arguments.workdir or Path("runs") / name).expanduser()
+    check_local(workdir)
+    if not (workdir / "config.json").exists():
+        Config().updated(*preset.layers, flags)  # A bad setting is refused before the slow imports.
 
     from protolens_jax.cli.inputs import read_extensions
     from protolens_jax.extensions import extensions_in
     from protolens_jax.runs.run import run
     from protolens_jax.runs.sample import SAMPLED
-    from protolens_jax.runs.workdir import resuming
+    from protolens_jax.runs.workdir import earlier_config
 
     if not arguments.extensions and "get_extensions" in preset.names:
         extensions = extensions_in(preset.names, arguments.config)
     else:
         extensions = read_extensions(arguments)
-    config = extensions.configure(*preset.layers, flags)
-    name = "-".join([preset.name + recipe_suffix(config.flat()), *(file.stem for file in arguments.extensions)])
-    workdir = (arguments.workdir or Path("runs") / name).expanduser()
-    check_local(workdir)
+    config = earlier_config(workdir, preset.layers, flags) or extensions.configure(*preset.layers, flags)
     keep_compiled_code(config.encoder.cache_dir)
-    of_preset = recipes_and_own(preset.layers)[1]
+    of_preset = dict(flatten(preset.layers[0]))
     may_sample = [name for name in SAMPLED if name not in flags and of_preset.get(name) != 0]
-    config = Config().updated(*resuming(workdir, preset.layers, flags), extensions.recipe)
     with closing(bits_to_close([Path(config.data.path).expanduser()] if config.data.path else [], workdir)):
         run(config, workdir, extensions, may_sample)
 
@@ -69,8 +67,6 @@ def train_main(argv: Sequence[str] | None = None) -> int:
         shown = "|".join(field.metadata["among"]) or "X"
         meaning = f"{field.metadata['meaning']} ({field.default!r})"
         settings.add_argument(f"--config.{name}", dest=name, metavar=shown, help=meaning, **switch)
-    for name in OLD_NAMES:
-        settings.add_argument(f"--config.{name}", dest=name, help=argparse.SUPPRESS)
     arguments, unknown = parser.parse_known_args(argv)
     return guarded(lambda: _train(arguments, unknown))
 

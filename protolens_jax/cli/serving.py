@@ -6,7 +6,7 @@ import socket
 
 from protolens_jax.cli.inputs import read_extensions
 from protolens_jax.cli.shell import say
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.storage import load_model
 
 _SECONDS_TO_FINISH = 60

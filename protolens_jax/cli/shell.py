@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from protolens_jax.cli.signals import ending_on_signals
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, StoppedError
 from protolens_jax.permissions import private_folder
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError
 from protolens_jax.text.display import visible
 
 _DAMAGED = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
@@ -38,8 +38,6 @@ def say(message: str) -> None:
 
 def keep_compiled_code(cache_dir: str = "") -> None:
     """Turn on JAX's persistent compilation cache in the cache folder, unless the user has set one up."""
-    import jax
-
     from protolens_jax.encoders.cache import cache_folder
 
     if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
@@ -47,8 +45,14 @@ def keep_compiled_code(cache_dir: str = "") -> None:
             folder = private_folder(cache_folder(cache_dir) / "compiled")
         except OSError:  # A saved model must also work for a user who has nowhere to write.
             return
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        for name, value in {
+            "jax_compilation_cache_dir": str(folder),
+            "jax_persistent_cache_min_compile_time_secs": 0.1,
+        }.items():
+            if "jax" in sys.modules:
+                sys.modules["jax"].config.update(name, value)
+            else:  # Most models predict without it, and it reads this if it is imported later.
+                os.environ[name.upper()] = str(value)
 
 
 def _drop_compiled(name: str) -> None:

@@ -13,22 +13,22 @@ from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, wri
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import encoder_choice
+from protolens_jax.config.recipes import encoder_choice, recipe_named
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Labelled
 from protolens_jax.data.writing import check_fits
 from protolens_jax.editing import audit as auditing
 from protolens_jax.editing.audit import Doubt
 from protolens_jax.editing.update import update
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.review import Review, source_of
-from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.evaluate.reporting import Review, source_of
 from protolens_jax.extensions import Extensions
-from protolens_jax.render.info import edit_text
-from protolens_jax.render.summary import as_list, leading
-from protolens_jax.render.terminal import metrics_text, prototypes_text
+from protolens_jax.predicting import predictor_of
+from protolens_jax.report.info import edit_text
+from protolens_jax.report.terminal import metrics_text, prototypes_text
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.explain.summary import as_list, leading
+from protolens_jax.runtime.model import Model
 from protolens_jax.storage import REPORT, load_model
-from protolens_jax.trained import TrainedModel
 from protolens_jax.training.fit import fit_labelled
 
 _SETTING_OF = {
@@ -47,6 +47,7 @@ def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
     if bare := [pair for pair in arguments.set if "=" not in pair]:
         raise ProtoLensError(f"--set takes NAME=VALUE, as in --set windows.length=8, not {bare[0]!r}.")
     return extensions.configure(
+        recipe_named(arguments.recipe),
         encoder_settings(arguments.encoder),
         dict(pair.split("=", 1) for pair in arguments.set),
         _flags(arguments),
@@ -71,11 +72,13 @@ def _open_labelled(
     return table.labelled(), read
 
 
-def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> TrainedModel:
-    if arguments.set or arguments.prototypes:
-        raise ProtoLensError("--from keeps the model's settings and prototypes, so leave out --set and --prototypes.")
+def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Model:
+    if arguments.set or arguments.prototypes or arguments.recipe:
+        raise ProtoLensError(
+            "--from keeps the model's settings and prototypes, so leave out --set, --recipe and --prototypes."
+        )
     model = load_model(arguments.earlier, extensions)
-    if (own := encoder_choice(model.config.flat())).lower() != (arguments.encoder or own).lower():
+    if (own := encoder_choice(model.settings)).lower() != (arguments.encoder or own).lower():
         raise ProtoLensError(
             f"{arguments.earlier} has another kind of encoder ({own}), which --from cannot change. "
             "Leave out --encoder, or leave out --from to train a new model."
@@ -92,15 +95,15 @@ def train(arguments: argparse.Namespace) -> None:
         fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions)
     else:
         earlier = _earlier_model(arguments, extensions)
-        rows, read = _open_labelled(arguments, earlier.config, earlier.classes.tolist())
+        rows, read = _open_labelled(arguments, Config.of(earlier.settings), earlier.classes.tolist())
         fitted = update(
             earlier, *rows, verbose=True, settings=_flags(arguments) | read, extra_loss=extensions.extra_loss
         )
         print(f"{edit_text(fitted.model.provenance.edits[-1])}\n")
 
     model, held = fitted.model, fitted.task.validation
-    prototypes, metrics = prototypes_of(model), fitted.validation_metrics()
-    review = Review(model.cached(), held, fitted.validation_logits)
+    prototypes, metrics = model.listed(), fitted.validation_metrics()
+    review = Review(predictor_of(model, cached=True), held, fitted.validation_logits)
     source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
     page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
     target.save(model, page)

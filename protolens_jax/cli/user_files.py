@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protolens_jax.config import PAPER
-from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.runtime.errors import ProtoLensError, first_line
 
 
 class Preset(NamedTuple):

@@ -1,8 +1,8 @@
 """Settings, recipes and their checks. Nothing here imports JAX, so `--help` is quick."""
 
-from protolens_jax.config.combined import Config, stored_config
+from protolens_jax.config.combined import Config
 from protolens_jax.config.idle import configure
-from protolens_jax.config.recipes import LIGHT, PAPER, encoder_settings
+from protolens_jax.config.recipes import PAPER, encoder_settings
 from protolens_jax.config.sections import (
     MAX_PROTOTYPES,
     MAX_TREE_DEPTH,
@@ -19,7 +19,7 @@ from protolens_jax.config.sections import (
 )
 
 __all__ = [
-    "LIGHT", "MAX_PROTOTYPES", "MAX_TREE_DEPTH", "MIN_USAGE", "PAPER", "SETTINGS", "AlignConfig", "Config",
+    "MAX_PROTOTYPES", "MAX_TREE_DEPTH", "MIN_USAGE", "PAPER", "SETTINGS", "AlignConfig", "Config",
     "DataConfig", "DistributedConfig", "EncoderConfig", "LossConfig", "ModelConfig", "TrainConfig", "WindowConfig",
-    "configure", "encoder_settings", "stored_config",
+    "configure", "encoder_settings",
 ]  # fmt: skip

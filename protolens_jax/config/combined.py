@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from protolens_jax.config.old_names import OLD_NAMES, as_it_ran
-from protolens_jax.config.recipes import Recipe, faults_in_recipe, layered
+from protolens_jax.config.recipes import Recipe, layered
 from protolens_jax.config.sections import (
     SECTIONS,
     AlignConfig,
@@ -18,7 +17,7 @@ from protolens_jax.config.sections import (
     WindowConfig,
 )
 from protolens_jax.config.values import checked, flatten
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,18 +33,19 @@ class Config:
     train: TrainConfig = dataclasses.field(default_factory=TrainConfig)
     distributed: DistributedConfig = dataclasses.field(default_factory=DistributedConfig)
 
-    def updated(self, *layers: Mapping[str, Any]) -> "Config":
-        """A checked copy with these dotted or nested settings. Recipes go first, then the other layers in order."""
-        values = layered(self.flat(), *recipes_and_own(layers))
-        for name, old in OLD_NAMES.items():
-            if value := values.pop(name, None):
-                values |= old.translate(value, values)
-        config = Config(
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Config":
+        """From all the settings by dotted name, as a model holds them. They are not checked."""
+        return cls(
             **{
-                section: kind(**{field.name: values[f"{section}.{field.name}"] for field in dataclasses.fields(kind)})
-                for section, kind in SECTIONS.items()
+                name: kind(**{field.name: settings[f"{name}.{field.name}"] for field in dataclasses.fields(kind)})
+                for name, kind in SECTIONS.items()
             }
         )
+
+    def updated(self, *layers: Mapping[str, Any]) -> "Config":
+        """A checked copy with these dotted or nested settings. Recipes go first, then the other layers in order."""
+        config = Config.of(layered(self.flat(), *recipes_and_own(layers)))
         _check_together(config)
         return config
 
@@ -63,14 +63,25 @@ def recipes_and_own(layers: Sequence[Mapping[str, Any]]) -> tuple[dict[str, Any]
     return recipes, own
 
 
-def stored_config(settings: Mapping[str, Any]) -> Config:
-    """The config of a saved model or run."""
-    return Config().updated(as_it_ran(dict(flatten(settings))))
-
-
 def _check_together(config: Config) -> None:
-    windows, cluster = config.windows, config.distributed
-    faults = faults_in_recipe(config.flat()) | {
+    windows, cluster, encoder, model = config.windows, config.distributed, config.encoder, config.model
+    literal, contextual, nearest = (
+        model.span_embedding == "literal",
+        model.span_embedding == "contextual",
+        model.score == "nearest",
+    )
+    faults = {
+        "model.means=mlp and model.signed=false are the paper's, and need model.score=rms.": nearest
+        and (model.means != "peaks" or not model.signed),
+        "The light recipe's student cannot learn from literal or contextual spans.": encoder.kind == "light"
+        and (literal or contextual),
+        "model.span_embedding=literal cannot take windows.short.": literal and windows.short > 0,
+        "encoder.mode=cached needs a frozen transformer.": encoder.mode == "cached" and encoder.fine_tune,
+        "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
+        and (encoder.mode == "cached" or nearest),
+        "model.span_embedding=contextual needs model.score=rms and a frozen transformer that does not stream.": (
+            contextual and (encoder.fine_tune or encoder.mode == "streaming" or nearest)
+        ),
         f"windows.stride ({windows.stride}) must not exceed windows.length ({windows.length}), "
         "or words would be skipped.": 0 < windows.length < windows.stride,
         "model.n_prototypes must be at least 2, or 0 to choose it from the data.": config.model.n_prototypes == 1,

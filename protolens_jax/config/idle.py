@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from protolens_jax.config.combined import Config, recipes_and_own
-from protolens_jax.config.recipes import idle_in_recipe, recipe_alone
-from protolens_jax.config.sections import COMPETING
-from protolens_jax.errors import ProtoLensWarning
+from protolens_jax.config.recipes import layered
+from protolens_jax.config.sections import DEFAULTS
+from protolens_jax.runtime.errors import ProtoLensWarning
 
 Idle = Mapping[str, Sequence[str]]
 """Names of settings, by the end of the sentence "It has no effect ..."."""
@@ -28,23 +28,17 @@ def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
         (not encoder.fine_tune, "without encoder.fine_tune", ["encoder.learning_rate", "encoder.rematerialise"]),
         (encoder.mode != "auto", f"with encoder.mode={encoder.mode}", ["encoder.max_cache_gb"]),
         (encoder.fine_tune, "with encoder.fine_tune", ["encoder.max_cache_gb"]),
-        (
-            model.span_embedding != "mean",
-            f"with model.span_embedding={model.span_embedding}",
-            ["encoder.lexicon", "encoder.max_cache_gb"],
-        ),
+        (model.span_embedding != "mean", f"with model.span_embedding={model.span_embedding}", ["encoder.max_cache_gb"]),
         (config.windows.stride > 0, "on sliding windows", ["windows.tight"]),
-        (model.competes, "with model.score=nearest", ["model.cutoff", "model.extra_cutoff"]),
-        (not model.competes, f"unless prototypes compete, which needs {COMPETING}", ["loss.drift"]),
-        (model.means != "peaks" or model.ramp + model.max_width > 1, "on wide spans", ["model.extra_cutoff"]),
-        (model.score == "rms", "with model.score=rms", ["model.match_threshold"]),
+        (model.score == "nearest", "with model.score=nearest", ["model.cutoff"]),
+        (model.score == "rms", "with model.score=rms", ["model.match_threshold", "loss.drift"]),
         (not model.adapter, "without model.adapter", ["model.dropout", "loss.drift"]),
         (model.head != "tree", "without model.head=tree", ["model.tree_depth"]),
         (not config.loss.gmm, "with loss.gmm=0", ["loss.sparsity", "loss.temperature"]),
         (not config.align.enabled, "without align.enabled", ["align.top", "align.threshold", "align.sharpness"]),
     ]
     reasons = {name: reason for applies, reason, names in rules if applies for name in names}
-    for idle in (idle_in_recipe(config.flat()), *others):
+    for idle in others:
         reasons |= {name: reason for reason, names in idle.items() for name in names}
     return reasons
 
@@ -52,10 +46,8 @@ def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
 def configure(*layers: Mapping[str, Any], idle: Sequence[Idle] = ()) -> Config:
     """The config that a user asked for, with a notice for each of their changes to a recipe that has no effect."""
     config, (recipes, own) = Config().updated(*layers), recipes_and_own(layers)
-    usual = recipe_alone(recipes, own)
+    usual = layered(DEFAULTS, recipes, {})
     reasons = idle_settings(config, *idle)
-    if own.get("train.epochs"):
-        reasons["train.transformer_epochs"] = "with train.epochs"
     for name, value in own.items():
         if name in reasons and value != usual.get(name, 0):
             warnings.warn(f"The setting {name} has no effect {reasons[name]}.", ProtoLensWarning, stacklevel=4)

@@ -12,7 +12,6 @@ ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TREE_DEPTH = 100
 MAX_PROTOTYPES = 2000
-COMPETING = "model.score=nearest, model.signed, model.means=peaks and model.head=linear"
 
 
 def setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
@@ -42,7 +41,9 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class EncoderConfig:
-    kind: str = setting("transformer", "`light` also picks the light recipe", among="transformer light")
+    kind: str = setting(
+        "transformer", "`light` trains on a sample, and keeps only a student", among="transformer light"
+    )
     name: str = setting("auto", "Hub name or folder of the transformer; `auto` follows the texts' language")
     dtype: str = setting(
         "auto",
@@ -55,10 +56,6 @@ class EncoderConfig:
     fine_tune: bool = setting(False, "Train the transformer too")
     learning_rate: float = setting(3e-5, "Peak learning rate of a fine-tuned transformer", low=1e-12)
     rematerialise: bool = setting(True, "Recompute layers in the backward pass when fine-tuning, to save memory")
-    light_dim: int = setting(64, "Width of the light encoder", low=2, high=1024)
-    light_vocabulary: int = setting(40_000, "Most words in the light encoder's table", low=10, high=1_000_000)
-    word_dropout: float = setting(0.1, "Share of words hidden from the light encoder in training", high=0.9)
-    lexicon: bool = setting(False, "Add a window's naive Bayes odds to its embedding")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +64,7 @@ class WindowConfig:
     stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
-    rules: int = setting(3, "Version of the rules that cut and read windows", low=1, high=3)
+    rules: int = setting(3, "Version of the rules that cut and read windows", low=2, high=3)
     short: int = setting(
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )
@@ -85,8 +82,8 @@ class ModelConfig:
     cutoff: float = setting(0.1, "Components below this share of the heaviest are left out of the span", high=0.99)
     score: str = setting(
         "nearest",
-        "A prototype's matches where it is the nearest of its class, all its matches, or RMSNorm of its span's cosine",
-        among="nearest matches rms",
+        "`nearest` is the default network. `rms` is the paper's, which scores RMSNorm of each span's similarity",
+        among="nearest rms",
     )
     match_threshold: float = setting(0.25, "The cosine above which a window is a match", high=0.95)
     adapter: bool = setting(True, "Centre the embeddings and pass them through a residual MLP")
@@ -99,22 +96,6 @@ class ModelConfig:
         "Eq 1 as the mean of a span's windows, as an encoder pass for each span, or from one over the whole text",
         among="mean literal contextual",
     )
-    extra_cutoff: dataclasses.InitVar[float] = 0.0
-    """An old name: it is added to `cutoff` where a component is one window."""
-
-    def __post_init__(self, extra_cutoff: float) -> None:
-        if extra_cutoff and self.means == "peaks" and self.ramp + self.max_width <= 1:
-            object.__setattr__(self, "cutoff", min(self.cutoff + extra_cutoff, 0.99))
-
-    @property
-    def full_cutoff(self) -> float:
-        """An old name of `cutoff`."""
-        return self.cutoff
-
-    @property
-    def competes(self) -> bool:
-        """Whether the score is `nearest`. Under a tree, free weights or an MLP's means, `matches` stands in for it."""
-        return self.score == "nearest" and self.means == "peaks" and self.signed and self.head == "linear"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +107,6 @@ class LossConfig:
     sparsity: float = setting(1e-3, "Lambda of Eq 13")
     temperature: float = setting(0.1, "Of the softmax that weights positions in Eq 12", low=1e-3)
     pull: float = setting(1.0, "Weight of the loss that pulls each prototype to its candidate")
-    adversary: float = setting(0.0, "How far a training text's word vectors are moved against its label; `light` only")
     drift: float = setting(0.5, "Weight of the loss that keeps windows near their encoder's meaning")
 
 

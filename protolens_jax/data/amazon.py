@@ -11,7 +11,7 @@ from protolens_jax.config import DataConfig
 from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled
-from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.runtime.errors import ProtoLensError, first_line
 
 _REPOSITORY = "fancyzhx/amazon_polarity"
 _CLASSES = ("negative", "positive")

@@ -1,17 +1,19 @@
 """Plan batches of similar length, so that few shapes are compiled and little is padding."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from protolens_jax.text.batches import Item
+from protolens_jax.text.ragged import round_up
+
 _SHORTEST, _LONGEST_MERGED = 8, 256
 _BATCHES_PER_POOL, _FEW_TEXTS = 32, 16
 _WINDOWS_PER_TRAINING_ROW = 1024
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -25,10 +27,6 @@ class Planned(NamedTuple):
 def bucket(sizes: np.ndarray) -> np.ndarray:
     """The power of two to which each size is padded."""
     return 2 ** np.ceil(np.log2(np.maximum(sizes, _SHORTEST))).astype(np.int64)
-
-
-def round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
 
 
 def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Planned]:
@@ -66,22 +64,6 @@ def plan_epoch(sizes: np.ndarray, batch_size: int, multiple: int, rng: np.random
             indices, pool = pool[:rows], pool[rows:]
             plan.append(Planned(indices, (round_up(rows, multiple), *bucket(sizes[indices].max(axis=0)).tolist())))
     return [plan[index] for index in rng.permutation(len(plan))]
-
-
-def chunks(
-    items: Iterable[Item], max_items: int, max_size: int, size: Callable[[Item], int]
-) -> Iterator[Sequence[Item]]:
-    """Consecutive runs of items, so that memory does not grow with their number."""
-    chunk: list[Item] = []
-    total = 0
-    for item in items:
-        chunk.append(item)
-        total += size(item)
-        if len(chunk) >= max_items or total >= max_size:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
 
 
 def prefetched(load: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:

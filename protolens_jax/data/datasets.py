@@ -17,7 +17,7 @@ from protolens_jax.data.source import Form
 from protolens_jax.data.splits import Examples, stratified_order, stratified_sample, training_split
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.data.tfds import SOURCES, load_tfds
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 
 _POLARITY = ("negative", "positive")
 _QUICKSTART_TEST_ROWS = 1500

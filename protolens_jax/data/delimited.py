@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, doubt_of, filled, find_header, numbered, shape
 from protolens_jax.data.source import MAX_COLUMNS, MAX_LINE, Grid, Row, Source
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
 
 _HEAD_CHARACTERS = 1_000_000
 _NO_SEPARATOR = "\x1f"

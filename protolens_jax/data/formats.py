@@ -11,9 +11,9 @@ from protolens_jax.data.delimited import head, read_delimited, read_lines
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.json_records import read_json
 from protolens_jax.data.source import Grid, Row, Source
-from protolens_jax.data.values import MAX_CHARACTERS
 from protolens_jax.data.workbook import read_xlsx
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.values import MAX_CHARACTERS
 
 _PARQUET_ROWS = 256
 

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from protolens_jax.data.values import is_blank
-from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.runtime.errors import ProtoLensError, listing
+from protolens_jax.runtime.values import is_blank
 
 HEAD_ROWS, _COLUMNS_COMPARED = 30, 200
 _NUMBER = re.compile(r"[-+]?\d[\d.,/: -]*")

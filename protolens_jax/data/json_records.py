@@ -8,7 +8,7 @@ from typing import Any
 from protolens_jax.data.exports import is_label_studio_task, label_studio_record
 from protolens_jax.data.header import Wanted, names_in
 from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
-from protolens_jax.errors import ProtoLensError, listing
+from protolens_jax.runtime.errors import ProtoLensError, listing
 
 _MAX_DOCUMENT, _MAX_OBJECTS = 100_000_000, 2_000_000
 """The first is in characters. A document is parsed whole."""

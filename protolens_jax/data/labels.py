@@ -13,8 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.values import as_column, is_blank
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.data.splits import Examples
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
+from protolens_jax.runtime.values import as_column, is_blank
 
 MAX_CLASSES = 500
 
@@ -284,3 +287,23 @@ def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None 
     if labels.ndim == 1:
         return np.bincount(labels, weights, n_classes)
     return labels.sum(axis=0) if weights is None else weights @ labels
+
+
+def targets_for(labels: Labels) -> Targets:
+    """The kind that goes with labels as the user gave them."""
+    return SeveralLabels(as_matrix=isinstance(labels, LabelMatrix)) if has_several(labels) else ONE_LABEL
+
+
+def check_form(targets: Targets, labels: Labels) -> None:
+    if (isinstance(labels, LabelMatrix) or labels) and has_several(labels) != targets.several:
+        forms, how = ("one label", "a list of labels"), " (in a table, with --label-separator)" * targets.several
+        raise ProtoLensError(
+            f"The model takes {forms[targets.several]} for each text, and the data has "
+            f"{forms[not targets.several]}. Give the labels in the model's form{how}, or train a new model."
+        )
+
+
+def examples_for(model: Model, texts: Sequence[str], labels: Labels, **options: bool) -> Examples:
+    """Labelled texts for a finished model. The `options` are those of `number_labels`."""
+    check_form(model.targets, labels)
+    return Examples(texts, number_labels(labels, model.classes, **options))

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from protolens_jax.config import DataConfig
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import is_stream, new_scratch, remove_scratch
+from protolens_jax.runtime.errors import ProtoLensError
 
 MAX_LINE = 16_000_000
 """Characters. It leaves room for the longest text with every character escaped."""

@@ -1,19 +1,18 @@
 """Labelled texts, and stratified samples of them."""
 
 import dataclasses
-import hashlib
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from protolens_jax.config import DataConfig
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.provenance import Split
+from protolens_jax.text.copies import text_keys
 
 _MOST_VALIDATION_ROWS = 10_000
 _ESTIMATE_FROM = 300
-_NOT_A_WORD = re.compile(r"""[\s.,;:!?'"\u2018\u2019\u201c\u201d]+""")
 
 
 class Subset(Sequence[str]):
@@ -88,13 +87,6 @@ def strata(labels: np.ndarray) -> np.ndarray:
     return np.where(labels.any(axis=1), rarity.argmin(axis=1), -1)
 
 
-def text_keys(texts: Iterable[str]) -> np.ndarray:
-    """A number for each text that its copies share. A copy may differ in letter case, spaces and punctuation."""
-    plain = (_NOT_A_WORD.sub("", text.casefold()) or text for text in texts)
-    digests = (hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest() for text in plain)
-    return np.frombuffer(b"".join(digests), "<u8")
-
-
 def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
     """A shuffle whose every prefix has the classes in proportion, with one row of each class first."""
     labels = strata(labels)
@@ -111,13 +103,6 @@ def stratified_sample(examples: Examples, size: int, seed: int) -> Examples:
     if not 0 < size < len(examples):
         return examples
     return examples.take(np.sort(stratified_order(examples.labels, seed)[:size]))
-
-
-class Split(NamedTuple):
-    """The sorted `text_keys` of the texts that a model has trained on, and of those that it was held out from."""
-
-    train: np.ndarray
-    validation: np.ndarray
 
 
 def hold_out(

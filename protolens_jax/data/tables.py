@@ -27,9 +27,9 @@ from protolens_jax.data.labels import (
 )
 from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, Form, Source, UncalculatedCell
 from protolens_jax.data.spool import TextSpool
-from protolens_jax.data.values import check_length, is_blank
 from protolens_jax.data.writing import Styled, column_types
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, first_line, listing
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first_line, listing
+from protolens_jax.runtime.values import check_length, is_blank
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
 

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 import filelock
 import pyarrow.parquet
 
-from protolens_jax.data.batches import chunks
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled
-from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.runtime.errors import ProtoLensError, first_line
+from protolens_jax.text.batches import chunks
 
 
 class _Source(NamedTuple):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from protolens_jax.data.batches import Planned, bucket, round_up
+from protolens_jax.data.batches import Planned, bucket
+from protolens_jax.text.ragged import round_up
 
 _SPARE_SHARE, _SPARE_TOKENS = 0.02, 8192
 """The padding that is worth having fewer shapes to compile: a share of all tokens, or so many if that is more."""

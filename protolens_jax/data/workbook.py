@@ -18,9 +18,9 @@ from openpyxl.utils.escape import unescape
 
 from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, find_header
 from protolens_jax.data.source import ErrorCell, Grid, Row, Source, UncalculatedCell
-from protolens_jax.data.values import is_blank
-from protolens_jax.errors import ProtoLensError, listing
 from protolens_jax.files import new_scratch, remove_scratch
+from protolens_jax.runtime.errors import ProtoLensError, listing
+from protolens_jax.runtime.values import is_blank
 
 _MOST_BYTES, _MOST_BYTES_IF_REPETITIVE, _REPETITIVE = 2_000_000_000, 100_000_000, 200
 _LAST_ROW = 1_048_576

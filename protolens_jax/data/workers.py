@@ -11,7 +11,8 @@ from typing import Any
 
 from loky import ProcessPoolExecutor
 
-from protolens_jax.data.batches import Item, Result
+from protolens_jax.data.batches import Result
+from protolens_jax.text.batches import Item
 
 _ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _QUIET_TRACKER = "ignore:resource_tracker"

@@ -17,9 +17,9 @@ from typing import IO, Any, NamedTuple
 import pyarrow.parquet
 import xlsxwriter
 
-from protolens_jax.data.batches import chunks as chunks_of
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import atomically, is_stream
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.text.batches import chunks as chunks_of
 from protolens_jax.text.display import visible
 
 Chunks = Iterable[Sequence[Sequence[Any]]]

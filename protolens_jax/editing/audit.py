@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
-from protolens_jax.data.labels import UNSEEN, Labels, find_classes, number_labels
-from protolens_jax.data.splits import Examples, Subset, strata, text_keys
-from protolens_jax.encoders.kinds import kind_of
-from protolens_jax.encoders.language import with_chosen_encoder
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.explaining import Explanations
-from protolens_jax.explain.explanation import Explanation
+from protolens_jax.data.labels import UNSEEN, Labels, find_classes, number_labels, targets_for
+from protolens_jax.data.splits import Examples, Subset, strata
+from protolens_jax.encoders.language import language_notices
 from protolens_jax.extensions import BUILT_IN, Extensions
-from protolens_jax.render.summary import listed
-from protolens_jax.targets.several_labels import targets_for
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.explanations import Explanations
+from protolens_jax.runtime.explain.summary import listed
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.notices import give
-from protolens_jax.training.sizing import sized
+from protolens_jax.training.setup import open_encoder
+from protolens_jax.training.sizing import with_epochs, with_windows
 
 _FOLDS, _FEWEST_ROWS = 3, 12
 _REASONS = 3
@@ -62,12 +62,10 @@ def audit(
         raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
     named, folds = targets.named(numbers, classes), _folds(rows, config.train.seed)
     given_as = [tuple(label) if targets.several else label for label in named]
-    if extensions.encoder is None:
-        config, chosen = with_chosen_encoder(config, texts)
-        give(chosen)
-    kind = kind_of(config, extensions.encoder)
-    config = sized(config.updated({"data.max_train": 0}), rows, kind)
-    give(kind.notices(texts))
+    config, pretrained, notices = open_encoder(config.updated({"data.max_train": 0}), texts, extensions)
+    config = with_windows(config, rows)
+    config = with_epochs(config, extensions.cutter(config), rows)
+    give(notices + ([] if pretrained is None else language_notices(config.encoder.name, pretrained, texts)))
     for fold in range(_FOLDS):
         fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         if verbose:
@@ -76,10 +74,10 @@ def audit(
         model = fit_labelled(
             config, Subset(texts, fitting), given, verbose=verbose, extensions=extensions, notices=False
         ).model
-        explanations = Explanations(model.cached(), Subset(texts, held))
+        explanations = Explanations(explainer_of(predictor_of(model, cached=True)), Subset(texts, held))
         own = number_labels([given_as[at] for at in held], model.classes, allow_unseen=True)
         unseen = (own == UNSEEN).reshape(len(held), -1).any(axis=1)
-        scores = np.where(unseen, 1.0, 1 - model.targets.likelihood(explanations.arrays["logits"], own.clip(0)))
+        scores = np.where(unseen, 1.0, 1 - model.targets.likelihood(explanations.prediction.logits, own.clip(0)))
         for at, score, explanation in zip(held.tolist(), scores.tolist(), explanations, strict=True):
             doubts.append(Doubt(at, named[at], explanation.label, score, texts[at], _reasons(explanation)))
     return sorted(doubts, key=lambda doubt: (-doubt.score, doubt.row))

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.splits import Examples, stratified_sample, text_keys, training_split
+from protolens_jax.config import Config
+from protolens_jax.data.splits import Examples, stratified_sample, training_split
 from protolens_jax.editing.typed_weight import with_typed_weight
-from protolens_jax.errors import ProtoLensError, listing
-from protolens_jax.heads.base import HeadTask, Scored
-from protolens_jax.trained import TrainedModel
-from protolens_jax.training.finish import HEAD_SAMPLE, with_calibrated_head
-from protolens_jax.training.notices import give, leak_notices
+from protolens_jax.heads.task import HeadTask, Scored
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, give, listing
+from protolens_jax.runtime.model import Model
+from protolens_jax.text.copies import text_keys
+from protolens_jax.training.finish import HEAD_SAMPLE, fitted_head, with_calibrated_head
+from protolens_jax.training.notices import leak_notices
 from protolens_jax.training.recalibrate import readings_of, recalibrated
-from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
+from protolens_jax.training.usage import with_usage
 
 
 class Edit(NamedTuple):
@@ -28,8 +31,12 @@ class Edit(NamedTuple):
         return f"Accuracy on {self.rows:,} held-out rows: {change}"
 
 
-def _accuracy(model: TrainedModel, examples: Examples) -> float:
-    return float(model.targets.correct(model.cached(progress=True).logits(examples.texts), examples.labels).mean())
+def _accuracy(model: Model, examples: Examples) -> float:
+    return float(
+        model.targets.correct(
+            predictor_of(model, cached=True, progress=True).logits(examples.texts), examples.labels
+        ).mean()
+    )
 
 
 def _halves(rows: Examples) -> tuple[Examples, Examples]:
@@ -38,9 +45,9 @@ def _halves(rows: Examples) -> tuple[Examples, Examples]:
     return rows.take(np.flatnonzero(~second)), rows.take(np.flatnonzero(second if second.any() else ~second))
 
 
-def _split(model: TrainedModel, data: Examples) -> tuple[Examples, Examples]:
+def _split(model: Model, data: Examples) -> tuple[Examples, Examples]:
     """Rows to fit to, and held-out rows that the model has not trained on."""
-    config, split = model.config, model.provenance.split
+    config, split = Config.of(model.settings), model.provenance.split
     if 0 < config.data.max_train < len(data):
         give([f"Using {config.data.max_train:,} of the {len(data):,} rows, as in training (data.max_train)."])
     if split is not None:
@@ -53,7 +60,7 @@ def _split(model: TrainedModel, data: Examples) -> tuple[Examples, Examples]:
     return train, held.take(uncopied) if len(uncopied) else held
 
 
-def _refitted(old: TrainedModel, model: TrainedModel, train: Examples, tuning: Examples) -> TrainedModel:
+def _refitted(old: Model, model: Model, train: Examples, tuning: Examples) -> Model:
     needed = (
         np.arange(len(model.classes))
         if old.provenance.class_rows is None
@@ -61,22 +68,23 @@ def _refitted(old: TrainedModel, model: TrainedModel, train: Examples, tuning: E
     )
     if absent := model.classes[np.setdiff1d(needed, train.classes())].tolist():
         raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
-    config, cached = model.config, model.without_student.cached(progress=True)
-    unseen = dataclasses.replace(cached, encoder=cached.encoder.for_training_texts())
+    config, predictor = Config.of(model.settings), predictor_of(model.without_student(), cached=True, progress=True)
     sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
-    fitting = Scored.of(unseen.score(sample.texts, "scores")["scores"], sample, model.class_weights)
-    held_out = Scored.of(cached.score(tuning.texts, "scores")["scores"], tuning, model.class_weights)
-    owners = np.array([card.owner for card in model.cards])
-    task = HeadTask(fitting, held_out, len(model.classes), owners, config.model, model.summary, model.targets, True)
-    model = with_calibrated_head(model, model.extensions.head_type(config.model).fit(task), held_out)
+    fitting, held_out = (
+        Scored.of(predictor.scores(rows.texts), rows, model.class_weights) for rows in (sample, tuning)
+    )
+    task = HeadTask(
+        fitting, held_out, len(model.classes), model.owners, config.model, model.summary, model.targets, True
+    )
+    model = with_calibrated_head(model, fitted_head(task, model.extensions.head), held_out)
     if model.next_id > old.next_id:
         model = with_typed_weight(model, sample.texts, fitting, held_out)
-    return with_usage(model, unseen.with_head(model.head).score(sample.texts, *USAGE_OUTPUTS))
+    return with_usage(model, predictor_of(model.without_student(), cached=True).each(sample.texts))
 
 
 def refit_and_compare(
-    old: TrainedModel, new: TrainedModel, data: Examples | None, test: Examples | None, *, refit: bool = True
-) -> tuple[TrainedModel, Edit, Examples]:
+    old: Model, new: Model, data: Examples | None, test: Examples | None, *, refit: bool = True
+) -> tuple[Model, Edit, Examples]:
     """Refit `new`'s head on `data`, and compare it with `old` on `test` or else on rows held out of `data`.
 
     Of those held-out rows, half choose the penalty and the other half are reported on. It returns those too.

@@ -1,1 +1,1 @@
-"""Window encoders: a pretrained transformer, or a light table distilled from one."""
+"""The transformer in Flax, its families and the embedding cache, behind one `Encoder`."""

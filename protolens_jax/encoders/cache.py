@@ -14,9 +14,9 @@ from typing import TypeVar
 import filelock
 import numpy as np
 
-from protolens_jax.data.batches import chunks
 from protolens_jax.files import check_local
 from protolens_jax.permissions import private_folder
+from protolens_jax.text.batches import chunks
 
 _WINDOWS_PER_WRITE = 8192
 

@@ -6,61 +6,42 @@ the network needs, and that can be cached.
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from protolens_jax.config import Config
-from protolens_jax.encoders.base import BaseEncoder, Stored
+from protolens_jax.encoders.base import CuttingEncoder, Rows
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed, cache_folder
 from protolens_jax.encoders.reading import keys_of
-from protolens_jax.encoders.tokens import Tokens
-from protolens_jax.encoders.vectors import VectorEncoder, VectorRows
+from protolens_jax.encoders.rows import combined_rows, vector_rows
+from protolens_jax.encoders.vectors import VectorEncoder, engine_of
 from protolens_jax.model.inputs import WithContext
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.tokens import Tokens
 from protolens_jax.text.ragged import lengths, runs
-from protolens_jax.text.windows import without_markup
-from protolens_jax.text.words import Span, without_surrogates
-
-
-class _RowsWithContext:
-    def __init__(self, windows: VectorRows, context: VectorRows) -> None:
-        self._parts, self.sizes = (windows, context), windows.sizes
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
-        windows, context = self._parts
-        return WithContext(windows.take(indices, shape), context.take(indices, shape))  # type: ignore[arg-type]
+from protolens_jax.text.words import without_surrogates
 
 
 @dataclasses.dataclass(frozen=True)
-class ContextualEncoder(BaseEncoder):
+class ContextualEncoder(CuttingEncoder):
     """The windows of `source`, which place the masks, and beside each the states of its tokens within the text."""
 
     source: VectorEncoder
     cache: EmbeddingCache | None = None
-    caveat = (
-        "This model scores each span with the whole text in view, so words outside a span can move its figure. "
-        "A span shows where the model looked, and not all that it read."
-    )
 
     @property
     def dim(self) -> int:
         return self.source.dim
 
-    def spans(self, text: str) -> list[Span]:
-        return self.source.spans(text)
-
-    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
-        return self.source.offsets(texts)
-
     def _context(self, texts: Sequence[str], offsets: Sequence[np.ndarray]) -> np.ndarray:
         """For every window, the sum of its tokens' states. A text too long for the transformer is read in pieces."""
         pretrained, prompt = self.source.pretrained, self.source.pretrained.prompt
-        shown = (without_markup(text, rules=self.source.windows.rules) for text in texts)
+        shown = map(self.cutter.without_markup, texts)
         found = pretrained.tokenizer.backend.encode_batch([prompt + without_surrogates(text) for text in shown])
         pieces = [[first, *first.overflowing] for first in found]
-        states = iter(pretrained.token_states(Tokens.of([piece.ids for text in pieces for piece in text])))
+        states = iter(engine_of(pretrained).token_states(Tokens.of([piece.ids for text in pieces for piece in text])))
         sums = [np.empty((0, self.dim), np.float32)]
         for text, windows in zip(pieces, offsets, strict=True):
             words = np.array([not special for piece in text for special in piece.special_tokens_mask], bool)
@@ -85,32 +66,25 @@ class ContextualEncoder(BaseEncoder):
             vectors = self._context([texts[at] for at in needed], [offsets[at] for at in needed])
             yield keys, vectors[np.searchsorted(np.flatnonzero(np.isin(owners, needed)), places)]
 
-    def read(self, texts: Sequence[str]) -> _RowsWithContext:
-        windows, chunks = self.source.read(texts), self.source.chunks(texts, "Reading whole texts")
+    def read(self, texts: Sequence[str]) -> Rows:
+        windows, chunks, places = self.source.read(texts), self.source.chunks(texts, "Reading whole texts"), None
         if self.cache is None:
             parts = [self._context(chunk, list(self.offsets(chunk))) for chunk in chunks]
             vectors = np.concatenate([np.empty((0, self.dim), np.float32), *parts])
-            return _RowsWithContext(windows, VectorRows(vectors, np.arange(len(vectors)), windows.sizes))
-        rows = self.cache.rows(map(self._keyed, chunks), self._encode)
-        return _RowsWithContext(windows, VectorRows(self.cache.vectors(), rows, windows.sizes))
+        else:
+            places = self.cache.rows(map(self._keyed, chunks), self._encode)
+            vectors = self.cache.vectors()
+        return combined_rows(WithContext, windows, vector_rows(vectors, windows.sizes, places))
 
-    def read_phrases(self, phrases: Sequence[str]) -> VectorRows:
+    def read_phrases(self, phrases: Sequence[str]) -> Rows:
         return self.source.read_phrases(phrases)
 
-    def trained(self, params: Any) -> "ContextualEncoder":
-        return ContextualEncoder(self.source.trained(params))
+    def trained(self, params: Any) -> Pretrained:
+        return self.source.pretrained
 
-    def precise(self) -> "ContextualEncoder | None":
-        return None if (source := self.source.precise()) is None else ContextualEncoder(source)
-
-    def stored(self) -> Stored:
-        return self.source.stored()
-
-    def title(self, config: Config) -> str:
-        return f"{config.encoder.name}, with the whole text in view"
-
-    def cached(self, config: Config, *, progress: bool = False) -> "ContextualEncoder":
-        cuts = hashlib.sha256(repr(self.source.windows).encode()).hexdigest()[:8]
-        fingerprint = f"{self.source.pretrained.fingerprint}-context-{cuts}"
-        cache = EmbeddingCache(cache_folder(config.encoder.cache_dir), fingerprint, self.dim)
-        return ContextualEncoder(self.source.cached(config, progress=progress), cache)
+    def cached(self, cache_dir: str, *, progress: bool = False) -> "ContextualEncoder":
+        cuts = hashlib.sha256(repr(self.cutter).encode()).hexdigest()[:8]
+        cache = EmbeddingCache(
+            cache_folder(cache_dir), f"{self.source.pretrained.fingerprint}-context-{cuts}", self.dim
+        )
+        return ContextualEncoder(self.cutter, self.source.cached(cache_dir, progress=progress), cache)

@@ -12,9 +12,9 @@ from huggingface_hub.utils import disable_progress_bars
 
 from protolens_jax.encoders.families.registry import FAMILIES, Family
 from protolens_jax.encoders.precision import fastest_dtype
-from protolens_jax.encoders.pretrained import Pretrained
 from protolens_jax.encoders.sentence_config import DESCRIPTION, read_sentence_config
-from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.runtime.errors import ProtoLensError, first_line
+from protolens_jax.runtime.pretrained import Pretrained
 
 _FIRST_FILES = ["config.json", *DESCRIPTION]
 _CONTENTS = ["model.safetensors", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.bpe.model"]

@@ -9,20 +9,20 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from protolens_jax.config import Config
 from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
 from protolens_jax.data.splits import sample_texts
-from protolens_jax.encoders.pretrained import Pretrained
-from protolens_jax.text.windows import phrase_string, words_of
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.text.windows import Cutter
 
 _WORDS_OF_A_TEXT = 200
 _FEWEST_LETTERS, _SURE = 20, 0.1
 """A text counts if it has so many letters, or any outside ASCII. It is foreign where English has under that chance."""
-MANY_FOREIGN = 0.1
+MANY_FOREIGN, _MUCH_UNREAD = 0.1, 0.2
 
 
 def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
     """The share of texts that are not in English, and the code of their commonest language."""
     identifier, found = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True), list[str]()
     for text in sample_texts(texts):
-        shown = phrase_string(text, rules=3)[: 5 * _WORDS_OF_A_TEXT].lower()
+        shown = Cutter().phrase(text)[: 5 * _WORDS_OF_A_TEXT].lower()
         if len(letters := "".join(filter(str.isalpha, shown))) >= _FEWEST_LETTERS or not letters.isascii():
             ranking = identifier.rank(shown)
             found.append(ranking[0][0] if dict(ranking)["en"] < _SURE * ranking[0][1] else "en")
@@ -47,9 +47,9 @@ def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, l
 def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
     """The share of words that become an unknown token, or that are in another script and are only spelled out."""
     words = collections.Counter(
-        phrase_string(text[start:end], rules=2)
+        Cutter().phrase(text[start:end])
         for text in texts
-        for start, end in words_of(text[: 20 * _WORDS_OF_A_TEXT], rules=2)[:_WORDS_OF_A_TEXT]
+        for start, end in Cutter().word_spans(text[: 20 * _WORDS_OF_A_TEXT])[:_WORDS_OF_A_TEXT]
     )
     model = json.loads(pretrained.tokenizer_json)["model"]
     unknown = (
@@ -64,3 +64,12 @@ def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
         spelled = len(encoding.ids) > (0.7 * len(kept) if len(kept) >= 4 else len(kept))
         unread += words[word] * (unknown in encoding.ids or (spelled and not kept.isascii()))
     return unread / max(sum(words[word] for word in letters), 1)
+
+
+def language_notices(name: str, pretrained: Pretrained, texts: Sequence[str]) -> list[str]:
+    advice = "Choose an encoder for their language" if name == MULTILINGUAL else f"Use the encoder {MULTILINGUAL}"
+    if (share := unread_share(pretrained, sample_texts(texts))) >= _MUCH_UNREAD:
+        return [f"{name} cannot read {share:.0%} of the words in these texts. {advice}."]
+    if name == ENGLISH and (share := foreign_share(texts)[0]) >= MANY_FOREIGN:
+        return [f"{name} is for English, and {share:.0%} of these texts are not. {advice}."]
+    return []

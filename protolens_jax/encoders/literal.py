@@ -10,12 +10,12 @@ import numpy as np
 import tokenizers
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.encoders.base import Stored
+from protolens_jax.encoders.base import Rows
 from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.reading import Reader, in_chunks
-from protolens_jax.encoders.streaming import PackedRows, StreamingEncoder
-from protolens_jax.encoders.transformer import Transformer
-from protolens_jax.text.windows import without_markup
+from protolens_jax.encoders.rows import packed_rows
+from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.text.words import without_surrogates
 
 _SPECIAL = -1
@@ -66,18 +66,17 @@ class SpanReader(Transformer):
         return super().__call__(Packed(tokens.reshape(emphasis.shape), spans, slots), emphasis=emphasis)
 
 
-class TextRows:
-    """Packed windows, and for each text an array of `WithText`'s three other fields."""
+def _with_text(windows: Rows, texts: list[np.ndarray]) -> Rows:
+    """`texts` hold the three other fields of `WithText`."""
+    sizes = np.column_stack([windows.sizes, np.array([text.shape[1] for text in texts], np.int64)])
 
-    def __init__(self, windows: PackedRows, texts: list[np.ndarray]) -> None:
-        self._windows, self._texts = windows, texts
-        self.sizes = np.column_stack([windows.sizes, np.array([text.shape[1] for text in texts], np.int64)])
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
+    def take(indices: np.ndarray, shape: tuple[int, ...]) -> WithText:
         fields: Any = np.zeros((3, shape[0], shape[-1]), np.int32)
         for row, index in enumerate(indices):
-            fields[:, row, : self.sizes[index, -1]] = self._texts[index]
-        return WithText(self._windows.take(indices, shape[:-1]), *fields)
+            fields[:, row, : sizes[index, -1]] = texts[index]
+        return WithText(windows.take(indices, shape[:-1]), *fields)
+
+    return Rows(sizes, take)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +85,7 @@ class LiteralEncoder(StreamingEncoder):
 
     @property
     def module(self) -> SpanReader:
-        plain, windows = self.source.pretrained.module, self.source.windows
+        plain, windows = module_of(self.source.pretrained), self.cutter
         return SpanReader(plain.architecture, plain.dtype, True, windows.length + 1 if windows.stride else 2)
 
     @property
@@ -102,26 +101,16 @@ class LiteralEncoder(StreamingEncoder):
 
     def _located(self, text: str) -> np.ndarray:
         prompt = self.source.pretrained.prompt
-        encoding = self._tokenizer.encode(
-            prompt + without_surrogates(without_markup(text, rules=self.source.windows.rules))
-        )
+        encoding = self._tokenizer.encode(prompt + without_surrogates(self.cutter.without_markup(text)))
         starts, ends = np.array(encoding.offsets).reshape(-1, 2).T - len(prompt)
         windows = np.array(self.spans(text)).reshape(-1, 2)
         first, stop = np.searchsorted(windows[:, 1], starts, "right"), np.searchsorted(windows[:, 0], ends, "left")
         special = np.array(encoding.special_tokens_mask, bool) | (bool(prompt) & (ends <= 0))
         return np.stack([encoding.ids, np.where(special, _SPECIAL, first), stop])
 
-    def read(self, texts: Sequence[str]) -> Any:
-        windows = PackedRows(
-            map(Reader(self.source.cutter, self.source.pretrained.tokenizer).lay_out, in_chunks(texts))
-        )
-        return TextRows(windows, [self._located(text) for text in texts])
+    def read(self, texts: Sequence[str]) -> Rows:
+        windows = packed_rows(map(Reader(self.cutter, self.source.pretrained.tokenizer).lay_out, in_chunks(texts)))
+        return _with_text(windows, [self._located(text) for text in texts])
 
-    def read_phrases(self, phrases: Sequence[str]) -> Any:
-        return TextRows(self.phrase_tokens(phrases), [np.empty((3, 0), np.int32)] * len(phrases))
-
-    def trained(self, params: Any) -> Any:
-        return LiteralEncoder(super().trained(params))
-
-    def stored(self) -> Stored:
-        return self.source.stored()
+    def read_phrases(self, phrases: Sequence[str]) -> Rows:
+        return _with_text(self.phrase_tokens(phrases), [np.empty((3, 0), np.int32)] * len(phrases))

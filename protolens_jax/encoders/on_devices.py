@@ -15,8 +15,8 @@ import numpy as np
 
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.packing import Packed, pack, pack_singly
-from protolens_jax.encoders.tokens import Tokens
 from protolens_jax.encoders.transformer import Transformer
+from protolens_jax.runtime.tokens import Tokens
 from protolens_jax.text.ragged import lengths
 
 # Each length costs a compilation, so they are close together only where windows are common.
@@ -101,7 +101,7 @@ def tight_batches(tokens: Tokens, budget: int, limit: int) -> Batches:
 
 
 class OnDevices:
-    """The same methods as `EightBit`."""
+    """The same methods as `OnnxEngine`."""
 
     def __init__(self, module: Transformer, params: Any) -> None:
         self._module, self._limit = module, module.architecture.max_tokens

@@ -1,29 +1,29 @@
-"""A user's own encoder: a `WindowEncoder`, or an object that follows the lower-level `Encoder` protocol."""
+"""A user's own encoder: a `WindowEncoder`, or any object with the members of `Encoder`. This imports no JAX."""
 
 import abc
 import copy
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-import flax.linen as nn
 import numpy as np
 
-from protolens_jax.config import Config
 from protolens_jax.config.idle import Idle
 from protolens_jax.config.recipes import Recipe
-from protolens_jax.encoders.base import WEIGHTS, BaseEncoder, EncoderKind, Read, Stored
-from protolens_jax.encoders.protocol import Rows
-from protolens_jax.encoders.vectors import VectorRows
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.serialise import read_tensors, tensor_bytes
+from protolens_jax.encoders.base import CuttingEncoder, Encoder, Rows, Stored
+from protolens_jax.encoders.rows import vector_rows
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.folder import ENCODER
+from protolens_jax.runtime.tensors import Params
+from protolens_jax.serialise import tensor_bytes
+from protolens_jax.text.batches import batches
 from protolens_jax.text.windows import Cutter
 from protolens_jax.text.words import Span
 
 _STRINGS_PER_CALL = 4096
 _OF_A_TRANSFORMER = (
     "encoder.name", "encoder.dtype", "encoder.cache_dir", "encoder.mode", "encoder.max_cache_gb",
-    "encoder.rematerialise", "encoder.light_dim", "encoder.light_vocabulary", "encoder.word_dropout",
+    "encoder.rematerialise",
 )  # fmt: skip
 
 
@@ -59,57 +59,65 @@ class WindowEncoder(abc.ABC):
 
 
 @dataclasses.dataclass(frozen=True)
-class _Own(BaseEncoder):
-    source: Any
+class _OwnWindows(CuttingEncoder):
+    source: WindowEncoder
+
     reader = "custom"
 
     @property
     def dim(self) -> int:
         return int(self.source.dim)
 
-    def title(self, config: Config) -> str:
+    @property
+    def title(self) -> str:
         return type(self.source).__name__
 
-
-@dataclasses.dataclass(frozen=True)
-class _OwnWindows(_Own):
-    cutter: Cutter
-
-    def spans(self, text: str) -> Sequence[Span]:
-        return self.cutter.spans(text)
-
-    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
-        return self.cutter.offsets(texts)
-
     def read(self, texts: Sequence[str]) -> Rows:
-        return self._read(list(self.cutter.strings(texts)))
+        counts, offsets, strings = [np.empty(0, np.intp)], [np.empty((0, 2), np.intp)], []
+        for windows in map(self.cutter.cut, batches(texts)):
+            counts.append(np.diff(windows.edges))
+            offsets.append(windows.offsets)
+            strings += self.cutter.strings(windows)
+        return self._read(strings, np.concatenate(counts), np.concatenate(offsets))
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return self._read([[self.cutter.phrase(phrase)] for phrase in phrases])
+        return self._read(list(map(self.cutter.phrase, phrases)), np.ones(len(phrases), np.intp))
 
-    def _read(self, groups: list[list[str]]) -> Rows:
+    def _read(self, strings: list[str], counts: np.ndarray, offsets: np.ndarray | None = None) -> Rows:
         first: dict[str, int] = {}
-        rows = np.array([first.setdefault(string, len(first)) for strings in groups for string in strings], np.int64)
+        places = np.array([first.setdefault(string, len(first)) for string in strings], np.int64)
         vectors, distinct = np.empty((len(first), self.dim), np.float32), list(first)
         for start in range(0, len(distinct), _STRINGS_PER_CALL):
-            strings = distinct[start : start + _STRINGS_PER_CALL]
-            found = np.asarray(self.source.encode(strings))
-            if found.shape != (len(strings), self.dim) or not np.isfinite(found).all():
+            some = distinct[start : start + _STRINGS_PER_CALL]
+            found = np.asarray(self.source.encode(some))
+            if found.shape != (len(some), self.dim) or not np.isfinite(found).all():
                 raise ProtoLensError(
-                    f"{type(self.source).__name__}.encode must return finite numbers in a dense array of shape "
-                    f"{(len(strings), self.dim)}, one row for each string, and it returned shape {found.shape}."
+                    f"{self.title}.encode must return finite numbers in a dense array of shape "
+                    f"{(len(some), self.dim)}, one row for each string, and it returned shape {found.shape}."
                 )
-            vectors[start : start + len(strings)] = found
-        return VectorRows(vectors, rows, [len(strings) for strings in groups])
+            vectors[start : start + len(some)] = found
+        return vector_rows(vectors, counts, places, offsets)
 
     def stored(self) -> Stored:
-        return Stored({}, {WEIGHTS: tensor_bytes(dict(self.source.state()))})
+        return Stored({}, {ENCODER: tensor_bytes(dict(self.source.state()))})
 
 
 @dataclasses.dataclass(frozen=True)
-class _OwnInputs(_Own):
+class _OwnInputs(Encoder):
+    source: Any
+
+    reader = "custom"
+
     @property
-    def module(self) -> nn.Module | None:
+    def dim(self) -> int:
+        return int(self.source.dim)
+
+    @property
+    def title(self) -> str:
+        return type(self.source).__name__
+
+    @property
+    def module(self) -> Any:
         return self.source.module
 
     @property
@@ -120,48 +128,33 @@ class _OwnInputs(_Own):
         return self.source.spans(text)
 
     def read(self, texts: Sequence[str]) -> Rows:
-        return self.source.read(texts)
+        return Rows((rows := self.source.read(texts)).sizes, rows.take)
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return self.source.read_phrases(phrases)
+        return Rows((rows := self.source.read_phrases(phrases)).sizes, rows.take)
 
-    def trained(self, params: Any) -> BaseEncoder:
+    def trained(self, params: Any) -> Encoder:
         return _OwnInputs(self.source.trained(params))
 
-    def trains(self, config: Config) -> bool:
-        return config.encoder.fine_tune or config.encoder.kind == "light"
-
     def stored(self) -> Stored:
-        return Stored({}, {WEIGHTS: tensor_bytes(self.params or {})})
+        return Stored({}, {ENCODER: tensor_bytes(self.params or {})})
 
 
-class OwnKind(EncoderKind):
-    """A saved model holds the encoder's arrays and never its code, so loading takes the encoder again."""
+def _through(method: str, encoder: WindowEncoder, argument: Any, cutter: Cutter) -> Encoder:
+    if not hasattr(ready := getattr(copy.deepcopy(encoder), method)(argument), "dim"):
+        raise ProtoLensError(f"{type(encoder).__name__}.{method} must return the encoder, with its `dim` set.")
+    return _OwnWindows(cutter, ready)
 
-    def __init__(self, config: Config, encoder: Any) -> None:
-        super().__init__(config)
-        self._encoder = encoder
 
-    def fingerprint(self) -> str:
-        return type(self._encoder).__name__
+def fitted_encoder(encoder: Any, cutter: Cutter, texts: Sequence[str]) -> Encoder:
+    return _through("fitted", encoder, texts, cutter) if isinstance(encoder, WindowEncoder) else _OwnInputs(encoder)
 
-    def build(self, config: Config, texts: Sequence[str]) -> BaseEncoder:
-        if isinstance(self.earlier, BaseEncoder):
-            return self.earlier
-        if not isinstance(self._encoder, WindowEncoder):
-            return _OwnInputs(self._encoder)
-        return self._windows(copy.deepcopy(self._encoder).fitted(texts), "fitted", config)
 
-    def load(self, description: Mapping[str, Any], read: Read) -> BaseEncoder:
-        state = read_tensors(read(WEIGHTS))
-        if not isinstance(self._encoder, WindowEncoder):
-            return _OwnInputs(self._encoder.trained(state or None))
-        return self._windows(copy.deepcopy(self._encoder).restored(state), "restored", self.config)
-
-    def _windows(self, encoder: Any, method: str, config: Config) -> BaseEncoder:
-        if not hasattr(encoder, "dim"):
-            raise ProtoLensError(f"{self.fingerprint()}.{method} must return the encoder, with its `dim` set.")
-        return _OwnWindows(encoder, Cutter(config.windows))
+def restored_encoder(encoder: Any, cutter: Cutter, state: Params) -> Encoder:
+    """A saved model holds the encoder's arrays and never its code, so loading takes the `encoder` again."""
+    if isinstance(encoder, WindowEncoder):
+        return _through("restored", encoder, state, cutter)
+    return _OwnInputs(encoder.trained(state or None))
 
 
 def is_own_encoder(encoder: Any) -> bool:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.batches import round_up
-from protolens_jax.encoders.tokens import Tokens
-from protolens_jax.text.ragged import runs
+from protolens_jax.runtime.tokens import Tokens
+from protolens_jax.text.ragged import round_up, runs
 
 PAD = -1
 _SHORTEST_ROW = 64

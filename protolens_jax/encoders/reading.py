@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.batches import chunks
 from protolens_jax.encoders.packing import lay_out
-from protolens_jax.encoders.tokens import Tokenizer, Tokens
+from protolens_jax.runtime.tokens import Tokenizer, Tokens
+from protolens_jax.text.batches import chunks
 from protolens_jax.text.ragged import lengths, split
 from protolens_jax.text.windows import Cutter
 
@@ -32,11 +32,7 @@ class Cut(NamedTuple):
     strings: list[str]
     keys: np.ndarray
     counts: np.ndarray
-
-    @classmethod
-    def of(cls, groups: Sequence[Sequence[str]]) -> "Cut":
-        strings = [string for group in groups for string in group]
-        return cls(strings, keys_of(strings), lengths(groups))
+    offsets: np.ndarray
 
 
 class LaidOut(NamedTuple):
@@ -62,15 +58,16 @@ class Reader(NamedTuple):
     tokenizer: Tokenizer
 
     def cut(self, texts: Sequence[str]) -> Cut:
-        return Cut.of(list(self.cutter.strings(texts)))
+        strings = self.cutter.strings(windows := self.cutter.cut(texts))
+        return Cut(strings, keys_of(strings), np.diff(windows.edges), windows.offsets.astype(np.int32))
 
     def cut_phrases(self, phrases: Sequence[str]) -> Cut:
-        return Cut.of([[self.cutter.phrase(phrase)] for phrase in phrases])
+        strings, sizes = list(map(self.cutter.phrase, phrases)), lengths(phrases)
+        return Cut(strings, keys_of(strings), np.ones_like(sizes), np.column_stack([0 * sizes, sizes]))
 
     def tokenise(self, named: tuple[np.ndarray, Sequence[str]]) -> tuple[np.ndarray, Tokens]:
         return named[0], Tokens.of(self.tokenizer(named[1]))
 
     def lay_out(self, texts: Sequence[str]) -> LaidOut:
-        groups = list(self.cutter.strings(texts))
-        tokens = Tokens.of(self.tokenizer([string for group in groups for string in group]))
-        return LaidOut.of(tokens, lengths(groups))
+        windows = self.cutter.cut(texts)
+        return LaidOut.of(Tokens.of(self.tokenizer(self.cutter.strings(windows))), np.diff(windows.edges))

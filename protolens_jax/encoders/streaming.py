@@ -1,11 +1,8 @@
 """A transformer that runs inside each step: no text's windows are cached, and it can be fine-tuned."""
 
 import dataclasses
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -13,48 +10,14 @@ from jaxtyping import Array, Float
 from protolens_jax.data.batches import bucket
 from protolens_jax.data.token_batches import rung
 from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.encoders.base import CuttingEncoder, Rows
 from protolens_jax.encoders.packing import PAD, Packed, pack
-from protolens_jax.encoders.protocol import Rows
 from protolens_jax.encoders.reading import LaidOut, Reader
-from protolens_jax.encoders.tokens import Tokens
-from protolens_jax.encoders.transformer import Transformer
+from protolens_jax.encoders.rows import packed_rows
+from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.text.ragged import split
-from protolens_jax.text.words import Span
-
-_IN_MEMORY = 2**26
-
-
-class PackedRows:
-    """Texts that are tokenised and laid out once. When they are many, they wait in a temporary file."""
-
-    def __init__(self, parts: Iterable[LaidOut]) -> None:
-        self._file, self._lock = tempfile.SpooledTemporaryFile(_IN_MEMORY), threading.Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        sizes, ends = [np.empty((0, 3), np.int64)], [np.zeros(1, np.int64)]
-        for tokens, starts, part_sizes in parts:
-            windows = np.append(0, np.cumsum(part_sizes[:, 0]))
-            edges = np.append(0, np.cumsum(tokens.sizes))[windows]
-            fields = split(tokens.sizes, windows), split(starts, windows), split(tokens.ids, edges)
-            values = np.concatenate([x for text in zip(*fields, strict=True) for x in text], dtype=np.int32)
-            self._file.write(values.tobytes())
-            sizes.append(part_sizes)
-            ends.append(ends[-1][-1] + 4 * (2 * windows + edges)[1:])
-        self.sizes, self._ends = np.concatenate(sizes), np.concatenate(ends)
-
-    def _text(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Its windows' sizes and starts, and their tokens."""
-        with self._lock:
-            self._file.seek(self._ends[index])
-            values = np.frombuffer(self._file.read(self._ends[index + 1] - self._ends[index]), np.int32)
-        count = self.sizes[index, 0]
-        return values[:count], values[count : 2 * count], values[2 * count :]
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
-        texts = [(np.empty(0, np.int32),) * 3, *map(self._text, indices.tolist())]
-        sizes, starts, ids = map(np.concatenate, zip(*texts, strict=True))
-        return pack(Tokens(ids, sizes), self.sizes[indices, 0], starts, shape)
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.tokens import Tokens
 
 
 class Anchors(NamedTuple):
@@ -74,7 +37,7 @@ class InStep(Transformer):
 
 
 @dataclasses.dataclass(frozen=True)
-class StreamingEncoder(BaseEncoder):
+class StreamingEncoder(CuttingEncoder):
     """The windows of `source`, as tokens for its transformer."""
 
     source: VectorEncoder
@@ -87,7 +50,7 @@ class StreamingEncoder(BaseEncoder):
 
     @property
     def module(self) -> Transformer:
-        plain = self.source.pretrained.module
+        plain = module_of(self.source.pretrained)
         return InStep(plain.architecture, plain.dtype, self.fine_tune and self.rematerialise)
 
     @property
@@ -98,19 +61,16 @@ class StreamingEncoder(BaseEncoder):
     def reads_once(self) -> bool:
         return True
 
-    def spans(self, text: str) -> list[Span]:
-        return self.source.spans(text)
+    def cached(self, cache_dir: str, *, progress: bool = False) -> Self:
+        return dataclasses.replace(self, source=self.source.cached(cache_dir, progress=progress))
 
-    def offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
-        return self.source.offsets(texts)
-
-    def read(self, texts: Sequence[str]) -> PackedRows:
+    def read(self, texts: Sequence[str]) -> Rows:
         with self.source.workers(texts) as workers:
-            return PackedRows(workers.map(Reader.lay_out, self.source.chunks(texts, "Tokenising")))
+            return packed_rows(workers.map(Reader.lay_out, self.source.chunks(texts, "Tokenising")))
 
-    def phrase_tokens(self, phrases: Sequence[str]) -> PackedRows:
+    def phrase_tokens(self, phrases: Sequence[str]) -> Rows:
         tokens = Tokens.of(self.source.pretrained.tokenizer(list(map(self.source.cutter.phrase, phrases))))
-        return PackedRows([LaidOut.of(tokens, np.ones_like(tokens.sizes))] if len(phrases) else [])
+        return packed_rows([LaidOut.of(tokens, np.ones_like(tokens.sizes))] if len(phrases) else [])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
         return self.phrase_tokens(phrases) if self.fine_tune else self.source.read_phrases(phrases)
@@ -127,6 +87,5 @@ class StreamingEncoder(BaseEncoder):
         lines = pack(tokens, counts, starts, (devices.count, each, int(rung(capacity)), int(bucket(longest))))
         return Anchors(devices.split(lines), devices.replicate(np.zeros(len(real), np.int8)))
 
-    def trained(self, params: Any) -> VectorEncoder:
-        pretrained = self.source.pretrained
-        return VectorEncoder(pretrained if params is None else pretrained.with_params(params), self.source.windows)
+    def trained(self, params: Any) -> Pretrained:
+        return self.source.pretrained if params is None else dataclasses.replace(self.source.pretrained, params=params)

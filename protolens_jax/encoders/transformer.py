@@ -1,120 +1,17 @@
-"""A transformer on packed windows. `Architecture` has BERT's layers, which most families share."""
+"""A transformer on packed windows."""
 
-import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
+from protolens_jax.encoders.layers import INIT, LAYOUTS
 from protolens_jax.encoders.packing import PAD, Packed
-from protolens_jax.encoders.products import DENSE, product
-
-INIT = nn.initializers.normal(0.02)
-
-
-@dataclasses.dataclass(frozen=True)
-class Architecture:
-    """All that sets one pretrained encoder apart from another, besides its weights."""
-
-    vocabulary: int
-    dim: int
-    layers: int
-    heads: int
-    hidden: int
-    positions: int
-    position_offset: int = 0
-    relative_buckets: int = 0
-    epsilon: float = 1e-12
-    activation: str = "gelu"
-    pooling: str = "mean"
-    normalize: bool = False
-
-    @property
-    def max_tokens(self) -> int:
-        return self.positions - self.position_offset
-
-    @property
-    def flops_per_token(self) -> int:
-        """Of the dense layers, which are nearly all of the work on short windows."""
-        return 2 * self.layers * self.dim * (4 * self.dim + 2 * self.hidden)
-
-    def states(
-        self,
-        module: "Transformer",
-        x: Float[Array, "B N D"],
-        places: Int[Array, "B N"],
-        bias: Float[Array, "B P 1 L L"],
-    ) -> Float[Array, "B*N D"]:
-        """The layers, from the tokens' vectors and their places in their windows. It runs inside `module`."""
-        positions = module.param("positions", INIT, (self.positions, self.dim))
-        x += jnp.take(positions, self.position_offset + places, axis=0, mode="clip")
-        x = nn.LayerNorm(epsilon=self.epsilon, use_fast_variance=False, name="embedding_norm")(x)
-        if self.relative_buckets:
-            table = module.param("relative_bias", INIT, (self.relative_buckets, self.heads))
-            bias += table[relative_position_buckets(bias.shape[-1], self.relative_buckets)].transpose(2, 0, 1)
-        return module.stacked(_Layer, nn.broadcast)(x.reshape(-1, self.dim), bias)[0]
-
-
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "gelu": functools.partial(jax.nn.gelu, approximate=False),
-    "gelu_new": jax.nn.gelu,
-    "relu": jax.nn.relu,
-}
-
-
-def relative_position_buckets(length: int, buckets: int) -> np.ndarray:
-    """MPNet's bucket for each query and key: exact when near, logarithmic out to 128 tokens."""
-    offset = np.arange(length)[None, :] - np.arange(length)[:, None]
-    distance, half, exact = np.abs(offset), buckets // 2, buckets // 4
-    octaves = np.log2(np.maximum(distance, exact) / exact) / np.log2(128 / exact)
-    far = np.minimum(exact + (octaves * (half - exact)).astype(int), half - 1)
-    return (offset > 0) * half + np.where(distance < exact, distance, far)
-
-
-class MixedDense(nn.Module):
-    """Multiplies in `dtype` and adds up in float32."""
-
-    features: int
-    dtype: str
-    use_bias: bool = True
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
-        x = product(DENSE, x, kernel, self.dtype)
-        return x + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else x
-
-
-def attend(query: Array, key: Array, value: Array, bias: Float[Array, "B P H L L"], dtype: str) -> Array:
-    """Attention within each row. The first three arguments and the result are [B, N, H, D]."""
-    (lines, tokens, *head), (_, rows, *_, length) = query.shape, bias.shape
-    room = ((0, 0), (0, rows * length - tokens), (0, 0), (0, 0))
-    query, key, value = (jnp.pad(x, room).reshape(-1, length, *head) for x in (query, key, value))
-    scores = product("nqhd,nkhd->nhqk", query, key, dtype) * head[-1] ** -0.5
-    attention = jax.nn.softmax(scores + bias.reshape(-1, *bias.shape[2:]))
-    return product("nhqk,nkhd->nqhd", attention, value, dtype).reshape(lines, -1, *head)[:, :tokens]
-
-
-class _Layer(nn.Module):
-    architecture: Architecture
-    dtype: str
-
-    @nn.compact
-    def __call__(self, x: Float[Array, "B*N D"], bias: Float[Array, "B P H L L"]) -> tuple[Array, None]:
-        arch = self.architecture
-        dense = functools.partial(MixedDense, dtype=self.dtype)
-        norm = functools.partial(nn.LayerNorm, epsilon=arch.epsilon, use_fast_variance=False)
-        heads = (len(bias), -1, arch.heads, arch.dim // arch.heads)
-        query, key, value = (dense(arch.dim, name=name)(x).reshape(heads) for name in ("query", "key", "value"))
-        mixed = attend(query, key, value, bias, self.dtype).reshape(x.shape)
-        x = norm(name="attention_norm")(x + dense(arch.dim, name="output")(mixed))
-        hidden = ACTIVATIONS[arch.activation](dense(arch.hidden, name="expand")(x))
-        return norm(name="final_norm")(x + dense(arch.dim, name="contract")(hidden)), None
+from protolens_jax.encoders.precision import lacks_bfloat16
+from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.runtime.pretrained import Pretrained
 
 
 def _gathered_back(x: Float[Array, "B N D"], windows: Int[Array, "B N"], length: int, join: Any) -> Array:
@@ -169,7 +66,7 @@ class Transformer(nn.Module):
         bias = jnp.where(windows[:, :, None, :, None] == windows[:, :, None, None, :], 0.0, -1e9)
         if emphasis is not None:
             bias += jnp.log(emphasis).reshape(windows.shape)[:, :, None, None]
-        return arch.states(self, x, places.reshape(lines, -1)[:, :tokens], bias).reshape(x.shape)
+        return LAYOUTS[arch.layout](self, x, places.reshape(lines, -1)[:, :tokens], bias).reshape(x.shape)
 
     def __call__(
         self, inputs: Packed, *, training: bool = False, emphasis: Float[Array, "B N"] | None = None
@@ -179,3 +76,9 @@ class Transformer(nn.Module):
         if self.architecture.normalize:
             pooled *= jax.lax.rsqrt(jnp.square(pooled).sum(axis=-1, keepdims=True) + 1e-12)
         return pooled
+
+
+def module_of(pretrained: Pretrained) -> Transformer:
+    """JAX has no int8 form."""
+    halved = pretrained.dtype == "bfloat16" and not lacks_bfloat16()
+    return Transformer(pretrained.architecture, "bfloat16" if halved else "float32")

@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from protolens_jax.records import PAIRS_SHOWN, Confusion
+from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion
 
 
 def commonest_confusions(

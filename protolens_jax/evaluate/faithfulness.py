@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.batches import chunks
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.evaluate.rationales import Words, at_random, by_lime, top_spans
-from protolens_jax.explain.explaining import Explanations
+from protolens_jax.predicting import explainer_of
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.explain.explanations import Explanations
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.text.batches import chunks
 from protolens_jax.text.words import Span
-from protolens_jax.trained import TrainedModel
 
 MAX_LIME_SAMPLES = 20_000
 _CHUNK_TEXTS, _CHUNK_CHARACTERS = 256, 400_000
@@ -30,37 +32,41 @@ class _Cases:
     span_lengths: list[int]
 
 
-def _cases(model: TrainedModel, texts: Sequence[str], top: int | None) -> Iterator[_Cases]:
+def _cases(predictor: Predictor, texts: Sequence[str], top: int | None) -> Iterator[_Cases]:
     for chunk in chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS, len):
-        explanations, words = Explanations(model, chunk), [Words(text) for text in chunk]
+        explanations, words = Explanations(explainer_of(predictor), chunk), [Words(text) for text in chunk]
         spans = list(zip(words, (top_spans(explanation, top) for explanation in explanations), strict=True))
         yield _Cases(
             words,
-            explanations.arrays["logits"],
-            explanations.arrays["scores"] > model.summary.mean_score,
+            explanations.prediction.logits,
+            explanations.prediction.scores > predictor.model.summary.mean_score,
             [text.under(own) for text, own in spans],
             [int(text.under([span]).sum()) for text, own in spans for span in own],
         )
 
 
-def _of_the_prediction(model: TrainedModel, logits: np.ndarray, original: np.ndarray) -> np.ndarray:
+def _of_the_prediction(model: Model, logits: np.ndarray, original: np.ndarray) -> np.ndarray:
     """The probability under `logits` of the label that the `original` logits predict, or the mean over several."""
     predicted = model.targets.direction(original) > 0
     return (model.targets.probabilities(logits) * predicted).sum(axis=1) / predicted.sum(axis=1)
 
 
-def _erasure(model: TrainedModel, cases: _Cases, rationales: Sequence[np.ndarray]) -> np.ndarray:
+def _erasure(predictor: Predictor, cases: _Cases, rationales: Sequence[np.ndarray]) -> np.ndarray:
     """[N, 3]: comprehensiveness and sufficiency (DeYoung et al. 2020), and whether the rationale keeps the label."""
     pairs = list(zip(cases.words, rationales, strict=True))
-    without = model.logits([words.only(~chosen) for words, chosen in pairs])
-    alone = model.logits([words.only(chosen) for words, chosen in pairs])
-    whole, *changed = (_of_the_prediction(model, logits, cases.logits) for logits in (cases.logits, without, alone))
-    return np.column_stack([*(whole - changed), model.targets.correct(alone, model.targets.decide(cases.logits))])
+    without = predictor.logits([words.only(~chosen) for words, chosen in pairs])
+    alone = predictor.logits([words.only(chosen) for words, chosen in pairs])
+    whole, *changed = (
+        _of_the_prediction(predictor.model, logits, cases.logits) for logits in (cases.logits, without, alone)
+    )
+    return np.column_stack(
+        [*(whole - changed), predictor.model.targets.correct(alone, predictor.model.targets.decide(cases.logits))]
+    )
 
 
-def _lime(model: TrainedModel, cases: _Cases, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+def _lime(predictor: Predictor, cases: _Cases, samples: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     def probability(original: np.ndarray, texts: list[str]) -> np.ndarray:
-        return _of_the_prediction(model, model.logits(texts), original[None])
+        return _of_the_prediction(predictor.model, predictor.logits(texts), original[None])
 
     for words, chosen, logits in zip(cases.words, cases.chosen, cases.logits, strict=True):
         yield by_lime(words, chosen.sum(), functools.partial(probability, logits), samples, rng)
@@ -70,11 +76,16 @@ def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _prototype_quality(model: TrainedModel, present: np.ndarray, labels: np.ndarray | None) -> dict[str, Any]:
-    nearest, used = [card.examples[0] for card in model.cards], present.any(axis=0)
+def _prototype_quality(model: Model, present: np.ndarray, labels: np.ndarray | None) -> dict[str, Any]:
+    nearest, used = [prototype.examples[0] for prototype in model.prototypes], present.any(axis=0)
     purity = None
     if labels is not None:
-        own = present & model.targets.indicators(labels, len(model.classes))[:, [card.owner for card in model.cards]]
+        own = (
+            present
+            & model.targets.indicators(labels, len(model.classes))[
+                :, [prototype.owner for prototype in model.prototypes]
+            ]
+        )
         purity = _ratio((own.sum(axis=0)[used] / present.sum(axis=0)[used]).sum(), used.sum())
     return {
         "count": len(nearest),
@@ -92,7 +103,7 @@ def check_options(texts: int, top: int | None, lime_samples: int) -> None:
 
 
 def faithfulness(
-    model: TrainedModel,
+    predictor: Predictor,
     texts: Sequence[str],
     labels: np.ndarray | None = None,
     *,
@@ -106,13 +117,13 @@ def faithfulness(
     erased: dict[str, list[np.ndarray]] = {}
     shares, lengths, present = [], [], []
     with tqdm(desc="Deleting spans", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
-        for cases in _cases(model, texts, top):
+        for cases in _cases(predictor, texts, top):
             methods = {"protolens": cases.chosen, "random": [at_random(chosen, for_spans) for chosen in cases.chosen]}
             if lime_samples:
-                each = _lime(model, cases, lime_samples, for_lime)
+                each = _lime(predictor, cases, lime_samples, for_lime)
                 methods["lime"] = list(tqdm(each, "LIME", len(cases.words), leave=False, disable=not progress))
             for name, rationales in methods.items():
-                erased.setdefault(name, []).append(_erasure(model, cases, rationales))
+                erased.setdefault(name, []).append(_erasure(predictor, cases, rationales))
             shares += [chosen.mean() for chosen in cases.chosen if len(chosen)]
             lengths += cases.span_lengths
             present.append(cases.present)
@@ -127,16 +138,16 @@ def faithfulness(
             name: dict(zip(measures, np.concatenate(parts).mean(axis=0).tolist(), strict=True))
             for name, parts in erased.items()
         },
-        "prototypes": _prototype_quality(model, np.concatenate(present), labels),
+        "prototypes": _prototype_quality(predictor.model, np.concatenate(present), labels),
     }
 
 
 def overlap(
-    model: TrainedModel, texts: Sequence[str], marks: Sequence[Sequence[Span]], *, top: int | None
+    predictor: Predictor, texts: Sequence[str], marks: Sequence[Sequence[Span]], *, top: int | None
 ) -> dict[str, Any]:
     """How the words of the top spans agree with marked ones. `chance` is the precision of as many words at random."""
     check_options(len(texts), top, 0)
-    pairs = (pair for cases in _cases(model, texts, top) for pair in zip(cases.words, cases.chosen, strict=True))
+    pairs = (pair for cases in _cases(predictor, texts, top) for pair in zip(cases.words, cases.chosen, strict=True))
     totals = np.zeros(4)
     for (words, chosen), spans in zip(pairs, marks, strict=True):
         marked = words.under(spans)

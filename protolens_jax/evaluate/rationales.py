@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.linear_model import Ridge
 
-from protolens_jax.data.values import is_blank
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.explain.explanation import Explanation
-from protolens_jax.render.summary import listed
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.summary import listed
+from protolens_jax.runtime.values import is_blank
 from protolens_jax.text.markup import rendered
 from protolens_jax.text.words import Span, blank_markup, token_spans, word_spans
 

@@ -6,17 +6,17 @@ import numpy as np
 
 from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.evaluate.faithfulness import faithfulness
-from protolens_jax.explain.explaining import Explanations
-from protolens_jax.render.summary import listed
-from protolens_jax.trained import TrainedModel
+from protolens_jax.predicting import explainer_of
+from protolens_jax.runtime.explain.summary import listed
+from protolens_jax.runtime.predictor import Predictor
 
 _TEXTS = 100
 
 
-def explanation_measures(model: TrainedModel, test: Examples) -> dict[str, Any]:
+def explanation_measures(predictor: Predictor, test: Examples) -> dict[str, Any]:
     """On a stratified sample of `test`: `faithfulness`, and three figures on the reasons themselves."""
     some = stratified_sample(test, _TEXTS, 0)
-    explanations = list(Explanations(model, some.texts))
+    explanations = list(explainer_of(predictor)(some.texts))
     errors = [
         abs(e.baseline[name] + sum(reason.contributions[name] for reason in e.reasons) - e.logits[name])
         for e in explanations
@@ -24,7 +24,7 @@ def explanation_measures(model: TrainedModel, test: Examples) -> dict[str, Any]:
     ]
     rows = [listed(view) for explanation in explanations for view in explanation.views]
     cosines = [reason.similarity for reasons in rows for reason in reasons]
-    return faithfulness(model, some.texts, some.labels, top=None) | {
+    return faithfulness(predictor, some.texts, some.labels, top=None) | {
         "sum_error": max(errors),
         "reasons_listed": float(np.mean([len(reasons) for reasons in rows])),
         "reason_similarity": float(np.mean(cosines)) if cosines else None,

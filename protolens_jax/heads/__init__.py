@@ -1,1 +1,1 @@
-"""From prototypes' scores to logits. Each head fits itself, applies itself and says what each score added."""
+"""Fitting the heads that turn prototypes' scores into logits. `runtime/heads.py` applies them."""

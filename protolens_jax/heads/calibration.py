@@ -7,8 +7,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit, logit
 
-from protolens_jax.heads.base import Head, Scored
-from protolens_jax.targets.base import Targets
+from protolens_jax.heads.task import Scored
+from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.targets import Targets
 
 _SPREAD = 0.7
 """Of a normal prior on the log of the scale and on the shift. Without it, a few rows that are all right would give

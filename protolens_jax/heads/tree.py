@@ -1,14 +1,13 @@
 """A decision tree over the prototypes' scores."""
 
-import dataclasses
-from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from protolens_jax.heads.base import Head, HeadTask, Linear, Step
-from protolens_jax.model.network import Params
+from protolens_jax.heads.task import HeadTask
+from protolens_jax.runtime.heads import Linear, TreeHead
+from protolens_jax.runtime.tensors import Params
 
 _LEAF_SIZES = (100, 30, 10, 3, 1)
 
@@ -52,87 +51,17 @@ def _slopes(tree: Params, visits: Any, scores: np.ndarray) -> np.ndarray:
     return (slopes / np.maximum(np.square(centred).sum(axis=0), 1e-12)[:, None]).astype(np.float32)
 
 
-def _children(nodes: Params, at: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Where each text goes from the node that it is `at`."""
-    above = scores[np.arange(len(scores)), nodes["prototype"][at]] > nodes["threshold"][at]
-    return nodes["children"][at, above.astype(np.int32)]
+def fit_tree(task: HeadTask) -> TreeHead:
+    """The tree with the leaf size that does best on the validation rows. Signs bind only with two classes."""
+    (scores, labels, weights), n_classes, depth = task.train, task.n_classes, task.config.tree_depth
 
+    def grown(size: int) -> TreeHead:
+        tree = DecisionTreeClassifier(criterion="log_loss", max_depth=depth, min_samples_leaf=size, random_state=0)
+        tree.fit(scores, labels, weights)
+        nodes = _arrays(tree.tree_, tree.classes_, n_classes)
+        if n_classes == 2:
+            nodes = _within_signs(nodes, task.signs[:, 1])
+        slopes = _slopes(nodes, tree.decision_path(scores), scores)
+        return TreeHead(nodes, Linear(slopes, nodes["logits"][0], scores.mean(axis=0)))
 
-def leaves(nodes: Params, scores: np.ndarray) -> np.ndarray:
-    """The leaf that each text ends in."""
-    at = np.zeros(len(scores), np.int32)
-    while ((below := _children(nodes, at, scores)) != at).any():
-        at = below
-    return at
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TreeHead(Head):
-    """For N `nodes`, of which 0 is the root: `prototype` [N], `threshold` [N], `children` [N, 2] and `logits` [N, C].
-
-    A score above the threshold leads to the second child. Both children of a leaf are the leaf itself.
-    """
-
-    nodes: Params
-    slopes: Linear
-    asks = True
-
-    @classmethod
-    def fit(cls, task: HeadTask) -> Self:
-        """The tree with the leaf size that does best on the validation rows. Signs bind only with two classes."""
-        (scores, labels, weights), n_classes, depth = task.train, task.n_classes, task.config.tree_depth
-
-        def grown(size: int) -> Any:
-            tree = DecisionTreeClassifier(criterion="log_loss", max_depth=depth, min_samples_leaf=size, random_state=0)
-            tree.fit(scores, labels, weights)
-            nodes = _arrays(tree.tree_, tree.classes_, n_classes)
-            if n_classes == 2:
-                nodes = _within_signs(nodes, task.signs[:, 1])
-            slopes = _slopes(nodes, tree.decision_path(scores), scores)
-            return cls(nodes, Linear(slopes, nodes["logits"][0], scores.mean(axis=0)))
-
-        return min(map(grown, _LEAF_SIZES), key=task.error)
-
-    def logits(self, scores: np.ndarray) -> np.ndarray:
-        return self.nodes["logits"][leaves(self.nodes, scores)]
-
-    def _path(self, scores: np.ndarray) -> Iterator[tuple[int, int]]:
-        """Each node on one text's way down, with the child that it takes."""
-        node = 0
-        while (child := int(_children(self.nodes, np.array([node]), scores[None])[0])) != node:
-            yield node, child
-            node = child
-
-    def steps(self, scores: np.ndarray) -> list[Step]:
-        prototype, threshold, children = (self.nodes[name] for name in ("prototype", "threshold", "children"))
-        return [
-            Step(int(prototype[node]), float(threshold[node]), bool(child == children[node, 1]))
-            for node, child in self._path(scores)
-        ]
-
-    def effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores are put in one at a time, in the order in which the tree asks for them."""
-        asked = dict.fromkeys(step.place for step in self.steps(scores))
-        return self._effects_in_order(scores, np.array(list(asked), np.int64))
-
-    def rescaled(self, scale: float, shift: float) -> Self:
-        logits = self.nodes["logits"] * np.float32(scale)
-        slopes = Linear(self.slopes.kernel * np.float32(scale), logits[0], self.slopes.mean_score)
-        return type(self)(self.nodes | {"logits": logits}, slopes)
-
-    def summary(self, n_prototypes: int) -> Linear:
-        return self.slopes
-
-    def contributions(self, scores: np.ndarray) -> np.ndarray:
-        """Each question's prototype is credited with the change that its answer makes."""
-        contributions, logits = np.zeros(self.slopes.kernel.shape), self.nodes["logits"]
-        for node, child in self._path(scores):
-            contributions[self.nodes["prototype"][node]] += logits[child] - logits[node]
-        return contributions
-
-    def stored(self) -> Params:
-        return {"tree": self.nodes}
-
-    @classmethod
-    def restored(cls, params: Params) -> Self:
-        return cls(params["tree"], Linear.of(params))
+    return min(map(grown, _LEAF_SIZES), key=task.error)

@@ -2,18 +2,12 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from protolens_jax.model.similarity import unit
 
 _HIDDEN = 256
 _NOISE = 5.0
-
-
-def add_odds(x: Float[Array, "B T D"], odds: Float[Array, "B T C"]) -> Float[Array, "B T D"]:
-    """`x` with each class's odds added to one coordinate, which is otherwise near zero in a unit vector."""
-    return x + jnp.pad(odds[..., : x.shape[-1]], ((0, 0), (0, 0), (0, max(x.shape[-1] - odds.shape[-1], 0))))
 
 
 def with_noise(x: Float[Array, "B T D"], key: Array, *, dropout: float) -> Float[Array, "B T D"]:

@@ -5,9 +5,8 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, competed
+from protolens_jax.runtime.matching import BEST_MATCH_GAIN
 
-GAIN = 7.0
-"""With weights near one, a close match takes a rare label from its prior to near certainty."""
 _WIDTH = 0.5
 
 
@@ -18,6 +17,6 @@ def best_match(
     won, excess, _ = competed(curve, counts, owners, threshold=threshold, soft=soft)
     matches = won * excess
     places = (matches @ owners).argmax(axis=1)[:, owners.argmax(axis=1)][:, None]
-    shares = GAIN * matches * (jnp.arange(curve.shape[1])[:, None] == places)
+    shares = BEST_MATCH_GAIN * matches * (jnp.arange(curve.shape[1])[:, None] == places)
     present = shares.any(axis=1, keepdims=True).astype(curve.dtype)
     return Matched(shares, Mixture(present, places.astype(curve.dtype), jnp.full_like(present, _WIDTH)))

@@ -1,15 +1,8 @@
 """What an encoder's inputs may be wrapped in on their way to the network."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jaxtyping import Array, Float, Int
-
-
-class WithOdds(NamedTuple):
-    """An encoder's inputs, and how far each window's words lean towards each class."""
-
-    inputs: Any
-    odds: Float[Array, "B T C"]
+from jaxtyping import Array, Float
 
 
 class WithContext(NamedTuple):
@@ -17,13 +10,6 @@ class WithContext(NamedTuple):
 
     inputs: Float[Array, "B T D"]
     context: Float[Array, "B T D"]
-
-
-class Shifted(NamedTuple):
-    """Word numbers, and what to add to each word's vector."""
-
-    ids: Int[Array, "B L"]
-    shift: Float[Array, "B L D"] | float = 0.0
 
 
 class Embedded(NamedTuple):

@@ -1,4 +1,4 @@
-"""Eq 12-14, cross-entropy, and the pull that keeps prototypes on real text."""
+"""Eq 12-15, and the pull that keeps prototypes on real text."""
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,13 @@ def cross_entropy_loss(logits: Float[Array, "B C"], labels: Int[Array, " B"]) ->
         The loss of each text, [B].
     """
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+
+def label_loss(logits: Float[Array, "B C"], labels: Array) -> Float[Array, " B"]:
+    """`cross_entropy_loss` or, for `labels` of [B, C], the sum of each label's binary one."""
+    if labels.ndim == 1:
+        return cross_entropy_loss(logits, labels)
+    return optax.sigmoid_binary_cross_entropy(logits, labels).sum(axis=-1)
 
 
 def nll_loss(
@@ -75,6 +82,11 @@ def diversity_loss(prototypes: Float[Array, "K D"]) -> Float[Array, ""]:
     """
     cosines = cosine(prototypes, prototypes) * (1.0 - jnp.eye(len(prototypes)))
     return jax.nn.relu(cosines).sum(axis=1).mean()
+
+
+def paper_loss(cross_entropy: Array, gmm: Array, diversity: Array, *, alpha: float, beta: float) -> Array:
+    """Eq 15."""
+    return cross_entropy + alpha * gmm + beta * diversity
 
 
 def pull_loss(prototypes: Float[Array, "K D"], anchors: Float[Array, "K D"]) -> Float[Array, ""]:

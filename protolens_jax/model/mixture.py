@@ -11,8 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-MIN_WIDTH = 0.25
-"""A density that is evaluated at whole positions grows without bound as its width goes to zero."""
+from protolens_jax.runtime.matching import MIN_WIDTH
 
 
 class Mixture(NamedTuple):

@@ -13,20 +13,12 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
+from protolens_jax.runtime.matching import CROWDING, FIRST_LOG_ODDS, GAIN, ONSET, reach
 
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
 _TEMPERATURE = 0.05
-ONSET = 0.8
-"""A match fades in over this much cosine above the threshold, divided by the number of classes.
-
-With two classes, that leaves the verdict to a few close matches. With many, faint ones are needed to rank them.
-"""
-FIRST_LOG_ODDS = math.log(0.3 / (1.0 - 0.3))
-"""Of a stick fraction, before training."""
 _HIDDEN = 16
-_LONGEST_REACH = 8
-GAIN, CROWDING = 8.0, 32.0
 
 
 def usual_weight(n_classes: int, *, several_labels: bool = False) -> float:
@@ -72,11 +64,6 @@ def stick_left(total: Array) -> Array:
 def _shifted(x: Float[Array, "B T K"], by: int) -> Float[Array, "B T K"]:
     """At each position, the value from `by` positions earlier, or zero beyond the ends."""
     return jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), (by, -by, 0), (0, 0, 0)])
-
-
-def reach(ramp: float, max_width: float) -> int:
-    """The most windows to either side that a mask covers."""
-    return min(math.ceil(ramp + max_width + 0.5) - 1, _LONGEST_REACH)
 
 
 def grown(

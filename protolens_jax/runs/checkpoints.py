@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from orbax.checkpoint import v1 as ocp
 
-from protolens_jax.errors import ProtoLensError, first_line
+from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.training.candidates import Candidates
 from protolens_jax.training.progress import Progress
 
@@ -42,7 +42,7 @@ class Checkpoints:
             "chosen": progress.chosen,
         }
         notes = {name: getattr(progress, name) for name in _COUNTERS}
-        notes |= {"format": FORMAT, "phrases": progress.candidates.phrases}
+        notes |= {"format": FORMAT, "phrases": progress.candidates.phrases, "masked": progress.masked}
         # Orbax logs a failure's traceback before raising it, which would bury the message below.
         logging.getLogger("absl").addFilter(_has_no_traceback)
         try:
@@ -79,4 +79,5 @@ class Checkpoints:
             arrays["best"],
             [np.asarray(arrays["opt_state"][str(number)]) for number in range(len(arrays["opt_state"]))],
             **{name: notes[name] for name in _COUNTERS},
+            masked=notes.get("masked", False),
         )

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.data.datasets import Dataset
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.evaluate.readability import explanation_measures
-from protolens_jax.evaluate.review import Review, source_of
-from protolens_jax.explain.explaining import prototypes_of
+from protolens_jax.evaluate.reporting import Review, source_of
 from protolens_jax.files import write_text
-from protolens_jax.render.summary import leading
-from protolens_jax.render.terminal import explanation_text, metrics_text, prototypes_text, wants_colour
+from protolens_jax.predicting import predictor_of
+from protolens_jax.report.terminal import metrics_text, prototypes_text, wants_colour
 from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.explain.display import explanation_text
+from protolens_jax.runtime.explain.summary import leading
 from protolens_jax.storage import save_model
 from protolens_jax.training.fit import Fitted
 
@@ -26,12 +28,12 @@ def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarr
     """The model, the report and, last because it marks the run as done, `METRICS`. `logits` are the test split's."""
     model, history, stopwatch = fitted.model, fitted.progress.history, monitor.stopwatch
     save_model(model, workdir / "model")
-    metrics = {"validation": fitted.validation_metrics(), "test": model.measure(logits, data.test)}
-    review, prototypes = Review(model.cached(), data.test, logits), prototypes_of(model)
-    origin = f"the test split of {model.config.data.path or model.config.data.name}"
+    metrics = {"validation": fitted.validation_metrics(), "test": metrics_of(model, logits, data.test)}
+    review, prototypes = Review(predictor_of(model, cached=True), data.test, logits), model.listed()
+    origin = f"the test split of {model.settings['data.path'] or model.settings['data.name']}"
     source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
     write_text(workdir / "report.html", review.page(source, cases, metrics, history))
-    explanations = explanation_measures(review.model, data.test)
+    explanations = explanation_measures(review.predictor, data.test)
     stopwatch.lap("explaining")
     seconds = stopwatch.seconds | {"total": sum(stopwatch.seconds.values())}
     extras = {

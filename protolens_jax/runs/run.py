@@ -11,28 +11,33 @@ import jax
 
 from protolens_jax.cluster import join
 from protolens_jax.config import Config
-from protolens_jax.data.batches import round_up
 from protolens_jax.data.datasets import Dataset, downloads
-from protolens_jax.data.labels import weigh_classes
 from protolens_jax.devices import Devices, on_cpu
-from protolens_jax.encoders.base import EncoderKind
-from protolens_jax.encoders.kinds import kind_of
-from protolens_jax.encoders.language import with_chosen_encoder
-from protolens_jax.errors import ProtoLensError
+from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.gpus import Seat, idle_notices
-from protolens_jax.render.terminal import metrics_text
+from protolens_jax.legacy.records import is_retired, with_old_parts
+from protolens_jax.legacy.runs import from_best_checkpoint
+from protolens_jax.report.terminal import metrics_text
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
 from protolens_jax.runs.sample import cpu_sample, sample_notice
-from protolens_jax.runs.workdir import LOCK, as_settled, check_workdir, claim_workdir, load_data, stored_sample
-from protolens_jax.targets.one_label import ONE_LABEL
-from protolens_jax.targets.several_labels import SeveralLabels
-from protolens_jax.training.estimate import estimate
+from protolens_jax.runs.workdir import (
+    LOCK,
+    as_settled,
+    check_workdir,
+    claim_workdir,
+    load_data,
+    stored_sample,
+    stored_settings,
+)
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
+from protolens_jax.text.ragged import round_up
 from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
-from protolens_jax.training.notices import check_targets, data_notices, give, overlap_notices, result_notices
-from protolens_jax.training.sizing import sized
+from protolens_jax.training.notices import overlap_notices, result_notices
+from protolens_jax.training.setup import Setup, open_encoder, prepare
 
 
 @contextlib.contextmanager
@@ -46,12 +51,13 @@ def _locked(workdir: Path) -> Iterator[None]:
         yield
 
 
-def _announce(config: Config, kind: EncoderKind, data: Dataset) -> None:
+def _announce(setup: Setup, data: Dataset) -> None:
+    light = "--config.encoder.kind=light, " * (setup.pretrained is not None and setup.config.encoder.kind != "light")
     print(
         f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
         f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).\n"
-        f"{estimate(config, kind, data.train.texts, len(data.validation) + len(data.test))} "
-        f"To cut them: {kind.cheaper}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
+        f"{setup.estimate(len(data.test))} "
+        f"To cut them: {light}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
         file=sys.stderr,
     )
 
@@ -83,13 +89,11 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
         give(_device_notices(config, seats))
     # Whichever may need a long download comes second, so that a mistake in the other shows at once.
     data = None if downloads(config.data) else load_data(workdir, config)
-    if extensions.encoder is None:
-        config, chosen = with_chosen_encoder(config, [] if data is None else data.train.texts)
-        give(chosen * first)
-    kind = kind_of(config, extensions.encoder, progress=first)
-    weights = kind.fingerprint()
+    config, pretrained, chosen = open_encoder(config, [] if data is None else data.train.texts, extensions)
+    give(chosen * first)
+    weights = type(extensions.encoder).__name__ if pretrained is None else pretrained.weights_digest
     data = data or load_data(workdir, config)
-    if sample is None and (sample := cpu_sample(config, kind, data, may_sample, everyone)):
+    if sample is None and (sample := cpu_sample(config, pretrained, data, may_sample, everyone)):
         config = config.updated(sample)
         data = load_data(workdir, config)
     if first and config.data != whole.data:
@@ -103,26 +107,23 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
         targets = SeveralLabels(as_matrix=data.as_matrix) if data.train.labels.ndim == 2 else ONE_LABEL
-        check_targets(config, targets)
-        asked, (config, fallbacks) = config, kind.settled(sized(config, data.train, kind), data.train.texts)
-        asked = asked.updated({"encoder.dtype": config.encoder.dtype}) if asked.encoder.dtype == "auto" else asked
+        stored = stored_settings(workdir) if (workdir / "config.json").exists() else config.flat()
+        extensions = with_old_parts(extensions, stored)
+        setup = prepare(config, pretrained, data.train, data.validation, data.classes, targets, extensions=extensions)
+        asked = (
+            config.updated({"encoder.dtype": setup.config.encoder.dtype}) if config.encoder.dtype == "auto" else config
+        )
         if first:
             claim_workdir(workdir, asked, fingerprint, sample or {})
-            give(data_notices(data.train, data.validation, data.classes) + overlap_notices(data.train, data.test))
-            give(kind.notices(data.train.texts) + fallbacks)
-            _announce(config, kind, data)
+            give(setup.notices + overlap_notices(data.train, data.test))
+            _announce(setup, data)
         everyone.wait_for_all()  # The folder is claimed before any process writes to it.
         stopwatch.lap("loading")
         monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
-        fitted = fit(
-            config, data.train, data.validation,
-            classes=data.classes,
-            class_weights=weigh_classes(config.train.class_weight, data.train.labels, data.classes),
-            encoder=kind.build(config, data.train.texts), monitor=monitor, extensions=extensions, targets=targets,
-        )  # fmt: skip
+        fitted = from_best_checkpoint(setup, stored, monitor) if is_retired(stored) else fit(setup, monitor)
         logits = fitted.logits(data.test)
         stopwatch.lap("testing")
         if first:
             write_results(workdir, fitted, data, logits, monitor)
-            give(result_notices(fitted.model.measure(logits, data.test)))
+            give(result_notices(metrics_of(fitted.model, logits, data.test)))
         everyone.wait_for_all()

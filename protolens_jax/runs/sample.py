@@ -10,8 +10,11 @@ from protolens_jax.config import Config
 from protolens_jax.data.datasets import Dataset
 from protolens_jax.data.splits import stratified_sample
 from protolens_jax.devices import Devices, on_cpu
-from protolens_jax.encoders.base import Cost, EncoderKind
-from protolens_jax.training.sizing import sized
+from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.extensions import BUILT_IN
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.training.estimate import Cost, cost_of
+from protolens_jax.training.sizing import with_epochs, with_windows
 
 SAMPLED = ("data.max_train", "data.max_test")
 FLOPS_OF_A_CORE_HOUR = 65e9 * 3600
@@ -20,32 +23,42 @@ _SIZES = (500_000, 200_000, 100_000, 50_000, 20_000, 10_000, 5000, 2000, 1000, 5
 _TEST_SHARE = 0.25
 
 
-def _cost(config: Config, kind: EncoderKind, data: Dataset, rows: int, test_rows: int) -> Cost | None:
+def _cost(config: Config, pretrained: Pretrained, data: Dataset, rows: int, test_rows: int) -> Cost:
     train = stratified_sample(data.train, rows - round(rows * config.data.validation_fraction), 0)
-    return kind.cost(sized(config, train, kind), train.texts, rows - len(train) + test_rows)
+    cutter, others = BUILT_IN.cutter(config := with_windows(config, train)), rows - len(train) + test_rows
+    return cost_of(with_epochs(config, cutter, train), VectorEncoder(cutter, pretrained), train.texts, others)
 
 
-def _sizes(config: Config, kind: EncoderKind, data: Dataset, may_sample: Collection[str]) -> tuple[int, int]:
+def _sizes(config: Config, pretrained: Pretrained, data: Dataset, may_sample: Collection[str]) -> tuple[int, int]:
     """Training and test rows, or zeros for all."""
     budget, total = FLOPS_OF_A_CORE_HOUR * joblib.cpu_count(), len(data.train) + len(data.validation)
-    if (whole := _cost(config, kind, data, total, len(data.test))) is None or whole.flops <= budget:
+    if _cost(config, pretrained, data, total, len(data.test)).flops <= budget:
         return 0, 0
     chosen = 0, 0
     for rows in (size for size in _SIZES if size < total):
         test_rows = min(int(rows * _TEST_SHARE), len(data.test)) if SAMPLED[1] in may_sample else len(data.test)
-        chosen, cost = (rows, test_rows * (test_rows < len(data.test))), _cost(config, kind, data, rows, test_rows)
-        if cost and cost.flops + cost.cached <= budget:  # What one run has cached must not enlarge the next one.
+        chosen, cost = (
+            (rows, test_rows * (test_rows < len(data.test))),
+            _cost(config, pretrained, data, rows, test_rows),
+        )
+        if cost.flops + cost.cached <= budget:  # What one run has cached must not enlarge the next one.
             break
     return chosen
 
 
 def cpu_sample(
-    config: Config, kind: EncoderKind, data: Dataset, may_sample: Collection[str], devices: Devices
+    config: Config, pretrained: Pretrained | None, data: Dataset, may_sample: Collection[str], devices: Devices
 ) -> dict[str, int]:
     """The settings that bring a run on a public data set under an hour. All processes follow process 0."""
-    if SAMPLED[0] not in may_sample or config.data.name == "table" or not on_cpu():
+    if (
+        pretrained is None
+        or config.encoder.kind == "light"
+        or SAMPLED[0] not in may_sample
+        or config.data.name == "table"
+        or not on_cpu()
+    ):
         return {}
-    sizes = np.array(_sizes(config, kind, data, may_sample), np.int32)
+    sizes = np.array(_sizes(config, pretrained, data, may_sample), np.int32)
     devices.wait_for_all()
     return {name: rows for name, rows in zip(SAMPLED, devices.gather(sizes)[0].tolist(), strict=True) if rows}
 

@@ -5,28 +5,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.config import Config, stored_config
-from protolens_jax.config.combined import recipes_and_own
-from protolens_jax.config.old_names import as_it_ran
-from protolens_jax.config.recipes import once_overruled
-from protolens_jax.config.values import flatten
+from protolens_jax.config import PAPER, Config
+from protolens_jax.config.recipes import Recipe
+from protolens_jax.config.sections import DEFAULTS
+from protolens_jax.config.values import checked, flatten, is_retired_setting
 from protolens_jax.data.datasets import Dataset, load_dataset
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.cache import cache_folder
-from protolens_jax.errors import ProtoLensError
 from protolens_jax.files import write_text
+from protolens_jax.legacy.records import upgrade_settings
+from protolens_jax.runtime.errors import ProtoLensError
 
-FORMAT = 3
+FORMAT = 4
 LOCK = ".lock"
 _FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
 )  # fmt: skip
-_DEFAULTS_OF_FORMAT_1 = (
-    "windows.length", "windows.tight", "encoder.lexicon", "model.score", "model.extra_cutoff", "train.learning_rate",
-    "train.transformer_epochs", "encoder.dtype",
-)  # fmt: skip
-"""The settings that had other defaults, or were set by a preset, while format 1 was written."""
-_DEFAULTS_SINCE_CHANGED = ("encoder.dtype", "windows.rules")
 _ELSEWHERE = "Pass another --workdir, or delete this one."
 
 
@@ -53,23 +47,49 @@ def _read_record(record: Path) -> _Record:
     return _Record(version, fingerprint, dict(flatten(stored)), sample)
 
 
+def stored_settings(workdir: Path) -> dict[str, Any]:
+    """Those that the run was asked for, by today's names."""
+    record = _read_record(workdir / "config.json")
+    return upgrade_settings(record.settings) if record.format < FORMAT else {**DEFAULTS, **record.settings}
+
+
 def config_of(workdir: Path) -> Config:
-    """The settings that the run was asked for."""
-    return stored_config(_read_record(workdir / "config.json").settings)
+    return Config.of(stored_settings(workdir))
 
 
-def resuming(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The layers of settings for a command. If its work folder has format 1, they mean what they meant then."""
-    record = workdir / "config.json"
-    if not record.is_file():
-        return [*preset, flags]
-    if (stored := _read_record(record)).format > 1:
-        return [{name: stored.settings[name] for name in _DEFAULTS_SINCE_CHANGED}, *preset, flags]
-    ran_with = as_it_ran(stored.settings)
-    former_defaults = {name: ran_with[name] for name in _DEFAULTS_OF_FORMAT_1 if name in ran_with}
-    added_since = {name: value for name, value in ran_with.items() if name not in stored.settings}
-    overruled = {name: ran_with[name] for name in once_overruled(*recipes_and_own(preset), flags) if name in ran_with}
-    return [former_defaults, *preset, added_since, overruled, flags]
+def earlier_config(workdir: Path, preset: Sequence[Mapping[str, Any]], flags: Mapping[str, Any]) -> Config | None:
+    """That of a run which an earlier release began, if `workdir` holds one. It goes on with the settings that it had.
+
+    The command may name them again, retired ones included, but may not contradict them.
+    """
+    if not (workdir / "config.json").is_file() or (record := _read_record(workdir / "config.json")).format == FORMAT:
+        return None
+    named = {
+        name: value
+        for layer in sorted(preset, key=lambda x: not isinstance(x, Recipe))
+        for name, value in flatten(layer)
+    }
+    if record.format == 1:  # A recipe then overruled the preset.
+        named = {name: value for name, value in named.items() if name.startswith("data.")}
+    named = {
+        name: checked(name, value)
+        for name, value in (named | dict(flags)).items()
+        if not is_retired_setting(name, value)
+    }
+    ran_with = stored_settings(workdir) | record.settings
+    if ran_with["encoder.kind"] == "light":  # That recipe overruled the paper's.
+        named = {name: value for name, value in named.items() if name in flags or name not in PAPER}
+    asked = {name: value for name, value in named.items() if value != "auto" and name not in record.sample}
+    _refuse_changes(workdir, ran_with, asked)
+    return config_of(workdir).updated(
+        {name: value for name, value in named.items() if name.startswith(_FREE_TO_CHANGE)}
+    )
+
+
+def _refuse_changes(workdir: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    if changed := [name for name in now if now[name] != then[name] and not name.startswith(_FREE_TO_CHANGE)]:
+        details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
+        raise ProtoLensError(f"{workdir} holds a run with a different config: {details}. {_ELSEWHERE}")
 
 
 def as_settled(workdir: Path, config: Config) -> Config:
@@ -113,11 +133,7 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
         if workdir.exists() and (not workdir.is_dir() or any(p.name[0] != "." for p in workdir.iterdir())):
             raise ProtoLensError(f"{workdir} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
         return
-    then, now = config_of(workdir).flat(), config.flat()
-    changed = [name for name in now if now[name] != then[name] and not name.startswith(_FREE_TO_CHANGE)]
-    if changed:
-        details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
-        raise ProtoLensError(f"{workdir} holds a run with a different config: {details}. {_ELSEWHERE}")
+    _refuse_changes(workdir, stored_settings(workdir), config.flat())
     if fingerprint not in (None, _read_record(record).fingerprint):
         raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
 

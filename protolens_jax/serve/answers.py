@@ -3,25 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
-from protolens_jax.data.values import is_blank
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, assess, familiarities, review_bar
-from protolens_jax.explain.explaining import explain, prototypes_of
-from protolens_jax.explain.explanation import Explanation
-from protolens_jax.trained import TrainedModel
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.explanations import Explanations
+from protolens_jax.runtime.explain.key_words import with_key_words
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.values import is_blank
 
 
 class Answers:
-    def __init__(self, model: TrainedModel) -> None:
+    def __init__(self, model: Model) -> None:
         self._model, self._bar = model, review_bar(model, None)
+        self._explainer = explainer_of(predictor_of(model))
 
     def predictions(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
-        outputs = model.score(texts, "logits", "reader", *FAMILIARITY_OUTPUTS)
-        logits = outputs["logits"]
-        review = assess(model, logits, familiarities(model, texts, outputs), self._bar)
+        found = self._explainer.predictor.predict(texts)
+        logits, review = found.logits, assess(model, texts, found, self._bar)
         columns = {
             "label": targets.named(targets.decide(logits), model.classes),
-            "reader": outputs["reader"],
+            "reader": found.readers,
             "probabilities": [dict(zip(names, row, strict=True)) for row in targets.probabilities(logits).tolist()],
             **{name: values.tolist() for name, values in review._asdict().items()},
         }
@@ -38,7 +40,7 @@ class Answers:
             "baseline": {},
             "reasons": [],
         }
-        found = explain(self._model, texts, key_words=key_words)
+        found = self._explainer(texts, key_words=key_words)
         return [{"text": one.text} | blank if is_blank(one.text) else one.to_dict(compact=True) for one in found]
 
     def with_key_words(self, texts: Sequence[str]) -> list[dict[str, Any]]:
@@ -46,19 +48,19 @@ class Answers:
 
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, bool]]:
         """Each explanation, and whether its text is unfamiliar."""
-        model = self._model
-        unfamiliar = familiarities(model, texts, model.score(texts, *FAMILIARITY_OUTPUTS)) < self._bar.familiarity
-        return list(zip(explain(model, texts, key_words=True), unfamiliar.tolist(), strict=True))
+        found = Explanations(self._explainer, texts)
+        unfamiliar = assess(self._model, texts, found.prediction, self._bar).familiarity < self._bar.familiarity
+        return list(zip(with_key_words(self._explainer.predictor, found), unfamiliar.tolist(), strict=True))
 
     def prototypes(self) -> list[dict[str, Any]]:
         return [
             p.to_dict() | {"text": p.text, "weights": {str(name): x for name, x in p.weights.items() if x}}
-            for p in prototypes_of(self._model)
+            for p in self._model.listed()
         ]
 
     def warm_up(self) -> None:
-        """Compile what ordinary requests need. The student passes the last text on, so both readers run."""
-        phrases = [card.examples[0].text for card in self._model.cards]
+        """Build or compile what ordinary requests need. The student passes the last text on, so both readers run."""
+        phrases = [prototype.phrase for prototype in self._model.prototypes]
         texts = [phrases[0], ". ".join(phrases[:24]), "qzxv wkjq vxqz"]
         for some in (texts[:1], texts[1:2], texts * 8):
             self.predictions(some)

@@ -10,16 +10,15 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from protolens_jax import __version__
-from protolens_jax.data.values import as_texts
-from protolens_jax.errors import ProtoLensError
-from protolens_jax.evaluate.review import source_of
-from protolens_jax.explain.explaining import prototypes_of
-from protolens_jax.render.html import api_page, trial_fragment, trial_page
+from protolens_jax.evaluate.reporting import source_of
+from protolens_jax.report.html import api_page, trial_fragment, trial_page
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.values import as_texts
 from protolens_jax.serve import schemas
 from protolens_jax.serve.answers import Answers
 from protolens_jax.serve.batching import Batcher, BusyError, Work
 from protolens_jax.serve.guards import BodyLimit, KnownHosts
-from protolens_jax.trained import TrainedModel
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     413: {"model": schemas.Problem, "description": f"The body has over {schemas.MAX_BODY_BYTES:,} bytes"},
@@ -47,7 +46,7 @@ def _refusal(request: Request, error: Exception) -> _Json:
     return _Json({"detail": f"{place}: {first['msg']}. {form}"}, 422)
 
 
-def create_app(model: TrainedModel, name: str, allowed_hosts: Collection[str] = ()) -> FastAPI:
+def create_app(model: Model, name: str, allowed_hosts: Collection[str] = ()) -> FastAPI:
     """The model is warm when this returns."""
     # FastAPI's own pages for the schema load their scripts from another site.
     app = FastAPI(title="ProtoLens", version=__version__, docs_url=None, redoc_url=None)
@@ -57,7 +56,7 @@ def create_app(model: TrainedModel, name: str, allowed_hosts: Collection[str] = 
         app.add_exception_handler(kind, _refusal)
     answers, batcher = Answers(model), Batcher()
     answers.warm_up()
-    page, listed = trial_page(prototypes_of(model), source_of(model, name)), {"prototypes": answers.prototypes()}
+    page, listed = trial_page(model.listed(), source_of(model, name)), {"prototypes": answers.prototypes()}
 
     async def results(client: Request, work: Work, texts: list[str]) -> list[Any]:
         """A request leaves the queue when its client does."""

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from protolens_jax.data.values import MAX_CHARACTERS
+from protolens_jax.runtime.values import MAX_CHARACTERS
 
 MAX_BODY_BYTES = 4_000_000
 MAX_TEXTS = 1000

@@ -8,10 +8,10 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from protolens_jax.text import traits as t
-from protolens_jax.text.ragged import longest_first
-from protolens_jax.text.traits import has
-from protolens_jax.text.words import Words
+from . import traits as t
+from .ragged import longest_first
+from .traits import has
+from .words import Words
 
 _NEAR, _REACH = 3, 20
 _NEAR_COST, _FAR_COST = 12.0, 2.5

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import regex
 
-from protolens_jax.text.markup import FILL, rendered
+from .markup import FILL, rendered
 
 _NAME = r"\p{Lu}[\p{L}\p{M}]{1,40}(?:['\u2019-]\p{Lu}[\p{L}\p{M}]{1,40}){0,2}|\p{Lu}['\u2019]\p{Lu}[\p{L}\p{M}]{1,40}"
 _PARTICLE = "(?:van|von|der|den|de|del|da|di|du|la|le|bin|al)"

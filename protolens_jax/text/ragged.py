@@ -24,3 +24,12 @@ def split(values: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
 def longest_first(sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """An order in which to step through all sequences at once, and how many of them reach each step."""
     return np.argsort(-sizes, kind="stable"), (len(sizes) - np.cumsum(np.bincount(sizes))[:-1]).tolist()
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
+
+
+def padded(values: np.ndarray, rows: int) -> np.ndarray:
+    """`values`, then zeros up to `rows`."""
+    return np.concatenate([values, np.zeros((rows - len(values), *values.shape[1:]), values.dtype)])

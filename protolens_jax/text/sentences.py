@@ -1,20 +1,18 @@
 """Find words and sentences, by version 2 of the cutting rules. A wrapped line reads as if it were not wrapped."""
 
 import re
-import string
 import struct
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow
-import pyarrow.compute as pc
 import regex
 
-from protolens_jax.text.emoji import EMOJI
-from protolens_jax.text.memo import Memo
-from protolens_jax.text.ragged import lengths, runs
-from protolens_jax.text.traits import LISTED, LONGEST_ABBREVIATION, STOP, abbreviated, has, traits_of
-from protolens_jax.text.words import CORE, SIGN, Span, Words
+from .emoji import EMOJI
+from .memo import Memo
+from .ragged import lengths, runs
+from .stretches import WIDTH, distinct, first_eight, generalised, loaded
+from .traits import LISTED, LONGEST_ABBREVIATION, STOP, abbreviated, has, traits_of
+from .words import CORE, SIGN, Span, Words
 
 _LINE_BREAKS = re.compile(r"\n\s*")
 _GAP = r"[^\S\n]{1,80}"
@@ -38,7 +36,7 @@ _RUNS_ON = regex.compile(r"(?:^|-)\s*$")
 _RUNS_BACK = regex.compile(rf"\s*(?:$|{_MARK}{{1,4}}(?!\S))", regex.V1)
 _TO_THE_NEXT, _TO_THE_LAST = 1, 2
 _RECORD = struct.Struct("=qqq")
-_FEW_STRETCHES = 500
+_LISTED = first_eight(LISTED)
 _UTF_8 = ("utf-8", "surrogatepass")
 
 
@@ -67,26 +65,21 @@ def _parsed(encoded: bytes) -> bytes:
 _PARSED = Memo(_parsed)
 
 
-def _generalised(stretches: pyarrow.Array) -> pyarrow.Array:
-    """With every letter of an ordinary word as "x", which changes no record, and leaves far fewer to work out."""
-    words, ends = pc.ascii_rtrim(stretches, ".,!?;:) \n"), pc.ascii_ltrim(stretches, string.ascii_letters)
-    sizes, listed = pc.binary_length(words), pc.is_in(pc.ascii_lower(words), pyarrow.array(LISTED, words.type))
-    short = pc.and_(pc.less_equal(sizes, LONGEST_ABBREVIATION), pc.starts_with(ends, "."))
-    ordinary = pc.and_not(pc.ascii_is_alpha(words), pc.or_(listed, short))
-    letter, nothing = (pyarrow.scalar(text, words.type) for text in ("x", ""))
-    return pc.if_else(ordinary, pc.binary_join_element_wise(pc.binary_repeat(letter, sizes), ends, nothing), stretches)
-
-
 def _records(data: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The records of the distinct stretches between `edges`, [3, N], and the place of each stretch's first."""
-    buffers = [None, pyarrow.py_buffer(edges), pyarrow.py_buffer(data)]
-    found = pyarrow.Array.from_buffers(pyarrow.large_string(), len(edges) - 1, buffers).dictionary_encode()
-    distinct = _generalised(found.dictionary) if len(found) > _FEW_STRETCHES else found.dictionary
-    parsed = list(
-        map(_PARSED.__getitem__, distinct.view(pyarrow.large_binary()).to_numpy(zero_copy_only=False).tolist())
-    )
+    starts, sizes = edges[:-1], np.diff(edges)
+    firsts, kinds = distinct(halves := loaded(data, starts, sizes), sizes)
+    # Ordinary words of one length have the same records, which leaves far fewer to work out.
+    halves = generalised(halves[:, firsts], sizes[firsts], _LISTED, LONGEST_ABBREVIATION)
+    fewer, their_kinds = distinct(halves, sizes[firsts])
+    short, whole, firsts = halves[:, fewer].T.tobytes(), data.tobytes(), firsts[fewer]
+    parsed = [
+        _PARSED[short[WIDTH * at : WIDTH * at + size] if size <= WIDTH else whole[start : start + size]]
+        for at, (start, size) in enumerate(zip(starts[firsts].tolist(), sizes[firsts].tolist(), strict=True))
+    ]
     sizes, table = lengths(parsed) // _RECORD.size, np.frombuffer(b"".join(parsed), np.int64).reshape(-1, 3)
-    return table.T.copy(), (np.cumsum(sizes) - sizes).take(found.indices.to_numpy())
+    starts, sizes = (np.cumsum(sizes) - sizes)[their_kinds], sizes[their_kinds]
+    return table[runs(starts, sizes)[0]].T.copy(), (np.cumsum(sizes) - sizes).take(kinds)
 
 
 def _stretches(blanked: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import re
 
 import numpy as np
 
-from protolens_jax.text.markup import FILL
+from .markup import FILL
 
 
 def _set(words: str) -> frozenset[str]:

@@ -1,51 +1,20 @@
 """Cut a text into windows of whole words, and say what an encoder reads for each."""
 
 import dataclasses
-import functools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.config import WindowConfig
-from protolens_jax.text import clauses, first_rules, sentences
-from protolens_jax.text.emoji import spell_emoji
-from protolens_jax.text.markup import rendered
-from protolens_jax.text.ragged import runs, split
-from protolens_jax.text.words import Span, Words, blank_markup, tidy, token_spans, word_spans
+from . import clauses, sentences
+from .batches import batches
+from .emoji import spell_emoji
+from .markup import rendered
+from .ragged import runs, split
+from .words import Span, Words, blank_markup, tidy
 
-_BATCH_CHARACTERS = 1_000_000
 _WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
-
-
-class _Rules(NamedTuple):
-    blank: Callable[[str], str]
-    words: Callable[[str], list[Span]]
-    all_words: Callable[[Sequence[str]], Words]
-    clauses: Callable[..., tuple[np.ndarray, np.ndarray]]
-    read: Callable[[str], str]
-
-
-def _read(blanked: str) -> str:
-    return _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
-
-
-def _blank(text: str, *, rules: int) -> str:
-    return without_markup(sentences.unwrapped(text), rules=rules)
-
-
-def without_markup(text: str, *, rules: int) -> str:
-    """`text` at the same length, with spaces for markup. From version 3 on, that is all that a browser hides."""
-    return blank_markup(rendered(text) if rules >= 3 else text)
-
-
-_RULES = {
-    1: _Rules(blank_markup, word_spans, first_rules.all_words, first_rules.clauses, tidy),
-    2: _Rules(functools.partial(_blank, rules=2), sentences.words, sentences.all_words, clauses.clauses, _read),
-    3: _Rules(functools.partial(_blank, rules=3), sentences.words, sentences.all_words, clauses.clauses, _read),
-}
-"""By `windows.rules`. A saved model names its version, so a change to any cut needs a new one."""
 
 
 def _slide(edges: np.ndarray, length: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
@@ -55,31 +24,6 @@ def _slide(edges: np.ndarray, length: int, stride: int) -> tuple[np.ndarray, np.
     step, run = runs(np.zeros_like(steps), steps + 1)
     firsts = edges[run] + step * spare[run] // np.maximum(steps[run], 1)
     return firsts, np.minimum(firsts + length, edges[run + 1])
-
-
-def words_of(text: str, *, rules: int) -> list[Span]:
-    """Offsets of the words of `text`."""
-    return _RULES[rules].words(_RULES[rules].blank(text))
-
-
-def sentence_spans(text: str, *, rules: int) -> list[Span]:
-    """Offsets of the sentences of `text`."""
-    words = _RULES[rules].all_words([_RULES[rules].blank(text)])
-    return list(
-        zip(words.starts[words.sentences[:-1]].tolist(), words.ends[words.sentences[1:] - 1].tolist(), strict=True)
-    )
-
-
-def span_strings(text: str, spans: Sequence[Span], *, rules: int) -> list[str]:
-    """What an encoder reads for each span: its characters, less markup."""
-    version = _RULES[rules]
-    blanked = version.blank(text)
-    return [version.read(blanked[start:end]) for start, end in spans]
-
-
-def phrase_string(phrase: str, *, rules: int) -> str:
-    """A whole phrase as an encoder reads it."""
-    return span_strings(phrase, [(0, len(phrase))], rules=rules)[0]
 
 
 class Windows(NamedTuple):
@@ -97,27 +41,43 @@ class Windows(NamedTuple):
         return joined - np.repeat(self.words.text_starts[:-1], np.diff(self.edges))[:, None]
 
 
-def batches(texts: Iterable[str], characters: int = _BATCH_CHARACTERS) -> Iterator[list[str]]:
-    """Runs of texts that are worth cutting together."""
-    batch, size = [], 0
-    for text in texts:
-        batch.append(text)
-        if (size := size + len(text) + 1) >= characters:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
 @dataclasses.dataclass(frozen=True)
 class Cutter:
-    """Cuts with one model's settings. Many texts at once take far less time than one at a time."""
+    """Cuts with one model's `windows.*` settings. Many texts at once take far less time than one at a time.
 
-    config: WindowConfig
+    A saved model names its version of the `rules`, so a change to any cut needs a new one.
+    """
+
+    length: int = 12
+    stride: int = 0
+    within_sentences: bool = True
+    tight: bool = True
+    rules: int = 3
+    short: int = 0
+
+    def without_markup(self, text: str) -> str:
+        """`text` at the same length, with spaces for markup. From version 3 on, that is all that a browser hides."""
+        return blank_markup(rendered(text) if self.rules >= 3 else text)
+
+    def _blanked(self, text: str) -> str:
+        return self.without_markup(sentences.unwrapped(text))
+
+    def _read(self, blanked: str) -> str:
+        return _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
+
+    def _clauses(self, words: Words, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return clauses.clauses(words, edges, self.length, tight=self.tight)
 
     def words(self, texts: Sequence[str]) -> Words:
-        version = _RULES[self.config.rules]
-        return version.all_words(list(map(version.blank, texts)))
+        return sentences.all_words(list(map(self._blanked, texts)))
+
+    def word_spans(self, text: str) -> list[Span]:
+        return sentences.words(self._blanked(text))
+
+    def sentence_spans(self, text: str) -> list[Span]:
+        words = self.words([text])
+        starts, ends = words.starts[words.sentences[:-1]], words.ends[words.sentences[1:] - 1]
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
     def cut(self, texts: Sequence[str]) -> Windows:
         """Windows of about `length` words that together cover every word.
@@ -125,14 +85,11 @@ class Cutter:
         With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
         Every run of `short` words is a window too, unless that is 0.
         """
-        config, words = self.config, self.words(texts)
-        edges = words.sentences if config.within_sentences else np.unique(words.texts)
-        if config.stride:
-            firsts, stops = _slide(edges, config.length, config.stride)
-        else:
-            firsts, stops = _RULES[config.rules].clauses(words, edges, config.length, tight=config.tight)
-        if config.short:
-            (more, their_stops), base = _slide(edges, config.short, 1), len(words.starts) + 1
+        words = self.words(texts)
+        edges = words.sentences if self.within_sentences else np.unique(words.texts)
+        firsts, stops = _slide(edges, self.length, self.stride) if self.stride else self._clauses(words, edges)
+        if self.short:
+            (more, their_stops), base = _slide(edges, self.short, 1), len(words.starts) + 1
             firsts, stops = np.divmod(np.union1d(firsts * base + stops, more * base + their_stops), base)
         return Windows(words, firsts, stops, np.searchsorted(firsts, words.texts))
 
@@ -151,18 +108,12 @@ class Cutter:
     def spans(self, text: str) -> list[Span]:
         return [(start, end) for start, end in self.cut([text]).offsets.tolist()]
 
-    def strings(self, texts: Iterable[str]) -> Iterator[list[str]]:
-        """Each text's windows as an encoder reads them."""
-        for batch in batches(texts):
-            for text, offsets in zip(batch, self.offsets(batch), strict=True):
-                yield span_strings(text, offsets.tolist(), rules=self.config.rules)
+    def strings(self, windows: Windows) -> list[str]:
+        """What an encoder reads for each window: its characters, less markup."""
+        words = windows.words
+        spans = zip(words.starts[windows.firsts].tolist(), words.ends[windows.stops - 1].tolist(), strict=True)
+        return [self._read(words.joined[start:end]) for start, end in spans]
 
     def phrase(self, phrase: str) -> str:
-        return phrase_string(phrase, rules=self.config.rules)
-
-
-def token_windows(text: str, length: int) -> list[Span]:
-    """Offsets of every run of `length` words and marks of punctuation. A shorter text is one window."""
-    tokens = token_spans(blank_markup(text))
-    lasts = tokens[length - 1 :] or tokens[-1:]
-    return [(first[0], last[1]) for first, last in zip(tokens, lasts, strict=False)]
+        """A whole phrase as an encoder reads it."""
+        return self._read(self._blanked(phrase))

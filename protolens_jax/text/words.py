@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from protolens_jax.text.markup import FILL
+from .markup import FILL
 
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
 _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"

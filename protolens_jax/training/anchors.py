@@ -10,11 +10,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from protolens_jax.config import AlignConfig
-from protolens_jax.data.batches import round_up
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.model.alignment import align
-from protolens_jax.records import Example
-from protolens_jax.trained import Card
+from protolens_jax.runtime.model import StoredPrototype
+from protolens_jax.runtime.records import Example
+from protolens_jax.text.ragged import round_up
 from protolens_jax.training.candidates import Candidates, cluster
 
 _EXAMPLES_SHOWN = 3
@@ -37,7 +37,7 @@ def deal(labels: np.ndarray, n: int, held: Sequence[int] = ()) -> np.ndarray:
 
 
 def initial_prototypes(
-    vectors: np.ndarray, labels: np.ndarray, owners: np.ndarray, seed: int, *, telling_share: float
+    vectors: np.ndarray, labels: np.ndarray, owners: np.ndarray, seed: int, *, typical_share: float
 ) -> np.ndarray:
     """Starting vectors for sorted `owners`: centres among the share of candidates that best tell a class apart."""
     centred = vectors - vectors.mean(axis=0)
@@ -46,8 +46,8 @@ def initial_prototypes(
     centres = [vectors[:0]]
     for label, share in zip(*np.unique(owners, return_counts=True), strict=True):
         members = np.flatnonzero(labels == label)
-        telling = centred[members] @ np.linalg.solve(scatter, centred[members].mean(axis=0))
-        best = members[np.argsort(-telling, kind="stable")[: max(int(telling_share * len(members)), share)]]
+        leaning = centred[members] @ np.linalg.solve(scatter, centred[members].mean(axis=0))
+        best = members[np.argsort(-leaning, kind="stable")[: max(int(typical_share * len(members)), share)]]
         centres.append(cluster(vectors[best], share, seed).cluster_centers_)
     return np.concatenate(centres)
 
@@ -79,19 +79,21 @@ def align_on_devices(prototypes: np.ndarray, vectors: np.ndarray, config: AlignC
 
 def describe(
     prototypes: np.ndarray, vectors: np.ndarray, candidates: Candidates, owners: np.ndarray
-) -> tuple[Card, ...]:
+) -> tuple[StoredPrototype, ...]:
     """Each prototype's nearest candidates. Among equally near ones, the one assigned to it comes first,
     and a pinned one always does.
     """
     own = assign(prototypes, owners, vectors, candidates)
-    cards = []
+    described = []
     for number, prototype in enumerate(_unit(prototypes)):
         cosines = np.clip(vectors @ prototype, -1.0, 1.0)
         if cosines[own[number]] > cosines.max() - 1e-6:
             cosines = np.minimum(cosines, cosines[own[number]])
         others = np.arange(len(cosines)) != own[number]
         nearest = np.lexsort((others, -cosines, others & (number < candidates.pinned)))[:_EXAMPLES_SHOWN]
-        cards.append(
-            Card(number, int(owners[number]), tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest))
+        described.append(
+            StoredPrototype(
+                number, int(owners[number]), tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest)
+            )
         )
-    return tuple(cards)
+    return tuple(described)

@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from protolens_jax.config import AlignConfig, Config
 from protolens_jax.data.splits import Examples, stratified_order
-from protolens_jax.encoders.base import BaseEncoder
+from protolens_jax.encoders.base import Encoder
 from protolens_jax.text.personal import Masker, masked
-from protolens_jax.text.windows import phrase_string, sentence_spans, without_markup
+from protolens_jax.text.windows import Cutter
 
 _PHRASES_PER_TEXT = 32
 _LONGEST_SENTENCE = 400
@@ -43,7 +43,7 @@ def masker_of(rows: Examples) -> Masker:
 
 
 def _graded_phrases(
-    text: str, windows: np.ndarray, config: Config, masker: Masker, rng: np.random.Generator
+    text: str, windows: np.ndarray, cutter: Cutter, config: Config, masker: Masker, rng: np.random.Generator
 ) -> Iterator[tuple[int, str]]:
     """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest.
 
@@ -51,11 +51,11 @@ def _graded_phrases(
     """
     by_sentence = config.align.candidates == "sentences"
     # Prototypes that compete must resemble every kind of clause, and not only those that are whole sentences.
-    prefer_whole = config.windows.within_sentences and not config.model.competes
-    sentences = set(sentence_spans(text, rules=config.windows.rules)) if by_sentence or prefer_whole else set()
+    prefer_whole = config.windows.within_sentences and config.model.score != "nearest"
+    sentences = set(cutter.sentence_spans(text)) if by_sentence or prefer_whole else set()
     short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
     spans = short if by_sentence and short else windows.tolist()
-    blanked, details = without_markup(text, rules=config.windows.rules), masker.details(text)
+    blanked, details = cutter.without_markup(text), masker.details(text)
     for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
         start, end = spans[index]
         whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2
@@ -67,13 +67,13 @@ def _graded_phrases(
         yield grade, phrase
 
 
-def phrase_key(phrase: str, config: Config) -> str:
+def phrase_key(phrase: str, cutter: Cutter) -> str:
     """Phrases with the same key count as one."""
-    return _NOT_WORD.sub("", phrase_string(phrase, rules=config.windows.rules).casefold()) or phrase
+    return _NOT_WORD.sub("", cutter.phrase(phrase).casefold()) or phrase
 
 
 def sample_phrases(
-    train: Examples, encoder: BaseEncoder, config: Config, n_prototypes: int, masker: Masker
+    train: Examples, encoder: Encoder, cutter: Cutter, config: Config, n_prototypes: int, masker: Masker
 ) -> Candidates:
     """Distinct phrases from each class: the most readable grade of which there are enough."""
     rng = np.random.default_rng(config.train.seed)
@@ -92,8 +92,8 @@ def sample_phrases(
         grades: tuple[list[str], ...] = ([], [], [], [], [])
         texts = train.take(rng.permutation(train.having(label))).texts
         for text, windows in zip(texts, encoder.offsets(texts), strict=True):
-            for grade, phrase in _graded_phrases(text, windows, config, masker, rng):
-                if (key := phrase_key(phrase, config)) not in seen:
+            for grade, phrase in _graded_phrases(text, windows, cutter, config, masker, rng):
+                if (key := phrase_key(phrase, cutter)) not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)
             if max(map(len, grades[:_MASKED])) >= quota or sum(map(len, grades)) >= 4 * quota:

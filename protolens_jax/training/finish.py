@@ -1,80 +1,113 @@
-"""The last stage: from the best epoch to a finished model, with its head and its prototypes' cards."""
+"""The last stage: from the best epoch to a finished model, with its head and its prototypes' phrases."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from protolens_jax.heads.base import Head, Linear, Scored
+from protolens_jax import __version__
+from protolens_jax.data.labels import class_counts
+from protolens_jax.data.splits import stratified_sample
 from protolens_jax.heads.calibration import calibrated
-from protolens_jax.heads.linear import CompetingHead, LinearHead
-from protolens_jax.model.network import Params
-from protolens_jax.provenance import Provenance
-from protolens_jax.trained import Card, TrainedModel
+from protolens_jax.heads.linear import fit_competing, fit_linear, recentred
+from protolens_jax.heads.task import HeadTask, Scored
+from protolens_jax.heads.tree import fit_tree
+from protolens_jax.runtime.heads import CompetingHead, Head, Linear, LinearHead
+from protolens_jax.runtime.model import Model, StoredPrototype
+from protolens_jax.runtime.provenance import Provenance, now
+from protolens_jax.runtime.tensors import Params
+from protolens_jax.runtime.wording import Wording
 from protolens_jax.training.anchors import describe
-from protolens_jax.training.carry_over import carried_cards
+from protolens_jax.training.carry_over import carried_prototypes
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.task import Task
-from protolens_jax.training.usage import USAGE_OUTPUTS, with_usage
+from protolens_jax.training.usage import with_usage
 
 HEAD_SAMPLE = 50_000
 
 
+def fitted_head(task: HeadTask, own: type[Head] | None) -> Head:
+    if own is not None:
+        return own.fit(task)
+    return (
+        fit_tree(task)
+        if task.config.head == "tree"
+        else fit_competing(task)
+        if task.config.score == "nearest"
+        else fit_linear(task)
+    )
+
+
 def _final_head(task: Task, params: Params, owners: np.ndarray, validation: Scored) -> Head:
-    head_type, trained = task.extensions.head_type(task.config.model), Linear.of(params)
-    if (
-        head_type is CompetingHead
-    ):  # Weights that are refitted on the rows that the adapter has learned come out too sure.
+    trained, linear = Linear.of(params), task.extensions.head is None and task.config.model.head == "linear"
+    if linear and "owners" in params:  # Weights refitted on the rows that the adapter has learned come out too sure.
         return CompetingHead(trained)
     train = task.scored_sample(params, HEAD_SAMPLE)
-    if (
-        head_type is LinearHead and not task.config.align.snap
-    ):  # The prototypes are those that the head was trained with.
-        return LinearHead.recentred(trained, train.scores)
-    return head_type.fit(task.head_task(train, validation, owners, trained))
+    if linear and not task.config.align.snap:  # The prototypes are those that the head was trained with.
+        return recentred(trained, train.scores)
+    return fitted_head(task.head_task(train, validation, owners, trained), task.extensions.head)
 
 
-def with_fixed_weights(head: Head, cards: Sequence[Card]) -> Head:
+def _after_training(before: Provenance, task: Task, classes: np.ndarray, encoder: Any) -> Provenance:
+    train, some = task.train, stratified_sample(task.train, HEAD_SAMPLE, 0)
+    return dataclasses.replace(
+        before.having_learned(train.texts, task.validation.texts),
+        wording=Wording.of(
+            some.texts, task.targets.indicators(some.labels, len(classes)), classes.tolist(), before.wording
+        ),
+        trained=now(),
+        version=__version__,
+        revision=getattr(encoder, "revision", None),
+        class_rows=class_counts(train.labels, len(classes)).tolist(),
+        rows={"training": len(train), "validation": len(task.validation)},
+    )
+
+
+def with_fixed_weights(head: Head, prototypes: Sequence[StoredPrototype]) -> Head:
     """`head` with the weights that the user set. The logits of a text that matches nothing stay as they are."""
-    fixed = [(place, card) for place, card in enumerate(cards) if card.fixed_weight is not None]
+    fixed = [(place, prototype) for place, prototype in enumerate(prototypes) if prototype.fixed_weight is not None]
     if not fixed or not isinstance(head, LinearHead):
         return head
     kernel, (before, bias, mean_score) = head.layer.kernel.copy(), head.layer
-    for place, card in fixed:
+    for place, prototype in fixed:
         kernel[place] = 0.0
-        kernel[place, card.owner] = card.fixed_weight
+        kernel[place, prototype.owner] = prototype.fixed_weight
     return type(head)(Linear(kernel, bias + mean_score @ (kernel - before), mean_score))
 
 
-def with_calibrated_head(model: TrainedModel, head: Head, held_out: Scored) -> TrainedModel:
+def with_calibrated_head(model: Model, head: Head, held_out: Scored) -> Model:
     """`model` under `head`, with its probabilities calibrated and its thresholds set on these rows."""
-    head = calibrated(head, held_out, model.targets, functools.partial(with_fixed_weights, cards=model.cards))
+    head = calibrated(head, held_out, model.targets, functools.partial(with_fixed_weights, prototypes=model.prototypes))
     targets = model.targets.tuned(head.logits(held_out.scores), held_out.labels)
     return dataclasses.replace(model.with_head(head), targets=targets)
 
 
-def finish(
-    task: Task, progress: Progress, classes: np.ndarray, earlier: TrainedModel | None
-) -> tuple[TrainedModel, np.ndarray]:
+def finish(task: Task, progress: Progress, classes: np.ndarray, earlier: Model | None) -> tuple[Model, np.ndarray]:
     """The model of the best epoch, whose prototypes are final, and its logits for the validation rows."""
     params, candidates = progress.best, progress.candidates
-    outputs = task.outputs(params, task.validation_rows, ["scores", "closeness"])
-    outputs["offsets"] = np.fromiter(task.encoder.offsets(task.validation.texts), object)
-    validation = Scored.of(outputs["scores"], task.validation, task.class_weights)
+    texts, scorer = task.validation.texts, task.scorer(params)
+    found = scorer.predict(task.encoder, texts, task.validation_rows, LinearHead(Linear.of(params)))
+    validation = Scored.of(found.scores, task.validation, task.class_weights)
     head = _final_head(task, params, progress.owners, validation)
     vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
-    cards, provenance, next_id = describe(params["prototypes"], vectors, candidates, progress.owners), Provenance(), 0
+    prototypes, provenance, next_id = (
+        describe(params["prototypes"], vectors, candidates, progress.owners),
+        Provenance(),
+        0,
+    )
     if earlier is not None:
-        cards, provenance, next_id = carried_cards(cards, earlier), earlier.provenance, earlier.next_id
-    model = TrainedModel(
-        task.config, task.encoder.trained(params.get("encoder")),
+        prototypes, provenance, next_id = carried_prototypes(prototypes, earlier), earlier.provenance, earlier.next_id
+    encoder = task.encoder.trained(params.get("encoder"))
+    model = Model(
+        task.config.flat(), task.extensions.cutter(task.config), encoder,
         {name: value for name, value in params.items() if name != "encoder"},
-        head, classes, task.class_weights, cards, max(next_id, cards[-1].id + 1), task.extensions, task.targets,
-        provenance.after_training(task.train, task.validation, classes),
+        head, classes, task.class_weights, prototypes, max(next_id, prototypes[-1].id + 1), task.targets,
+        _after_training(provenance, task, classes, encoder), extensions=task.extensions,
     )  # fmt: skip
     model = with_calibrated_head(model, head, validation)
-    model = recalibrated(model, readings_of(model, task.validation.texts, task.validation.labels, outputs))
-    used = task.outputs(params | model.params, task.sample(HEAD_SAMPLE)[0], USAGE_OUTPUTS)
-    return with_usage(model, used), model.head.logits(validation.scores)
+    model = recalibrated(model, readings_of(model, texts, task.validation.labels, found))
+    used = scorer.predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
+    return with_usage(model, (part for _, part in used)), model.head.logits(validation.scores)

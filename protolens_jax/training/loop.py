@@ -12,9 +12,12 @@ import numpy as np
 from protolens_jax.data.batches import Planned, lengthened, plan_epoch, prefetched
 from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens
 from protolens_jax.devices import COMPILER_OPTIONS
-from protolens_jax.errors import ProtoLensError, StoppedError
-from protolens_jax.model.network import Params
-from protolens_jax.scoring import in_tokens, padded, read_batch
+from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.runtime.errors import ProtoLensError, StoppedError
+from protolens_jax.runtime.heads import Linear
+from protolens_jax.runtime.tensors import Params
+from protolens_jax.scoring import in_tokens, read_batch
+from protolens_jax.text.ragged import padded
 from protolens_jax.training.anchors import align_on_devices, assign
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.optimiser import make_optimiser, rate_factor
@@ -51,7 +54,7 @@ class Loop:
         self._task, self._progress, self._monitor = task, progress, monitor
         config, extra, frozen = task.config, task.extensions.extra_loss, task.frozen
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
-        self._optimiser = make_optimiser(config, task.encoder, task.targets)
+        self._optimiser = make_optimiser(config, task.targets)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
         spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
@@ -161,7 +164,7 @@ class Loop:
         self._set_anchors()
 
         params["prototypes"] = vectors[progress.chosen] if config.snap else aligned
-        logits = task.output(params, task.validation_rows, "logits")
+        logits = Linear.of(params).logits(task.scorer(params).scores(task.validation_rows))
         record = {name: total / progress.sums["texts"] for name, total in progress.sums.items() if name != "texts"}
         record |= {
             "epoch": progress.epoch + 1,
@@ -170,7 +173,7 @@ class Loop:
                 logits, task.validation.labels, task.validation.row_weights(task.class_weights)
             ),
         }
-        slack = _BRIER_NOISE / len(task.validation) ** 0.5 if task.config.model.competes else 0.0
+        slack = 0.0 if isinstance(task.network, PaperNetwork) else _BRIER_NOISE / len(task.validation) ** 0.5
         if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):
             progress.best, progress.best_epoch = params, progress.epoch + 1
         progress.history.append(record)

@@ -2,19 +2,18 @@
 
 import collections
 import math
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
-from protolens_jax.config import Config
 from protolens_jax.data.labels import class_counts
-from protolens_jax.data.splits import Examples, Split, strata, stratified_order, stratified_sample, text_keys
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning, listing
-from protolens_jax.targets.base import Targets
+from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample
+from protolens_jax.runtime.errors import listing
+from protolens_jax.runtime.provenance import Split
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.display import one_line
 
 _MANY_COPIES = 0.05
@@ -22,16 +21,6 @@ _FEWEST_OF_A_CLASS, _FEWEST_HELD_OUT = 10, 20
 _LENGTH_GAIN = 0.5
 """Length tells the label if it gets this far from chance to a perfect balanced accuracy."""
 _SURELY_LEARNED = 0.85
-
-
-def give(notices: Iterable[str]) -> None:
-    for notice in notices:
-        warnings.warn(notice, ProtoLensWarning, stacklevel=4)
-
-
-def check_targets(config: Config, targets: Targets) -> None:
-    if targets.several and config.model.head == "tree":
-        raise ProtoLensError("model.head=tree needs one label for each text.")
 
 
 def _copies(parts: Sequence[Examples]) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""AdamW, but for the parameters that an encoder has its own optimiser for, and the two schedules."""
+"""AdamW, with its own rates for the encoder and the head, and the two schedules."""
 
 import functools
 import math
@@ -8,35 +8,26 @@ import jax
 import optax
 
 from protolens_jax.config import Config, TrainConfig
-from protolens_jax.encoders.base import BaseEncoder, OwnOptimiser
-from protolens_jax.targets.base import Targets
+from protolens_jax.runtime.targets import Targets
 
 _WARM_UP = 0.03
 
 
 @functools.lru_cache(maxsize=16)  # The same object again lets a second fit use the steps compiled for the first.
-def _optimiser(
-    rate: float, encoder_rate: float, decay: float, own: tuple[tuple[str, OwnOptimiser], ...], head_rate: float
-) -> optax.GradientTransformation:
-    special = {name: make(rate) for name, make in own}
-    if head_rate != 1:
-        special["head"] = optax.adam(rate * head_rate)
+def _optimiser(rate: float, encoder_rate: float, decay: float, head_rate: float) -> optax.GradientTransformation:
+    special = {} if head_rate == 1 else {"head": optax.adam(rate * head_rate)}
 
     def group(path: tuple[Any, ...], _: Any) -> str:
-        if path[0].key != "encoder":
-            return str(path[0].key) if path[0].key in special else "rest"
-        return str(path[-1].key) if path[-1].key in special else "encoder"
+        return str(path[0].key) if path[0].key in ("encoder", *special) else "rest"
 
     groups = {"rest": optax.adamw(rate, weight_decay=decay), "encoder": optax.adamw(encoder_rate, weight_decay=decay)}
     return optax.partition(groups | special, functools.partial(jax.tree.map_with_path, group))
 
 
-def make_optimiser(config: Config, encoder: BaseEncoder, targets: Targets) -> optax.GradientTransformation:
+def make_optimiser(config: Config, targets: Targets) -> optax.GradientTransformation:
     """The optimiser at its peak learning rates. `rate_factor` scales each of its updates."""
     encoder_rate = config.encoder.learning_rate if config.encoder.fine_tune else config.train.learning_rate
-    return _optimiser(
-        config.train.learning_rate, encoder_rate, config.train.weight_decay, encoder.optimisers, targets.head_rate
-    )
+    return _optimiser(config.train.learning_rate, encoder_rate, config.train.weight_decay, targets.head_rate)
 
 
 def rate_factor(config: TrainConfig, epochs_done: float) -> float:

@@ -1,6 +1,5 @@
 """Refuse, before any long work, a user's network or head that could not be explained or saved."""
 
-import dataclasses
 import warnings
 from collections.abc import Mapping
 
@@ -8,10 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning
-from protolens_jax.heads.base import Head, HeadTask, Linear, Scored
-from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed, init
-from protolens_jax.targets.base import Targets
+from protolens_jax.heads.task import HeadTask, Scored
+from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed, init, without_encoder
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.runtime.heads import Head, Linear
+from protolens_jax.runtime.targets import Targets
 
 _TEXTS, _WINDOWS = 3, 6
 _apply = jax.jit(apply_with_inner, static_argnums=0)
@@ -19,7 +19,7 @@ _apply = jax.jit(apply_with_inner, static_argnums=0)
 
 def check_network(network: Network) -> None:
     """Run it on random windows, with parameters moved at random so that no layer is still at zero."""
-    bare, rng = dataclasses.replace(network, encoder=None, parent=None), np.random.default_rng(0)
+    bare, rng = without_encoder(network), np.random.default_rng(0)
     windows = rng.normal(size=(_TEXTS, _WINDOWS, bare.dim)).astype(np.float32) + 1.0
     counts = np.array([_WINDOWS, _WINDOWS - 2, 1], np.int32)
     params = jax.jit(init, static_argnums=0)(bare, jax.random.key(0), windows, counts)
@@ -37,12 +37,12 @@ def check_network(network: Network) -> None:
 
 
 def _fault(output: Output, inner: Mapping[str, Array], head: Linear, counts: np.ndarray) -> str | None:
-    steps = "Change `embed`, `compare` or `match` and leave `__call__` alone, or give a head of your own"
+    steps = "Change `embed`, `compare`, `match` or `span_rule` and leave `__call__` alone, or give a head of your own"
     if "shares" not in inner or not np.isfinite(output.logits).all():
         return f"it gives no finite shares. {steps}"
     shares = np.asarray(inner["shares"])
     if shares[np.arange(_WINDOWS) >= counts[:, None]].any():
-        return "it gives shares to padding. `match` must return zero beyond each text's `counts`"
+        return "it gives shares to padding. `match` and `span_rule` must return zero beyond each text's `counts`"
     if not np.allclose(shares.sum(axis=1), output.scores, rtol=1e-3, atol=1e-4):
         return f"its scores are not the sum of its shares. {steps}"
     if not np.allclose(head.logits(np.asarray(output.scores)), output.logits, rtol=1e-3, atol=1e-3):

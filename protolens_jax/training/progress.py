@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.model.network import Params
+from protolens_jax.runtime.tensors import Params
 from protolens_jax.training.candidates import Candidates
 
 
@@ -29,3 +29,5 @@ class Progress:
     sums: dict[str, float] = dataclasses.field(default_factory=dict)
     """The terms of the loss, added up over this epoch's texts."""
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    masked: bool = True
+    """Whether the candidates' personal details have been masked."""

@@ -8,29 +8,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from protolens_jax.data.splits import text_keys
-from protolens_jax.evaluate.triage import FAMILIARITY_OUTPUTS, familiarity_of, likeness_of
+from protolens_jax.evaluate.metrics import measure
 from protolens_jax.heads.calibration import confidence_map
-from protolens_jax.provenance import HeldOut, Readings
-from protolens_jax.scoring import Arrays
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.prediction import Prediction
+from protolens_jax.runtime.provenance import HeldOut, Readings
+from protolens_jax.runtime.review import familiarity_of, likeness_of
+from protolens_jax.runtime.student import MOST_UNKNOWN, doubts_of
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.ragged import lengths
-from protolens_jax.trained import MOST_UNKNOWN, TrainedModel, doubts_of
 
 _AIM = 2 / 3
 """Of `max_loss`. The estimate rests on a few dozen disagreements, so it needs room for error."""
 
 
-def readings_of(model: TrainedModel, texts: Sequence[str], labels: np.ndarray, *outputs: Arrays) -> Readings:
-    """`labels` are those of the first texts. `outputs` are each reader's `FAMILIARITY_OUTPUTS`, if they are at hand."""
-    if not outputs:
-        readers = [model.without_student.cached(), *([model.student_alone] if model.student else [])]
-        outputs = tuple(reader.score(texts, "unknown", *FAMILIARITY_OUTPUTS) for reader in readers)
-    return Readings(
-        text_keys(texts), labels, np.array(False), lengths(texts),
-        np.stack([found["scores"] for found in outputs]),
-        np.stack([likeness_of(model, texts, found) for found in outputs]),
-        outputs[-1].get("unknown", np.zeros(len(texts))),
-    )  # fmt: skip
+def readings_of(model: Model, texts: Sequence[str], labels: np.ndarray, *found: Prediction) -> Readings:
+    """`labels` are those of the first texts. `found` is what each reader made of the texts, if that is at hand."""
+    if not found:
+        readers = dict.fromkeys([model.without_student(), *([model.student_alone()] if model.student else [])])
+        found = tuple(predictor_of(reader, cached=True).predict(texts) for reader in readers)
+    scores, likeness = np.stack([x.scores for x in found]), np.stack([likeness_of(model, texts, x) for x in found])
+    return Readings(text_keys(texts), labels, np.array(False), lengths(texts), scores, likeness, found[-1].unknown)
 
 
 def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float:
@@ -40,7 +39,7 @@ def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float
     return float(np.nextafter(doubts[order[too_much.argmax()]], -1)) if too_much.any() else 1.0
 
 
-def student_losses(model: TrainedModel, readings: Readings) -> np.ndarray:
+def student_losses(model: Model, readings: Readings) -> np.ndarray:
     """How much likelier the transformer's answer is to be right than the student's, by its own probabilities."""
     targets, (theirs, ours) = model.targets, map(model.head.logits, readings.scores)
     return np.maximum(
@@ -48,25 +47,25 @@ def student_losses(model: TrainedModel, readings: Readings) -> np.ndarray:
     )
 
 
-def passed_on(model: TrainedModel, readings: Readings) -> np.ndarray:
+def passed_on(model: Model, readings: Readings) -> np.ndarray:
     """Whether the model's own encoder reads each row, and not a student in front of it."""
-    if model.student is None:
+    if model.student is None or model.encoder is None:
         return np.ones(len(readings.keys), bool)
     doubts = doubts_of(model.targets, model.head.logits(readings.scores[1]), readings.lengths)
     return model.student.passes_on(doubts, readings.unknown)
 
 
-def recalibrated(model: TrainedModel, readings: Readings) -> TrainedModel:
+def recalibrated(model: Model, readings: Readings) -> Model:
     """`model` with its thresholds, its student's bar, its confidence, its review bar and its scores from these rows."""
     labels, known = readings.labels, slice(len(readings.labels))
     if len(labels):
         model = dataclasses.replace(
             model, targets=model.targets.tuned(model.head.logits(readings.scores[0, known]), labels)
         )
-    if (student := model.student) is not None:
+    if (student := model.student) is not None and model.encoder is not None:
         doubts = doubts_of(model.targets, model.head.logits(readings.scores[1]), readings.lengths)
         losses = student_losses(model, readings) * (readings.unknown <= MOST_UNKNOWN)
-        student = student._replace(most_doubt=most_doubt(doubts, losses, _AIM * student.max_loss))
+        student = dataclasses.replace(student, most_doubt=most_doubt(doubts, losses, _AIM * student.max_loss))
         model = dataclasses.replace(model, student=student)
     chosen = np.where(passed_on(model, readings), 0, 1), np.arange(len(readings.keys))
     scores, targets = readings.scores[chosen], model.targets
@@ -76,6 +75,6 @@ def recalibrated(model: TrainedModel, readings: Readings) -> TrainedModel:
     held_out = HeldOut(targets.confidence(logits), correct, familiarity_of(model, scores, readings.likeness[chosen]))
     measured = None
     if len(labels) and not readings.drawn:
-        measured = {k: v for k, v in targets.measure(logits, labels, model.classes).items() if k != "confusion_matrix"}
+        measured = {k: v for k, v in measure(targets, logits, labels, model.classes).items() if k != "confusion_matrix"}
     provenance = dataclasses.replace(model.provenance, scores=measured, held_out=held_out, readings=readings)
     return dataclasses.replace(model, targets=targets, provenance=provenance)

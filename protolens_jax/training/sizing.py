@@ -8,50 +8,59 @@ import numpy as np
 
 from protolens_jax.config import MAX_PROTOTYPES, Config
 from protolens_jax.data.splits import Examples, sample_texts
-from protolens_jax.encoders.base import BaseEncoder, EncoderKind
-from protolens_jax.text.windows import words_of
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.text.windows import Cutter
 
 _LENGTHS = (5, 12)
 _SHORT, _SHORT_TEXT = 3, 40
+_WINDOWS_TO_TRAIN_ON, _FEWEST_EPOCHS, _MOST_EPOCHS = 500_000, 3, 10
 
 
-def _length(config: Config, sample: Sequence[str]) -> int:
+def _mean_words(texts: Sequence[str]) -> float:
+    return float(np.diff(Cutter().words(list(sample_texts(texts))).texts).mean())
+
+
+def _length(config: Config, texts: Sequence[str]) -> int:
     """A clause is no longer than the average text. Shorter ones cost several points of accuracy on short texts."""
     if config.windows.stride:
         return max(_LENGTHS[1], config.windows.stride)
-    words = statistics.mean(len(words_of(text, rules=config.windows.rules)) for text in sample)
-    return int(np.clip(round(words), *_LENGTHS))
+    return int(np.clip(round(_mean_words(texts)), *_LENGTHS))
 
 
 def _takes_short_windows(config: Config, train: Examples) -> bool:
     """A short text has several topics within one clause. In a long one, the extra windows would cost too much."""
     windows = config.windows
-    if train.labels.ndim == 1 or not config.model.competes or windows.length or windows.stride or windows.short:
+    if train.labels.ndim == 1 or config.model.score != "nearest" or windows.length or windows.stride or windows.short:
         return False
-    return (
-        statistics.mean(len(words_of(text, rules=windows.rules)) for text in sample_texts(train.texts)) <= _SHORT_TEXT
-    )
+    return _mean_words(train.texts) <= _SHORT_TEXT
 
 
-def sized(config: Config, train: Examples, kind: EncoderKind) -> Config:
-    """`config` with the windows and the number of epochs chosen for these training rows."""
+def with_windows(config: Config, train: Examples) -> Config:
     if _takes_short_windows(config, train):
         config = config.updated({"windows.short": _SHORT})
-    config = config.updated({"windows.length": config.windows.length or _length(config, sample_texts(train.texts))})
-    epochs = config.train.epochs or kind.default_epochs(config, train)
-    return config.updated({"train.epochs": epochs})
+    return config.updated({"windows.length": config.windows.length or _length(config, train.texts)})
 
 
-def windows_per_text(encoder: BaseEncoder, texts: Sequence[str]) -> float:
-    return statistics.mean(map(len, encoder.offsets(sample_texts(texts))))
+def windows_per_text(cutter: Cutter | Encoder, texts: Sequence[str]) -> float:
+    return statistics.mean(map(len, cutter.offsets(sample_texts(texts))))
 
 
-def prototype_count(config: Config, train: Examples, encoder: BaseEncoder) -> int:
-    """K. Prototypes that compete each stand for one way of saying a thing, so there can be many more of them."""
+def with_epochs(config: Config, cutter: Cutter, train: Examples) -> Config:
+    """More passes over less text, more for many classes, and more again for several labels."""
+    more_windows, more_epochs = (1.5, 4) if train.labels.ndim == 2 else (1, 1)
+    most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * more_epochs
+    passes = round(more_windows * _WINDOWS_TO_TRAIN_ON / max(len(train) * windows_per_text(cutter, train.texts), 1))
+    return config.updated({"train.epochs": config.train.epochs or int(np.clip(passes, _FEWEST_EPOCHS, most))})
+
+
+def prototype_count(config: Config, train: Examples, encoder: Encoder) -> int:
+    """K. In the default network each prototype stands for one way of saying a thing, so there can be many more."""
     n_classes = len(train.classes())
     if config.model.n_prototypes:
         return config.model.n_prototypes
-    if not config.model.competes:
+    if config.model.head == "tree" and config.model.score == "nearest":  # A path can ask about only a few.
+        return max(2 * n_classes, 8)
+    if config.model.score != "nearest":
         return max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
     windows = round(windows_per_text(encoder, train.texts) * len(train))
     for_each_class = int(np.clip(len(train) // (8 * n_classes), 3, 6))

@@ -8,12 +8,15 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import BaseEncoder
-from protolens_jax.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.encoders.base import Encoder
 from protolens_jax.extensions import BUILT_IN
-from protolens_jax.heads.linear import CompetingHead, LinearHead
-from protolens_jax.model.network import Params, init
+from protolens_jax.heads.linear import cautious_head, even_layer
+from protolens_jax.model.network import init, without_encoder
+from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.personal import Masker
+from protolens_jax.text.windows import Cutter
 from protolens_jax.training.anchors import assign, deal, initial_prototypes
 from protolens_jax.training.candidates import Candidates, sample_phrases, typical
 from protolens_jax.training.progress import Progress
@@ -24,7 +27,9 @@ _HEAD_SAMPLE = 4096
 _init = jax.jit(init, static_argnums=0)
 
 
-def first_phrases(train: Examples, encoder: BaseEncoder, config: Config, masker: Masker) -> tuple[Candidates, int]:
+def first_phrases(
+    train: Examples, encoder: Encoder, cutter: Cutter, config: Config, masker: Masker
+) -> tuple[Candidates, int]:
     """The phrases that candidates are picked from, and how many prototypes they can carry."""
     n_classes = len(train.classes())
     wanted = prototype_count(config, train, encoder)
@@ -34,7 +39,7 @@ def first_phrases(train: Examples, encoder: BaseEncoder, config: Config, masker:
             "rarely be predicted. Ask for more, or leave the number to be chosen."
         )
         warnings.warn(message, ProtoLensWarning, stacklevel=2)
-    phrases = sample_phrases(train, encoder, config, wanted, masker)
+    phrases = sample_phrases(train, encoder, cutter, config, wanted, masker)
     found = len(phrases.phrases)
     if found < 2:
         raise ProtoLensError("The training texts hold fewer than two distinct phrases. Check the text column.")
@@ -46,30 +51,29 @@ def first_phrases(train: Examples, encoder: BaseEncoder, config: Config, masker:
 
 def _random_params(task: Task) -> Params:
     """Parameters for all but the encoder, which has its own."""
-    bare = dataclasses.replace(task.network, encoder=None, parent=None)
+    bare = without_encoder(task.network)
     example = np.zeros((1, 1, bare.dim), np.float32)
     return jax.device_get(_init(bare, jax.random.key(task.config.train.seed), example, np.ones(1, np.int32)))
 
 
-def telling_share(task: Task) -> float:
-    """The share of candidates that prototypes start among. In a text of a clause or two, every clause tells."""
-    if not task.config.model.competes or task.targets.several:
+def typical_share(task: Task) -> float:
+    """Prototypes start among this share of the candidates, those most typical of their class.
+
+    In a text of a clause or two, every clause bears on the label, so the share is larger.
+    """
+    if isinstance(task.network, PaperNetwork) or task.targets.several:
         return 0.2
     return float(np.clip(2.0 / max(task.train_rows.sizes[:, 0].mean(), 1.0), 0.4, 1.0))
 
 
 def first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
-    if task.config.model.competes:
-        even = CompetingHead.even(
-            owners, task.train.labels, task.train.row_weights(task.class_weights), task.network.n_classes, task.targets
-        )
-        return even.layer.as_params() | {"owners": np.sign(even.layer.kernel)}
-    sample = task.scored_sample(params, _HEAD_SAMPLE)
-    layer = LinearHead.cautious(task.head_task(sample, sample, owners)).layer
-    if task.encoder.starts_blank:  # A prototype that started at weight zero would never learn.
-        kin = (owners[:, None] == owners).astype(np.float32)
-        layer = layer._replace(kernel=kin @ layer.kernel / kin.sum(axis=1, keepdims=True))
-    return layer.as_params()
+    if isinstance(task.network, PaperNetwork):
+        sample = task.scored_sample(params, _HEAD_SAMPLE)
+        return cautious_head(task.head_task(sample, sample, owners)).layer.as_params()
+    even = even_layer(
+        owners, task.train.labels, task.train.row_weights(task.class_weights), task.network.n_classes, task.targets
+    )
+    return even.as_params() | {"owners": np.sign(even.kernel)}
 
 
 def start(task: Task, phrases: Candidates) -> Progress:
@@ -80,11 +84,9 @@ def start(task: Task, phrases: Candidates) -> Progress:
     if task.encoder.module is not None and not task.frozen:
         params["encoder"] = jax.device_get(task.encoder.params)
     if config.model.adapter:
-        source = task.encoder.unwrapped()
-        plain = rows if source is task.encoder else source.read_phrases(phrases.phrases)
         # The centre lies in the encoder's space, before any step that a subclass adds.
         base = BUILT_IN.build_network(config.model, k, task.network.n_classes, task.encoder, task.targets)
-        params["centre"] = dataclasses.replace(task, network=base).embed(params, plain).mean(axis=0)
+        params["centre"] = dataclasses.replace(task, network=base).embed(params, rows).mean(axis=0)
     vectors = task.embed(params, rows)
 
     kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
@@ -95,9 +97,9 @@ def start(task: Task, phrases: Candidates) -> Progress:
     candidates, vectors = phrases.take(kept), vectors[kept]
     owners = deal(candidates.labels, k)
     centres = initial_prototypes(
-        vectors, candidates.labels, owners, config.train.seed, telling_share=telling_share(task)
+        vectors, candidates.labels, owners, config.train.seed, typical_share=typical_share(task)
     )
     chosen = task.devices.gather(assign(centres, owners, vectors, candidates))[0]
     params["prototypes"] = vectors[chosen]
-    params |= jax.tree.map(lambda x: task.devices.gather(x)[0], first_head(task, params, owners))
+    params |= task.devices.of_the_first(first_head(task, params, owners))
     return Progress(candidates, owners, chosen, params, best=params)

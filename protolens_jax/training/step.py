@@ -11,12 +11,11 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
-from protolens_jax.model.losses import diversity_loss, gmm_loss, pull_loss
+from protolens_jax.model.losses import diversity_loss, gmm_loss, label_loss, paper_loss, pull_loss
 from protolens_jax.model.nearest import MIN_WEIGHT
-from protolens_jax.model.network import CONSTANTS, Network, Output, Params, apply_with_inner, embed, fitting
-from protolens_jax.targets.base import Targets
-from protolens_jax.targets.one_label import ONE_LABEL
-from protolens_jax.training.adversary import adversarial_inputs
+from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed
+from protolens_jax.runtime.targets import ONE_LABEL, Targets
+from protolens_jax.runtime.tensors import Params
 
 _GMM_SAMPLE = 8
 """All prototypes share the mixture's MLP, so in training a few at random estimate Eq 13 well, and far faster."""
@@ -42,7 +41,7 @@ class TrainState(NamedTuple):
     """`params` are trained and `frozen` are not.
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
-    weights above zero (1) or below it (-1), or leave it free (0). Where prototypes compete, they only
+    weights above zero (1) or below it (-1), or leave it free (0). In the default network, they only
     say which class each belongs to.
     """
 
@@ -125,12 +124,8 @@ def total_loss(
     Returns:
         The loss, as a weighted mean over the batch, and a dict of its unweighted terms, with `loss` and `accuracy`.
     """
-    weights, targets, inputs = objective.weights, objective.targets, batch.inputs
-    if key is not None and weights.adversary:
-        inputs = adversarial_inputs(
-            objective.network, targets, params, inputs, batch.counts, batch.labels, distance=weights.adversary, key=key
-        )
-    output, inner = apply_with_inner(objective.network, params, inputs, batch.counts, key=key)
+    weights, targets = objective.weights, objective.targets
+    output, inner = apply_with_inner(objective.network, params, batch.inputs, batch.counts, key=key)
 
     def mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
@@ -141,11 +136,11 @@ def total_loss(
         curve, mixture = jax.tree.map(lambda x: x[..., some], (jax.lax.stop_gradient(curve), mixture))
     gmm = gmm_loss(curve, mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
     terms = {
-        "cross_entropy": mean(targets.loss(output.logits, batch.labels)),
+        "cross_entropy": mean(label_loss(output.logits, batch.labels)),
         "gmm": mean(gmm),
         "diversity": diversity_loss(params["prototypes"]),
     }
-    loss = terms["cross_entropy"] + weights.gmm * terms["gmm"] + weights.diversity * terms["diversity"]
+    loss = paper_loss(**terms, alpha=weights.gmm, beta=weights.diversity)
     if anchors is not None and weights.pull:
         phrases = embed(objective.network, params, anchors)[:, 0]
         terms["pull"] = pull_loss(params["prototypes"], phrases)
@@ -205,7 +200,7 @@ def train_step(
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
     kernel = params["head"]["kernel"]
-    if fitting(objective.network, state.frozen).config.competes:
+    if "owners" in state.frozen:
         own = state.frozen["owners"] * jnp.maximum(kernel, MIN_WEIGHT)
         # Among rival classes the bias stays their prior, so that an absence is never evidence.
         params["head"] = {

@@ -1,4 +1,4 @@
-"""Train a student on its lessons."""
+"""Train a student to put each window where its teacher does."""
 
 import functools
 import itertools
@@ -13,13 +13,14 @@ from tqdm import tqdm
 
 from protolens_jax.data.batches import prefetched
 from protolens_jax.devices import COMPILER_OPTIONS
-from protolens_jax.encoders.vocabulary import RESERVED
-from protolens_jax.model.nearest import CROWDING, GAIN, ONSET
+from protolens_jax.model.losses import label_loss
 from protolens_jax.model.similarity import unit
 from protolens_jax.model.student import WORD_DIM, StudentNetwork, Tokens
-from protolens_jax.targets.base import Targets
-from protolens_jax.trained import TrainedModel
-from protolens_jax.training.lessons import TEXTS, WINDOWS, LessonBatch, Lessons
+from protolens_jax.runtime.matching import CROWDING, GAIN, ONSET
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Targets
+from protolens_jax.text.vocabulary import RESERVED
+from protolens_jax.training.student_data import TEXTS, WINDOWS, StudentBatch, StudentData
 
 _PASSES, _STEPS = 20, (200, 12_000)
 _RATE, _TABLE_RATE, _TABLE_SCALE = 4e-3, 0.2, 0.3
@@ -50,7 +51,7 @@ def _excess(vectors: jax.Array, teacher: _Teacher) -> jax.Array:
     return jax.nn.softplus((_TEMPERATURE * jnp.log(scores + 1e-6) - teacher.threshold) * 20) / 20
 
 
-def _label_loss(excess: jax.Array, batch: LessonBatch, targets: Targets, head: Any) -> jax.Array:
+def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
     """Of a plain form of the model's score, under a head that is thrown away."""
     if targets.several:
         scores = GAIN * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
@@ -58,11 +59,11 @@ def _label_loss(excess: jax.Array, batch: LessonBatch, targets: Targets, head: A
         matches = excess * jnp.minimum(excess * excess.shape[1] / ONSET, 1.0)
         crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), batch.texts, TEXTS)
         scores = GAIN * jax.ops.segment_sum(matches, batch.texts, TEXTS) * jax.lax.rsqrt(1.0 + CROWDING * crowd)
-    losses = targets.loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels))
+    losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels))
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
 
 
-def _loss(params: Any, rows: jax.Array, batch: LessonBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
+def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
     tokens: Any = (rows[batch.tokens], batch.windows)
     vectors: Any = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1]).apply(
         {"params": params["student"]}, Tokens(*tokens), WINDOWS
@@ -74,7 +75,7 @@ def _loss(params: Any, rows: jax.Array, batch: LessonBatch, teacher: _Teacher, t
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
-def _step(targets: Targets, state: _State, batch: LessonBatch, teacher: _Teacher, rate: float) -> _State:
+def _step(targets: Targets, state: _State, batch: StudentBatch, teacher: _Teacher, rate: float) -> _State:
     """AdamW for the layers, and AdaGrad for just the words in the batch."""
     rows = state.table.at[batch.words].get(mode="fill", fill_value=0.0)
     gradients, of_rows = jax.grad(_loss, (0, 1))(state.params, rows, batch, teacher, targets)
@@ -92,11 +93,13 @@ def _first_table(words: np.ndarray) -> np.ndarray:
     return np.pad(table * (_TABLE_SCALE / (table.std() + 1e-6)), ((RESERVED, 0), (0, WORD_DIM - table.shape[1])))
 
 
-def train_student(model: TrainedModel, lessons: Lessons, words: np.ndarray, *, progress: bool) -> dict[str, Any]:
-    """The weights for a `StudentEncoder`. `words` are the teacher's vectors for its vocabulary."""
-    seed, n_classes = model.config.train.seed, len(model.classes)
-    owners = np.eye(n_classes, dtype=np.float32)[[card.owner for card in model.cards]]
-    teacher = jax.device_put(_Teacher(unit(model.params["prototypes"]), owners, model.config.model.match_threshold))
+def train_student(model: Model, data: StudentData, words: np.ndarray, *, progress: bool) -> dict[str, Any]:
+    """The weights for a `Student`. `words` are the teacher's vectors for its vocabulary."""
+    seed, n_classes = model.settings["train.seed"], len(model.classes)
+    owners = np.eye(n_classes, dtype=np.float32)[[prototype.owner for prototype in model.prototypes]]
+    teacher = jax.device_put(
+        _Teacher(unit(model.params["prototypes"]), owners, model.settings["model.match_threshold"])
+    )
     example: Any = (np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32))
     first = jax.jit(StudentNetwork(words.shape[1], n_classes).init, static_argnums=2)(
         jax.random.key(seed), Tokens(*example), 1
@@ -105,10 +108,10 @@ def train_student(model: TrainedModel, lessons: Lessons, words: np.ndarray, *, p
     table = jnp.array(_first_table(words))
     state = _State(params, _OPTIMISER.init(params), table, jnp.zeros(len(table)))
 
-    untaught = len(lessons.sizes) - len(lessons.vectors)
-    share = min(len(lessons.vectors) / max(untaught, 1), 1.0)
-    steps = int(np.clip(_PASSES * (len(lessons.vectors) + share * untaught) / WINDOWS, *_STEPS))
-    batches = lessons.batches(np.random.default_rng(seed), share)
+    untaught = len(data.sizes) - len(data.vectors)
+    share = min(len(data.vectors) / max(untaught, 1), 1.0)
+    steps = int(np.clip(_PASSES * (len(data.vectors) + share * untaught) / WINDOWS, *_STEPS))
+    batches = data.batches(np.random.default_rng(seed), share)
     ahead = prefetched(lambda _: next(batches), itertools.repeat(None, steps), depth=4)
     for done, batch in enumerate(tqdm(ahead, "Teaching", steps, unit="step", delay=2, disable=not progress)):
         rate = min((done + 1) / 50, 1.0) * 0.5 * (1.0 + math.cos(math.pi * done / steps))

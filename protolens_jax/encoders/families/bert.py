@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from protolens_jax.encoders.families.checkpoint import Checkpoint, sizes
-from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.runtime.architecture import Architecture
 
 LAYER = {
     "query": "attention.self.query",

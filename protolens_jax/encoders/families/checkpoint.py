@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.encoders.transformer import ACTIVATIONS
+from protolens_jax.encoders.layers import ACTIVATIONS
 
 
 class Checkpoint:

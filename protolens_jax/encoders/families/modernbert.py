@@ -1,83 +1,12 @@
 """ModernBERT: rotary positions, a norm before each block, a gated MLP, no biases, and mostly local attention."""
 
-import dataclasses
-import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
 
 from protolens_jax.encoders.families.checkpoint import Checkpoint, require, sizes
-from protolens_jax.encoders.transformer import ACTIVATIONS, Architecture, MixedDense, Transformer, attend
-
-
-@dataclasses.dataclass(frozen=True)
-class ModernArchitecture(Architecture):
-    """`local` says which layers see no further than `reach` tokens each way. Each type has its own rotary base."""
-
-    local: tuple[bool, ...] = ()
-    reach: int = 64
-    global_theta: float = 160_000.0
-    local_theta: float = 10_000.0
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "local", tuple(self.local))  # JSON gives a list, which cannot be hashed.
-
-    @property
-    def flops_per_token(self) -> int:
-        return 2 * self.layers * self.dim * (4 * self.dim + 3 * self.hidden)
-
-    def states(self, module: Transformer, x: Array, places: Array, bias: Array) -> Array:
-        local = np.array(self.local)
-        half = self.dim // self.heads // 2
-        rates = np.where(local, self.local_theta, self.global_theta)[:, None] ** (-np.arange(half) / half)
-        each = _LayerSettings(
-            np.arange(self.layers) == 0, np.where(local, self.reach, self.positions), rates.astype("f4")
-        )
-        x = _norm(self, "embedding_norm")(x).reshape(-1, self.dim)
-        x, _ = module.stacked(_Layer, (0, nn.broadcast, nn.broadcast))(x, each, places, bias)
-        return _norm(self, "final_norm")(x)
-
-
-class _LayerSettings(NamedTuple):
-    first: Any
-    reach: Any
-    rates: Any
-
-
-def _norm(architecture: Architecture, name: str) -> nn.LayerNorm:
-    return nn.LayerNorm(epsilon=architecture.epsilon, use_bias=False, use_fast_variance=False, name=name)
-
-
-def _rotated(x: Float[Array, "B N H D"], angles: Float[Array, "B N 1 D/2"]) -> Float[Array, "B N H D"]:
-    (low, high), cos, sin = jnp.split(x, 2, axis=-1), jnp.cos(angles), jnp.sin(angles)
-    return jnp.concatenate([low * cos - high * sin, high * cos + low * sin], axis=-1)
-
-
-class _Layer(nn.Module):
-    architecture: Architecture
-    dtype: str
-
-    @nn.compact
-    def __call__(
-        self, x: Array, settings: _LayerSettings, places: Int[Array, "B N"], bias: Array
-    ) -> tuple[Array, None]:
-        arch, dense = self.architecture, functools.partial(MixedDense, dtype=self.dtype, use_bias=False)
-        normed = jnp.where(
-            settings.first, x, _norm(arch, "attention_norm")(x)
-        )  # The embedding's norm serves the first.
-        parts = dense(3 * arch.dim, name="project")(normed).reshape(*places.shape, 3, arch.heads, -1)
-        query, key, value = jnp.unstack(parts, axis=2)
-        angles = places[..., None, None] * settings.rates
-        in_row = jnp.arange(bias.shape[-1])
-        bias = jnp.where(jnp.abs(in_row[:, None] - in_row) > settings.reach, -1e9, bias)
-        mixed = attend(_rotated(query, angles), _rotated(key, angles), value, bias, self.dtype)
-        x += dense(arch.dim, name="output")(mixed.reshape(x.shape))
-        hidden, gate = jnp.split(dense(2 * arch.hidden, name="expand")(_norm(arch, "mlp_norm")(x)), 2, axis=-1)
-        return x + dense(arch.dim, name="contract")(ACTIVATIONS[arch.activation](hidden) * gate), None
+from protolens_jax.runtime.architecture import Architecture, ModernArchitecture
 
 
 def architecture(config: Any) -> Architecture:

@@ -6,7 +6,7 @@ from typing import Any
 
 from protolens_jax.encoders.families import bert, roberta
 from protolens_jax.encoders.families.checkpoint import Checkpoint
-from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.runtime.architecture import Architecture
 
 _LAYER = bert.LAYER | {
     "query": "attention.attn.q",

@@ -1,11 +1,10 @@
-"""The families, by the `model_type` in their `config.json`, and an architecture as a saved model describes it."""
+"""The families, by the `model_type` in their `config.json`."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 from protolens_jax.encoders.families import bert, distilbert, modernbert, mpnet, roberta
-from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.runtime.architecture import Architecture
 
 
 class Family(Protocol):
@@ -20,14 +19,3 @@ FAMILIES: dict[str, Family] = {
     "bert": bert, "roberta": roberta, "xlm-roberta": roberta, "mpnet": mpnet, "distilbert": distilbert,
     "modernbert": modernbert,
 }  # fmt: skip
-_LAYOUTS: dict[str, type[Architecture]] = {"bert": Architecture, "modernbert": modernbert.ModernArchitecture}
-
-
-def describe_architecture(architecture: Architecture) -> dict[str, Any]:
-    layout = next(name for name, kind in _LAYOUTS.items() if kind is type(architecture))
-    return dataclasses.asdict(architecture) | {"layout": layout}
-
-
-def described_architecture(description: Mapping[str, Any]) -> Architecture:
-    fields = dict(description)
-    return _LAYOUTS[fields.pop("layout", "bert")](**fields)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from protolens_jax.encoders.families import bert
-from protolens_jax.encoders.transformer import Architecture
+from protolens_jax.runtime.architecture import Architecture
 
 
 def architecture(config: Any) -> Architecture:

@@ -1,0 +1,53 @@
+"""How well logits agree with labels."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+
+from protolens_jax.data.splits import Examples
+from protolens_jax.runtime.coverage import coverage
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import SeveralLabels, Targets
+
+_ACCURACIES = (0.9, 0.95, 0.98, 0.99)
+
+
+def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+    """Plain JSON values. `accuracy` is the share of texts whose labels are all right.
+
+    Macro F1 is over the classes that occur or are predicted. AUC is the mean one-against-rest AUC of the classes that
+    occur, and None if only one does. The confusion matrix has a row for each true class.
+    """
+    truth, predicted = (targets.indicators(x, len(classes)) for x in (labels, targets.decide(logits)))
+    precision, recall, f1, support = precision_recall_fscore_support(truth, predicted, average=None, zero_division=0)
+    probabilities, confidence = targets.probabilities(logits), targets.confidence(logits)
+    mixed, correct = np.flatnonzero((support > 0) & (support < len(labels))), targets.correct(logits, labels)
+    areas, present = [roc_auc_score(truth[:, c], probabilities[:, c]) for c in mixed], (truth | predicted).any(axis=0)
+    per_class = {
+        str(name): {"precision": float(p), "recall": float(r), "f1": float(f), "rows": int(n)}
+        for name, p, r, f, n in zip(classes.tolist(), precision, recall, f1, support, strict=True)
+    }
+    metrics = {
+        "rows": len(labels),
+        "accuracy": float(correct.mean()),
+        "macro_f1": float(f1[present].mean()) if present.any() else 1.0,
+        "auc": float(np.mean(areas)) if areas else None,
+        "mean_confidence": float(confidence.mean()),
+        "coverage": [coverage(confidence, correct, accuracy)._asdict() for accuracy in _ACCURACIES],
+        "classes": classes.tolist(),
+        "per_class": per_class,
+    }
+    if not isinstance(targets, SeveralLabels):
+        matrix = np.zeros((len(classes), len(classes)), np.int64)
+        np.add.at(matrix, (labels, targets.decide(logits)), 1)
+        return metrics | {"confusion_matrix": matrix.tolist()}
+    for scores, threshold in zip(per_class.values(), itertools.cycle(targets.thresholds), strict=False):
+        scores["threshold"] = threshold
+    sizes = predicted.sum() + truth.sum()
+    return {"micro_f1": float(2 * (predicted & truth).sum() / sizes) if sizes else 1.0} | metrics
+
+
+def metrics_of(model: Model, logits: np.ndarray, examples: Examples) -> dict[str, Any]:
+    return measure(model.targets, logits, examples.labels, model.classes)

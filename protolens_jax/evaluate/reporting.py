@@ -1,0 +1,76 @@
+"""Review a model on scored, labelled texts: choose which to explain, and gather what a report shows."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax.data.splits import Examples
+from protolens_jax.evaluate.confusions import commonest_confusions
+from protolens_jax.predicting import explainer_of
+from protolens_jax.report.html import Source, report
+from protolens_jax.runtime.explain.summary import Case
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.runtime.records import Confusion
+from protolens_jax.text.personal import Masker
+
+_CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
+
+
+class Review(NamedTuple):
+    """`logits` are the model's for `examples`."""
+
+    predictor: Predictor
+    examples: Examples
+    logits: np.ndarray
+
+    @property
+    def model(self) -> Model:
+        return self.predictor.model
+
+    def confusions(self) -> list[Confusion]:
+        if self.model.targets.several:  # Labels are not rivals, so none is mistaken for another.
+            return []
+        predicted = self.model.targets.decide(self.logits)
+        return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
+
+    def cases(self, masker: Masker | None = None) -> list[Case]:
+        """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that.
+
+        A page that goes with the model takes a `masker`. It explains masked texts, and none with a removed phrase.
+        """
+        examples, model = self.examples, self.model
+        order = np.random.default_rng(0).permutation(len(examples))
+        wrong = ~self.model.targets.correct(self.logits, examples.labels)[order]
+        common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
+        mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
+        chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
+        texts = {at: masker.masked(examples.texts[at]) if masker else examples.texts[at] for at in chosen}
+        if masker and (removed := model.provenance.removed):
+            chosen = list(itertools.compress(chosen, ~removed.within(texts.values())))
+        truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
+        explanations = explainer_of(self.predictor)([texts[at] for at in chosen], key_words=True, rivals=truths)
+        return [Case(*parts) for parts in zip(explanations, truths, rows, strict=True)]
+
+    def page(
+        self,
+        source: Source,
+        cases: Sequence[Case],
+        metrics: Mapping[str, Mapping[str, Any]],
+        history: Sequence[Mapping[str, float]] = (),
+    ) -> str:
+        prototypes, confusions = self.model.listed(), self.confusions()
+        return report(prototypes, source, cases=cases, metrics=metrics, confusions=confusions, history=history)
+
+
+def own_page(model: Model, name: object) -> str:
+    """The report of a model with no rows at hand: its prototypes, its edits and its recorded scores."""
+    scores = model.provenance.scores
+    return report(model.listed(), source_of(model, name), metrics={"held out": scores} if scores else None)
+
+
+def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> Source:
+    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from."""
+    return Source(str(name), model.title, str(data), rows, model.provenance.edits)

@@ -1,1 +1,0 @@
-"""Explanations and prototypes of a finished model, as plain data."""

@@ -1,0 +1,59 @@
+"""The `matches` score: the paper's mixture, with a score that counts the windows that match."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from protolens_jax.model.dpgmm import MixtureNetwork
+from protolens_jax.model.mixture import Mixture
+from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.model.similarity import unit
+from protolens_jax.model.spans import live_extents, span_extents
+
+
+def matching_only(
+    weights: Float[Array, "B T K"], curve: Float[Array, "B T K"], mixture: Mixture, *, threshold: float
+) -> Float[Array, "B T K"]:
+    """`weights` without the windows that do not match. The highest peak stays, so a span is never empty."""
+    highest = jnp.arange(curve.shape[1])[:, None] == mixture.means[:, :1]
+    return jnp.where((curve > threshold) | highest, weights, 0.0)
+
+
+def trimmed(
+    edge: Int[Array, "B M K"], curve: Float[Array, "B T K"], mixture: Mixture, *, threshold: float
+) -> Int[Array, "B M K"]:
+    """An edge from `span_extents`, one window nearer its peak if `matching_only` leaves that window out."""
+    unmatched = jnp.take_along_axis(curve, edge, axis=1, mode="clip") <= threshold
+    return edge + unmatched * jnp.sign(mixture.means.astype(edge.dtype) - edge)
+
+
+class MatchesNetwork(PaperNetwork):
+    def setup_score(self) -> None:
+        config = self.config
+        self.mixture = MixtureNetwork(
+            config.components, config.means == "peaks", config.max_width, config.match_threshold
+        )
+        self.head = nn.Dense(self.n_classes)
+
+    def span_rule(self, curve: Array, mixture: Mixture, counts: Array) -> Array:
+        weights, config = super().span_rule(curve, mixture, counts), self.config
+        return (
+            matching_only(weights, curve, mixture, threshold=config.match_threshold)
+            if config.means == "peaks"
+            else weights
+        )
+
+    def compare_spans(self, spans: Array) -> Array:
+        return (spans * unit(self.prototypes)).sum(axis=-1)
+
+    def score(self, similarity: Array, curve: Array, weights: Array) -> tuple[Array, Array]:
+        parts = weights * jax.nn.relu(curve - self.config.match_threshold)
+        return 2.0 * jnp.log1p(parts.sum(axis=1)), parts
+
+    def extents(self, curve: Array, mixture: Mixture, counts: Array) -> Array:
+        config, edges = self.config, span_extents(mixture, counts, ramp=self.config.ramp)
+        trim = functools.partial(trimmed, curve=curve, mixture=mixture, threshold=config.match_threshold)
+        return live_extents(list(map(trim, edges)) if config.means == "peaks" else edges, mixture, cutoff=config.cutoff)

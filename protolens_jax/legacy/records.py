@@ -1,0 +1,87 @@
+"""What the records of earlier formats mean today. This imports no JAX unless a record needs it."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from protolens_jax.config.sections import DEFAULTS
+from protolens_jax.encoders.base import LEXICON, LIGHT_WORDS
+from protolens_jax.extensions import Extensions
+from protolens_jax.legacy.first_rules import FirstRulesCutter
+from protolens_jax.runtime.folder import ENCODER, Folder
+from protolens_jax.runtime.model import Model
+from protolens_jax.text.vocabulary import Vocabulary
+from protolens_jax.text.windows import Cutter
+
+_BEFORE_THEY_WERE_SETTINGS = {"windows.tight": False, "windows.rules": 1, "model.extra_cutoff": 0.0}
+_EPOCHS_OF_A_TRANSFORMER = 6
+
+
+def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Every setting of a saved model or run, by dotted name. One that is newer takes the value that it ran with."""
+    first = "windows.rules" not in stored
+    settings = {**DEFAULTS, **(_BEFORE_THEY_WERE_SETTINGS if first else {}), **stored}
+    extra, peaks = settings.pop("model.extra_cutoff", 0.0), settings["model.means"] == "peaks"
+    if extra and peaks and settings["model.ramp"] + settings["model.max_width"] <= 1:
+        settings["model.cutoff"] = min(settings["model.cutoff"] + extra, 0.99)
+    epochs = settings.pop("train.transformer_epochs", _EPOCHS_OF_A_TRANSFORMER * first)
+    if settings["encoder.kind"] != "light":
+        settings["train.epochs"] = settings["train.epochs"] or epochs
+    if settings["model.score"] == "nearest" and not (
+        peaks and settings["model.signed"] and settings["model.head"] == "linear"
+    ):
+        settings["model.score"] = "matches"
+    settings["encoder.light_table"] = settings["encoder.kind"] == "light"
+    settings["encoder.lexicon"] = bool(
+        settings.get("encoder.lexicon")
+        and not settings["encoder.light_table"]
+        and settings["model.span_embedding"] == "mean"
+    )
+    return settings
+
+
+def upgrade(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The `model.json` of formats 1 to 3, as format 4 would have it."""
+    provenance = record.get("provenance", {})
+    new = {**record, "settings": upgrade_settings(record["settings"]), "provenance": provenance, "close_call": 0.0}
+    if "student" in record:
+        noted = [edit["max_loss"] for edit in provenance["edits"] if edit["kind"] == "speed up"]
+        new["student"] = {"max_loss": noted[-1], **record["student"]}
+    return new
+
+
+def is_retired(settings: Mapping[str, Any]) -> bool:
+    """Whether these settings name a recipe that is no longer trained."""
+    return settings["model.score"] == "matches" or bool(
+        settings.get("encoder.lexicon") or settings.get("encoder.light_table")
+    )
+
+
+def with_old_parts(extensions: Extensions, settings: Mapping[str, Any]) -> Extensions:
+    """`extensions`, and whichever of the retired parts these settings need."""
+    bases: list[type] = []
+    if settings.get("encoder.lexicon"):
+        from protolens_jax.legacy.lexicon import LexicalNetwork
+
+        bases.append(LexicalNetwork)
+    if settings["model.score"] == "matches":
+        from protolens_jax.legacy.networks import MatchesNetwork
+
+        bases.append(MatchesNetwork)
+    cutter = FirstRulesCutter if settings["windows.rules"] == 1 else Cutter
+    return dataclasses.replace(extensions, cutter_type=cutter, bases=tuple(bases))
+
+
+def with_old_encoder(model: Model, folder: Folder) -> Model:
+    if LIGHT_WORDS in folder:
+        from protolens_jax.legacy.light import LightEncoder
+
+        return dataclasses.replace(
+            model, encoder=LightEncoder(Vocabulary(folder.json(LIGHT_WORDS)), folder.tensors(ENCODER))
+        )
+    if LEXICON in folder:
+        from protolens_jax.encoders.building import encoder_of
+        from protolens_jax.legacy.lexicon import LexicalEncoder, Lexicon
+
+        return dataclasses.replace(model, encoder=LexicalEncoder(encoder_of(model), Lexicon(**folder.tensors(LEXICON))))
+    return model

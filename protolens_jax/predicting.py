@@ -1,0 +1,46 @@
+"""Choose what predicts with a model: the runtime where it can, and otherwise JAX, which only then is imported."""
+
+from typing import Any
+
+from protolens_jax.encoders.precision import has_accelerator
+from protolens_jax.runtime.explain.explanations import Explainer
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor, TransformerPredictor
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.routing import in_numpy, routed
+
+
+def _needs_jax(encoder: Pretrained) -> bool:
+    return (
+        not encoder.architecture.has_graph
+        or encoder.dtype == "bfloat16"
+        or (encoder.dtype == "float32" and has_accelerator())
+    )
+
+
+def predictor_of(model: Model, *, cached: bool = False, progress: bool = False) -> Predictor:
+    """`cached` is for texts that are scored more than once. It reads as training does, and no text twice."""
+
+    def reading(one: Model) -> Predictor:
+        runnable = one.settings["model.score"] == "nearest" and not one.extensions.changes_the_network
+        runnable &= one.encoder is None or isinstance(one.encoder, Pretrained)
+        if runnable and (one.encoder is None or not (cached or _needs_jax(one.encoder))):
+            return in_numpy(one)
+        from protolens_jax.encoders.building import encoder_of
+        from protolens_jax.scoring import NetworkPredictor
+
+        encoder: Any = encoder_of(one)
+        encoder = encoder.cached(one.settings["encoder.cache_dir"], progress=progress) if cached else encoder
+        return TransformerPredictor(one, encoder.encode) if runnable else NetworkPredictor(one, encoder)
+
+    return routed(model, reading, close_calls=not cached)
+
+
+def _html(explanation: Any) -> str:
+    from protolens_jax.report.html import explanation_fragment
+
+    return explanation_fragment(explanation)
+
+
+def explainer_of(predictor: Predictor) -> Explainer:
+    return Explainer(predictor, _html)

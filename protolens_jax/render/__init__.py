@@ -1,1 +1,0 @@
-"""Explanations, prototypes and metrics for a terminal or a page, from plain data."""

@@ -1,0 +1,1 @@
+"""Prototypes, metrics and explanations for a terminal or a page, from plain data."""

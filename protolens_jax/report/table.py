@@ -1,0 +1,35 @@
+"""An explanation as rows of a table: one for each reason that a display lists."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from protolens_jax.runtime.explain.summary import Explained, summarise
+
+REASON_COLUMNS = (
+    "text", "predicted_label", "probability", "compared_with", "rank", "reason", "support", "start", "end",
+    "key_words", "prototype", "phrase", "similarity",
+)  # fmt: skip
+
+
+def reason_rows(explanation: Explained) -> Iterator[list[Any]]:
+    """Rows of `REASON_COLUMNS`. With the weaker reasons and the baseline, a label's supports give its margin."""
+    for view in explanation.views:
+        summary = summarise(view)
+        verdict = [view.text, view.label, round(view.probabilities[view.label], 6), view.rival]
+        for rank, r in enumerate(summary.rows, 1):
+            words = ", ".join(word.text for word in r.key_words)
+            yield [
+                *verdict,
+                rank,
+                r.text,
+                round(r.support, 4),
+                r.start,
+                r.end,
+                words,
+                r.prototype,
+                r.phrase,
+                round(r.similarity, 4),
+            ]
+        rest = {f"({summary.unlisted} weaker)": summary.rest} if summary.unlisted else {}
+        for name, support in (rest | {"(baseline)": summary.baseline}).items():
+            yield [*verdict, None, name, round(support, 4), *[None] * 6]

@@ -1,0 +1,157 @@
+"""Explanations, prototypes and metrics as text for a terminal."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+from protolens_jax.runtime.errors import listing
+from protolens_jax.runtime.explain.display import phrase_text
+from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion, Prototype
+from protolens_jax.text.display import one_line
+
+_WIDEST_MATRIX = 12
+_ROWS_OF_A_PAIR = 5
+_SCORES = {"accuracy": "accuracy", "micro_f1": "micro F1", "macro_f1": "macro F1", "auc": "AUC"}
+_ERASURES = ("comprehensiveness", "sufficiency")
+
+
+def wants_colour(stream: IO[str]) -> bool:
+    return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
+
+
+def _columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    justify = [str.ljust if index in left else str.rjust for index in range(len(widths))]
+    return ["  ".join(f(cell, w) for f, cell, w in zip(justify, row, widths, strict=True)).rstrip() for row in rows]
+
+
+def prototypes_text(prototypes: Sequence[Prototype]) -> str:
+    rows = [
+        [
+            str(p.id),
+            one_line(p.label, 40),
+            f"{p.weights[p.label]:.2f}",
+            f"{p.usage:.0%}",
+            "-" if p.n_texts is None else str(p.n_texts),
+            f"{p.examples[0].similarity:.2f}",
+            phrase_text(p.text, p.name, p.typed),
+        ]
+        for p in prototypes
+    ]
+    return "\n".join(_columns([["id", "class", "weight", "usage", "texts", "cosine", "phrase"], *rows], left=(1, 6)))
+
+
+def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]) -> list[str]:
+    """The matrix, or with many classes the pairs that are confused most, and their rows where those are known."""
+    names, matrix = metrics["classes"], metrics["confusion_matrix"]
+    if len(names) <= _WIDEST_MATRIX:
+        names = [one_line(name, 24) for name in names]
+        body = ([name, *map(str, row)] for name, row in zip(names, matrix, strict=True))
+        return _columns([["true \\ predicted", *names], *body])
+    rows = {(pair.truth, pair.predicted): listing(pair.rows, _ROWS_OF_A_PAIR) for pair in confusions}
+    cells = [(n, names[i], names[j]) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
+    commonest = sorted(cells, key=lambda cell: -cell[0])[:PAIRS_SHOWN]
+    body = ([one_line(a, 50), one_line(b, 50), str(count), rows.get((a, b), "")] for count, a, b in commonest)
+    return _columns([["commonest mistakes: true", "predicted", "texts", "rows" * bool(rows)], *body], left=(0, 1, 3))
+
+
+def _figure(value: float | None, form: str = ".3f") -> str:
+    return "undefined" if value is None else format(value, form)
+
+
+def _faithfulness_lines(found: Mapping[str, Any]) -> list[str]:
+    names, prototypes = (
+        {"protolens": "listed reasons", "random": "random spans", "lime": "LIME's words"},
+        found["prototypes"],
+    )
+    rows = ([names[method], *map(_figure, values.values())] for method, values in found["methods"].items())
+    return [
+        "",
+        f"Faithfulness ({found['texts']:,} rows): the reasons that are listed hold "
+        f"{_figure(found['share_of_words'], '.1%')} of the words, {_figure(found['words_per_span'], '.1f')} to a span",
+        *_columns([["", "comprehensiveness (high is good)", "sufficiency (low is good)", "same label"], *rows]),
+        f"Prototypes: {prototypes['distinct']} distinct of {prototypes['count']}, mean cosine "
+        f"{prototypes['cosine']:.3f}, class purity {_figure(prototypes['purity'])}",
+    ]
+
+
+def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
+    precision, chance, recall, f1 = (_figure(found[name]) for name in ("precision", "chance", "recall", "f1"))
+    return [
+        "",
+        f"Marks ({found['texts']:,} texts): precision {precision} ({chance} by chance), recall {recall}, F1 {f1}",
+    ]
+
+
+def _coverage_lines(metrics: Mapping[str, Any]) -> list[str]:
+    if "coverage" not in metrics:
+        return []
+    supported = [row for row in metrics["coverage"] if row["answered"]]
+    shares = ", ".join(f"{row['answered']:.0%} at {row['accuracy']:.0%} accuracy" for row in supported)
+    promise = (
+        f"Taking the most confident first, it can answer {shares}, by a 95% confidence bound."
+        if supported
+        else f"These {metrics['rows']:,} rows support no promise of {metrics['coverage'][0]['accuracy']:.0%} accuracy."
+    )
+    return [f"Mean confidence {metrics['mean_confidence']:.3f}. {promise}"]
+
+
+def _trained_on_lines(metrics: Mapping[str, Any]) -> list[str]:
+    if not (seen := metrics.get("trained_on")):
+        return []
+    return [f"Left out: {seen['rows']:,} rows that the model was trained on, with accuracy {seen['accuracy']:.4f}."]
+
+
+def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion] = ()) -> str:
+    if not metrics["rows"]:
+        return "\n".join([f"{title}: none, since no row is new to the model.", *_trained_on_lines(metrics)])
+    auc = _figure(metrics["auc"], ".4f")
+    head = f"{title} ({metrics['rows']:,} rows): "
+    head += f"micro F1 {metrics['micro_f1']:.4f}, all labels right" if "micro_f1" in metrics else "accuracy"
+    head += f" {metrics['accuracy']:.4f}, macro F1 {metrics['macro_f1']:.4f}, AUC {auc}"
+    per_class = [
+        [
+            one_line(name, 50),
+            *(f"{row[key]:.3f}" if row["rows"] else "-" for key in ("precision", "recall", "f1")),
+            str(row["rows"]),
+        ]
+        for name, row in metrics["per_class"].items()
+    ]
+    matrix = ["", *_confusion_lines(metrics, confusions)] if "confusion_matrix" in metrics else []
+    lines = [
+        head,
+        *_trained_on_lines(metrics),
+        *_coverage_lines(metrics),
+        "",
+        *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]),
+        *matrix,
+    ]
+    lines += _faithfulness_lines(metrics["faithfulness"]) if "faithfulness" in metrics else []
+    return "\n".join(lines + (_overlap_lines(metrics["rationales"]) if "rationales" in metrics else []))
+
+
+def _run_cells(run: Mapping[str, Any]) -> dict[str, str]:
+    explained, seconds = run["explanations"], run["seconds"]
+    cells = {"run": one_line(run["workdir"]), "rows": f"{run['rows']:,}"}
+    cells |= {title: _figure(run[name], ".4f") for name, title in _SCORES.items() if name in run}
+    for method, values in explained["methods"].items() if explained else ():
+        if method != "random":
+            cells |= {f"{'LIME ' * (method == 'lime')}{name}": _figure(values[name]) for name in _ERASURES}
+    if explained:
+        cells["words shown"] = _figure(explained["share_of_words"], ".0%")
+    if "rationales" in run:
+        cells["marks F1"] = _figure(run["rationales"]["f1"])
+    if seconds:
+        cells["minutes"] = f"{seconds['total'] / 60:.1f}" + " (resumed)" * bool(run["resumed_at_step"])
+    return cells
+
+
+def runs_text(runs: Sequence[Mapping[str, Any]]) -> str:
+    """A row for each record of `runs.compare.comparison`. A dash is a figure that a run lacks."""
+    cells = [_run_cells(run) for run in runs]
+    titles = list(dict.fromkeys(title for row in cells for title in row))
+    rows = [
+        [*(row.get(title, "-") for title in titles), one_line(run["differences"], 1000)]
+        for row, run in zip(cells, runs, strict=True)
+    ]
+    return "\n".join(_columns([[*titles, "differs from the first in"], *rows], left=(0, len(titles))))

@@ -1,0 +1,1 @@
+"""From a table of matches to explanations, as plain data and as text."""

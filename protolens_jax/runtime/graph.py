@@ -1,0 +1,170 @@
+"""A frozen transformer in ONNX Runtime, in float32 or with 8-bit matrix products.
+
+In int8, each token has a scale of its own and a batch holds windows of one length, so nothing is padded and an
+embedding is the same to the last bit in any batch. ONNX Runtime's own quantiser has one scale for a whole batch.
+"""
+
+import importlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from .architecture import Architecture, relative_position_buckets
+from .threads import core_count
+from .tokens import Tokens
+
+# Its telemetry writes files and reports to Microsoft, and only this stops it before the import starts it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+onnxruntime = importlib.import_module("onnxruntime")
+
+_TOKENS_PER_BATCH = 384
+"""So few that a batch's activations stay in a core's own cache."""
+_MICROSOFT = "com.microsoft"
+_ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu"}
+
+
+class _Graph:
+    """Builds the layers of `Architecture` on [tokens, dim]. An array among an operator's inputs becomes a constant."""
+
+    def __init__(self, architecture: Architecture, quantised: bool) -> None:
+        self.architecture, self._quantised = architecture, quantised
+        self.kernels: dict[str, Any] = {}
+        """The large constants, which the session takes from memory and not from a serialised copy."""
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
+        names = []
+        for value in inputs:
+            if not isinstance(value, str):
+                self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
+            names.append(value if isinstance(value, str) else self.constants[-1].name)
+        self.nodes.append(helper.make_node(kind, names, [f"n{len(self.nodes)}"], **attributes))
+        return str(self.nodes[-1].output[0])
+
+    def _kernel(self, array: np.ndarray) -> str:
+        name, kind = f"k{len(self.kernels)}", helper.np_dtype_to_tensor_dtype(array.dtype)
+        self.kernels[name] = onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array))
+        elsewhere: Any = {"data_location": TensorProto.EXTERNAL, "external_data": [{"key": "location", "value": name}]}
+        self.constants.append(TensorProto(name=name, data_type=kind, dims=array.shape, **elsewhere))
+        return name
+
+    def product(self, x: str, kernel: np.ndarray) -> str:
+        """`x @ kernel`. In int8 there is a scale for each row of `x` and for each column of `kernel`."""
+        if not self._quantised:
+            return self.op("MatMul", x, self._kernel(kernel))
+        ends = self.op("ReduceMax", x, axes=[1]), self.op("Neg", self.op("ReduceMin", x, axes=[1]))
+        rows = self.op("Mul", self.op("Max", *ends, np.float32(1e-12)), np.float32(1 / 127))
+        middle = self.op("Expand", np.uint8(128), self.op("Shape", x, end=1))
+        whole = self.op("QuantizeLinear", x, self.op("Squeeze", rows, [1]), middle, axis=0)
+        columns = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / np.float32(127)
+        weights = self._kernel(np.round(kernel / columns).astype(np.int8))
+        found = self.op(
+            "MatMulIntegerToFloat",
+            whole,
+            weights,
+            np.float32(1),
+            columns,
+            np.uint8(128),
+            np.zeros(len(columns), np.int8),
+            domain=_MICROSOFT,
+        )
+        return self.op("Mul", found, rows)
+
+    def normed(self, x: str, dense: Mapping[str, Any], skip: str, norm: Mapping[str, Any]) -> str:
+        total = self.op("Add", self.op("Add", self.product(x, dense["kernel"]), dense["bias"]), skip)
+        return self.op("LayerNormalization", total, norm["scale"], norm["bias"], epsilon=self.architecture.epsilon)
+
+    def attended(self, x: str, layer: Mapping[str, Any]) -> str:
+        arch, parts = self.architecture, [layer[name] for name in ("query", "key", "value")]
+        shaped = [self.op("Reshape", self.product(x, part["kernel"]), "shape") for part in parts]
+        biases = np.concatenate([part["bias"] for part in parts])
+        relative = ("", "relative") if arch.relative_buckets else ()
+        mixed = self.op("MultiHeadAttention", *shaped, biases, *relative, num_heads=arch.heads, domain=_MICROSOFT)
+        return self.op("Reshape", mixed, [-1, arch.dim])
+
+    def layer(self, x: str, layer: Mapping[str, Any]) -> str:
+        x = self.normed(self.attended(x, layer), layer["output"], x, layer["attention_norm"])
+        hidden, bias = self.product(x, layer["expand"]["kernel"]), layer["expand"]["bias"]
+        if fused := _ACTIVATIONS.get(self.architecture.activation):
+            hidden = self.op(fused, hidden, bias, domain=_MICROSOFT)
+        else:
+            hidden = self.op("Relu", self.op("Add", hidden, bias))
+        return self.normed(hidden, layer["contract"], x, layer["final_norm"])
+
+
+def _session(architecture: Architecture, params: Any, quantised: bool) -> Any:
+    graph, norm = _Graph(architecture, quantised), params["embedding_norm"]
+    x = graph.op("LayerNormalization", "x", norm["scale"], norm["bias"], epsilon=architecture.epsilon)
+    for number in range(architecture.layers):
+        layer = {name: {key: x[number] for key, x in part.items()} for name, part in params["layers"].items()}
+        x = graph.layer(x, layer)
+    types = {"x": TensorProto.FLOAT, "shape": TensorProto.INT64}
+    types |= {"relative": TensorProto.FLOAT} if architecture.relative_buckets else {}
+    inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
+    output = helper.make_tensor_value_info(x, TensorProto.FLOAT, None)
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "layers", inputs, [output], graph.constants),
+        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)],
+        ir_version=8,
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.enable_mem_pattern, options.log_severity_level = 1, False, 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Sums can overflow on a CPU without VNNI.
+    options.add_external_initializers(list(graph.kernels), list(graph.kernels.values()))
+    # The fused operator takes ten times as long as the two that it replaces.
+    choices = {"providers": ["CPUExecutionProvider"], "disabled_optimizers": ["SkipLayerNormFusion"]}
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, **choices)
+
+
+class OnnxEngine:
+    """Embeds windows of tokens, with one batch on each core. It keeps no thread, so it survives a fork."""
+
+    def __init__(self, architecture: Architecture, params: Any, *, quantised: bool) -> None:
+        self._architecture, self._session = architecture, _session(architecture, params, quantised)
+        self._tables = {name: params[name] for name in ("tokens", "positions", "relative_bias") if name in params}
+
+    def _states(self, ids: np.ndarray) -> np.ndarray:
+        arch, length = self._architecture, ids.shape[1]
+        x = self._tables["tokens"][ids] + self._tables["positions"][arch.position_offset :][:length]
+        inputs = {"x": x.reshape(-1, arch.dim), "shape": np.array(x.shape)}
+        if arch.relative_buckets:
+            bias = self._tables["relative_bias"][relative_position_buckets(length, arch.relative_buckets)]
+            inputs["relative"] = np.ascontiguousarray(bias.transpose(2, 0, 1)[None])
+        states: np.ndarray = self._session.run(None, inputs)[0].reshape(x.shape)
+        return states
+
+    def _pooled(self, ids: np.ndarray) -> np.ndarray:
+        arch, states = self._architecture, self._states(ids)
+        pooled: np.ndarray = states[:, 0] if arch.pooling == "cls" else getattr(states, arch.pooling)(axis=1)
+        return pooled / np.sqrt(np.square(pooled).sum(axis=1, keepdims=True) + 1e-12) if arch.normalize else pooled
+
+    def _run(self, work: Callable[[np.ndarray], np.ndarray], tokens: Tokens) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The numbers of each batch's strings, and what `work` made of them. Empty strings are left out."""
+        starts, batches = np.cumsum(tokens.sizes) - tokens.sizes, []
+        for length in np.unique(tokens.sizes[tokens.sizes > 0]).tolist():
+            numbers, rows = np.flatnonzero(tokens.sizes == length), max(_TOKENS_PER_BATCH // length, 1)
+            batches += np.split(numbers, range(rows, len(numbers), rows))
+        ids = (tokens.ids[starts[batch, None] + np.arange(tokens.sizes[batch[0]])] for batch in batches)
+        with ThreadPoolExecutor(core_count()) as pool:
+            yield from zip(batches, pool.map(work, ids), strict=True)
+
+    def encode(self, tokens: Tokens) -> np.ndarray:
+        vectors = np.zeros((len(tokens.sizes), self._architecture.dim), np.float32)
+        for numbers, found in self._run(self._pooled, tokens):
+            vectors[numbers] = found
+        return vectors
+
+    def encode_steadily(self, parts: Iterable[tuple[np.ndarray, Tokens]]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((names, self.encode(tokens).astype(np.float16)) for names, tokens in parts)
+
+    def token_states(self, tokens: Tokens) -> list[np.ndarray]:
+        states = [np.empty((0, self._architecture.dim), np.float32)] * len(tokens.sizes)
+        for numbers, found in self._run(self._states, tokens):
+            for number, line in zip(numbers, found, strict=True):
+                states[number] = line
+        return states

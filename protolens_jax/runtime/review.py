@@ -1,0 +1,92 @@
+"""Which predictions a person should see: the unsure ones, and those for texts unlike any that the model knows."""
+
+import math
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .coverage import coverage
+from .errors import ProtoLensError, ProtoLensWarning
+from .model import Model
+from .prediction import Prediction
+
+_USUAL_CONFIDENCE = 0.8
+_UNFAMILIAR_SHARE = 0.04
+"""A text is unfamiliar if it is less familiar than all but this share of the held-out rows."""
+_LEAST_FAMILIARITY = 0.25
+"""The floor under that bar, and the bar of a model that has no record of held-out rows."""
+_AMPLE_EVIDENCE = 12.0
+
+
+class Bar(NamedTuple):
+    """The least `confidence` and `familiarity` of a text that needs no review."""
+
+    confidence: float
+    familiarity: float
+
+
+class Assessment(NamedTuple):
+    """Arrays with an entry for each text."""
+
+    confidence: np.ndarray
+    familiarity: np.ndarray
+    needs_review: np.ndarray
+
+
+def review_bar(model: Model, accuracy: float | None) -> Bar:
+    """The bar over which the held-out rows reach `accuracy`, or with None a fixed confidence."""
+    held_out = model.provenance.held_out
+    if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
+        raise ProtoLensError(f"The accuracy must be a share between 0 and 1, such as 0.98, not {accuracy!r}.")
+    if accuracy is not None and (held_out is None or not len(held_out.correct)):
+        raise ProtoLensError(
+            "These weights have not been scored on held-out rows, as an accuracy needs. Refit the head."
+        )
+    if held_out is None:
+        return Bar(_USUAL_CONFIDENCE, _LEAST_FAMILIARITY)
+    familiarity = max(float(np.quantile(held_out.familiarity, _UNFAMILIAR_SHARE)) - 1e-3, _LEAST_FAMILIARITY)
+    if accuracy is None:
+        return Bar(_USUAL_CONFIDENCE, familiarity)
+    familiar = held_out.familiarity[: len(held_out.correct)] >= familiarity
+    least = coverage(held_out.confidence[familiar], held_out.correct[familiar], accuracy).confidence
+    if least is None:
+        message = (
+            f"The model's {len(familiar):,} held-out rows cannot show an accuracy of {accuracy:.1%} at any "
+            "confidence, so every text needs review. Ask for less, or train on more rows."
+        )
+        warnings.warn(message, ProtoLensWarning, stacklevel=3)
+    return Bar(math.inf if least is None else least, familiarity)
+
+
+def likeness_of(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
+    """[N, 2]: the part of each text's familiarity that its closeness and wording give, and the part left for evidence.
+
+    A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
+    request familiar. Both parts fade for a text in another language.
+    """
+    owners, weights = (
+        np.repeat(np.arange(len(texts)), found.counts),
+        np.square(np.diff(found.offsets)[:, 0], dtype=float),
+    )
+    totals = np.bincount(owners, found.closeness.clip(0, 1) * weights, len(texts))
+    closeness = totals / np.maximum(np.bincount(owners, weights, len(texts)), 1)
+    if model.provenance.wording is None:
+        return np.column_stack([0.75 * closeness, np.full(len(texts), 0.25)])
+    predicted = model.targets.direction(model.head.logits(found.scores)) > 0
+    used, native = model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
+    return np.column_stack([(0.6 * closeness + 0.2 * used) * native, 0.2 * native])
+
+
+def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np.ndarray:
+    evidence = (scores @ model.summary.kernel).max(axis=1).clip(0)
+    return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
+
+
+def assess(model: Model, texts: Sequence[str], found: Prediction, bar: Bar) -> Assessment:
+    """Familiarity is from 0 to 1: how close a text's windows are to prototypes, their evidence, and its wording."""
+    confidence = model.targets.confidence(found.logits)
+    familiarity = familiarity_of(model, found.scores, likeness_of(model, texts, found))
+    return Assessment(confidence, familiarity, (confidence < bar.confidence) | (familiarity < bar.familiarity))

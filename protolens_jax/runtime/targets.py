@@ -1,0 +1,238 @@
+"""One label for each text, or several, and all that follows from that. Logits are [N, C]."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+_GENEROSITY = 0.9
+"""Thresholds lie a little under the theory's, which helps rare labels and costs the others nothing."""
+_PRIOR_ROWS = 20.0
+"""A label's own F1 on the held-out rows is averaged with that of all labels, as if from this many more rows."""
+
+
+def log_sigmoid(x: Any) -> Any:
+    return -np.logaddexp(0.0, np.negative(x, dtype=np.float64))
+
+
+def log_odds(probabilities: Any) -> Any:
+    return np.log(probabilities) - np.log1p(np.negative(probabilities))
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets(abc.ABC):
+    """It is hashable, and static under `jit`."""
+
+    several: ClassVar[bool]
+    confidence_map: tuple[float, float] = dataclasses.field(default=(1.0, 0.0), compare=False, kw_only=True)
+    """A slope and a shift for the log odds of `confidence`."""
+    as_matrix: bool = dataclasses.field(default=False, compare=False, kw_only=True)
+    """Whether the user gave a 0/1 matrix, so that the order of the classes matters."""
+    loss_scale: ClassVar[float] = 1.0
+    """About how much larger the loss is than a cross-entropy. The pull on prototypes grows with it."""
+    head_rate: ClassVar[float] = 1.0
+    """The head's learning rate over the others'."""
+
+    @abc.abstractmethod
+    def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss, and its gradient in the logits, for fitting a head."""
+
+    @abc.abstractmethod
+    def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        """[C]: the answer for a text in which nothing matches."""
+
+    @abc.abstractmethod
+    def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        """The labels as booleans, [N, C]."""
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return np.exp(self.log_probabilities(logits))
+
+    @abc.abstractmethod
+    def decide(self, logits: Any) -> Any:
+        """The predictions, in the form of the labels."""
+
+    @abc.abstractmethod
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
+        """Each row's class, or its list of them."""
+
+    @abc.abstractmethod
+    def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """[N]: the probability that the model gives to exactly these labels."""
+
+    @abc.abstractmethod
+    def direction(self, logits: Any) -> Any:
+        """[N, C]: how much each class's contribution counts in a reason's support for the prediction."""
+
+    @abc.abstractmethod
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        """[N]: how far a logit would have to move to change the prediction."""
+
+    @abc.abstractmethod
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Labels at random, by their probabilities."""
+
+    def answers(self, logits: np.ndarray, classes: np.ndarray) -> Any:
+        """The predictions in the form in which the user gave the labels."""
+        return self.named(self.decide(logits), classes)
+
+    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "Targets":
+        """With whatever `decide` learns from calibrated logits for held-out rows."""
+        return self
+
+    def untuned(self) -> "Targets":
+        """As before any calibration, so for any number of classes."""
+        return type(self)(as_matrix=self.as_matrix)
+
+    def with_confidence_map(self, found: Sequence[float]) -> "Targets":
+        return dataclasses.replace(self, confidence_map=(found[0], found[1]))
+
+    def stored(self) -> dict[str, Any]:
+        """Its entries in `model.json`."""
+        return {}
+
+    def correct(self, logits: Any, labels: Any) -> Any:
+        """[N]: whether each prediction is right in full."""
+        return (self.decide(logits) == labels).reshape(len(labels), math.prod(labels.shape[1:])).all(axis=1)
+
+    def confidence(self, logits: np.ndarray) -> np.ndarray:
+        """[N]: the probability that the prediction is right in full."""
+        raw, (slope, shift) = self.likelihood(logits, self.decide(logits)), self.confidence_map
+        return (
+            raw if (slope, shift) == (1, 0) else 1 / (1 + (1 / raw.clip(1e-9, 1 - 1e-9) - 1) ** slope / math.exp(shift))
+        )
+
+    def brier(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+        """The squared error of the probabilities. Smoother than accuracy, and not ruled by a few sure mistakes."""
+        errors = self.probabilities(logits) - self.indicators(labels, logits.shape[1])
+        return float(np.square(errors).sum(axis=1) @ weights / max(weights.sum(), 1e-12))
+
+
+@dataclasses.dataclass(frozen=True)
+class OneLabel(Targets):
+    """A softmax over the classes. Labels are class numbers, [N]."""
+
+    several = False
+
+    def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_p, rows = self.log_probabilities(logits), np.arange(len(labels))
+        gradient = np.exp(log_p)
+        gradient[rows, labels] -= 1.0
+        return -log_p[rows, labels], gradient
+
+    def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        logs = np.log(np.maximum(np.bincount(labels, weights, n_classes), 1e-6))
+        return logs - logs.mean()
+
+    def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        return labels[:, None] == np.arange(n_classes)
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        shifted = logits.astype(np.float64) - logits.max(axis=1, keepdims=True)
+        return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.ptp(np.partition(logits, -2, axis=1)[:, -2:], axis=1)
+
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.decide(logits + rng.gumbel(size=logits.shape))
+
+    def decide(self, logits: Any) -> Any:
+        return logits.argmax(axis=-1)
+
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
+        return list(classes[labels].tolist())
+
+    def answers(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return classes[self.decide(logits)]
+
+    def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return self.probabilities(logits)[np.arange(len(labels)), labels]
+
+    def direction(self, logits: Any) -> Any:
+        """One for the prediction, and minus one for the runner-up."""
+        ranking, classes = (-logits).argsort(axis=-1, stable=True), np.arange(logits.shape[-1])
+        return (ranking[..., :1] == classes).astype("float32") - (ranking[..., 1:2] == classes)
+
+
+ONE_LABEL = OneLabel()
+
+
+@dataclasses.dataclass(frozen=True)
+class SeveralLabels(Targets):
+    """A sigmoid for each label, which is predicted where its probability reaches its threshold. Labels are [N, C].
+
+    No field is read under `jit`, so none is hashed.
+    """
+
+    thresholds: tuple[float, ...] = dataclasses.field(default=(0.5,), compare=False)
+    several = True
+    loss_scale = 10.0
+    head_rate = 3.0
+
+    def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return -log_sigmoid(np.where(labels, logits, -logits)).sum(axis=1), self.probabilities(logits) - labels
+
+    def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        return log_odds((weights @ labels + 0.5) / (weights.sum() + 1.0))
+
+    def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        return labels.astype(bool)
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_sigmoid(logits)
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.abs(logits - log_odds(self.thresholds)).min(axis=1)
+
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.random(logits.shape) < self.probabilities(logits)
+
+    def decide(self, logits: Any) -> Any:
+        return logits >= (log_odds(self.thresholds) if isinstance(logits, np.ndarray) else 0.0)
+
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
+        return [classes[row].tolist() for row in labels.astype(bool)]
+
+    def answers(self, logits: np.ndarray, classes: np.ndarray) -> Any:
+        return self.decide(logits).astype(np.int64) if self.as_matrix else super().answers(logits, classes)
+
+    def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.exp(-self.loss_and_gradient(logits.astype(np.float64), labels)[0])
+
+    def direction(self, logits: Any) -> Any:
+        """One for each predicted label, and for the likeliest if there is none."""
+        decided = self.decide(logits)
+        likeliest = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
+        return (decided | (likeliest & ~decided.any(axis=-1, keepdims=True))).astype("float32")
+
+    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "SeveralLabels":
+        """With calibrated probabilities, F1 is highest at a threshold of half that F1 (Lipton et al. 2014).
+
+        So thresholds follow from scores, and are not searched for on a few held-out rows. Each lies midway between
+        the one for its own label's F1 and the one for micro F1.
+        """
+        thresholds, probabilities = np.full(labels.shape[1], 0.5), self.probabilities(logits)
+        for _ in range(3):
+            predicted = probabilities >= thresholds
+            hits, sizes = 2.0 * (predicted & labels).sum(axis=0), predicted.sum(axis=0) + labels.sum(axis=0)
+            micro = hits.sum() / max(sizes.sum(), 1)
+            thresholds = np.clip(
+                _GENEROSITY * (micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5
+            )
+        return dataclasses.replace(self, thresholds=tuple(thresholds.round(3).tolist()))
+
+    def stored(self) -> dict[str, Any]:
+        return {"several_labels": {"thresholds": list(self.thresholds), "as_matrix": self.as_matrix}}
+
+
+def stored_targets(description: Mapping[str, Any]) -> Targets:
+    several = description.get("several_labels")
+    targets = SeveralLabels(tuple(several["thresholds"]), as_matrix=several["as_matrix"]) if several else ONE_LABEL
+    return targets.with_confidence_map(description.get("confidence_map", targets.confidence_map))

@@ -1,0 +1,40 @@
+"""Share the work on many texts among the cores."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from ..text.batches import chunks
+from ..text.ragged import round_up
+
+Result = TypeVar("Result")
+
+_WORTH_A_THREAD = 50_000
+"""Characters."""
+_MOST_THREADS = 4
+"""More would only wait for each other's Python."""
+_ALL_CORES = [threading.Lock()]
+"""Limits on BLAS hold for the whole process, and two that overlapped would restore each other's."""
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _ALL_CORES.__setitem__(0, threading.Lock()))
+
+_libraries = functools.cache(ThreadpoolController)
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_all_cores(work: Callable[[list[str]], Result], texts: list[str], max_size: int) -> list[Result]:
+    """`work` on chunks of `texts`, a thread for each core. Where there is little text, the chunks are smaller."""
+    if (total := sum(map(len, texts))) <= _WORTH_A_THREAD:
+        return [work(texts)]
+    cores = min(core_count(), _MOST_THREADS)
+    size = total // round_up(total // max_size + 1, cores) + 1
+    with _ALL_CORES[0], _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores) as pool:
+        return list(pool.map(work, chunks(texts, len(texts), size, len)))

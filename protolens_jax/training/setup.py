@@ -1,0 +1,124 @@
+"""All that is decided before the long work starts. The estimator and both commands prepare it here."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protolens_jax.config import Config
+from protolens_jax.data.labels import weigh_classes
+from protolens_jax.data.splits import Examples, stratified_order
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.building import training_encoder, with_safe_dtype
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.language import language_notices, with_chosen_encoder
+from protolens_jax.encoders.own import fitted_encoder
+from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.extensions import BUILT_IN, Extensions
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.targets import Targets
+from protolens_jax.text.windows import Cutter
+from protolens_jax.training.carry_over import with_rehearsal
+from protolens_jax.training.estimate import cost_of, estimate
+from protolens_jax.training.notices import data_notices, leak_notices
+from protolens_jax.training.sizing import windows_per_text, with_epochs, with_windows
+
+_TEACHER_WINDOWS, _HELD_OUT_SHARE = 100_000, 0.2
+
+
+class Setup(NamedTuple):
+    """`config` has no setting left to choose. `pretrained` is None beside an encoder of the user's own.
+
+    `untaught` are the further training rows of the light recipe, which only its student reads.
+    """
+
+    config: Config
+    pretrained: Pretrained | None
+    extensions: Extensions
+    train: Examples
+    validation: Examples
+    untaught: Examples
+    classes: np.ndarray
+    class_weights: np.ndarray
+    targets: Targets
+    earlier: Model | None
+    notices: list[str]
+
+    @property
+    def cutter(self) -> Cutter:
+        return self.extensions.cutter(self.config)
+
+    def encoder(self, *, progress: bool) -> Encoder:
+        if self.pretrained is not None:
+            source = VectorEncoder(self.cutter, self.pretrained)
+            return training_encoder(self.config, source, self.train.texts, progress=progress)
+        if self.earlier is not None:
+            return self.earlier.encoder
+        return fitted_encoder(self.extensions.encoder, self.cutter, self.train.texts)
+
+    def estimate(self, others: int = 0) -> str:
+        """One sentence on the cost of training, and of scoring `others` more texts."""
+        if self.pretrained is None:
+            return "The time and disk that this takes depend on your encoder."
+        others = len(self.validation) + others * (self.config.encoder.kind != "light")
+        return estimate(
+            self.config, cost_of(self.config, VectorEncoder(self.cutter, self.pretrained), self.train.texts, others)
+        )
+
+
+def open_encoder(
+    config: Config, texts: Sequence[str], extensions: Extensions
+) -> tuple[Config, Pretrained | None, list[str]]:
+    """`config` with its transformer named, that transformer, and any notice of the choice."""
+    if extensions.encoder is not None:
+        return config, None, []
+    config, notices = with_chosen_encoder(config, texts)
+    return config, load_pretrained(config.encoder.name, dtype=config.encoder.dtype), notices
+
+
+def teacher_rows(config: Config, cutter: Cutter, rows: Examples, share: float = 1.0) -> tuple[Examples, Examples]:
+    """The rows that the transformer reads, and the rest. Only the light recipe leaves any."""
+    if config.encoder.kind != "light":
+        return rows, rows.take(np.arange(0))
+    size = max(round(share * _TEACHER_WINDOWS / max(windows_per_text(cutter, rows.texts), 1)), 20 * len(rows.classes()))
+    order = stratified_order(rows.labels, config.train.seed)
+    return rows.take(np.sort(order[:size])), rows.take(np.sort(order[size:]))
+
+
+def prepare(
+    config: Config,
+    pretrained: Pretrained | None,
+    train: Examples,
+    validation: Examples,
+    classes: np.ndarray,
+    targets: Targets,
+    *,
+    extensions: Extensions = BUILT_IN,
+    class_weight: Any = None,
+    earlier: Model | None = None,
+) -> Setup:
+    if targets.several and config.model.head == "tree":
+        raise ProtoLensError("model.head=tree needs one label for each text.")
+    notices = data_notices(train, validation, classes, known=earlier is not None)
+    cutter, untaught = extensions.cutter(config := with_windows(config, train)), train.take(np.arange(0))
+    if not extensions.bases:  # A run of a retired recipe keeps the rows that it had.
+        (train, untaught), (validation, _) = (
+            teacher_rows(config, cutter, train),
+            teacher_rows(config, cutter, validation, _HELD_OUT_SHARE),
+        )
+    config = with_epochs(config, cutter, train)
+    if pretrained is not None:
+        notices += language_notices(config.encoder.name, pretrained, train.texts)
+        if earlier is None:
+            pretrained, fallbacks = with_safe_dtype(config, VectorEncoder(cutter, pretrained), train.texts)
+            notices += fallbacks
+        config = config.updated({"encoder.dtype": pretrained.dtype})
+    if earlier is not None:
+        notices += leak_notices(earlier.provenance.split, validation)
+        train = with_rehearsal(train, earlier, classes)
+    weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
+    return Setup(
+        config, pretrained, extensions, train, validation, untaught, classes, weights, targets, earlier, notices
+    )

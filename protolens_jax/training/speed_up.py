@@ -1,0 +1,200 @@
+"""Give a transformer model a student, and decide which texts the student passes on."""
+
+import dataclasses
+import itertools
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from protolens_jax.data.splits import Examples, Subset
+from protolens_jax.encoders.base import pretrained_of
+from protolens_jax.heads.task import Scored
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.provenance import Readings
+from protolens_jax.runtime.student import Student
+from protolens_jax.text.batches import batches
+from protolens_jax.text.copies import text_keys
+from protolens_jax.text.personal import SEVERAL_TEXTS, Masker, without_addresses
+from protolens_jax.text.vocabulary import Vocabulary, count_tokens
+from protolens_jax.text.words import token_keys
+from protolens_jax.training.finish import with_calibrated_head
+from protolens_jax.training.recalibrate import passed_on, readings_of, recalibrated, student_losses
+from protolens_jax.training.sizing import windows_per_text
+from protolens_jax.training.student import train_student
+from protolens_jax.training.student_data import StudentData
+
+_FEWEST_TEXTS, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 20, 2000, 100
+_MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
+"""Windows that the transformer reads, and that the student trains on with labels."""
+_ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
+_WORDS = 40_000
+
+
+def _source(model: Model) -> Pretrained:
+    if (pretrained := pretrained_of(model)) is None or model.settings["model.span_embedding"] != "mean":
+        raise ProtoLensError(
+            f"A student learns from a transformer's vectors for windows, and this model reads with "
+            f"{model.title}{', span by span' * (pretrained is not None)}. "
+            "Start from a model that was trained with the default encoder."
+        )
+    return pretrained
+
+
+def _split(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The places of distinct texts to hold out, and of those to learn from.
+
+    The model is surer of its training texts than of new ones, so others are held out first. Its training texts are
+    learned from first, since their embeddings are in the cache.
+    """
+    keys, firsts = np.unique(text_keys(texts), return_index=True)
+    if len(keys) < _FEWEST_TEXTS:
+        raise ProtoLensError(f"A student needs at least {_FEWEST_TEXTS} different texts, and there are {len(keys)}.")
+    split, shuffled = model.provenance.split, np.random.default_rng(model.settings["train.seed"]).permutation(len(keys))
+    rank = np.zeros(len(keys)) if split is None else np.isin(keys, split.train) * 1.0 - np.isin(keys, split.validation)
+    order, held = firsts[shuffled[np.argsort(rank[shuffled], kind="stable")]], min(len(keys) // 10, _MOST_HELD_OUT)
+    return order[:held], order[held:][::-1]
+
+
+def _recombined(windows: Sequence[str], count: int, rng: np.random.Generator) -> list[str]:
+    """Made-up windows: the start of one and the end of another, either of which may be empty."""
+    words = [window.split() for window in windows]
+    pairs = zip(rng.integers(len(words), size=(count, 2)).tolist(), rng.random((count, 2)).tolist(), strict=True)
+    made = (words[a][: round(x * len(words[a]))] + words[b][round(y * len(words[b])) :] for (a, b), (x, y) in pairs)
+    return list(dict.fromkeys(" ".join(window) for window in made if window))
+
+
+def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, most_read: int, progress: bool) -> Student:
+    """The transformer reads at most `most_read` of the first texts."""
+    cutter, rng, predictor = (
+        teacher.cutter,
+        np.random.default_rng(teacher.settings["train.seed"]),
+        predictor_of(teacher, cached=True),
+    )
+    each = max(windows_per_text(cutter, texts), 1.0)
+    read = texts[: max(min(round(_MOST_TAUGHT / each), most_read), 1)]
+    texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / each), 1)]
+    typed = (word for prototype in teacher.prototypes if prototype.typed for word in token_keys(prototype.phrase))
+    words = list(dict.fromkeys(common_words(texts) + general_words(_source(teacher))))[:_WORDS]
+    vocabulary = Vocabulary(list(dict.fromkeys([*words, *typed])))
+    phrases, wanted = (
+        vocabulary.words,
+        int(min(_ENOUGH_WINDOWS - each * len(read), _MADE_UP_FOR_EACH * each * len(read))),
+    )
+    if wanted > 0 and (windows := cutter.strings(cutter.cut(list(read)))):
+        phrases = phrases + _recombined(windows, wanted, rng)
+    vectors = []
+    with tqdm(desc="Encoding", total=len(phrases) + len(read), delay=2, disable=not progress) as bar:
+        for batch in batches(phrases, 50_000):
+            vectors.append(predictor.embed(batch).astype(np.float16))
+            bar.update(len(batch))
+        for batch in batches(read, 400_000):
+            vectors += [windows.vectors.astype(np.float16) for windows in predictor.embed_windows(batch)]
+            bar.update(len(batch))
+    cut = itertools.chain(map(cutter.whole, batches(phrases)), map(cutter.cut, batches(texts)))
+    known = (
+        np.zeros((0, len(teacher.classes))[: 1 + teacher.targets.several]) if labels is None else labels[: len(texts)]
+    )
+    data = StudentData.of(cut, vocabulary, np.concatenate(vectors), known, len(phrases))
+    weights = train_student(teacher, data, data.vectors[: len(vocabulary.words)], progress=progress)
+    return Student(vocabulary, weights)
+
+
+def _with_labels(teacher: Model, readings: Readings, labels: np.ndarray | None, new: int) -> Readings:
+    """`readings` with labels for as many as can have one. The first `new` are rows that the model has not learned.
+
+    Without `labels`, the model knows those of its own held-out rows. Failing that they are drawn from its
+    probabilities, and for no more rows than those were checked on.
+    """
+    if labels is not None:
+        return readings._replace(labels=labels[:new])
+    earlier, rows = teacher.provenance.readings, teacher.provenance.held_out
+    checked = 0 if rows is None else len(rows.correct)
+    if earlier is not None and not earlier.drawn:
+        known = dict(zip(earlier.keys.tolist(), earlier.labels, strict=False))
+        keys = list(itertools.takewhile(known.__contains__, readings.keys.tolist()))
+        if keys and len(keys) >= min(new, checked) / 2:
+            return readings._replace(labels=np.array([known[key] for key in keys]))
+    logits, rng = teacher.head.logits(readings.scores[0, : min(new, checked)]), np.random.default_rng(0)
+    return readings._replace(labels=teacher.targets.drawn(logits, rng), drawn=np.array(True))
+
+
+def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.ndarray | None, max_loss: Any) -> Model:
+    """The new model, calibrated on the `held` texts, and with a record of what its student does there."""
+    both = dataclasses.replace(teacher, student=dataclasses.replace(student, max_loss=float(max_loss or 0)))
+    readings = readings_of(both, held, np.empty(0))
+    readings = _with_labels(teacher, readings, labels, int((~teacher.provenance.trained_on(held)).sum()))
+    if max_loss is None:
+        new, own = both.student_alone(), readings._replace(scores=readings.scores[1:], likeness=readings.likeness[1:])
+        if rows := len(own.labels):
+            scored = Scored.of(own.scores[0, :rows], Examples(held[:rows], own.labels), new.class_weights)
+            new = with_calibrated_head(new, new.head, scored)
+        new, passed = recalibrated(new, own), np.zeros(len(held), bool)
+    else:
+        new = both = recalibrated(both, readings)
+        passed = passed_on(new, readings)
+    theirs, ours = map(both.head.logits, readings.scores)
+    provenance = new.provenance.with_edit(
+        "speed up",
+        max_loss=max_loss and float(max_loss),
+        held_out_texts=len(held),
+        agreement=float((both.targets.correct(ours, both.targets.decide(theirs)) | passed).mean()),
+        passed_on=float(passed.mean()),
+        expected_loss=float((student_losses(both, readings) * ~passed).mean()),
+    )
+    return dataclasses.replace(new, provenance=provenance)
+
+
+def speed_up(model: Model, texts: Sequence[str], labels: np.ndarray | None, max_loss: Any, *, progress: bool) -> Model:
+    """`labels`, if there are any, are numbered as the model's."""
+    if max_loss is not None and (
+        isinstance(max_loss, bool) or not (isinstance(max_loss, numbers.Real) and 0 <= float(max_loss) <= 1)
+    ):
+        raise ProtoLensError(f"max_loss is a share of accuracy from 0 to 1, such as 0.003, or None, not {max_loss!r}.")
+    _source(model)
+    held, rest = _split(model, texts)
+    if max_loss is not None and len(held) < _ENOUGH_HELD_OUT:
+        give(
+            [f"Only {len(held)} texts are held out, too few to keep to max_loss. Give more texts; they need no labels."]
+        )
+    teacher = dataclasses.replace(model, student=None)
+    student = _taught(teacher, Subset(texts, rest), None if labels is None else labels[rest], len(rest), progress)
+    new = _judged(teacher, student, Subset(texts, held), None if labels is None else labels[held], max_loss)
+    if labels is not None and new.provenance.split is not None:
+        new = dataclasses.replace(
+            new, provenance=new.provenance.having_learned(Subset(texts, rest), Subset(texts, held))
+        )
+    return new
+
+
+def student_of(teacher: Model, taught: Examples, others: Examples, held: Examples, *, progress: bool) -> Model:
+    """The light recipe's model: the student alone of a `teacher` that trained on the `taught` rows."""
+    texts, labels = [*taught.texts, *others.texts], np.concatenate([taught.labels, others.labels])
+    new = _judged(teacher, _taught(teacher, texts, labels, len(taught), progress), held.texts, held.labels, None)
+    rows = {"training": len(texts), "validation": len(held)}
+    provenance = dataclasses.replace(
+        new.provenance.having_learned(texts, held.texts), edits=teacher.provenance.edits, rows=rows
+    )
+    return dataclasses.replace(new, provenance=provenance)
+
+
+_GENERAL_WORDS = 15_000
+
+
+def common_words(texts: Sequence[str]) -> list[str]:
+    """The tokens that several texts hold, commonest first. Names, addresses and long numbers are not among them."""
+    names = Masker.of(texts).names
+    counts = count_tokens(map(without_addresses, {hash(text): text for text in texts}.values())).most_common()
+    return [word for word, n in counts if n >= SEVERAL_TEXTS and word.partition("'")[0] not in names]
+
+
+def general_words(pretrained: Pretrained) -> list[str]:
+    """Its tokenizer's commonest whole words."""
+    tokenizer = pretrained.tokenizer.backend
+    pieces = tokenizer.decode_batch([[number] for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS))])
+    return [word for piece in pieces if (word := piece.strip().lower()).isalpha()]
