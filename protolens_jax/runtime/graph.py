@@ -97,6 +97,29 @@ class _Graph:
         return self.normed(hidden, layer["contract"], x, layer["final_norm"])
 
 
+def _model(nodes: list[Any], inputs: Mapping[str, int], output: int, constants: list[Any]) -> bytes:
+    """The last node gives the output."""
+    ins = [helper.make_tensor_value_info(name, kind, None) for name, kind in inputs.items()]
+    out = helper.make_tensor_value_info(nodes[-1].output[0], output, None)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)]
+    model = helper.make_model(
+        helper.make_graph(nodes, "layers", ins, [out], constants), opset_imports=opsets, ir_version=8
+    )
+    return bytes(model.SerializeToString())
+
+
+def _sums_overflow() -> bool:
+    """They do on a CPU without VNNI. The option that prevents it halves the speed of any other."""
+    kernel = numpy_helper.from_array(np.full((64, 64), 127, np.int8), "k")
+    model = _model(
+        [helper.make_node("MatMulInteger", ["x", "k"], ["y"])], {"x": TensorProto.UINT8}, TensorProto.INT32, [kernel]
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return bool((session.run(None, {"x": np.full((64, 64), 255, np.uint8)})[0] != 64 * 255 * 127).any())
+
+
 def _session(architecture: Architecture, params: Any, quantised: bool) -> Any:
     graph, norm = _Graph(architecture, quantised), params["embedding_norm"]
     x = graph.op("LayerNormalization", "x", norm["scale"], norm["bias"], epsilon=architecture.epsilon)
@@ -105,20 +128,16 @@ def _session(architecture: Architecture, params: Any, quantised: bool) -> Any:
         x = graph.layer(x, layer)
     types = {"x": TensorProto.FLOAT, "shape": TensorProto.INT64}
     types |= {"relative": TensorProto.FLOAT} if architecture.relative_buckets else {}
-    inputs = [helper.make_tensor_value_info(name, kind, None) for name, kind in types.items()]
-    output = helper.make_tensor_value_info(x, TensorProto.FLOAT, None)
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "layers", inputs, [output], graph.constants),
-        opset_imports=[helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)],
-        ir_version=8,
-    )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_mem_pattern, options.log_severity_level = 1, False, 3
-    options.add_session_config_entry("session.x64quantprecision", "1")  # Sums can overflow on a CPU without VNNI.
+    if quantised and _sums_overflow():
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_external_initializers(list(graph.kernels), list(graph.kernels.values()))
     # The fused operator takes ten times as long as the two that it replaces.
     choices = {"providers": ["CPUExecutionProvider"], "disabled_optimizers": ["SkipLayerNormFusion"]}
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, **choices)
+    return onnxruntime.InferenceSession(
+        _model(graph.nodes, types, TensorProto.FLOAT, graph.constants), options, **choices
+    )
 
 
 class OnnxEngine:
