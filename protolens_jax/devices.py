@@ -1,6 +1,7 @@
 """Rows are split over devices, and everything else is copied to each of them."""
 
 import os
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -92,6 +93,14 @@ class Devices:
     def gather(self, local: np.ndarray) -> np.ndarray:
         """Every process's `local`, stacked in order of rank. All processes wait here for each other."""
         return local[None] if self.processes == 1 else np.asarray(multihost_utils.process_allgather(local))
+
+    def object_of_the_first(self, value: Any) -> Any:
+        """Process 0's `value`, which may be anything that pickles."""
+        if self.processes == 1:
+            return value
+        data = np.frombuffer(pickle.dumps(value), np.uint8)
+        size = int(self.gather(np.array(len(data)))[0])
+        return pickle.loads(self.gather(np.resize(data, size))[0].tobytes())
 
     def of_the_first(self, tree: Any) -> Any:
         """Process 0's arrays. Another host may have rounded otherwise, and its parameters would then drift away."""

@@ -1,35 +1,33 @@
 """The parts of a model that a user may supply as code. This imports no JAX until a network is needed."""
 
-import functools
-from typing import TYPE_CHECKING
-
-from protolens_jax.config.values import RETIRED
-from protolens_jax.text.windows import Cutter
-
-if TYPE_CHECKING:
-    from protolens_jax.model.network import Network, Similarity
-
 import dataclasses
+import functools
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from protolens_jax.config import Config, ModelConfig, configure
 from protolens_jax.config.idle import OUTSIDE_A_RUN, Idle, idle_settings
+from protolens_jax.config.values import RETIRED
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.own import is_own_encoder, own_settings
 from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
 from protolens_jax.runtime.heads import Head
 from protolens_jax.runtime.targets import Targets
+from protolens_jax.text.windows import Cutter
+
+if TYPE_CHECKING:
+    from protolens_jax.model.network import Network, Similarity
 
 ROLES = ("encoder", "network", "similarity", "head", "extra_loss")
 
 
 @functools.cache  # The same class again lets `jit` use what it has compiled.
-def _network_type(own: Any, bases: tuple[type, ...], score: str) -> Any:
+def _network_type(own: Any, bases: tuple[str, ...], score: str) -> Any:
     from protolens_jax.model.network import Network
     from protolens_jax.model.paper import PaperNetwork
 
-    wanted = [*filter(None, [own]), *bases, Network if score == "nearest" else PaperNetwork]
+    wanted = [*filter(None, [own]), *map(pkgutil.resolve_name, bases), Network if score == "nearest" else PaperNetwork]
     needed = [kind for kind in dict.fromkeys(wanted) if not any(x is not kind and issubclass(x, kind) for x in wanted)]
     return needed[0] if len(needed) == 1 else type(needed[0].__name__, tuple(needed), {})
 
@@ -38,7 +36,7 @@ def _network_type(own: Any, bases: tuple[type, ...], score: str) -> Any:
 class Extensions:
     """The estimator's arguments of the same names. None is the built-in part.
 
-    Loading sets `cutter_type` and the network's further `bases` for what an earlier release stored.
+    Loading sets `cutter_type` and the network's further `bases`, by name, for what an earlier release stored.
     """
 
     encoder: Any = None
@@ -47,7 +45,7 @@ class Extensions:
     head: type[Head] | None = None
     extra_loss: Callable[..., Any] | None = None
     cutter_type: type[Cutter] = Cutter
-    bases: tuple[type, ...] = ()
+    bases: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.encoder is not None and not is_own_encoder(self.encoder):
@@ -72,7 +70,7 @@ class Extensions:
 
     @property
     def changes_the_network(self) -> bool:
-        return bool(self.network or self.similarity or self.bases)
+        return bool(self.network or self.similarity)
 
     def cutter(self, config: Config) -> Cutter:
         return self.cutter_type(**vars(config.windows))
@@ -104,7 +102,9 @@ class Extensions:
         recipe, unread = own_settings(self.encoder)
         plain, idle = Config().updated(recipe, chosen).flat(), idle_settings(config, OUTSIDE_A_RUN, unread)
         changed = {name: value for name, value in config.flat().items() if value != plain[name] and name not in idle}
-        if self.bases:  # Of a retired recipe, only what any recipe can take.
+        if self.bases:  # It suited a retired network.
+            changed.pop("model.match_threshold", None)
+        if config.model.score == "matches":  # Only what any recipe can take.
             return {name: x for name, x in changed.items() if name.startswith(("data.", "encoder.name", "train.seed"))}
         return {name: value for name, value in changed.items() if f"{name}={value}" not in RETIRED}
 

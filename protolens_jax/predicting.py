@@ -1,5 +1,6 @@
 """Choose what predicts with a model: the runtime where it can, and otherwise JAX, which only then is imported."""
 
+import dataclasses
 from typing import Any
 
 from protolens_jax.encoders.precision import has_accelerator
@@ -34,6 +35,15 @@ def predictor_of(model: Model, *, cached: bool = False, progress: bool = False) 
         return TransformerPredictor(one, encoder.encode) if runnable else NetworkPredictor(one, encoder)
 
     return routed(model, reading, close_calls=not cached)
+
+
+def as_validated(model: Model) -> Model:
+    """The model with the leaning that it had before it learned from its held-out rows, so that they can judge it."""
+    if (leaning := model.provenance.validated) is None or model.encoder is None:
+        return model
+    earlier = dataclasses.replace(model, params=model.params | {"leaning": leaning}, student=None)
+    vectors = predictor_of(earlier, cached=True).embed([prototype.phrase for prototype in model.prototypes])
+    return dataclasses.replace(model, params=earlier.params | {"prototypes": vectors})
 
 
 def _html(explanation: Any) -> str:

@@ -125,7 +125,7 @@ class Scorer(NamedTuple):
 
     def embed_phrases(self, phrases: Rows) -> np.ndarray:
         """Each phrase's unit vector in the prototypes' space."""
-        indices, vectors = np.arange(len(phrases.sizes)), np.empty((len(phrases.sizes), self.network.dim), np.float32)
+        indices, vectors = np.arange(len(phrases.sizes)), np.empty((len(phrases.sizes), self.network.width), np.float32)
         shape = phrase_shape(phrases, min(int(bucket(np.array(len(indices)))), 512) * self.devices.count)
         even = (Planned(indices[start : start + shape[0]], shape) for start in range(0, len(indices), shape[0]))
         plan = self._plan(phrases) if in_tokens(self.network, phrases) else even

@@ -20,6 +20,12 @@ OUTSIDE_A_RUN: Idle = {
 }  # fmt: skip
 
 
+_OF_THE_PAPERS_NETWORK = [
+    "model.cutoff", "loss.pull", "loss.diversity", "align.candidates", "align.clusters", "align.per_cluster",
+    "align.snap",
+]  # fmt: skip
+
+
 def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
     """Why each setting that has no effect in `config` has none. `others` are idle for reasons that lie outside it."""
     data, encoder, model = config.data, config.encoder, config.model
@@ -30,9 +36,9 @@ def idle_settings(config: Config, *others: Idle) -> dict[str, str]:
         (encoder.fine_tune, "with encoder.fine_tune", ["encoder.max_cache_gb"]),
         (model.span_embedding != "mean", f"with model.span_embedding={model.span_embedding}", ["encoder.max_cache_gb"]),
         (config.windows.stride > 0, "on sliding windows", ["windows.tight"]),
-        (model.score == "nearest", "with model.score=nearest", ["model.cutoff"]),
-        (model.score == "rms", "with model.score=rms", ["model.match_threshold", "loss.drift"]),
-        (not model.adapter, "without model.adapter", ["model.dropout", "loss.drift"]),
+        (model.score == "nearest", "with model.score=nearest", _OF_THE_PAPERS_NETWORK),
+        (model.score == "rms", "with model.score=rms", ["model.match_threshold", "encoder.tuned_layers"]),
+        (not model.adapter, "without model.adapter", ["model.dropout"]),
         (model.head != "tree", "without model.head=tree", ["model.tree_depth"]),
         (not config.loss.gmm, "with loss.gmm=0", ["loss.sparsity", "loss.temperature"]),
         (not config.align.enabled, "without align.enabled", ["align.top", "align.threshold", "align.sharpness"]),

@@ -56,6 +56,7 @@ class EncoderConfig:
     fine_tune: bool = setting(False, "Train the transformer too")
     learning_rate: float = setting(3e-5, "Peak learning rate of a fine-tuned transformer", low=1e-12)
     rematerialise: bool = setting(True, "Recompute layers in the backward pass when fine-tuning, to save memory")
+    tuned_layers: int = setting(4, "Top layers to tune on short requests, if that is affordable and wins", high=12)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +69,8 @@ class WindowConfig:
     short: int = setting(
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )
+    whole: int = setting(0, "A paragraph of up to this many words is one window; 48 if chosen for requests", high=200)
+    ignore: str = setting("", "Clauses that are never read, one on each line")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,10 +88,10 @@ class ModelConfig:
         "`nearest` is the default network. `rms` is the paper's, which scores RMSNorm of each span's similarity",
         among="nearest rms",
     )
-    match_threshold: float = setting(0.25, "The cosine above which a window is a match", high=0.95)
-    adapter: bool = setting(True, "Centre the embeddings and pass them through a residual MLP")
+    match_threshold: float = setting(0.4, "The cosine above which a window is a match", high=0.95)
+    adapter: bool = setting(True, "Compare subject and leaning, or with `rms` a residual MLP's output")
     signed: bool = setting(True, "Let a prototype count only for the class that its phrase came from")
-    dropout: float = setting(0.1, "Share of the adapter's units dropped in training; it scales the noise too", high=0.9)
+    dropout: float = setting(0.1, "Scales the noise on embeddings in training, or with `rms` the dropout", high=0.9)
     head: str = setting("linear", "`tree` replaces the head by a decision tree after training", among="linear tree")
     tree_depth: int = setting(6, "Most questions on a path through the tree", low=1, high=MAX_TREE_DEPTH)
     span_embedding: str = setting(
@@ -107,14 +110,13 @@ class LossConfig:
     sparsity: float = setting(1e-3, "Lambda of Eq 13")
     temperature: float = setting(0.1, "Of the softmax that weights positions in Eq 12", low=1e-3)
     pull: float = setting(1.0, "Weight of the loss that pulls each prototype to its candidate")
-    drift: float = setting(0.5, "Weight of the loss that keeps windows near their encoder's meaning")
 
 
 @dataclasses.dataclass(frozen=True)
 class AlignConfig:
     enabled: bool = setting(True, "Apply Eq 9-11 after each epoch")
     candidates: str = setting("windows", "The kind of text that a prototype stands for", among="windows sentences")
-    sample: int = setting(30_000, "Most phrases that are clustered to find candidates", low=2, high=2_000_000)
+    sample: int = setting(30_000, "Most phrases that prototypes are chosen among", low=2, high=2_000_000)
     clusters: int = setting(200, "Clusters of k-means", low=1, high=10_000)
     per_cluster: int = setting(50, "Candidates kept nearest to each cluster's centre", low=1)
     top: int = setting(3, "Candidates averaged into a prototype's target", low=1, high=50)
@@ -125,7 +127,7 @@ class AlignConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = setting(0, "Passes over the training rows; 0 chooses 3 to 10 by the amount of text")
+    epochs: int = setting(0, "Passes over the training rows; 0 chooses them by the amount of text")
     batch_size: int = setting(32, "Texts in a step, over all devices", low=1, high=65_536)
     learning_rate: float = setting(3e-3, "Peak learning rate of AdamW", low=1e-12)
     schedule: str = setting("cosine", "Warm-up and cosine decay, or 0.9 times every 10 epochs", among="cosine steps")

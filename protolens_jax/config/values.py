@@ -20,6 +20,7 @@ RETIRED = {
     "loss.adversary": _A_STUDENT,
     "encoder.lexicon": "The default model, which is more accurate, takes its place",
     "train.transformer_epochs": "Use train.epochs",
+    "loss.drift": "Training no longer moves a window's subject, so leave it out",
     "model.extra_cutoff": "Add it to model.cutoff",
     "model.score=matches": "Use model.score=nearest, or the paper's, model.score=rms",
     "windows.rules=1": "Leave it out for today's rules",

@@ -61,6 +61,11 @@ class Examples:
         weights = None if self.weights is None else self.weights[indices]
         return Examples(Subset(self.texts, indices), self.labels[indices], weights)
 
+    def then(self, others: "Examples") -> "Examples":
+        weights = [np.ones(len(part)) if part.weights is None else part.weights for part in (self, others)]
+        labels = np.concatenate([self.labels, others.labels])
+        return Examples([*self.texts, *others.texts], labels, np.concatenate(weights))
+
     def having(self, label: int) -> np.ndarray:
         """The places of the rows that have this class."""
         return np.flatnonzero(self.labels == label if self.labels.ndim == 1 else self.labels[:, label])

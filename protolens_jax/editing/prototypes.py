@@ -137,7 +137,7 @@ def _check_phrase(model: Model, phrase: str) -> None:
         model.encoder.check_phrase(phrase)
     if len(model.cutter.word_spans(phrase)) > (most := 4 * model.cutter.length):
         raise ProtoLensError(f"The phrase is too long: this model compares short windows, so use at most {most} words.")
-    if model.student and model.encoder is None and model.student.read(model.cutter.whole([phrase]))[1][0]:
+    if model.student and model.encoder is None and model.student.read(model.cutter.uncut([phrase]))[1][0]:
         raise ProtoLensError(
             "The student does not know every word of the phrase. Add it to the model with the transformer, "
             "and speed that up again."

@@ -45,7 +45,7 @@ def attend(query: Array, key: Array, value: Array, bias: Float[Array, "B P H L L
     return product("nhqk,nkhd->nqhd", attention, value, dtype).reshape(lines, -1, *head)[:, :tokens]
 
 
-class _BertLayer(nn.Module):
+class BertLayer(nn.Module):
     architecture: Architecture
     dtype: str
 
@@ -73,7 +73,7 @@ def bert_states(
     if arch.relative_buckets:
         table = module.param("relative_bias", INIT, (arch.relative_buckets, arch.heads))
         bias += table[relative_position_buckets(bias.shape[-1], arch.relative_buckets)].transpose(2, 0, 1)
-    return module.stacked(_BertLayer, nn.broadcast)(x.reshape(-1, arch.dim), bias)[0]
+    return module.stacked(BertLayer, nn.broadcast)(x.reshape(-1, arch.dim), bias)[0]
 
 
 class _LayerSettings(NamedTuple):

@@ -23,7 +23,7 @@ from protolens_jax.text.words import Span
 _STRINGS_PER_CALL = 4096
 _OF_A_TRANSFORMER = (
     "encoder.name", "encoder.dtype", "encoder.cache_dir", "encoder.mode", "encoder.max_cache_gb",
-    "encoder.rematerialise",
+    "encoder.rematerialise", "encoder.tuned_layers",
 )  # fmt: skip
 
 
@@ -168,4 +168,5 @@ def own_settings(encoder: Any) -> tuple[Recipe, Idle]:
     if isinstance(encoder, WindowEncoder):
         unread = (*_OF_A_TRANSFORMER, "encoder.fine_tune", "encoder.learning_rate")
         return Recipe(encoder.defaults), {"with your own encoder": unread}
-    return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, "windows.stride", "windows.tight", "windows.short")}
+    cutting = ("windows.stride", "windows.tight", "windows.short", "windows.whole", "windows.ignore")
+    return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, *cutting)}

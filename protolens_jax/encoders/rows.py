@@ -47,6 +47,19 @@ def some_rows(rows: Rows, chosen: np.ndarray) -> Rows:
     return Rows(rows.sizes[chosen], lambda indices, shape: rows.take(chosen[indices], shape))
 
 
+def joined_rows(first: Rows, second: Rows) -> Rows:
+    """The texts of both, whose batches are arrays of embeddings."""
+
+    def take(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        late = indices >= len(first.sizes)
+        batch = np.zeros_like(own := first.take(indices[~late], shape))
+        batch[np.flatnonzero(~late)] = own[: (~late).sum()]
+        batch[np.flatnonzero(late)] = second.take(indices[late] - len(first.sizes), shape)[: late.sum()]
+        return batch
+
+    return Rows(np.concatenate([first.sizes, second.sizes]), take)
+
+
 def lazy_rows(encoder: Encoder, texts: Sequence[str], devices: "Devices") -> Rows:
     """Only sizes are kept. Each process measures its own shard, and later reads only its own rows of each batch."""
     places = np.arange(round_up(len(texts), devices.processes)) % len(texts)

@@ -30,4 +30,4 @@ class StudentEncoder(CuttingEncoder):
         return self._rows(self.cutter.cut(texts))
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return self._rows(self.cutter.whole(phrases))
+        return self._rows(self.cutter.uncut(phrases))

@@ -15,6 +15,8 @@ from protolens_jax.text.windows import Cutter
 
 _BEFORE_THEY_WERE_SETTINGS = {"windows.tight": False, "windows.rules": 1, "model.extra_cutoff": 0.0}
 _EPOCHS_OF_A_TRANSFORMER = 6
+MARKS = ("encoder.lexicon", "encoder.light_table", "model.residual")
+"""Entries among a stored model's settings that name a retired part."""
 
 
 def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,6 +33,7 @@ def upgrade_settings(stored: Mapping[str, Any]) -> dict[str, Any]:
         peaks and settings["model.signed"] and settings["model.head"] == "linear"
     ):
         settings["model.score"] = "matches"
+    settings["model.residual"] = settings["model.score"] == "nearest"
     settings["encoder.light_table"] = settings["encoder.kind"] == "light"
     settings["encoder.lexicon"] = bool(
         settings.get("encoder.lexicon")
@@ -52,24 +55,19 @@ def upgrade(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_retired(settings: Mapping[str, Any]) -> bool:
     """Whether these settings name a recipe that is no longer trained."""
-    return settings["model.score"] == "matches" or bool(
-        settings.get("encoder.lexicon") or settings.get("encoder.light_table")
-    )
+    return settings["model.score"] == "matches" or any(map(settings.get, MARKS))
 
 
 def with_old_parts(extensions: Extensions, settings: Mapping[str, Any]) -> Extensions:
     """`extensions`, and whichever of the retired parts these settings need."""
-    bases: list[type] = []
-    if settings.get("encoder.lexicon"):
-        from protolens_jax.legacy.lexicon import LexicalNetwork
-
-        bases.append(LexicalNetwork)
-    if settings["model.score"] == "matches":
-        from protolens_jax.legacy.networks import MatchesNetwork
-
-        bases.append(MatchesNetwork)
+    needed = {
+        "lexicon:LexicalNetwork": settings.get("encoder.lexicon"),
+        "networks:MatchesNetwork": settings["model.score"] == "matches",
+        "residual:ResidualNetwork": settings.get("model.residual"),
+    }
+    bases = tuple(f"{__package__}.{name}" for name, wanted in needed.items() if wanted)
     cutter = FirstRulesCutter if settings["windows.rules"] == 1 else Cutter
-    return dataclasses.replace(extensions, cutter_type=cutter, bases=tuple(bases))
+    return dataclasses.replace(extensions, cutter_type=cutter, bases=bases)
 
 
 def with_old_encoder(model: Model, folder: Folder) -> Model:

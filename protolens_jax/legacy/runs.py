@@ -8,11 +8,11 @@ from typing import Any
 from protolens_jax.data.splits import stratified_sample
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.legacy.lexicon import LexicalEncoder, count_terms
+from protolens_jax.legacy.lexicon import MAX_TEXTS, LexicalEncoder, count_terms
 from protolens_jax.legacy.light import LightEncoder
+from protolens_jax.legacy.records import MARKS
 from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.serve.schemas import MAX_TEXTS
 from protolens_jax.text.vocabulary import RESERVED, Vocabulary
 from protolens_jax.text.words import blank_markup, token_keys
 from protolens_jax.training.candidates import masker_of
@@ -59,6 +59,6 @@ def from_best_checkpoint(setup: Setup, settings: Mapping[str, Any], monitor: Mon
         source = encoder if setup.pretrained is None else VectorEncoder(setup.cutter, setup.pretrained)
         encoder = LexicalEncoder(source, count_terms(source, counted.texts, counted.labels, len(setup.classes)))
     task = task_of(setup, encoder, len(progress.owners), verbose=monitor.verbose)
-    model, logits = finish(task, progress, setup.classes, None)
-    retired = {name: settings[name] for name in ("encoder.lexicon", "encoder.light_table")}
+    model, logits = finish(task, progress, setup)
+    retired = {name: settings[name] for name in MARKS}
     return Fitted(dataclasses.replace(model, settings={**model.settings, **retired}), progress, logits, task, masker)

@@ -1,21 +1,9 @@
-"""What lies between a frozen encoder and the prototypes."""
+"""A cheap stand-in for the paper's training of its whole encoder."""
 
 import flax.linen as nn
-import jax
 from jaxtyping import Array, Float
 
-from protolens_jax.model.similarity import unit
-
 _HIDDEN = 256
-_NOISE = 5.0
-
-
-def with_noise(x: Float[Array, "B T D"], key: Array, *, dropout: float) -> Float[Array, "B T D"]:
-    """Unit vectors, each moved at random by a squared distance of about five times `dropout`.
-
-    Without it the adapter learns the training windows by heart within a few epochs.
-    """
-    return unit(x + jax.random.normal(key, x.shape) * (_NOISE * dropout / x.shape[-1]) ** 0.5)
 
 
 class Adapter(nn.Module):

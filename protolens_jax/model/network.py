@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,15 +10,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
-from protolens_jax.model.adapter import Adapter, with_noise
 from protolens_jax.model.best_match import best_match
 from protolens_jax.model.inputs import Embedded
+from protolens_jax.model.leaning import Leaning, side_by_side, subject_width
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
 from protolens_jax.model.similarity import closest_cosines, unit
 from protolens_jax.runtime.tensors import Params
 
-CONSTANTS = ("centre", "mean_score", "owners")
+CONSTANTS = ("centre", "whitening", "mean_score", "owners")
 """Parameters that are measured on the training data and never trained."""
 
 
@@ -66,16 +66,29 @@ class Network(nn.Module):
     similarity_fn: Similarity | None = dataclasses.field(default=None, kw_only=True)
     several_labels: bool = dataclasses.field(default=False, kw_only=True)
 
+    tied: ClassVar[bool] = True
+    """Whether a prototype is always its phrase's own vector. Otherwise it is trained, and only pulled towards that."""
+
+    @property
+    def width(self) -> int:
+        """The length of a vector in the prototypes' space. It is `dim`, unless the classes need more room."""
+        needed = subject_width(self.dim, self.n_classes) + self.n_classes
+        return max(self.dim, needed) if self.tied and self.config.adapter else self.dim
+
     def setup(self) -> None:
         config, k = self.config, self.config.n_prototypes
         if k < 2:
             raise ValueError(f"A Network needs n_prototypes of 2 or more, not {k}.")
         if config.adapter:
             self.centre = self.param("centre", nn.initializers.zeros, (self.dim,))
-            self.adapter = Adapter(config.dropout)
-        self.prototypes = self.param("prototypes", nn.initializers.normal(self.dim**-0.5), (k, self.dim))
+            self.setup_space()
+        self.prototypes = self.param("prototypes", nn.initializers.normal(self.dim**-0.5), (k, self.width))
         self.mean_score = self.param("mean_score", nn.initializers.zeros, (k,))
         self.setup_score()
+
+    def setup_space(self) -> None:
+        self.whitening = self.param("whitening", lambda _: jnp.eye(self.dim, subject_width(self.dim, self.n_classes)))
+        self.leaning = Leaning(self.n_classes, self.config.dropout)
 
     def setup_score(self) -> None:
         config, usual = self.config, usual_weight(self.n_classes, several_labels=self.several_labels)
@@ -98,11 +111,7 @@ class Network(nn.Module):
         if not self.config.adapter:
             return x
         x = unit(x - self.centre)
-        if training and self.config.dropout:
-            x = with_noise(x, self.make_rng("dropout"), dropout=self.config.dropout)
-        adapted = unit(self.adapter(x, training=training))
-        self.sow("inner", "drift", 1.0 - (adapted * unit(x)).sum(axis=-1))
-        return adapted
+        return side_by_side(unit(x @ self.whitening), self.leaning(x, training=training), self.width)
 
     def compare(self, windows: Float[Array, "B T D"]) -> Float[Array, "B T K"]:
         """The similarity of every window with every prototype."""
@@ -147,7 +156,6 @@ def apply_with_inner(
     """`apply`, and what it found for each window.
 
     `shares`, [B, T, K], add up over the windows to the scores. A `PaperNetwork` gives `extents` too.
-    `drift`, [B, T], is the cosine distance by which the default network's adapter moved each window.
     """
     rngs = None if key is None else {"dropout": key}
     # Accelerators otherwise round float32 products to fewer bits, and the sum would not be exact.

@@ -8,13 +8,14 @@ RMSNorm into a linear head. Training minimises Eq 15 and aligns the prototypes w
     Eq 14    `losses.diversity_loss`     Eq 15  `losses.paper_loss`
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from protolens_jax.model.adapter import Adapter
 from protolens_jax.model.dpgmm import MixtureNetwork
 from protolens_jax.model.inputs import Embedded, WithContext
 from protolens_jax.model.mixture import Mixture
@@ -33,6 +34,11 @@ class PaperNetwork(Network):
 
     For the literal Eq 1, the `encoder` also maps inputs and a keyword `weights`, [B, T, K], to spans, [B, K, D].
     """
+
+    tied: ClassVar[bool] = False
+
+    def setup_space(self) -> None:
+        self.adapter = Adapter(self.config.dropout)
 
     def setup_score(self) -> None:
         self.mixture = MixtureNetwork(self.config.components, self.config.means == "peaks", self.config.max_width)

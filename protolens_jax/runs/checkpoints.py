@@ -43,6 +43,7 @@ class Checkpoints:
         }
         notes = {name: getattr(progress, name) for name in _COUNTERS}
         notes |= {"format": FORMAT, "phrases": progress.candidates.phrases, "masked": progress.masked}
+        notes |= {"pinned": progress.candidates.pinned, "shortcuts": progress.shortcuts}
         # Orbax logs a failure's traceback before raising it, which would bury the message below.
         logging.getLogger("absl").addFilter(_has_no_traceback)
         try:
@@ -72,7 +73,7 @@ class Checkpoints:
                 f"{self._folder} has format {notes['format']}, which is too new. Upgrade protolens-jax."
             )
         return Progress(
-            Candidates(notes["phrases"], arrays["labels"]),
+            Candidates(notes["phrases"], arrays["labels"], notes.get("pinned", 0)),
             arrays["owners"],
             arrays["chosen"],
             arrays["params"],
@@ -80,4 +81,5 @@ class Checkpoints:
             [np.asarray(arrays["opt_state"][str(number)]) for number in range(len(arrays["opt_state"]))],
             **{name: notes[name] for name in _COUNTERS},
             masked=notes.get("masked", False),
+            shortcuts=notes.get("shortcuts", []),
         )

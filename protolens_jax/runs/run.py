@@ -36,7 +36,7 @@ from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
 from protolens_jax.text.ragged import round_up
 from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
-from protolens_jax.training.notices import overlap_notices, result_notices
+from protolens_jax.training.notices import overlap_notices, result_notices, shortcut_notices
 from protolens_jax.training.setup import Setup, open_encoder, prepare
 
 
@@ -125,5 +125,5 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
         stopwatch.lap("testing")
         if first:
             write_results(workdir, fitted, data, logits, monitor)
-            give(result_notices(metrics_of(fitted.model, logits, data.test)))
+            give(shortcut_notices(fitted.model) + result_notices(metrics_of(fitted.model, logits, data.test)))
         everyone.wait_for_all()

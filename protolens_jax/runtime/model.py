@@ -116,7 +116,7 @@ class Model:
             return self
         vectors = self.params["prototypes"].copy()
         if typed := [place for place, prototype in enumerate(self.prototypes) if prototype.typed]:
-            codes, unknown = self.student.read(self.cutter.whole([self.prototypes[place].phrase for place in typed]))
+            codes, unknown = self.student.read(self.cutter.uncut([self.prototypes[place].phrase for place in typed]))
             vectors[np.array(typed)[unknown == 0]] = (codes @ self.student.basis)[unknown == 0]
         return dataclasses.replace(self, encoder=None, params=self.params | {"prototypes": vectors})
 

@@ -128,4 +128,4 @@ class StudentPredictor(_InNumpy):
         return Prediction.joined(on_all_cores(work, texts, self._FOR_A_THREAD))
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
-        return self._vectors(self.model.cutter.whole(phrases))
+        return self._vectors(self.model.cutter.uncut(phrases))

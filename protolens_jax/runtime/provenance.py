@@ -9,6 +9,7 @@ import numpy as np
 
 from ..text.copies import text_keys
 from .removed import Removed
+from .tensors import Params
 from .wording import Wording
 
 
@@ -68,6 +69,8 @@ class Provenance:
         edits: Each edit and update, oldest first, as plain JSON values with a `kind` and a `date`.
         split: The texts that it has trained on and been judged on, so that later scores can keep the two apart.
         wording: The words of each class, for familiarity.
+        shortcuts: Boilerplate that gave a label away: its `phrase`, `label`, `texts` and their `share` with the label.
+        validated: The leaning as it was scored, if the model has since learned from its held-out rows too.
     """
 
     trained: str | None = None
@@ -82,6 +85,8 @@ class Provenance:
     wording: Wording | None = None
     readings: Readings | None = None
     removed: Removed | None = None
+    shortcuts: Sequence[dict[str, Any]] = ()
+    validated: Params | None = None
 
     def without_promises(self) -> "Provenance":
         """For a model that is no longer the one that was scored. How familiar its held-out rows were still holds."""
@@ -95,25 +100,33 @@ class Provenance:
             self, split=Split(train, np.setdiff1d(np.union1d(before.validation, text_keys(held_out)), train))
         )
 
-    def trained_on(self, texts: Sequence[str]) -> np.ndarray:
-        """Whether the model has learned from the label of each text, or of a copy of it, as far as it knows."""
-        return np.zeros(len(texts), bool) if self.split is None else np.isin(text_keys(texts), self.split.train)
+    def trained_on(self, texts: Sequence[str], *, validated: bool = False) -> np.ndarray:
+        """Whether the model has learned from the label of each text, or of a copy of it, as far as it knows.
+
+        With `validated`, whether it had when it was scored.
+        """
+        if self.split is None:
+            return np.zeros(len(texts), bool)
+        late = self.validated is not None and not validated
+        return np.isin(text_keys(texts), np.concatenate(self.split) if late else self.split.train)
 
     def with_edit(self, kind: str, **details: Any) -> "Provenance":
         return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
 
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _ARRAYS}
+        return {name: value for name, value in vars(self).items() if name not in (*_ARRAYS, "validated")}
 
     def arrays(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _ARRAYS}
         fields = {name: part._asdict().items() for name, part in parts.items() if part is not None}
-        return {name: {key: x for key, x in own if x is not None} for name, own in fields.items()}
+        return {name: {key: x for key, x in own if x is not None} for name, own in fields.items()} | (
+            {"validated": self.validated} if self.validated else {}
+        )
 
     @classmethod
     def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
         fields: dict[str, Any] = {**described, "edits": tuple(described.get("edits", ()))}
-        return cls(**fields, **{name: _ARRAYS[name](**parts) for name, parts in arrays.items()})
+        return cls(**fields, **{name: _ARRAYS.get(name, dict)(**parts) for name, parts in arrays.items()})
 
 
 def now() -> str:

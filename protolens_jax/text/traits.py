@@ -84,6 +84,7 @@ def _bits_of_keys() -> dict[str, int]:
 
 
 _OF_KEY = _bits_of_keys()
+FILLER_WORDS, TURN_WORDS = _FILLER | _BE, _TURNS | {"yet"}
 LISTED = sorted({*_OF_KEY, *_OPENERS.lower().split("|")})
 """Other words of plain letters, if they are no abbreviations, have the traits of their punctuation alone."""
 

@@ -1,6 +1,7 @@
 """Cut a text into windows of whole words, and say what an encoder reads for each."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from . import clauses, sentences
 from .batches import batches
+from .boilerplate import any_of
 from .emoji import spell_emoji
 from .markup import rendered
 from .ragged import runs, split
@@ -24,6 +26,25 @@ def _slide(edges: np.ndarray, length: int, stride: int) -> tuple[np.ndarray, np.
     step, run = runs(np.zeros_like(steps), steps + 1)
     firsts = edges[run] + step * spare[run] // np.maximum(steps[run], 1)
     return firsts, np.minimum(firsts + length, edges[run + 1])
+
+
+def _around(ignored: np.ndarray, firsts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The parts of these windows that hold no `ignored` word."""
+    places, owners = runs(firsts, stops - firsts)
+    places, owners = places[kept := ~ignored[places]], owners[kept]
+    opens = (np.diff(places, prepend=-2) != 1) | (np.diff(owners, prepend=-1) != 0)
+    base = len(ignored) + 1
+    return np.divmod(np.unique(places[opens] * base + places[np.roll(opens, -1)] + 1), base)
+
+
+def _whole_paragraphs(words: Words, firsts: np.ndarray, stops: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same windows, but one for each paragraph of at most `most` words."""
+    breaks = np.searchsorted(words.starts, [line.start() for line in re.finditer("\n", words.joined)])
+    edges = np.union1d(words.texts, breaks)
+    own = np.searchsorted(edges, firsts, "right") - 1
+    short = np.diff(edges)[own] <= most
+    firsts, kept = np.unique(np.where(short, edges[own], firsts), return_index=True)
+    return firsts, np.where(short, edges[own + 1], stops)[kept]
 
 
 class Windows(NamedTuple):
@@ -54,6 +75,8 @@ class Cutter:
     tight: bool = True
     rules: int = 3
     short: int = 0
+    whole: int = 0
+    ignore: str = ""
 
     def without_markup(self, text: str) -> str:
         """`text` at the same length, with spaces for markup. From version 3 on, that is all that a browser hides."""
@@ -83,17 +106,32 @@ class Cutter:
         """Windows of about `length` words that together cover every word.
 
         With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
-        Every run of `short` words is a window too, unless that is 0.
+        A paragraph of up to `whole` words is not cut. Every run of `short` words is a window too, unless that is 0.
+        No window covers a word of a clause that is one of the lines of `ignore`.
         """
         words = self.words(texts)
         edges = words.sentences if self.within_sentences else np.unique(words.texts)
         firsts, stops = _slide(edges, self.length, self.stride) if self.stride else self._clauses(words, edges)
+        ignored = self._ignored(words, firsts, stops)
+        if self.whole:
+            firsts, stops = _whole_paragraphs(words, firsts, stops, self.whole)
         if self.short:
             (more, their_stops), base = _slide(edges, self.short, 1), len(words.starts) + 1
             firsts, stops = np.divmod(np.union1d(firsts * base + stops, more * base + their_stops), base)
+        if ignored.any():
+            firsts, stops = _around(ignored, firsts, stops)
         return Windows(words, firsts, stops, np.searchsorted(firsts, words.texts))
 
-    def whole(self, phrases: Sequence[str]) -> Windows:
+    def _ignored(self, words: Words, firsts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Whether each word lies in one of these clauses, or in a sentence, that is to be ignored."""
+        ignored, sentences = np.zeros(len(words.starts), bool), words.sentences
+        for own, ends in ((firsts, stops), (sentences[:-1], sentences[1:])) if self.ignore else ():
+            spans = words.starts[own].tolist(), words.ends[ends - 1].tolist()
+            found = np.fromiter(map(any_of(self.ignore).fullmatch, itertools.repeat(words.joined), *spans), bool)
+            ignored[runs(own[found], (ends - own)[found])[0]] = True
+        return ignored
+
+    def uncut(self, phrases: Sequence[str]) -> Windows:
         """Each phrase as one window. An empty one stands as a mark of punctuation."""
         words = self.words(phrases)
         if not (sizes := np.diff(words.texts)).all():
@@ -113,6 +151,9 @@ class Cutter:
         words = windows.words
         spans = zip(words.starts[windows.firsts].tolist(), words.ends[windows.stops - 1].tolist(), strict=True)
         return [self._read(words.joined[start:end]) for start, end in spans]
+
+    def strings_of(self, texts: Sequence[str]) -> list[str]:
+        return self.strings(self.cut(texts))
 
     def phrase(self, phrase: str) -> str:
         """A whole phrase as an encoder reads it."""

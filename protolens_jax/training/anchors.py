@@ -1,4 +1,4 @@
-"""Tie prototypes to candidates: where they start, Eq 9-11 over the devices, and a distinct phrase for each."""
+"""Tie prototypes to candidates: Eq 9-11 over the devices, and a distinct phrase for each."""
 
 import collections
 import functools
@@ -15,9 +15,11 @@ from protolens_jax.model.alignment import align
 from protolens_jax.runtime.model import StoredPrototype
 from protolens_jax.runtime.records import Example
 from protolens_jax.text.ragged import round_up
-from protolens_jax.training.candidates import Candidates, cluster
+from protolens_jax.training.candidates import Candidates
 
 _EXAMPLES_SHOWN = 3
+SAME_SUBJECT = 0.75
+"""Two phrases whose subjects have this cosine say the same thing."""
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -34,22 +36,6 @@ def deal(labels: np.ndarray, n: int, held: Sequence[int] = ()) -> np.ndarray:
         (have[label] + turn, label) for label, size in zip(classes, sizes, strict=True) for turn in range(min(size, n))
     )
     return np.sort(np.array([label for _, label in turns[:n]], np.int64))
-
-
-def initial_prototypes(
-    vectors: np.ndarray, labels: np.ndarray, owners: np.ndarray, seed: int, *, typical_share: float
-) -> np.ndarray:
-    """Starting vectors for sorted `owners`: centres among the share of candidates that best tell a class apart."""
-    centred = vectors - vectors.mean(axis=0)
-    scatter = (centred.T @ centred).astype(np.float64)
-    scatter += np.eye(len(scatter)) * (np.trace(scatter) / len(scatter) + 1e-9)
-    centres = [vectors[:0]]
-    for label, share in zip(*np.unique(owners, return_counts=True), strict=True):
-        members = np.flatnonzero(labels == label)
-        leaning = centred[members] @ np.linalg.solve(scatter, centred[members].mean(axis=0))
-        best = members[np.argsort(-leaning, kind="stable")[: max(int(typical_share * len(members)), share)]]
-        centres.append(cluster(vectors[best], share, seed).cluster_centers_)
-    return np.concatenate(centres)
 
 
 def assign(prototypes: np.ndarray, owners: np.ndarray, vectors: np.ndarray, candidates: Candidates) -> np.ndarray:
@@ -75,6 +61,30 @@ def align_on_devices(prototypes: np.ndarray, vectors: np.ndarray, config: AlignC
         shares, vectors
     )
     return np.asarray(moved).reshape(-1, dim)[:k]
+
+
+def realigned(
+    chosen: np.ndarray, vectors: np.ndarray, subjects: np.ndarray, candidates: Candidates, config: AlignConfig
+) -> np.ndarray:
+    """Eq 9-11 for prototypes that are phrases: each goes to the candidate nearest to the centre of those it matches.
+
+    It stays where it is if it is pinned, or if it would then say the same as another of its class.
+    """
+    chosen, labels, centres = chosen.copy(), candidates.labels, vectors[chosen]
+    groups = [(np.flatnonzero(labels[chosen] == c), np.flatnonzero(labels == c)) for c in np.unique(labels[chosen])]
+    matched = {}
+    for own, members in groups:
+        winners = (vectors[members] @ vectors[chosen[own]].T).argmax(axis=1)
+        for place, number in enumerate(own.tolist()):
+            matched[number] = np.union1d(members[winners == place], [chosen[number]])
+            centres[number] = vectors[matched[number]].mean(axis=0)
+    targets = align_on_devices(centres, vectors, config)
+    for own, _ in groups:
+        for number in own[own >= candidates.pinned].tolist():
+            best = matched[number][(vectors[matched[number]] @ targets[number]).argmax()]
+            if (subjects[chosen[own[own != number]]] @ subjects[best] < SAME_SUBJECT).all():
+                chosen[number] = best
+    return chosen
 
 
 def describe(

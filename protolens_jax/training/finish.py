@@ -23,6 +23,7 @@ from protolens_jax.training.anchors import describe
 from protolens_jax.training.carry_over import carried_prototypes
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.recalibrate import readings_of, recalibrated
+from protolens_jax.training.setup import Setup
 from protolens_jax.training.task import Task
 from protolens_jax.training.usage import with_usage
 
@@ -43,7 +44,7 @@ def fitted_head(task: HeadTask, own: type[Head] | None) -> Head:
 
 def _final_head(task: Task, params: Params, owners: np.ndarray, validation: Scored) -> Head:
     trained, linear = Linear.of(params), task.extensions.head is None and task.config.model.head == "linear"
-    if linear and "owners" in params:  # Weights refitted on the rows that the adapter has learned come out too sure.
+    if linear and "owners" in params:  # Weights refitted on the rows that the leaning has learned come out too sure.
         return CompetingHead(trained)
     train = task.scored_sample(params, HEAD_SAMPLE)
     if linear and not task.config.align.snap:  # The prototypes are those that the head was trained with.
@@ -85,29 +86,38 @@ def with_calibrated_head(model: Model, head: Head, held_out: Scored) -> Model:
     return dataclasses.replace(model.with_head(head), targets=targets)
 
 
-def finish(task: Task, progress: Progress, classes: np.ndarray, earlier: Model | None) -> tuple[Model, np.ndarray]:
+def _described(task: Task, params: Params, progress: Progress, earlier: Model | None) -> tuple[StoredPrototype, ...]:
+    vectors = task.embed(params, task.encoder.read_phrases(progress.candidates.phrases))
+    prototypes = describe(params["prototypes"], vectors, progress.candidates, progress.owners)
+    return prototypes if earlier is None else carried_prototypes(prototypes, earlier)
+
+
+def finish(task: Task, progress: Progress, setup: Setup) -> tuple[Model, np.ndarray]:
     """The model of the best epoch, whose prototypes are final, and its logits for the validation rows."""
-    params, candidates = progress.best, progress.candidates
-    texts, scorer = task.validation.texts, task.scorer(params)
+    params, earlier, texts, scorer = progress.best, setup.earlier, task.validation.texts, task.scorer(progress.best)
     found = scorer.predict(task.encoder, texts, task.validation_rows, LinearHead(Linear.of(params)))
     validation = Scored.of(found.scores, task.validation, task.class_weights)
-    head = _final_head(task, params, progress.owners, validation)
-    vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
-    prototypes, provenance, next_id = (
-        describe(params["prototypes"], vectors, candidates, progress.owners),
-        Provenance(),
-        0,
+    head, prototypes = (
+        _final_head(task, params, progress.owners, validation),
+        _described(task, params, progress, earlier),
     )
-    if earlier is not None:
-        prototypes, provenance, next_id = carried_prototypes(prototypes, earlier), earlier.provenance, earlier.next_id
     encoder = task.encoder.trained(params.get("encoder"))
+    provenance = _after_training(earlier.provenance if earlier else Provenance(), task, setup.classes, encoder)
     model = Model(
         task.config.flat(), task.extensions.cutter(task.config), encoder,
-        {name: value for name, value in params.items() if name != "encoder"},
-        head, classes, task.class_weights, prototypes, max(next_id, prototypes[-1].id + 1), task.targets,
-        _after_training(provenance, task, classes, encoder), extensions=task.extensions,
+        {name: value for name, value in params.items() if name != "encoder"}, head, setup.classes, task.class_weights,
+        prototypes, max(earlier.next_id if earlier else 0, prototypes[-1].id + 1), task.targets,
+        dataclasses.replace(provenance, shortcuts=progress.shortcuts, validated=None), extensions=task.extensions,
     )  # fmt: skip
     model = with_calibrated_head(model, head, validation)
     model = recalibrated(model, readings_of(model, texts, task.validation.labels, found))
     used = scorer.predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
     return with_usage(model, (part for _, part in used)), model.head.logits(validation.scores)
+
+
+def with_later_leaning(model: Model, task: Task, leaning: Params) -> Model:
+    """`model` with a leaning that has learned from the held-out rows. Its scores stay those of the one that it had."""
+    params, phrases = model.params | {"leaning": leaning}, [prototype.phrase for prototype in model.prototypes]
+    params["prototypes"] = task.embed(params, task.encoder.read_phrases(phrases))
+    provenance = dataclasses.replace(model.provenance, validated=model.params["leaning"])
+    return dataclasses.replace(model, params=params, provenance=provenance)

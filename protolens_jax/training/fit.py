@@ -16,20 +16,25 @@ from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.errors import give
+from protolens_jax.runtime.heads import CompetingHead
 from protolens_jax.runtime.model import Model
 from protolens_jax.text.personal import Masker
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.carry_over import carry_over, start_from
-from protolens_jax.training.finish import finish
+from protolens_jax.training.finish import finish, with_later_leaning
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.notices import result_notices
+from protolens_jax.training.notices import result_notices, shortcut_notices
 from protolens_jax.training.own_parts import check_head, check_network
+from protolens_jax.training.paper_start import paper_start
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.setup import Setup, open_encoder, prepare
+from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.speed_up import student_of
-from protolens_jax.training.start import first_phrases, start
+from protolens_jax.training.start import start
 from protolens_jax.training.task import Task, read_rows
+from protolens_jax.training.tuning import with_tuned_layers
+
+_PLENTY_OF_ROWS = 50_000
 
 
 class Fitted(NamedTuple):
@@ -75,21 +80,30 @@ def restored(monitor: Monitor, masker: Masker) -> Progress | None:
     return progress
 
 
+def _gains_from_held_out_rows(task: Task, model: Model) -> bool:
+    """A tenth more is worth a pass where rows are few, and where nothing but the leaning must follow them."""
+    plain = (
+        isinstance(model.head, CompetingHead) and task.encoder.module is None and task.config.encoder.kind != "light"
+    )
+    return plain and "leaning" in model.params and len(task.train) <= _PLENTY_OF_ROWS
+
+
 def fit(setup: Setup, monitor: Monitor) -> Fitted:
     """Train, from nothing or from an earlier model, or go on from where `monitor` says that an attempt stopped."""
-    config, earlier, lap = setup.config, setup.earlier, monitor.stopwatch.lap
-    masker, encoder = masker_of(setup.train), setup.encoder(progress=monitor.verbose)
-    phrases, n_prototypes = first_phrases(setup.train, encoder, setup.cutter, config, masker)
-    carried = None if earlier is None else carry_over(earlier, phrases, n_prototypes, setup.classes, config)
-    task = task_of(setup, encoder, n_prototypes if carried is None else len(carried.owners), verbose=monitor.verbose)
+    setup, lap = with_tuned_layers(setup, progress=monitor.verbose), monitor.stopwatch.lap
+    config, masker, encoder = setup.config, masker_of(setup.train), setup.encoder(progress=monitor.verbose)
+    task = task_of(setup, encoder, prototype_count(config, setup.train, encoder), verbose=monitor.verbose)
     lap("encoding")
     with monitor.stage("Choosing prototypes"):
-        progress = restored(monitor, masker) or (start(task, phrases) if carried is None else start_from(task, carried))
+        progress = restored(monitor, masker) or (start if task.network.tied else paper_start)(task, setup, masker)
     lap("starting")
-    Loop(task, progress, monitor).run()
+    task = task.with_prototypes(len(progress.owners))
+    (loop := Loop(task, progress, monitor)).run()
     lap("epochs")
     with monitor.stage("Finishing the model"):
-        model, validation_logits = finish(task, progress, setup.classes, earlier)
+        model, validation_logits = finish(task, progress, setup)
+        if _gains_from_held_out_rows(task, model):
+            model = with_later_leaning(model, task, loop.with_held_out_rows())
     if config.encoder.kind == "light":
         model = student_of(model, setup.train, setup.untaught, setup.validation, progress=monitor.verbose)
         validation_logits = predictor_of(model).logits(setup.validation.texts)
@@ -125,5 +139,5 @@ def fit_labelled(
     if verbose:
         print(f"{len(texts):,} texts in {len(classes)} classes. {setup.estimate()}", file=sys.stderr)
     fitted = fit(setup, Monitor(verbose=verbose))
-    give(result_notices(fitted.validation_metrics()) * notices)
+    give((shortcut_notices(fitted.model) + result_notices(fitted.validation_metrics())) * notices)
     return fitted

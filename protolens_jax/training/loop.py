@@ -3,24 +3,29 @@
 import functools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
 from protolens_jax.data.batches import Planned, lengthened, plan_epoch, prefetched
+from protolens_jax.data.splits import Examples
 from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens
 from protolens_jax.devices import COMPILER_OPTIONS
+from protolens_jax.encoders.base import Rows
+from protolens_jax.encoders.rows import joined_rows, some_rows
 from protolens_jax.model.paper import PaperNetwork
 from protolens_jax.runtime.errors import ProtoLensError, StoppedError
 from protolens_jax.runtime.heads import Linear
+from protolens_jax.runtime.space import centred, subject_part
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.scoring import in_tokens, read_batch
 from protolens_jax.text.ragged import padded
-from protolens_jax.training.anchors import align_on_devices, assign
+from protolens_jax.training.anchors import align_on_devices, assign, realigned
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.optimiser import make_optimiser, rate_factor
+from protolens_jax.training.neutral import neutral_embeddings
+from protolens_jax.training.optimiser import cosine_rate, make_optimiser, rate_factor
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
 from protolens_jax.training.task import Task
@@ -32,6 +37,7 @@ _BRIER_NOISE = 0.15
 
 Competing prototypes go on improving as the learning rate falls, so an earlier epoch must win by more than that.
 """
+_HELD_OUT_PASSES, _HELD_OUT_RATE = 3, 0.5
 _COMPILATION_COST = 1.5e8
 """Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
@@ -52,25 +58,29 @@ class Loop:
 
     def __init__(self, task: Task, progress: Progress, monitor: Monitor) -> None:
         self._task, self._progress, self._monitor = task, progress, monitor
-        config, extra, frozen = task.config, task.extensions.extra_loss, task.frozen
+        config, extra = task.config, task.extensions.extra_loss
         self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
         self._optimiser = make_optimiser(config, task.targets)
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
         spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
         self._sizes = by_rung(sizes) if self._in_tokens else lengthened(sizes, spare)
-        self._weights = task.train.row_weights(task.class_weights).astype(np.float32)
-        key = jax.random.PRNGKey(config.train.seed)
-        state = init_state(
-            progress.params | frozen, self._optimiser, key, signs=task.signs(progress.owners), train_encoder=not frozen
-        )
-        if progress.opt_state is not None:
-            layout: Any = jax.tree.structure(state.opt_state)
-            # A checkpoint may end with the counter of a word table's optimiser, though its encoder has no table.
-            state = state._replace(opt_state=jax.tree.unflatten(layout, progress.opt_state[: layout.num_leaves]))
+        self._state = self._state_at(progress.params, progress.opt_state)
+        self._set_anchors(progress.chosen)
+
+    def _state_at(self, params: Params, opt_state: list[np.ndarray] | None) -> TrainState:
+        task, progress = self._task, self._progress
+        key, signs = jax.random.PRNGKey(task.config.train.seed), task.signs(progress.owners)
+        state = init_state(params | task.frozen, self._optimiser, key, signs=signs, train_encoder=not task.frozen)
+        if opt_state is not None:
+            state = state._replace(opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), opt_state))
+        if "leaning" in params and (neutral := neutral_embeddings(task)) is not None:
+            state = state._replace(neutral=task.devices.of_the_first(centred(neutral, params)))
         # Copies, because a step gives up its input's memory.
-        self._state = task.devices.replicate(jax.tree.map(np.array, state._replace(step=state.step + progress.step)))
-        self._set_anchors()
+        copied: TrainState = task.devices.replicate(
+            jax.tree.map(np.array, state._replace(step=state.step + progress.step))
+        )
+        return copied
 
     def run(self) -> None:
         config, progress = self._task.config.train, self._progress
@@ -83,34 +93,54 @@ class Loop:
         finally:
             self._monitor.end()
 
-    def _plan(self, epoch: int) -> list[Planned]:
-        config = self._task.config.train
-        rng = np.random.default_rng([config.seed, epoch])
+    def with_held_out_rows(self) -> Params:
+        """The best leaning after one more pass, in which the held-out rows come several times among the others."""
+        task, progress = self._task, self._progress
+        train, held = task.train, task.validation
+        both = train.then(held)
+        order = np.concatenate([np.arange(len(train)), *[len(train) + np.arange(len(held))] * _HELD_OUT_PASSES])
+        rows = some_rows(joined_rows(task.train_rows, task.validation_rows), order)
+        self._state = self._state_at(progress.best, None)
+        vectors = task.embed(progress.best, self._phrases)
+        self._set_anchors(assign(progress.best["prototypes"], progress.owners, vectors, progress.candidates))
+        plan = self._plan(task.config.train.epochs, np.maximum(rows.sizes, self._sizes.min(axis=0)))
+        for done, batch in enumerate(prefetched(self._loader(rows, both.take(order)), plan, depth=4)):
+            self._step(batch, _HELD_OUT_RATE * cosine_rate((done + 0.5) / len(plan)))
+        leaning: Params = self._host_params()["leaning"]
+        return leaning
+
+    def _plan(self, epoch: int, sizes: np.ndarray | None = None) -> list[Planned]:
+        config, sizes = self._task.config.train, self._sizes if sizes is None else sizes
         plan = plan_epoch_of_tokens if self._in_tokens else plan_epoch
-        return plan(self._sizes, config.batch_size, self._task.devices.count * config.accumulate, rng)
+        multiple = self._task.devices.count * config.accumulate
+        return plan(sizes, config.batch_size, multiple, np.random.default_rng([config.seed, epoch]))
 
-    def _load(self, planned: Planned) -> Batch:
-        return self._task.devices.load(planned.indices, planned.shape[0], functools.partial(self._read, planned.shape))
+    def _loader(self, rows: Rows, examples: Examples) -> Callable[[Planned], Batch]:
+        weights = examples.row_weights(self._task.class_weights).astype(np.float32)
 
-    def _read(self, shape: tuple[int, ...], indices: np.ndarray, rows: int) -> Batch:
-        labels = self._task.train.labels[indices].astype(np.int32)
-        weights = self._weights[indices]
-        inputs, counts = read_batch(self._task.train_rows, shape, indices, rows)
-        return Batch(inputs, counts, padded(labels, rows), padded(weights, rows))  # type: ignore[arg-type]
+        def read(shape: tuple[int, ...], indices: np.ndarray, size: int) -> Batch:
+            labels: Any = padded(examples.labels[indices].astype(np.int32), size)
+            own: Any = (*read_batch(rows, shape, indices, size), labels, padded(weights[indices], size))
+            return Batch(*own)
+
+        return lambda one: self._task.devices.load(one.indices, one.shape[0], functools.partial(read, one.shape))
+
+    def _step(self, batch: Batch, rate: float) -> Any:
+        self._state, terms = _step_in_place(
+            self._objective, self._optimiser, self._state, batch, np.float32(rate), self._task.devices.copied
+        )
+        return terms
 
     def _run_steps(self, plan: list[Planned]) -> None:
         config, progress = self._task.config.train, self._progress
         unread: list[tuple[int, Mapping[str, Any]]] = []
         began = ready = time.perf_counter()
         waited = 0.0
-        for batch in prefetched(self._load, plan[progress.batch :], depth=4):
+        for batch in prefetched(self._loader(self._task.train_rows, self._task.train), plan[progress.batch :], depth=4):
             # Steps run behind this loop. While the last one is still running, a wait here costs nothing.
             if not unread or unread[-1][1]["loss"].is_ready():
                 waited += time.perf_counter() - ready
-            rate = np.float32(rate_factor(config, progress.epoch + (progress.batch + 0.5) / len(plan)))
-            self._state, terms = _step_in_place(
-                self._objective, self._optimiser, self._state, batch, rate, self._task.devices.copied
-            )
+            terms = self._step(batch, rate_factor(config, progress.epoch + (progress.batch + 0.5) / len(plan)))
             unread.append((len(plan[progress.batch].indices), terms))
             progress.step += 1
             progress.batch += 1
@@ -147,23 +177,33 @@ class Loop:
         self._require_finite(sum(float(x.sum()) for x in jax.tree.leaves(copies)))
         return copies
 
-    def _set_anchors(self) -> None:
-        self._state = self._state._replace(anchors=self._task.anchor_inputs(self._phrases, self._progress.chosen))
+    def _set_anchors(self, chosen: np.ndarray) -> None:
+        self._state = self._state._replace(anchors=self._task.anchor_inputs(self._phrases, chosen))
+
+    def _aligned(self, params: Params) -> np.ndarray:
+        """Align, and return the prototypes that the model would have if training finished here."""
+        task, progress, config = self._task, self._progress, self._task.config.align
+        vectors = task.embed(params, self._phrases)
+        if task.network.tied:
+            final = vectors[progress.chosen]
+            if config.enabled and progress.epoch + 1 < task.config.train.epochs:  # The weights must follow.
+                subjects = subject_part(vectors, params)
+                moved = realigned(progress.chosen, vectors, subjects, progress.candidates, config)
+                progress.chosen = task.devices.of_the_first(moved)
+        else:
+            aligned = (
+                align_on_devices(params["prototypes"], vectors, config) if config.enabled else params["prototypes"]
+            )
+            progress.chosen = assign(params["prototypes"], progress.owners, vectors, progress.candidates)
+            on_devices = {"prototypes": task.devices.replicate(np.array(aligned))}
+            self._state = self._state._replace(params=self._state.params | on_devices)
+            final = vectors[progress.chosen] if config.snap else aligned
+        self._set_anchors(progress.chosen)
+        return final
 
     def _end_epoch(self) -> None:
-        """Align, then validate the model as it would be if training finished here."""
-        task, progress, config = self._task, self._progress, self._task.config.align
-        params = self._host_params()
-        vectors = task.embed(params, self._phrases)
-        trained = params["prototypes"]
-        aligned = align_on_devices(trained, vectors, config) if config.enabled else trained
-        progress.chosen = assign(trained, progress.owners, vectors, progress.candidates)
-        self._state = self._state._replace(
-            params=self._state.params | {"prototypes": task.devices.replicate(np.array(aligned))}
-        )
-        self._set_anchors()
-
-        params["prototypes"] = vectors[progress.chosen] if config.snap else aligned
+        task, progress, params = self._task, self._progress, self._host_params()
+        params["prototypes"] = self._aligned(params)
         logits = Linear.of(params).logits(task.scorer(params).scores(task.validation_rows))
         record = {name: total / progress.sums["texts"] for name, total in progress.sums.items() if name != "texts"}
         record |= {

@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 from protolens_jax.data.labels import class_counts
 from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample
 from protolens_jax.runtime.errors import listing
+from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.provenance import Split
 from protolens_jax.text.copies import text_keys
 from protolens_jax.text.display import one_line
@@ -105,6 +106,19 @@ def result_notices(metrics: Mapping[str, Any]) -> list[str]:
     return [
         f"As far as {rows:,} held-out rows can tell, the model is no better than guessing (AUC {metrics['auc']:.2f}). "
         "Check that the labels belong to the texts and that the encoder reads their language, or add rows."
+    ]
+
+
+def shortcut_notices(model: Model) -> list[str]:
+    if not (shortcuts := model.provenance.shortcuts):
+        return []
+    shown = "; ".join(
+        f'"{one_line(x["phrase"], 60)}" is in {x["texts"]:,} texts, and {x["share"]:.0%} are {one_line(x["label"])}'
+        for x in shortcuts[:3]
+    )
+    return [
+        f"Boilerplate gives the label away: {shown}{f', and {len(shortcuts) - 3} more' * (len(shortcuts) > 3)}. If new "
+        "texts will lack it, make the model ignore it with `protolens edit ignore`, or in Python `model.ignore`."
     ]
 
 

@@ -34,5 +34,9 @@ def rate_factor(config: TrainConfig, epochs_done: float) -> float:
     """The share of the peak learning rate that applies after this many epochs."""
     if config.schedule == "steps":
         return 0.9 ** (epochs_done // 10)
-    done = epochs_done / config.epochs
+    return cosine_rate(epochs_done / config.epochs)
+
+
+def cosine_rate(done: float) -> float:
+    """A warm-up and a cosine decay, once this share of the steps is `done`."""
     return min(done / _WARM_UP, 1.0) * 0.5 * (1.0 + math.cos(math.pi * done))

@@ -25,8 +25,8 @@ def check_network(network: Network) -> None:
     params = jax.jit(init, static_argnums=0)(bare, jax.random.key(0), windows, counts)
     moved = {name: value for name, value in params.items() if name not in CONSTANTS}
     params |= jax.tree.map(lambda x: x + rng.normal(scale=0.3 / bare.dim**0.5, size=x.shape).astype(x.dtype), moved)
-    vectors = np.asarray(embed(bare, params, windows)).reshape(-1, bare.dim)
-    params["prototypes"] = np.resize(vectors, (bare.config.n_prototypes, bare.dim))  # So that windows match.
+    vectors = np.asarray(embed(bare, params, windows)).reshape(-1, bare.width)
+    params["prototypes"] = np.resize(vectors, (bare.config.n_prototypes, bare.width))  # So that windows match.
     output, inner = _apply(bare, params, windows, counts)
     if fault := _fault(output, inner, Linear.of(params), counts):
         raise ProtoLensError(f"{type(network).__name__} cannot be explained: {fault}. See docs/extending.md.")

@@ -31,3 +31,5 @@ class Progress:
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     masked: bool = True
     """Whether the candidates' personal details have been masked."""
+    shortcuts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """For `Provenance.shortcuts`."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from protolens_jax.evaluate.metrics import measure
 from protolens_jax.heads.calibration import confidence_map
-from protolens_jax.predicting import predictor_of
+from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.provenance import HeldOut, Readings
@@ -26,7 +26,9 @@ _AIM = 2 / 3
 def readings_of(model: Model, texts: Sequence[str], labels: np.ndarray, *found: Prediction) -> Readings:
     """`labels` are those of the first texts. `found` is what each reader made of the texts, if that is at hand."""
     if not found:
-        readers = dict.fromkeys([model.without_student(), *([model.student_alone()] if model.student else [])])
+        readers = [as_validated(model.without_student())] + [model.student_alone()] * bool(
+            model.student and model.encoder
+        )
         found = tuple(predictor_of(reader, cached=True).predict(texts) for reader in readers)
     scores, likeness = np.stack([x.scores for x in found]), np.stack([likeness_of(model, texts, x) for x in found])
     return Readings(text_keys(texts), labels, np.array(False), lengths(texts), scores, likeness, found[-1].unknown)

@@ -9,10 +9,13 @@ import numpy as np
 from protolens_jax.config import MAX_PROTOTYPES, Config
 from protolens_jax.data.splits import Examples, sample_texts
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.text.windows import Cutter
 
 _LENGTHS = (5, 12)
 _SHORT, _SHORT_TEXT = 3, 40
+_REQUEST, _LONGEST_REQUEST, _FEWEST_INTENTS = 20, 48, 4
+TOO_FEW_PHRASES = "The training texts hold fewer than two distinct phrases. Check the text column."
 _WINDOWS_TO_TRAIN_ON, _FEWEST_EPOCHS, _MOST_EPOCHS = 500_000, 3, 10
 
 
@@ -35,7 +38,17 @@ def _takes_short_windows(config: Config, train: Examples) -> bool:
     return _mean_words(train.texts) <= _SHORT_TEXT
 
 
+def _are_requests(config: Config, train: Examples) -> bool:
+    """Short texts of several classes say one thing each, and are best read whole."""
+    windows = config.windows
+    if train.labels.ndim == 2 or config.model.score != "nearest" or windows.length or windows.stride or windows.whole:
+        return False
+    return windows.rules >= 3 and len(train.classes()) >= _FEWEST_INTENTS and _mean_words(train.texts) <= _REQUEST
+
+
 def with_windows(config: Config, train: Examples) -> Config:
+    if _are_requests(config, train):
+        config = config.updated({"windows.whole": _LONGEST_REQUEST})
     if _takes_short_windows(config, train):
         config = config.updated({"windows.short": _SHORT})
     return config.updated({"windows.length": config.windows.length or _length(config, train.texts)})
@@ -50,6 +63,8 @@ def with_epochs(config: Config, cutter: Cutter, train: Examples) -> Config:
     more_windows, more_epochs = (1.5, 4) if train.labels.ndim == 2 else (1, 1)
     most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * more_epochs
     passes = round(more_windows * _WINDOWS_TO_TRAIN_ON / max(len(train) * windows_per_text(cutter, train.texts), 1))
+    if config.model.score == "nearest" and train.labels.ndim == 1:  # Its leaning has been trained before these.
+        most = _FEWEST_EPOCHS
     return config.updated({"train.epochs": config.train.epochs or int(np.clip(passes, _FEWEST_EPOCHS, most))})
 
 
@@ -63,5 +78,19 @@ def prototype_count(config: Config, train: Examples, encoder: Encoder) -> int:
     if config.model.score != "nearest":
         return max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
     windows = round(windows_per_text(encoder, train.texts) * len(train))
-    for_each_class = int(np.clip(len(train) // (8 * n_classes), 3, 6))
-    return min(max(for_each_class * n_classes, int(np.clip(math.isqrt(windows), 24, 512))), MAX_PROTOTYPES)
+    return min(max(6 * n_classes, int(np.clip(math.isqrt(windows), 24, 512))), MAX_PROTOTYPES)
+
+
+def check_count(found: int, asked: int, n_classes: int) -> None:
+    """Of the prototypes that the texts could carry, beside the number that the user `asked` for, or 0."""
+    if found < 2:
+        raise ProtoLensError(TOO_FEW_PHRASES)
+    if 0 < asked < n_classes:
+        give(
+            [
+                f"With {asked} prototypes for {n_classes} classes, {n_classes - asked} classes get none and will "
+                "rarely be predicted. Ask for more, or leave the number to be chosen."
+            ]
+        )
+    if found < asked:
+        give([f"Using {found} prototypes instead of {asked}: the training texts hold no more distinct phrases."])

@@ -96,7 +96,7 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
         for batch in batches(read, 400_000):
             vectors += [windows.vectors.astype(np.float16) for windows in predictor.embed_windows(batch)]
             bar.update(len(batch))
-    cut = itertools.chain(map(cutter.whole, batches(phrases)), map(cutter.cut, batches(texts)))
+    cut = itertools.chain(map(cutter.uncut, batches(phrases)), map(cutter.cut, batches(texts)))
     known = (
         np.zeros((0, len(teacher.classes))[: 1 + teacher.targets.several]) if labels is None else labels[: len(texts)]
     )
@@ -128,7 +128,9 @@ def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.nd
     """The new model, calibrated on the `held` texts, and with a record of what its student does there."""
     both = dataclasses.replace(teacher, student=dataclasses.replace(student, max_loss=float(max_loss or 0)))
     readings = readings_of(both, held, np.empty(0))
-    readings = _with_labels(teacher, readings, labels, int((~teacher.provenance.trained_on(held)).sum()))
+    readings = _with_labels(
+        teacher, readings, labels, int((~teacher.provenance.trained_on(held, validated=True)).sum())
+    )
     if max_loss is None:
         new, own = both.student_alone(), readings._replace(scores=readings.scores[1:], likeness=readings.likeness[1:])
         if rows := len(own.labels):

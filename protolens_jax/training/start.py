@@ -1,105 +1,142 @@
-"""The model before its first step: real phrases as prototypes, under a head that already fits them."""
-
-import dataclasses
-import warnings
+"""The default model before its first step: a trained leaning, and real phrases as prototypes."""
 
 import jax
 import numpy as np
 
-from protolens_jax.config import Config
-from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import Encoder
-from protolens_jax.extensions import BUILT_IN
-from protolens_jax.heads.linear import cautious_head, even_layer
-from protolens_jax.model.network import init, without_encoder
-from protolens_jax.model.paper import PaperNetwork
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.data.labels import number_labels
+from protolens_jax.heads.linear import even_layer
+from protolens_jax.model.leaning import subject_width
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.space import centred, leanings_of, subjects_of
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.personal import Masker
-from protolens_jax.text.windows import Cutter
-from protolens_jax.training.anchors import assign, deal, initial_prototypes
-from protolens_jax.training.candidates import Candidates, sample_phrases, typical
+from protolens_jax.training.anchors import deal
+from protolens_jax.training.candidates import Candidates, phrase_key
+from protolens_jax.training.carry_over import room_for_more
+from protolens_jax.training.leaning import subject_axes, trained_leaning
+from protolens_jax.training.neutral import neutral_embeddings
+from protolens_jax.training.phrases import Grader
 from protolens_jax.training.progress import Progress
-from protolens_jax.training.sizing import prototype_count
+from protolens_jax.training.reshaping import resized_params
+from protolens_jax.training.sample import Sample, phrase_embeddings, sample_of
+from protolens_jax.training.selection import SOME_LEANING, covering, pool_of
+from protolens_jax.training.setup import Setup
+from protolens_jax.training.shortcuts import find_shortcuts
+from protolens_jax.training.sizing import TOO_FEW_PHRASES, check_count
 from protolens_jax.training.task import Task
 
-_HEAD_SAMPLE = 4096
-_init = jax.jit(init, static_argnums=0)
+_LIKE_A_REMOVED_ONE = 0.5
+_BLOCK = 50_000
 
 
-def first_phrases(
-    train: Examples, encoder: Encoder, cutter: Cutter, config: Config, masker: Masker
-) -> tuple[Candidates, int]:
-    """The phrases that candidates are picked from, and how many prototypes they can carry."""
-    n_classes = len(train.classes())
-    wanted = prototype_count(config, train, encoder)
-    if wanted < n_classes:
-        message = (
-            f"With {wanted} prototypes for {n_classes} classes, {n_classes - wanted} classes get none and will "
-            "rarely be predicted. Ask for more, or leave the number to be chosen."
-        )
-        warnings.warn(message, ProtoLensWarning, stacklevel=2)
-    phrases = sample_phrases(train, encoder, cutter, config, wanted, masker)
-    found = len(phrases.phrases)
-    if found < 2:
-        raise ProtoLensError("The training texts hold fewer than two distinct phrases. Check the text column.")
-    if found < wanted:
-        message = f"Using {found} prototypes instead of {wanted}: the training texts hold no more distinct phrases."
-        warnings.warn(message, ProtoLensWarning, stacklevel=2)
-    return phrases, min(wanted, found)
+def _earlier_space(earlier: Model | None, classes: np.ndarray) -> Params:
+    """An earlier model's subjects and leaning, as they were before it learned from its held-out rows."""
+    if earlier is None or "leaning" not in earlier.params:
+        return {}
+    params, places = earlier.params, [*number_labels(earlier.classes.tolist(), classes), len(classes)]
+    leaning = earlier.provenance.validated or params["leaning"]
+    layer = {name: np.repeat(x.mean(-1, keepdims=True), len(classes) + 1, -1) for name, x in leaning["classes"].items()}
+    for name, x in leaning["classes"].items():
+        layer[name][..., places] = x
+    whitening = params["whitening"][:, : subject_width(len(params["centre"]), len(classes))]
+    return {"centre": params["centre"], "whitening": whitening, "leaning": leaning | {"classes": layer}}
 
 
-def _random_params(task: Task) -> Params:
-    """Parameters for all but the encoder, which has its own."""
-    bare = without_encoder(task.network)
-    example = np.zeros((1, 1, bare.dim), np.float32)
-    return jax.device_get(_init(bare, jax.random.key(task.config.train.seed), example, np.ones(1, np.int32)))
+def _pinned(setup: Setup, found: Candidates) -> Candidates:
+    """The phrases that are prototypes whatever else is: an earlier model's, and then these others."""
+    earlier, rows = setup.earlier, list[tuple[str, int]]()
+    if earlier is not None:
+        places = number_labels(earlier.classes.tolist(), setup.classes)
+        rows = [(prototype.phrase, places[prototype.owner]) for prototype in earlier.prototypes]
+    keys = {phrase_key(phrase, setup.cutter) for phrase, _ in rows}
+    removed = None if earlier is None else earlier.provenance.removed
+    for phrase, label in zip(found.phrases, found.labels.tolist(), strict=True):
+        if (key := phrase_key(phrase, setup.cutter)) not in keys and not (removed and removed.within([phrase])[0]):
+            keys.add(key)
+            rows.append((phrase, label))
+    return Candidates([phrase for phrase, _ in rows], np.array([label for _, label in rows], np.int64), len(rows))
 
 
-def typical_share(task: Task) -> float:
-    """Prototypes start among this share of the candidates, those most typical of their class.
+def _chosen(
+    task: Task, setup: Setup, sample: Sample, space: Params, grader: Grader, pinned: Candidates
+) -> tuple[Candidates, np.ndarray]:
+    """The candidates, and the places of the prototypes among them."""
+    config, n_classes, rng = task.config, task.network.n_classes, np.random.default_rng(task.config.train.seed)
+    blocks = (sample.embeddings[start : start + _BLOCK] for start in range(0, len(sample.embeddings), _BLOCK))
+    leanings = np.concatenate([leanings_of(centred(block, space), space).astype(np.float16) for block in blocks])
+    having, size = task.targets.indicators(sample.rows.labels, n_classes), max(config.align.sample // n_classes, 64)
 
-    In a text of a clause or two, every clause bears on the label, so the share is larger.
-    """
-    if isinstance(task.network, PaperNetwork) or task.targets.several:
-        return 0.2
-    return float(np.clip(2.0 / max(task.train_rows.sizes[:, 0].mean(), 1.0), 0.4, 1.0))
+    def subjects(embeddings: np.ndarray) -> np.ndarray:
+        return subjects_of(centred(embeddings, space), space)
 
-
-def first_head(task: Task, params: Params, owners: np.ndarray) -> Params:
-    if isinstance(task.network, PaperNetwork):
-        sample = task.scored_sample(params, _HEAD_SAMPLE)
-        return cautious_head(task.head_task(sample, sample, owners)).layer.as_params()
-    even = even_layer(
-        owners, task.train.labels, task.train.row_weights(task.class_weights), task.network.n_classes, task.targets
+    held, taken = (
+        subjects(phrase_embeddings(task, pinned.phrases)),
+        {phrase_key(x, setup.cutter) for x in pinned.phrases},
     )
-    return even.as_params() | {"owners": np.sign(even.kernel)}
+    removed, points, pools = None if setup.earlier is None else setup.earlier.provenance.removed, {}, {}
+    for label in np.argsort(having.sum(axis=0), kind="stable").tolist():  # A rare class has first claim on a phrase.
+        windows = rng.permutation(np.flatnonzero(having[sample.owners, label]))
+        own = leanings[windows, label].astype(np.float32)
+        points[label] = windows[np.argsort(own < SOME_LEANING, kind="stable")[: 4 * size // 5]]
+        pool = pool_of(grader, setup.cutter, windows, own, max(size // 4, 64), taken)
+        if removed is not None and pool.phrases:
+            own = subjects(sample.embeddings[pool.windows])
+            gone, kept = (
+                (own @ x.T).max(axis=1, initial=_LIKE_A_REMOVED_ONE) for x in (subjects(removed.vectors), held)
+            )
+            pool = pool.take(np.flatnonzero(~removed.within(pool.phrases) & (gone <= kept)))
+        pools[label] = pool
+    offered = np.concatenate([np.full(len(pool.phrases), label) for label, pool in pools.items()])
+    room = room_for_more(task.network.config.n_prototypes, pinned.pinned, setup.earlier, n_classes)
+    quotas = np.bincount(deal(offered, room, pinned.labels.tolist()), minlength=n_classes)
+    phrases, labels, chosen = list(pinned.phrases), pinned.labels.tolist(), list(range(pinned.pinned))
+    for label, pool in sorted(pools.items()):
+        picked = covering(
+            subjects(sample.embeddings[points[label]]), leanings[points[label], label].astype(np.float32),
+            subjects(sample.embeddings[pool.windows]), pool.grades, held[pinned.labels == label], quotas[label],
+            exactly=bool(config.model.n_prototypes),
+        )  # fmt: skip
+        kept = [*picked, *np.setdiff1d(np.flatnonzero(pool.grades == 0), picked).tolist()]
+        chosen += range(len(phrases), len(phrases) + len(picked))
+        phrases += [pool.phrases[at] for at in kept]
+        labels += [label] * len(kept)
+    return Candidates(phrases, np.array(labels, np.int64), pinned.pinned), np.array(chosen, np.int64)
 
 
-def start(task: Task, phrases: Candidates) -> Progress:
-    """Initial parameters and candidates."""
-    config, k = task.config, task.network.config.n_prototypes
-    rows = task.encoder.read_phrases(phrases.phrases)
-    params = _random_params(task)
-    if task.encoder.module is not None and not task.frozen:
-        params["encoder"] = jax.device_get(task.encoder.params)
-    if config.model.adapter:
-        # The centre lies in the encoder's space, before any step that a subclass adds.
-        base = BUILT_IN.build_network(config.model, k, task.network.n_classes, task.encoder, task.targets)
-        params["centre"] = dataclasses.replace(task, network=base).embed(params, rows).mean(axis=0)
-    vectors = task.embed(params, rows)
+def _carried_params(earlier: Model, params: Params, k: int, n_classes: int) -> Params:
+    """Those of the mixture, and any that a subclass adds."""
+    old = resized_params(earlier, range(len(earlier.prototypes)), k - len(earlier.prototypes), n_classes)
+    shapes = [{name: jax.tree.map(np.shape, x) for name, x in tree.items()} for tree in (old, params)]
+    return {name: x for name, x in old.items() if shapes[0][name] == shapes[1].get(name)}
 
-    kept = typical(vectors, phrases.labels, config.align, k, config.train.seed)
-    if len(kept) < k:
-        kept = np.arange(len(vectors))
-    # K-means may round differently on another host, so all follow process 0.
-    kept = np.flatnonzero(task.devices.gather(np.isin(np.arange(len(vectors)), kept))[0])
-    candidates, vectors = phrases.take(kept), vectors[kept]
-    owners = deal(candidates.labels, k)
-    centres = initial_prototypes(
-        vectors, candidates.labels, owners, config.train.seed, typical_share=typical_share(task)
-    )
-    chosen = task.devices.gather(assign(centres, owners, vectors, candidates))[0]
-    params["prototypes"] = vectors[chosen]
-    params |= task.devices.of_the_first(first_head(task, params, owners))
-    return Progress(candidates, owners, chosen, params, best=params)
+
+def start(task: Task, setup: Setup, masker: Masker) -> Progress:
+    """It may find fewer prototypes than the task's network has, or for an earlier model more."""
+    sample, n_classes = sample_of(task), task.network.n_classes
+    if len(sample.embeddings) < 2:
+        raise ProtoLensError(TOO_FEW_PHRASES)
+    space = _earlier_space(setup.earlier, setup.classes) or subject_axes(sample.embeddings, n_classes)
+    space["leaning"] = trained_leaning(task, sample, space, neutral_embeddings(task))
+    space = task.devices.of_the_first(space)
+
+    grader = Grader(sample, setup.cutter, masker)
+    found = find_shortcuts(sample, task.targets.indicators(sample.rows.labels, n_classes))
+    shortcuts = Candidates([grader.phrase(one.window)[0] for one in found], np.array([one.label for one in found]))
+    room = max(task.network.config.n_prototypes - n_classes, 0) if task.config.model.n_prototypes else len(found)
+    pinned = _pinned(setup, shortcuts.take(np.arange(min(room, len(found)))))
+    candidates, chosen = task.devices.object_of_the_first(_chosen(task, setup, sample, space, grader, pinned))
+    check_count(len(chosen), task.config.model.n_prototypes, n_classes)
+
+    task, owners = task.with_prototypes(len(chosen)), candidates.labels[chosen]
+    params = task.first_params()
+    if setup.earlier is not None:
+        params |= _carried_params(setup.earlier, params, len(chosen), n_classes)
+    even = even_layer(owners, task.train.labels, task.train.row_weights(task.class_weights), n_classes, task.targets)
+    params |= (space if task.config.model.adapter else {}) | even.as_params() | {"owners": np.sign(even.kernel)}
+    params["prototypes"] = task.embed(params, task.encoder.read_phrases([candidates.phrases[at] for at in chosen]))
+    noted = [
+        {"phrase": phrase, "label": setup.classes[one.label].item(), "texts": one.texts, "share": one.share}
+        for phrase, one in zip(shortcuts.phrases, found, strict=True)
+    ]
+    return Progress(candidates, owners, chosen, params, best=params, shortcuts=noted)

@@ -11,9 +11,19 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
-from protolens_jax.model.losses import diversity_loss, gmm_loss, label_loss, paper_loss, pull_loss
+from protolens_jax.model.leaning import Leaning
+from protolens_jax.model.losses import (
+    NEUTRAL_SAMPLE,
+    NEUTRAL_WEIGHT,
+    diversity_loss,
+    gmm_loss,
+    label_loss,
+    neutral_loss,
+    paper_loss,
+    pull_loss,
+)
 from protolens_jax.model.nearest import MIN_WEIGHT
-from protolens_jax.model.network import CONSTANTS, Network, Output, apply_with_inner, embed
+from protolens_jax.model.network import CONSTANTS, Network, Output, apply, embed
 from protolens_jax.runtime.targets import ONE_LABEL, Targets
 from protolens_jax.runtime.tensors import Params
 
@@ -42,7 +52,7 @@ class TrainState(NamedTuple):
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
     weights above zero (1) or below it (-1), or leave it free (0). In the default network, they only
-    say which class each belongs to.
+    say which class each belongs to. `neutral` are centred embeddings, [N, D], that should lean to no class.
     """
 
     step: Int[Array, ""]
@@ -52,6 +62,7 @@ class TrainState(NamedTuple):
     anchors: Any
     signs: Any
     key: Array
+    neutral: Any = None
 
 
 ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
@@ -92,7 +103,8 @@ def init_state(
         params: From `init`.
         optimizer: Any Optax optimiser.
         key: Seeds the dropout and noise of every step.
-        anchors: Each prototype's phrase as network inputs, [K, 1, ...]. Without them there is no pull loss.
+        anchors: Each prototype's phrase as network inputs, [K, 1, ...]. The default network's prototypes are
+            then those phrases' vectors, and the paper's are pulled towards them. Without them, prototypes are free.
         signs: See `TrainState`.
         train_encoder: Whether the parameters of the network's encoder are trained.
 
@@ -112,7 +124,7 @@ def init_state(
 def total_loss(
     objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
 ) -> tuple[Float[Array, ""], Mapping[str, Array]]:
-    """Eq 15, with the pull and drift losses.
+    """Eq 15, with the pull loss for the paper's network.
 
     Args:
         objective: The network and the terms' weights.
@@ -125,7 +137,10 @@ def total_loss(
         The loss, as a weighted mean over the batch, and a dict of its unweighted terms, with `loss` and `accuracy`.
     """
     weights, targets = objective.weights, objective.targets
-    output, inner = apply_with_inner(objective.network, params, batch.inputs, batch.counts, key=key)
+    phrases = None if anchors is None else embed(objective.network, params, anchors)[:, 0]
+    if tied := phrases is not None and objective.network.tied:
+        params = params | {"prototypes": phrases}
+    output = apply(objective.network, params, batch.inputs, batch.counts, key=key)
 
     def mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
@@ -138,18 +153,13 @@ def total_loss(
     terms = {
         "cross_entropy": mean(label_loss(output.logits, batch.labels)),
         "gmm": mean(gmm),
-        "diversity": diversity_loss(params["prototypes"]),
+        # Phrases were chosen to differ, and this could only make them lean less.
+        "diversity": jnp.zeros(()) if tied else diversity_loss(params["prototypes"]),
     }
     loss = paper_loss(**terms, alpha=weights.gmm, beta=weights.diversity)
-    if anchors is not None and weights.pull:
-        phrases = embed(objective.network, params, anchors)[:, 0]
+    if phrases is not None and weights.pull and not tied:
         terms["pull"] = pull_loss(params["prototypes"], phrases)
         loss += weights.pull * targets.loss_scale * terms["pull"]
-    if "drift" in inner and weights.drift:
-        real = jnp.arange(curve.shape[1]) < batch.counts[:, None]
-        terms["drift"] = mean(inner["drift"].sum(axis=1, where=real) / jnp.maximum(batch.counts, 1))
-        # Two classes leave the adapter free to forget what a window is about. Many classes keep topics apart anyway.
-        loss += weights.drift * 2 / objective.network.n_classes * terms["drift"]
     if objective.extra is not None:
         terms["extra"] = mean(objective.extra(params, output, batch))
         loss += terms["extra"]
@@ -160,7 +170,14 @@ def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[P
     def of_piece(piece: Batch, number: Array | int) -> Any:
         def loss(params: Params) -> Any:
             key = jax.random.fold_in(jax.random.fold_in(state.key, state.step), number)
-            return total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
+            total, terms = total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
+            if state.neutral is not None:
+                some = jax.random.choice(jax.random.fold_in(key, 2), state.neutral, (NEUTRAL_SAMPLE,))
+                logs: Any = Leaning(objective.network.n_classes, 0.0).apply(
+                    {"params": params["leaning"]}, some, training=False
+                )
+                total += NEUTRAL_WEIGHT * neutral_loss(logs)
+            return total, terms
 
         return jax.grad(loss, has_aux=True)(state.params)
 
@@ -199,6 +216,8 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
+    if state.anchors is not None and objective.network.tied and "encoder" not in state.frozen | params:
+        params["prototypes"] = embed(objective.network, state.frozen | params, state.anchors)[:, 0]
     kernel = params["head"]["kernel"]
     if "owners" in state.frozen:
         own = state.frozen["owners"] * jnp.maximum(kernel, MIN_WEIGHT)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from protolens_jax.config import Config
@@ -13,11 +14,19 @@ from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.rows import lazy_rows, some_rows
 from protolens_jax.extensions import Extensions
 from protolens_jax.heads.task import HeadTask, Scored, signs_of
-from protolens_jax.model.network import Network
+from protolens_jax.model.network import Network, init, without_encoder
 from protolens_jax.runtime.heads import Linear
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.scoring import Scorer, phrase_shape
+
+_init = jax.jit(init, static_argnums=0)
+
+
+def random_params(network: Network, seed: int) -> Params:
+    """Parameters for all but the encoder, which has its own."""
+    example = np.zeros((1, 1, network.dim), np.float32), np.ones(1, np.int32)
+    return jax.device_get(_init(without_encoder(network), jax.random.key(seed), *example))
 
 
 def read_rows(encoder: Encoder, texts: Sequence[str], devices: Devices) -> Rows:
@@ -53,6 +62,16 @@ class Task:
         """The weights of an encoder that runs in each step and is not trained. The methods below add them."""
         runs_frozen = self.encoder.module is not None and not self.config.encoder.fine_tune
         return {"encoder": self.encoder.params} if runs_frozen else {}
+
+    def with_prototypes(self, k: int) -> "Task":
+        shape = dataclasses.replace(self.network.config, n_prototypes=k)
+        return dataclasses.replace(self, network=self.network.clone(config=shape))
+
+    def first_params(self) -> Params:
+        """Random ones, and the encoder's own if those are trained."""
+        params = random_params(self.network, self.config.train.seed)
+        trained = self.encoder.module is not None and not self.frozen
+        return params | {"encoder": jax.device_get(self.encoder.params)} if trained else params
 
     def scorer(self, params: Params) -> Scorer:
         return Scorer(self.network, self.devices.replicate(params | self.frozen), self.devices)
