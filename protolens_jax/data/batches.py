@@ -11,7 +11,7 @@ from protolens_jax.text.batches import Item
 from protolens_jax.text.ragged import round_up
 
 _SHORTEST, _LONGEST_MERGED = 8, 256
-_BATCHES_PER_POOL, _FEW_TEXTS = 32, 16
+_BATCHES_PER_POOL, _FEW_TEXTS, _MANY_TEXTS = 32, 16, 1000
 _WINDOWS_PER_TRAINING_ROW = 1024
 
 Result = TypeVar("Result")
@@ -26,12 +26,17 @@ class Planned(NamedTuple):
 
 def bucket(sizes: np.ndarray) -> np.ndarray:
     """The power of two to which each size is padded."""
-    return 2 ** np.ceil(np.log2(np.maximum(sizes, _SHORTEST))).astype(np.int64)
+    return np.where(sizes == 1, 1, 2 ** np.ceil(np.log2(np.maximum(sizes, _SHORTEST))).astype(np.int64))
+
+
+def _mostly_single(sizes: np.ndarray) -> bool:
+    """Only then is a single window worth a shape of its own."""
+    return len(sizes) >= _MANY_TEXTS and bool(np.median(sizes[:, 0]) == 1)
 
 
 def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Planned]:
     """Every text once, in batches of about `budget` windows whose rows are a `multiple`. A few get smaller ones."""
-    shapes, groups = np.unique(bucket(sizes), axis=0, return_inverse=True)
+    shapes, groups = np.unique(bucket(sizes if _mostly_single(sizes) else sizes.clip(2)), axis=0, return_inverse=True)
     for group, shape in enumerate(shapes.tolist()):
         members = np.flatnonzero(groups == group)
         few = len(sizes) <= _FEW_TEXTS
@@ -42,6 +47,8 @@ def plan_scoring(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Plan
 
 def lengthened(sizes: np.ndarray, spare: float) -> np.ndarray:
     """`sizes` with the shortest buckets merged upwards, for as long as each merge pads under `spare` windows."""
+    if _mostly_single(sizes):
+        return sizes
     buckets, least = bucket(sizes[:, 0]), _SHORTEST
     while least < min(buckets.max(), _LONGEST_MERGED) and least * (buckets <= least).sum() < spare:
         least *= 2

@@ -4,7 +4,8 @@ import itertools
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+from scipy.stats import rankdata
+from sklearn.metrics import precision_recall_fscore_support
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.runtime.coverage import coverage
@@ -12,6 +13,11 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import SeveralLabels, Targets
 
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
+
+
+def _auc(truth: np.ndarray, scores: np.ndarray) -> float:
+    """From the ranks, which is many times faster than scikit-learn's checks on each of many classes."""
+    return float((rankdata(scores)[truth].mean() - (truth.sum() + 1) / 2) / (~truth).sum())
 
 
 def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
@@ -24,7 +30,7 @@ def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: n
     precision, recall, f1, support = precision_recall_fscore_support(truth, predicted, average=None, zero_division=0)
     probabilities, confidence = targets.probabilities(logits), targets.confidence(logits)
     mixed, correct = np.flatnonzero((support > 0) & (support < len(labels))), targets.correct(logits, labels)
-    areas, present = [roc_auc_score(truth[:, c], probabilities[:, c]) for c in mixed], (truth | predicted).any(axis=0)
+    areas, present = [_auc(truth[:, c], probabilities[:, c]) for c in mixed], (truth | predicted).any(axis=0)
     per_class = {
         str(name): {"precision": float(p), "recall": float(r), "f1": float(f), "rows": int(n)}
         for name, p, r, f, n in zip(classes.tolist(), precision, recall, f1, support, strict=True)

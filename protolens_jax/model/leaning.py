@@ -16,7 +16,8 @@ from jaxtyping import Array, Float
 from protolens_jax.runtime.space import LEANING_SHARE
 
 _HIDDEN, _SUBJECT = 256, 128
-_NOISE = 3.5
+FEW_CLASSES = 5
+_NOISE, _NOISE_FOR_MANY = 3.5, 9.0
 """Times the dropout, the squared length of the noise. Without it the MLP learns the training windows by heart."""
 
 
@@ -33,7 +34,9 @@ class Leaning(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "*B D"], *, training: bool) -> Float[Array, "*B C+1"]:
         if training and self.dropout:
-            reach = (3 * _NOISE * self.dropout / x.shape[-1]) ** 0.5
+            reach = (
+                3 * (_NOISE if self.n_classes <= FEW_CLASSES else _NOISE_FOR_MANY) * self.dropout / x.shape[-1]
+            ) ** 0.5
             x += jax.random.uniform(self.make_rng("dropout"), x.shape, minval=-reach, maxval=reach)
         # The MLP works on coordinates near one, the size that initialisers and learning rates expect.
         hidden = nn.gelu(nn.Dense(_HIDDEN, name="hidden")(x * x.shape[-1] ** 0.5))

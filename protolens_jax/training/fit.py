@@ -12,6 +12,7 @@ from protolens_jax.data.labels import Labels, find_classes, targets_for
 from protolens_jax.data.splits import Examples, training_split
 from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder, pretrained_of
+from protolens_jax.encoders.rows import joined_rows
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.predicting import predictor_of
@@ -21,12 +22,15 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.text.personal import Masker
 from protolens_jax.training.candidates import masker_of
 from protolens_jax.training.finish import finish, with_later_leaning
+from protolens_jax.training.leaning import settles_early, trained_leaning
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.neutral import neutral_embeddings
 from protolens_jax.training.notices import result_notices, shortcut_notices
 from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.paper_start import paper_start
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.sample import sample_of
 from protolens_jax.training.setup import Setup, open_encoder, prepare
 from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.speed_up import student_of
@@ -88,6 +92,15 @@ def _gains_from_held_out_rows(task: Task, model: Model) -> bool:
     return plain and "leaning" in model.params and len(task.train) <= _PLENTY_OF_ROWS
 
 
+def _with_held_out_rows(task: Task, model: Model, loop: Loop) -> Model:
+    if not settles_early(len(model.classes), task.targets):
+        return with_later_leaning(model, task, loop.with_held_out_rows())
+    rows, examples = joined_rows(task.train_rows, task.validation_rows), task.train.then(task.validation)
+    sample = sample_of(dataclasses.replace(task, train=examples, train_rows=rows))
+    leaning = trained_leaning(task, sample, model.params, neutral_embeddings(task))
+    return with_later_leaning(model, task, task.devices.of_the_first(leaning))
+
+
 def fit(setup: Setup, monitor: Monitor) -> Fitted:
     """Train, from nothing or from an earlier model, or go on from where `monitor` says that an attempt stopped."""
     setup, lap = with_tuned_layers(setup, progress=monitor.verbose), monitor.stopwatch.lap
@@ -103,7 +116,7 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
     with monitor.stage("Finishing the model"):
         model, validation_logits = finish(task, progress, setup)
         if _gains_from_held_out_rows(task, model):
-            model = with_later_leaning(model, task, loop.with_held_out_rows())
+            model = _with_held_out_rows(task, model, loop)
     if config.encoder.kind == "light":
         model = student_of(model, setup.train, setup.untaught, setup.validation, progress=monitor.verbose)
         validation_logits = predictor_of(model).logits(setup.validation.texts)

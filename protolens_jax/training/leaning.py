@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from sklearn.covariance import ledoit_wolf
 
-from protolens_jax.model.leaning import Leaning, subject_width
+from protolens_jax.model.leaning import FEW_CLASSES, Leaning, subject_width
 from protolens_jax.model.losses import NEUTRAL_SAMPLE, NEUTRAL_WEIGHT, label_loss, neutral_loss
 from protolens_jax.model.similarity import unit
 from protolens_jax.runtime.matching import CROWDING, GAIN
@@ -29,7 +29,6 @@ from protolens_jax.training.task import Task
 
 _SPARSITY, _USUAL_MATCH = 0.1, 0.4
 _MEASURED_WINDOWS = 30_000
-_FEW_CLASSES = 5
 _PASSES, _PASSES_FOR_MANY, _STEPS = 4, 30, (200, 3000)
 _RATE = 3e-3
 _OPTIMISER = optax.adamw(_RATE, weight_decay=0.01)
@@ -54,13 +53,21 @@ def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
     return {"centre": centre, "whitening": whitening.astype(np.float32)}
 
 
+def settles_early(n_classes: int, targets: Targets) -> bool:
+    """Whether this stage gives the final leaning.
+
+    Among many rivals, the true class of a hard text matches nothing, so the model's own score could not teach it.
+    """
+    return n_classes > FEW_CLASSES and not targets.several
+
+
 def _logits(leanings: jax.Array, texts: jax.Array, targets: Targets) -> jax.Array:
     """Of each text, in a plain form of the model's score."""
     count, n_classes = leanings.shape
     if targets.several:
         best = jnp.clip(jax.ops.segment_max(leanings, texts, count), 1e-9, 1 - 1e-6)
         return jnp.log(best) - jnp.log1p(-best)
-    if n_classes > _FEW_CLASSES:  # It takes far longer to single out one of many by a sum that is bounded.
+    if n_classes > FEW_CLASSES:  # It takes far longer to single out one of many by a sum that is bounded.
         return jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
     matches = _USUAL_MATCH * leanings
     crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), texts, count)
@@ -112,7 +119,7 @@ def trained_leaning(task: Task, sample: Sample, space: Params, neutral: np.ndarr
     module, key = Leaning(n_classes, task.config.model.dropout), jax.random.key(seed)
     params = space.get("leaning") or module.init(key, sample.embeddings[:1].astype("f4"), training=False)["params"]
     size = 128 if sample.counts.mean() < 4 else 512 if sample.counts.mean() < 16 else 1024
-    passes = _PASSES if n_classes <= _FEW_CLASSES and not task.targets.several else _PASSES_FOR_MANY
+    passes = _PASSES if n_classes <= FEW_CLASSES and not task.targets.several else _PASSES_FOR_MANY
     steps = int(np.clip(passes * len(sample.embeddings) / size, *_STEPS))
     fixed = jax.device_put((space["centre"], None if neutral is None else centred(neutral, space)))
     state = jax.tree.map(jnp.array, (params, _OPTIMISER.init(params), 0))

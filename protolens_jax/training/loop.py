@@ -23,6 +23,7 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.scoring import in_tokens, read_batch
 from protolens_jax.text.ragged import padded
 from protolens_jax.training.anchors import align_on_devices, assign, realigned
+from protolens_jax.training.leaning import settles_early
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.neutral import neutral_embeddings
 from protolens_jax.training.optimiser import cosine_rate, make_optimiser, rate_factor
@@ -72,9 +73,13 @@ class Loop:
         task, progress = self._task, self._progress
         key, signs = jax.random.PRNGKey(task.config.train.seed), task.signs(progress.owners)
         state = init_state(params | task.frozen, self._optimiser, key, signs=signs, train_encoder=not task.frozen)
+        if "leaning" in params and settles_early(task.network.n_classes, task.targets):
+            trained = {name: x for name, x in state.params.items() if name != "leaning"}
+            frozen = state.frozen | {"leaning": params["leaning"]}
+            state = state._replace(params=trained, frozen=frozen, opt_state=self._optimiser.init(trained))
         if opt_state is not None:
             state = state._replace(opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), opt_state))
-        if "leaning" in params and (neutral := neutral_embeddings(task)) is not None:
+        if "leaning" in state.params and (neutral := neutral_embeddings(task)) is not None:
             state = state._replace(neutral=task.devices.of_the_first(centred(neutral, params)))
         # Copies, because a step gives up its input's memory.
         copied: TrainState = task.devices.replicate(

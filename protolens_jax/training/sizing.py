@@ -64,8 +64,8 @@ def with_epochs(config: Config, cutter: Cutter, train: Examples) -> Config:
     most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * more_epochs
     passes = round(more_windows * _WINDOWS_TO_TRAIN_ON / max(len(train) * windows_per_text(cutter, train.texts), 1))
     if config.model.score == "nearest" and train.labels.ndim == 1:  # Its leaning has been trained before these.
-        most = _FEWEST_EPOCHS
-    return config.updated({"train.epochs": config.train.epochs or int(np.clip(passes, _FEWEST_EPOCHS, most))})
+        passes = most = 2
+    return config.updated({"train.epochs": config.train.epochs or min(max(passes, _FEWEST_EPOCHS), most)})
 
 
 def prototype_count(config: Config, train: Examples, encoder: Encoder) -> int:
