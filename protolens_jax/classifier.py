@@ -22,6 +22,7 @@ from protolens_jax.data.labels import UNSEEN, as_labels, examples_for, number_la
 from protolens_jax.data.splits import Examples
 from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.audit import audit
+from protolens_jax.editing.ignore import ignoring
 from protolens_jax.editing.refit import Edit, refit_and_compare
 from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
@@ -159,7 +160,7 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self._model
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train from nothing. A tenth of the rows is held out to pick the model and calibrate it.
+        """Train from nothing. A tenth of the rows is held out to pick the model and calibrate it, and then learned.
 
         Args:
             X: Any sequence of strings.
@@ -198,10 +199,24 @@ class ProtoLensClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         Returns:
             The new model. This one is unchanged.
         """
+        return self._updated(self._fitted, as_texts(X), y, sample_weight)
+
+    def ignore(self, phrases: Sequence[str] | None, X: Any, y: Any) -> Self:
+        """A new model that never reads these phrases, and has trained on without them. A later `fit` skips them too.
+
+        Args:
+            phrases: Whole clauses or sentences, or None for the boilerplate in `info()["shortcuts"]`.
+            X: The texts, as for `update`.
+            y: Their labels.
+        """
         texts = as_texts(X)
+        new = self._updated(ignoring(self._fitted, phrases, texts), texts, y, None)
+        return new.set_params(settings={**(self.settings or {}), "windows.ignore": new._model.cutter.ignore})
+
+    def _updated(self, model: Model, texts: Sequence[str], y: Any, sample_weight: Any) -> Self:
         fitted = update(
-            self._fitted, texts, as_labels(y, len(texts)), verbose=bool(self.verbose),
-            class_weight=self.class_weight, weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss,
+            model, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), class_weight=self.class_weight,
+            weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted,
         )  # fmt: skip
         new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
         new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))

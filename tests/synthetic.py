@@ -50,11 +50,11 @@ def write_csv(path, rows, header=("text", "label"), **options):
 
 def settings(kind):
     """Small and quick, on the tiny random BERT. The transformer reads clauses, as it does by default."""
-    shared = {"encoder.name": TINY_BERT, "windows.length": 3, "align.clusters": 8}
+    shared = {"encoder.name": TINY_BERT, "windows.length": 3}
     shared |= {
         "transformer": {},
         "light": {"encoder.kind": "light"},
-        "paper": {"model.score": "rms", "windows.stride": 1, "windows.within_sentences": False},
+        "paper": {"model.score": "rms", "windows.stride": 1, "windows.within_sentences": False, "align.clusters": 8},
     }[kind]
     return {"model.n_prototypes": 6, "train.epochs": 4, "train.batch_size": 16, **shared}
 

@@ -11,7 +11,7 @@ from protolens_jax.editing import prototypes as editing
 from protolens_jax.editing.refit import refit_and_compare
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.evaluate.reporting import Review, own_page, source_of
-from protolens_jax.predicting import predictor_of
+from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.report.info import edit_text
 from protolens_jax.report.terminal import prototypes_text
 from protolens_jax.runtime.errors import ProtoLensError, give
@@ -40,7 +40,7 @@ def _changed(model: Model, arguments: argparse.Namespace) -> Model:
 def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None, known: Examples | None) -> str:
     if rows is None:
         return own_page(model, arguments.out)
-    predictor = predictor_of(model, cached=True)
+    predictor = predictor_of(model if arguments.test else as_validated(model), cached=True)
     review = Review(predictor, rows, predictor.logits(rows.texts))
     source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data}", len(rows))
     return review.page(

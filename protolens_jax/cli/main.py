@@ -57,6 +57,10 @@ _EXAMPLES = {
     "edit remove": ["edit remove model 3 17 --data reviews.csv --out edited"],
     "edit add": ['edit add model "found bed bugs" negative --data reviews.csv --out edited'],
     "edit prune": ["edit prune model --data reviews.csv --test test.csv --out edited"],
+    "edit ignore": [
+        "edit ignore model --data reviews.csv --out edited",
+        'edit ignore model "Sent from my phone" --data reviews.csv --out edited',
+    ],
     "edit refit": ["edit refit model --data corrected.csv --out edited"],
 }
 
@@ -211,7 +215,9 @@ def _add_scoring(commands: Any) -> None:
 
 
 def _add_editing(commands: Any) -> None:
-    summary = "Make a new model by naming, weighing, removing, adding or pruning prototypes."
+    summary = (
+        "Make a new model by naming, weighing, removing, adding or pruning prototypes, or by ignoring boilerplate."
+    )
     edits = _command(commands, "edit", "", summary, model=False).add_subparsers(dest="edit", required=True)
     name = _command(edits, "edit name", "editing.edit", "Give a prototype a name to show beside its phrase.")
     name.add_argument("id", type=int, help="as `protolens prototypes` lists it")
@@ -228,7 +234,9 @@ def _add_editing(commands: Any) -> None:
     prune = _command(edits, "edit prune", "editing.edit", "Remove prototypes that are hardly used and refit the head.")
     prune.add_argument("--min-usage", type=float, default=MIN_USAGE, metavar="SHARE", help=f"default: {MIN_USAGE}")
     refit = _command(edits, "edit refit", "editing.edit", "Keep the prototypes and fit the head again.")
-    for parser in (name, weight, remove, add, prune, refit):
+    ignore = _command(edits, "edit ignore", "training.ignore", "Skip boilerplate from now on, and train on without it.")
+    ignore.add_argument("phrases", nargs="*", help="whole clauses or sentences (default: those that training found)")
+    for parser in (name, weight, remove, add, prune, refit, ignore):
         parser.add_argument(
             "--data",
             type=Path,
@@ -236,9 +244,10 @@ def _add_editing(commands: Any) -> None:
             metavar="FILE",
             help="labelled rows, usually the training table",
         )
-        parser.add_argument(
-            "--test", type=Path, metavar="FILE", help="rows to measure accuracy on (default: held out of --data)"
-        )
+        if parser is not ignore:
+            parser.add_argument(
+                "--test", type=Path, metavar="FILE", help="rows to measure accuracy on (default: held out of --data)"
+            )
         _add_model_target(parser)
         add_columns(parser)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from protolens_jax.cli.inputs import form_of, open_table, read_extensions
+from protolens_jax.cli.inputs import form_of, open_model, open_table, read_extensions
 from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, write_rows
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
@@ -19,17 +19,18 @@ from protolens_jax.data.tables import Labelled
 from protolens_jax.data.writing import check_fits
 from protolens_jax.editing import audit as auditing
 from protolens_jax.editing.audit import Doubt
+from protolens_jax.editing.ignore import ignoring
 from protolens_jax.editing.update import update
 from protolens_jax.evaluate.reporting import Review, source_of
 from protolens_jax.extensions import Extensions
-from protolens_jax.predicting import predictor_of
+from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.report.info import edit_text
 from protolens_jax.report.terminal import metrics_text, prototypes_text
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.explain.summary import as_list, leading
 from protolens_jax.runtime.model import Model
 from protolens_jax.storage import REPORT, load_model
-from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.fit import Fitted, fit_labelled
 
 _SETTING_OF = {
     "prototypes": "model.n_prototypes",
@@ -101,9 +102,22 @@ def train(arguments: argparse.Namespace) -> None:
         )
         print(f"{edit_text(fitted.model.provenance.edits[-1])}\n")
 
+    _save_and_show(fitted, target, arguments)
+
+
+def ignore(arguments: argparse.Namespace) -> None:
+    target, model = ModelTarget(arguments), open_model(arguments)
+    rows, _ = _open_labelled(arguments, Config.of(model.settings), model.classes.tolist())
+    edited = ignoring(model, arguments.phrases or None, rows.texts)
+    fitted = update(edited, *rows, verbose=True, extra_loss=model.extensions.extra_loss, before=model)
+    print("\n".join(map(edit_text, fitted.model.provenance.edits[-2:])) + "\n")
+    _save_and_show(fitted, target, arguments)
+
+
+def _save_and_show(fitted: Fitted, target: ModelTarget, arguments: argparse.Namespace) -> None:
     model, held = fitted.model, fitted.task.validation
     prototypes, metrics = model.listed(), fitted.validation_metrics()
-    review = Review(predictor_of(model, cached=True), held, fitted.validation_logits)
+    review = Review(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
     source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
     page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
     target.save(model, page)

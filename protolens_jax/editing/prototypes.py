@@ -59,7 +59,7 @@ def _noted(model: Model, kind: str, **details: Any) -> Model:
     return erased(dataclasses.replace(model, provenance=model.provenance.with_edit(kind, **details)))
 
 
-def _without_details(typed: str) -> str:
+def without_details(typed: str) -> str:
     if (shown := Masker().masked(typed)) != typed:
         give([f"A model stores no personal details, so this is kept as {shown!r}."])
     return shown
@@ -73,7 +73,7 @@ def _with_changes(model: Model, prototype: int, **changes: Any) -> Model:
 
 def renamed(model: Model, prototype: int, name: str) -> Model:
     """An empty `name` takes the name away."""
-    given = _without_details(name.strip()) or None
+    given = without_details(name.strip()) or None
     return _noted(_with_changes(model, prototype, name=given), "name", id=int(prototype), name=given)
 
 
@@ -98,7 +98,7 @@ def refitted(model: Model) -> Model:
     return _noted(model, "refit")
 
 
-def _with_prototypes(model: Model, kept: list[int], added: Sequence[StoredPrototype] = ()) -> Model:
+def with_prototypes(model: Model, kept: list[int], added: Sequence[StoredPrototype] = ()) -> Model:
     """The prototypes at the places `kept`, and the `added` ones. Until a refit, the head is their linear summary."""
     stored, (kernel, bias, mean_score) = (*(model.prototypes[place] for place in kept), *added), model.summary
     params = resized_params(model, kept, len(added), len(model.classes))
@@ -118,7 +118,7 @@ def without(model: Model, ids: Iterable[int], kind: str = "remove") -> Model:
     if len(kept) < 2:
         raise ProtoLensError(f"A model needs at least two prototypes, and this would leave {len(kept)}.")
     stored = [model.prototypes[place] for place in sorted(gone)]
-    return _noted(erased(_with_prototypes(model, kept), stored), kind, removed=[{"id": one.id} for one in stored])
+    return _noted(erased(with_prototypes(model, kept), stored), kind, removed=[{"id": one.id} for one in stored])
 
 
 def pruned(model: Model, min_usage: float) -> Model:
@@ -148,10 +148,10 @@ def with_phrase(model: Model, phrase: str, owner: int, name: str | None) -> Mode
     """With one more prototype, which is the embedding of `phrase` and speaks for class number `owner`."""
     if not word_spans(blank_markup(phrase)):
         raise ProtoLensError("The phrase has no words.")
-    phrase, name = _without_details(phrase), name and _without_details(name)
+    phrase, name = without_details(phrase), name and without_details(name)
     _check_phrase(model, phrase)
     if same := [one.id for one in model.prototypes if one.phrase.casefold().split() == phrase.casefold().split()]:
         raise ProtoLensError(f"Prototype {same[0]} is that phrase already.")
     one = StoredPrototype(model.next_id, owner, (Example(phrase, 1.0),), name=name, typed=True)
-    added = _with_prototypes(model, list(range(len(model.prototypes))), [one])
+    added = with_prototypes(model, list(range(len(model.prototypes))), [one])
     return _noted(added, "add", id=one.id, phrase=phrase, label=model.classes[owner].item())

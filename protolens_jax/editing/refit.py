@@ -9,7 +9,7 @@ from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples, stratified_sample, training_split
 from protolens_jax.editing.typed_weight import with_typed_weight
 from protolens_jax.heads.task import HeadTask, Scored
-from protolens_jax.predicting import predictor_of
+from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, give, listing
 from protolens_jax.runtime.model import Model
 from protolens_jax.text.copies import text_keys
@@ -68,7 +68,10 @@ def _refitted(old: Model, model: Model, train: Examples, tuning: Examples) -> Mo
     )
     if absent := model.classes[np.setdiff1d(needed, train.classes())].tolist():
         raise ProtoLensError(f"Refitting needs rows of every class, and there are none of {listing(absent)}.")
-    config, predictor = Config.of(model.settings), predictor_of(model.without_student(), cached=True, progress=True)
+    config, predictor = (
+        Config.of(model.settings),
+        predictor_of(as_validated(model.without_student()), cached=True, progress=True),
+    )
     sample = stratified_sample(train, HEAD_SAMPLE, config.train.seed)
     fitting, held_out = (
         Scored.of(predictor.scores(rows.texts), rows, model.class_weights) for rows in (sample, tuning)
@@ -102,7 +105,8 @@ def refit_and_compare(
             new = recalibrated(new, readings_of(new, held.texts, held.labels))
     if judged is None:
         raise TypeError("An edit is measured on data, a test table or both.")
-    edit = Edit(_accuracy(old, judged), _accuracy(new, judged), len(judged))
+    before, after = (_accuracy(model if test else as_validated(model), judged) for model in (old, new))
+    edit = Edit(before, after, len(judged))
     *earlier, last = new.provenance.edits
     provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
     return dataclasses.replace(new, provenance=provenance), edit, judged

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.config import Config
+from protolens_jax.config.sections import DEFAULTS
 from protolens_jax.data.labels import LabelMatrix, Labels, check_form, distinct_labels, label_key, number_labels
 from protolens_jax.editing.prototypes import erased
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.predicting import predictor_of
+from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.explain.summary import as_list
 from protolens_jax.runtime.model import Model
@@ -28,11 +29,15 @@ def update(
     class_weight: Any = None,
     weights: np.ndarray | None = None,
     extra_loss: ExtraLoss | None = None,
+    before: Model | None = None,
 ) -> Fitted:
-    """The new model's last edit says what changed. Both are scored on held-out rows that neither has trained on."""
+    """The new model's last edit says what changed. Both are scored on held-out rows that neither has trained on.
+
+    `before` is the model to compare with, if `model` has just been edited.
+    """
     check_form(model.targets, labels)
-    config, old = Config.of(model.settings), model
-    if model.extensions.bases or getattr(model.encoder, "retired", False):
+    config, old = Config.of(model.settings), as_validated(before or model)
+    if config.model.score == "matches" or getattr(model.encoder, "retired", False):
         raise ProtoLensError("This model's recipe is no longer trained, so it cannot be updated. Train a new model.")
     if model.encoder is None and config.encoder.kind != "light":
         raise ProtoLensError("A student alone cannot train on. Update the model that it came from, and speed that up.")
@@ -49,13 +54,17 @@ def update(
     balanced_anew = "train.class_weight" in (settings or {}) or config.train.class_weight != "none"
     if class_weight is None and not balanced_anew and np.ptp(model.class_weights):
         class_weight = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
+    if model.extensions.bases:  # Its phrases go into today's network.
+        config = config.updated({name: DEFAULTS[name] for name in ("model.match_threshold", "train.epochs")})
     fitted = fit_labelled(
         config.updated({"data.max_train": 0}, settings or {}), texts, labels,
         verbose=verbose, class_weight=class_weight, weights=weights,
-        extensions=dataclasses.replace(model.extensions, extra_loss=extra_loss), earlier=model,
+        extensions=dataclasses.replace(model.extensions, extra_loss=extra_loss, bases=()), earlier=model,
     )  # fmt: skip
     new, held, known = fitted.model, fitted.task.validation, model.classes.tolist()
-    before = model.targets.named(model.targets.decide(predictor_of(old, cached=True).logits(held.texts)), model.classes)
+    answers = model.targets.named(
+        model.targets.decide(predictor_of(old, cached=True).logits(held.texts)), model.classes
+    )
     truth, given = new.targets.named(held.labels, new.classes), set(map(label_key, distinct_labels(labels)))
     provenance = new.provenance.with_edit(
         "update",
@@ -65,7 +74,7 @@ def update(
         kept_prototypes=len(model.prototypes),
         new_prototypes=[prototype.id for prototype in new.prototypes[len(model.prototypes) :]],
         accuracy_before=float(
-            np.mean([set(as_list(a)) == set(as_list(b)) for a, b in zip(before, truth, strict=True)])
+            np.mean([set(as_list(a)) == set(as_list(b)) for a, b in zip(answers, truth, strict=True)])
         ),
         accuracy_after=fitted.validation_metrics()["accuracy"],
         rows=len(held),

@@ -19,6 +19,9 @@ def edit_text(edit: Mapping[str, Any]) -> str:
         case "add":
             phrase = f' "{one_line(edit["phrase"], 60)}"' if "phrase" in edit else ""
             text = f"Added prototype {edit['id']}{phrase} for {one_line(edit['label'])}"
+        case "ignore":
+            phrases = listing([one_line(phrase, 60) for phrase in edit["phrases"]], 5)
+            text = f"From now on ignoring {phrases}, and without {edit['prototypes']} prototype(s) for that"
         case "weight":
             text = f"Set the weight of prototype {edit['id']} to {edit['weight']:g}"
         case "update":
@@ -48,6 +51,12 @@ def edit_text(edit: Mapping[str, Any]) -> str:
     return visible(text + ".")
 
 
+def shortcut_text(shortcut: Mapping[str, Any]) -> str:
+    """One entry of `Provenance.shortcuts`."""
+    phrase, label = one_line(shortcut["phrase"], 60), one_line(shortcut["label"])
+    return f'"{phrase}" is in {shortcut["texts"]:,} texts, and {shortcut["share"]:.0%} of those are {label}'
+
+
 def info_text(info: Mapping[str, Any]) -> str:
     form = "any number of them" if info["several_labels"] else "one"
     lines = [
@@ -64,5 +73,6 @@ def info_text(info: Mapping[str, Any]) -> str:
             f"Trained: {info['trained']}, by version {info['version']}, on {rows['training']:,} rows, "
             f"with {rows['validation']:,} more held out"
         )
+    lines += [f"Shortcut: {shortcut_text(shortcut)}" for shortcut in info["shortcuts"]]
     lines += ["Edits:" if info["edits"] else "Edits: none", *(f"  {e['date']}  {edit_text(e)}" for e in info["edits"])]
     return "\n".join(lines + ([] if info["scores"] is None else ["", metrics_text(info["scores"], "Held out")]))

@@ -2,12 +2,14 @@
 
 import math
 import numbers
+import re
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..text.traits import TURN_WORDS
 from .coverage import coverage
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
@@ -19,6 +21,15 @@ _UNFAMILIAR_SHARE = 0.04
 _LEAST_FAMILIARITY = 0.25
 """The floor under that bar, and the bar of a model that has no record of held-out rows."""
 _AMPLE_EVIDENCE = 12.0
+_OPPOSITION, _BACKING = 0.05, 0.1
+"""As shares of the strongest window's support: what the others must take away to oppose it, or add to back it."""
+_CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
+WHY = {
+    "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
+    "no evidence": "Nothing in it resembles a prototype.",
+    "divided": "The verdict rests on one clause, and the text seems to pull both ways.",
+    "unsure": "The model is not confident enough.",
+}
 
 
 class Bar(NamedTuple):
@@ -85,8 +96,42 @@ def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np
     return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
 
 
-def assess(model: Model, texts: Sequence[str], found: Prediction, bar: Bar) -> Assessment:
-    """Familiarity is from 0 to 1: how close a text's windows are to prototypes, their evidence, and its wording."""
+def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
+    """Whether a verdict rests on one window, in a text whose other windows oppose it or that has a "but".
+
+    Each window is read alone, so the model cannot tell which side of a contrast is meant.
+    """
+    if model.targets.several:
+        return np.zeros(len(texts), bool)
+    rows, windows, prototypes, _, shares = found.matches
+    slopes = model.targets.direction(found.logits) @ model.summary.kernel.T
+    supports = np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
+    owners, strongest = np.repeat(np.arange(len(texts)), found.counts), np.zeros(len(texts))
+    np.maximum.at(strongest, owners, supports)
+    others = np.bincount(owners, supports, len(texts)) - strongest
+    divided = others < -_OPPOSITION * strongest
+    for row in np.flatnonzero((others < _BACKING * strongest) & (found.counts > 1) & ~divided).tolist():
+        divided[row] = bool(_CONTRAST.search(texts[row]))
+    return divided
+
+
+def concerns(
+    model: Model, texts: Sequence[str], found: Prediction, bar: Bar
+) -> tuple[Assessment, dict[str, np.ndarray]]:
+    """The assessment, and for each of `WHY` the texts that it applies to.
+
+    Familiarity is from 0 to 1: how close a text's windows are to prototypes, their evidence, and its wording.
+    """
     confidence = model.targets.confidence(found.logits)
     familiarity = familiarity_of(model, found.scores, likeness_of(model, texts, found))
-    return Assessment(confidence, familiarity, (confidence < bar.confidence) | (familiarity < bar.familiarity))
+    causes = {
+        "unfamiliar": familiarity < bar.familiarity,
+        "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
+        "divided": _divided(model, texts, found),
+        "unsure": confidence < bar.confidence,
+    }
+    return Assessment(confidence, familiarity, np.any(list(causes.values()), axis=0)), causes
+
+
+def assess(model: Model, texts: Sequence[str], found: Prediction, bar: Bar) -> Assessment:
+    return concerns(model, texts, found, bar)[0]

@@ -122,6 +122,10 @@ class Cutter:
             firsts, stops = _around(ignored, firsts, stops)
         return Windows(words, firsts, stops, np.searchsorted(firsts, words.texts))
 
+    def ignores_some(self, texts: Sequence[str]) -> bool:
+        words = self.words(texts)
+        return bool(self._ignored(words, *self._clauses(words, words.sentences)).any())
+
     def _ignored(self, words: Words, firsts: np.ndarray, stops: np.ndarray) -> np.ndarray:
         """Whether each word lies in one of these clauses, or in a sentence, that is to be ignored."""
         ignored, sentences = np.zeros(len(words.starts), bool), words.sentences

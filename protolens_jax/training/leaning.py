@@ -30,6 +30,8 @@ from protolens_jax.training.task import Task
 _SPARSITY, _USUAL_MATCH = 0.1, 0.4
 _MEASURED_WINDOWS = 30_000
 _PASSES, _PASSES_FOR_MANY, _STEPS = 4, 30, (200, 3000)
+_TEMPERATURE = 2.0
+"""For a final leaning. It is too sure as trained, and a close second class would match nothing."""
 _RATE = 3e-3
 _OPTIMISER = optax.adamw(_RATE, weight_decay=0.01)
 
@@ -113,11 +115,16 @@ def _batches(sample: Sample, weights: np.ndarray, size: int, rng: np.random.Gene
             )
 
 
+def _scaled(params: Params, factor: float) -> Params:
+    return params | {"classes": {name: x * np.float32(factor) for name, x in params["classes"].items()}}
+
+
 def trained_leaning(task: Task, sample: Sample, space: Params, neutral: np.ndarray | None) -> Params:
     """The parameters of the leaning. It goes on from the one in `space`, if that has any."""
     n_classes, seed = task.network.n_classes, task.config.train.seed
     module, key = Leaning(n_classes, task.config.model.dropout), jax.random.key(seed)
     params = space.get("leaning") or module.init(key, sample.embeddings[:1].astype("f4"), training=False)["params"]
+    params = _scaled(params, temperature := _TEMPERATURE if settles_early(n_classes, task.targets) else 1.0)
     size = 128 if sample.counts.mean() < 4 else 512 if sample.counts.mean() < 16 else 1024
     passes = _PASSES if n_classes <= FEW_CLASSES and not task.targets.several else _PASSES_FOR_MANY
     steps = int(np.clip(passes * len(sample.embeddings) / size, *_STEPS))
@@ -126,5 +133,4 @@ def trained_leaning(task: Task, sample: Sample, space: Params, neutral: np.ndarr
     batches = _batches(sample, sample.rows.row_weights(task.class_weights), size, np.random.default_rng(seed))
     for done, batch in enumerate(itertools.islice(batches, steps)):
         state = _step(module, task.targets, state, batch, fixed, key, np.float32(cosine_rate((done + 0.5) / steps)))
-    trained: Params = jax.tree.map(np.array, state[0])
-    return trained
+    return _scaled(jax.tree.map(np.array, state[0]), 1 / temperature)

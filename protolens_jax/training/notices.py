@@ -11,6 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from protolens_jax.data.labels import class_counts
 from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample
+from protolens_jax.report.info import shortcut_text
 from protolens_jax.runtime.errors import listing
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.provenance import Split
@@ -112,10 +113,7 @@ def result_notices(metrics: Mapping[str, Any]) -> list[str]:
 def shortcut_notices(model: Model) -> list[str]:
     if not (shortcuts := model.provenance.shortcuts):
         return []
-    shown = "; ".join(
-        f'"{one_line(x["phrase"], 60)}" is in {x["texts"]:,} texts, and {x["share"]:.0%} are {one_line(x["label"])}'
-        for x in shortcuts[:3]
-    )
+    shown = "; ".join(map(shortcut_text, shortcuts[:3]))
     return [
         f"Boilerplate gives the label away: {shown}{f', and {len(shortcuts) - 3} more' * (len(shortcuts) > 3)}. If new "
         "texts will lack it, make the model ignore it with `protolens edit ignore`, or in Python `model.ignore`."

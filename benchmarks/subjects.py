@@ -1,0 +1,127 @@
+"""Measure whether a model's phrases say what its prototypes match.
+
+    python benchmarks/subjects.py --data DIR hotel=MODEL semeval14_restaurants
+
+Hotel also gets the sentences of `sentences.py`. SemEval trains its own model, on the polarity of the sentences that
+have just one, and is scored on the subjects that people marked.
+"""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import parser, read_split
+from sentences import CONTRASTS, NEUTRAL, SUBJECTS
+from sklearn.cluster import KMeans
+
+from protolens_jax import ProtoLensClassifier
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.runtime.space import normalised
+from protolens_jax.text.traits import FILLER_WORDS
+
+JUDGE = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def best_f1(groups: np.ndarray, truth: np.ndarray) -> float:
+    """The F1 of the one group that best gathers the items for which `truth` holds."""
+    hits, sizes = np.bincount(groups, truth), np.bincount(groups)
+    return float((2 * hits / np.maximum(sizes + truth.sum(), 1)).max())
+
+
+def from_pause_to_pause(phrase: str, corpus: str) -> bool:
+    filler = rf"(?:(?:{'|'.join(FILLER_WORDS)}) +)*"
+    for found in re.finditer(re.escape(phrase), corpus):
+        before, after = corpus[max(found.start() - 60, 0) : found.start()], corpus[found.end() :][:2]
+        if re.search(rf"[.!?,;:()\n-]\W*{filler}$", before, re.IGNORECASE) and re.search(
+            r"[^\w ]", phrase[-1] + after[:1]
+        ):
+            return True
+    return False
+
+
+def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
+    texts, corpus = read_split(folder, "test")[0], "\n".join(["", *read_split(folder, "train")[0], ""])
+    explanations = list(model.explain(texts[: 902 if folder.name == "hotel" else 150]))
+    pairs = [text for e in explanations[:150] for reason in e.reasons[:3] for text in (reason.text, reason.phrase)]
+    vectors = normalised(load_pretrained(JUDGE).encode(pairs))
+    found: dict[str, object] = {
+        "MiniLM cosine of the top three reasons": (vectors[::2] * vectors[1::2]).sum(axis=1).mean(),
+        "phrases from pause to pause": np.mean([from_pause_to_pause(p.text, corpus) for p in model.prototypes()]),
+        "sum error": max(
+            abs(e.baseline[name] + sum(reason.contributions[name] for reason in e.reasons) - logit)
+            for e in explanations
+            for name, logit in e.logits.items()
+        ),
+    }
+    if folder.name == "hotel":
+        complaints = [
+            r for e in explanations for r in e.reasons if r.contributions["negative"] > r.contributions["positive"]
+        ]
+        groups = np.array([reason.prototype for reason in complaints])
+        about = {name: [bool(re.search(words, r.text, re.I)) for r in complaints] for name, words in SUBJECTS.items()}
+        scores = {name: round(best_f1(groups, np.array(truth)), 2) for name, truth in about.items()}
+        tails = ["More" in r.phrase for e in explanations for r in e.reasons if r.text == "More"]
+        found |= {"subject F1": np.mean(list(scores.values())), "by subject": scores, "More as itself": np.mean(tails)}
+        found |= sentences(model)
+    return found
+
+
+def sentences(model: ProtoLensClassifier) -> dict[str, object]:
+    texts, labels = zip(*((text, label) for label, own in CONTRASTS.items() for text in own), strict=True)
+    found = model.assess(texts).assign(text=texts)
+    wrong = found[found.label != list(labels)]
+    moves = {frame: np.ptp(model.predict_proba([frame.format(x) for x in own])[:, 0]) for frame, own in NEUTRAL.items()}
+    return {
+        "contrasts wrong": len(wrong),
+        "contrasts wrong and not flagged": wrong.text[~wrong.needs_review].tolist(),
+        "contrasts flagged": found.needs_review.sum(),
+        "moves with who someone is": {frame: round(float(move), 3) for frame, move in moves.items()},
+    }
+
+
+def polar_sentences(folder: Path, split: str) -> pd.DataFrame:
+    """Those with one subject that is not a catch-all, and a clear `mood`."""
+    table = pd.read_json(folder / f"{split}.jsonl.gz", lines=True)
+    table["mood"] = [next(iter(x.values())) if len(set(x.values())) == 1 else "" for x in table.polarity]
+    table["subject"] = [own[0] if len(own) == 1 else "" for own in table.label]
+    return table[table.mood.isin(["positive", "negative"])]
+
+
+def top_prototypes(model: ProtoLensClassifier, texts: Sequence[str]) -> np.ndarray:
+    return np.array([e.reasons[0].prototype + 1 if e.reasons else 0 for e in model.explain(texts)])
+
+
+def semeval(folder: Path) -> dict[str, object]:
+    train, test = polar_sentences(folder, "train"), polar_sentences(folder, "test").query("subject != ''")
+    model, encoder = ProtoLensClassifier().fit(train.text, train.mood), load_pretrained("intfloat/e5-small-v2")
+    k, embedded = len(model.prototypes()), encoder.encode(train.text.tolist())
+    means = KMeans(k, n_init=3, random_state=0).fit(normalised(embedded - embedded.mean(axis=0)))
+    ways = {
+        "prototypes": top_prototypes(model, test.text),
+        "k-means": means.predict(normalised(encoder.encode(test.text.tolist()) - embedded.mean(axis=0))),
+    }
+    topics = [
+        (test.subject == subject) & (test.mood == mood)
+        for subject, mood in set(zip(test.subject, test.mood, strict=True))
+    ]
+    found: dict[str, object] = {"K": k, "accuracy": model.score(test.text, test.mood)}
+    for name, groups in ways.items():
+        found[f"{name}: best F1 for a subject and mood"] = np.mean([best_f1(groups, x.to_numpy()) for x in topics])
+        found[f"{name}: purity in subject"] = pd.crosstab(groups, test.subject.to_numpy()).max(axis=1).sum() / len(test)
+    return found
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("runs", nargs="+", metavar="NAME=MODEL", help="a data set and a model trained on it")
+    arguments = flags.parse_args()
+    for name, _, folder in (run.partition("=") for run in arguments.runs):
+        data = arguments.data / name
+        for measure, value in (reviews(ProtoLensClassifier.load(folder), data) if folder else semeval(data)).items():
+            print(f"{name}, {measure}: {value}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
