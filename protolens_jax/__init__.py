@@ -7,6 +7,7 @@ from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 
 if TYPE_CHECKING:
     from protolens_jax.classifier import ProtoLensClassifier
+    from protolens_jax.regressor import ProtoLensRegressor
     from protolens_jax.runtime.explain.explanation import Explanation
     from protolens_jax.runtime.records import Evidence, KeyWord, Prototype, Question, Reason, Span
 
@@ -17,6 +18,7 @@ __all__ = [
     "KeyWord",
     "ProtoLensClassifier",
     "ProtoLensError",
+    "ProtoLensRegressor",
     "ProtoLensWarning",
     "Prototype",
     "Question",
@@ -27,6 +29,7 @@ __all__ = [
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
     "ProtoLensClassifier": "classifier",
+    "ProtoLensRegressor": "regressor",
     "Evidence": "runtime.records",
     "Explanation": "runtime.explain.explanation",
     "KeyWord": "runtime.records",

@@ -114,7 +114,8 @@ class Scorer(NamedTuple):
             closeness = curve.max(axis=2)[np.arange(curve.shape[1]) < counts[:, None]]
             yield indices, Prediction(
                 head.logits(scores), scores, np.full(len(indices), reader, object), np.zeros(len(indices)), similarity,
-                extents, counts, np.zeros((len(closeness), 2), np.int32), closeness, matches,
+                extents, counts, np.zeros((len(closeness), 2), np.int32), closeness, np.empty((len(closeness), 0)),
+                matches,
             )  # fmt: skip
 
     def predict(self, encoder: Encoder, texts: Sequence[str], rows: Rows, head: Head) -> Prediction:
@@ -167,7 +168,7 @@ class NetworkPredictor(Predictor):
         (network, params), devices = network_of(self.model, self._encoder), Devices()
         return Scorer(network, devices.replicate(params), devices)
 
-    def predict_chunk(self, texts: list[str], detail: bool) -> Prediction:
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         if not texts:
             return self.predict_chunk([""], detail).take(np.arange(0))
         found = self._scorer.predict(self._encoder, texts, self._encoder.read(texts), self.model.head)

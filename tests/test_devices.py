@@ -63,7 +63,7 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ch
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = {"train__epochs": 2, **changes}
+    shared = {"train__epochs": 2, "encoder__mode": "streaming", **changes}  # A cache would round the embeddings.
     cluster = {
         "distributed__enabled": True,
         "distributed__coordinator": f"127.0.0.1:{port}",

@@ -15,7 +15,6 @@ from protolens_jax.encoders.building import training_encoder
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.extensions import BUILT_IN
-from protolens_jax.model.similarity import unit
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.windows import Cutter
 
@@ -41,22 +40,27 @@ def same(a, b, atol=1e-5):
     jax.tree.map(lambda x, y: assert_allclose(x, y, atol=atol), a, b)
 
 
-def test_eq15_weighs_its_terms(params):
-    weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6, drift=0.7)
-    params = jax.tree.map(lambda x: x + 0.01, params)
-    anchors = RNG.normal(size=(5, 1, 8)).astype("f4")
-    loss, terms = jax.jit(pl.total_loss, static_argnums=0)(
-        pl.Objective(NETWORK, weights), params, BATCH, anchors=anchors
-    )
-    out = apply(NETWORK, params, *BATCH[:2])
+def test_eq15_weighs_its_terms():
+    weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6)
+    network, anchors = pl.PaperNetwork(NETWORK.config, 3, 8), RNG.normal(size=(5, 1, 8)).astype("f4")
+    params = jax.tree.map(lambda x: x + 0.01, init(network, jax.random.key(0), *BATCH[:2]))
+    loss, _ = jax.jit(pl.total_loss, static_argnums=0)(pl.Objective(network, weights), params, BATCH, anchors=anchors)
+    out = apply(network, params, *BATCH[:2])
     gmm = pl.gmm_loss(out.curve, out.mixture, BATCH.counts, temperature=0.5, sparsity=0.6)
     per_text = np.average(pl.cross_entropy_loss(out.logits, BATCH.labels) + 0.2 * gmm, weights=BATCH.weights)
-    phrases = pl.embed(NETWORK, params, anchors)[:, 0]
+    phrases = pl.embed(network, params, anchors)[:, 0]
     shared = 0.3 * pl.diversity_loss(params["prototypes"]) + 0.4 * pl.pull_loss(params["prototypes"], phrases)
-    moved = 1 - (pl.embed(NETWORK, params, BATCH.inputs) * unit(unit(BATCH.inputs) - params["centre"])).sum(axis=-1)
-    drift = [row[:count].sum() / max(count, 1) for row, count in zip(moved, BATCH.counts, strict=True)]
-    assert_allclose(terms["drift"], np.average(drift, weights=BATCH.weights), atol=1e-6)
-    assert_allclose(loss, per_text + shared + 0.7 * 2 / 3 * terms["drift"], rtol=1e-5)
+    assert_allclose(loss, per_text + shared, rtol=1e-5)
+
+
+def test_a_prototype_with_an_anchor_is_that_phrases_vector_after_every_step(params):
+    anchors = BATCH.inputs[0, :5, None]
+    state, _ = pl.train_step(
+        pl.Objective(NETWORK), SGD, pl.init_state(params, SGD, jax.random.key(0), anchors=anchors), BATCH
+    )
+    before, after = (pl.embed(NETWORK, own, anchors)[:, 0] for own in (params, state.params | state.frozen))
+    assert abs(after - before).max() > 1e-4
+    same(state.params["prototypes"], after)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ def test_gradients_reach_every_trained_parameter(changes):
     still = {jax.tree_util.keystr(path) for path, change in moved if not 0 < change < np.inf}
     prior = {"['head']['bias']"} if config.model.score == "nearest" else set()
     assert {path for path in still if "['key']['bias']" not in path} == prior
-    assert set(after.frozen) <= {"centre", "mean_score", "owners"}
+    assert set(after.frozen) <= {"centre", "whitening", "mean_score", "owners"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
 
 

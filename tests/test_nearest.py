@@ -9,7 +9,7 @@ from protolens_jax import functional as pl
 from protolens_jax.model import nearest
 from protolens_jax.model.network import apply_with_inner
 
-NETWORK = pl.Network(pl.ModelConfig(n_prototypes=4, adapter=False), n_classes=2, dim=8)
+NETWORK = pl.Network(pl.ModelConfig(n_prototypes=4, adapter=False, match_threshold=0.25), n_classes=2, dim=8)
 run = jax.jit(apply_with_inner, static_argnums=0)
 
 

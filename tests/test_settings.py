@@ -12,6 +12,7 @@ from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config import PAPER, SETTINGS, Config, configure
 from protolens_jax.config.values import RETIRED
 from protolens_jax.data.splits import Examples
+from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.windows import Cutter
 from protolens_jax.training.sizing import with_epochs, with_windows
 
@@ -63,7 +64,7 @@ def test_every_setting_is_documented():
 @pytest.mark.parametrize(
     ("preset", "changes", "epochs"),
     [
-        ("hotel.py", {}, 5),
+        ("hotel.py", {}, 2),
         ("imdb.py", {"train.epochs": 7}, 7),
         ("imdb.py:paper", {}, 25),
     ],
@@ -85,7 +86,7 @@ def test_a_preset_names_data_only(preset):
 def test_the_window_follows_the_texts(words, changes, length):
     rows = Examples(["road " * words] * 4, np.arange(4) % 2)
     config = Config().updated(changes)
-    assert with_windows(config, rows).windows.length == length
+    assert with_windows(config, rows.texts, 2, ONE_LABEL).windows.length == length
 
 
 @pytest.mark.parametrize("given", RETIRED)

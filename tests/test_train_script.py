@@ -216,8 +216,8 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
     ("stored", "preset", "retired"),
     [
         ("format-1/workdir", "hotel.py", True),
-        ("format-3/workdir", "hotel.py", False),  # This one has format 2.
-        ("work-folders/format-3-stopped", "hotel.py", False),
+        ("format-3/workdir", "hotel.py", True),  # This one has format 2.
+        ("work-folders/format-3-stopped", "hotel.py", True),
         ("work-folders/format-3-paper-stopped", "hotel.py:paper", False),
         ("work-folders/format-3-light-stopped", "hotel.py", True),
     ],

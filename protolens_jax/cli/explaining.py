@@ -14,6 +14,7 @@ from protolens_jax.cli.inputs import data_config, in_chunks, open_model, open_ta
 from protolens_jax.cli.outputs import check_output, output, write_rows
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.labels import as_matrix, label_key, number_labels
+from protolens_jax.data.ratings import as_ratings
 from protolens_jax.data.tables import Record, Table
 from protolens_jax.data.writing import check_fits
 from protolens_jax.evaluate.reporting import source_of
@@ -26,13 +27,14 @@ from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.explain.display import explanation_text
 from protolens_jax.runtime.explain.summary import Case, as_list, columns_text, label_text
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.values import as_texts, is_blank
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
     "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
-    "thresholds", "reasons_by_label", *REASON_COLUMNS,
+    "thresholds", "reasons_by_label", "clipped", *REASON_COLUMNS,
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000
 
@@ -60,6 +62,8 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
     def truth(record: Record) -> Any:
         if column is None or is_blank(label := table.label_in(record, column)):
             return None
+        if isinstance(model.targets, Rating):
+            return float(as_ratings([label])[0])
         if model.targets.as_matrix and (matrix := as_matrix([table.label_cell(record, column)])):
             return model.targets.named(number_labels(matrix, model.classes), model.classes)[0]
         names = [classes.get(label_key(name), name) for name in as_list(label)]
@@ -67,7 +71,7 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
 
     # A display shows the label as the truth. A file keeps it like any other column.
     others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
-    ours = _OURS | ({"caveat"} if model.caveat else set())
+    ours = _OURS | ({"caveat"} if model.caveat else set()) | set(model.targets.stored().keys() & {"rating"})
     names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
     explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):

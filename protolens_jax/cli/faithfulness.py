@@ -12,6 +12,7 @@ from protolens_jax.evaluate.rationales import marked_spans
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.values import is_blank
 from protolens_jax.text.words import Span
 
@@ -48,6 +49,8 @@ def check_flags(arguments: argparse.Namespace) -> None:
 def further_metrics(arguments: argparse.Namespace, model: Model, data: Examples | None, marks: Marks) -> dict[str, Any]:
     """The faithfulness on a sample of `data`, if there is any, and the overlap with `marks`, if there are any."""
     metrics, predictor = {}, predictor_of(model)
+    if data is not None and isinstance(model.targets, Rating):
+        raise ProtoLensError("Faithfulness is measured in a class's probability, which a rating does not have.")
     if data is not None:
         some = stratified_sample(data, arguments.sample, 0)
         metrics["faithfulness"] = faithfulness(

@@ -11,12 +11,15 @@ from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.cli.user_files import run_file
 from protolens_jax.config import Config, DataConfig
 from protolens_jax.data.header import Wanted
-from protolens_jax.data.labels import examples_for
+from protolens_jax.data.hints import Hints, as_hints
+from protolens_jax.data.labels import NO_SEPARATOR, examples_for
 from protolens_jax.data.source import Form
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
 from protolens_jax.extensions import Extensions, combined, extensions_in
+from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.values import is_blank
 from protolens_jax.storage import load_model
 from protolens_jax.text.batches import Item, chunks
 
@@ -44,7 +47,9 @@ def form_of(arguments: argparse.Namespace, usual: DataConfig) -> Form:
 def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, classes: Sequence[Any] = ()) -> Table:
     """Columns come from the flags, or else have the names in `usual`, or else a common name."""
     text = Wanted("text", tuple(filter(None, arguments.text_column)), usual.text_column)
-    label = Wanted("label", arguments.label_column, usual.label_column)
+    label = Wanted(
+        "rating" if getattr(arguments, "rating", False) else "label", arguments.label_column, usual.label_column
+    )
     return Table(path, text, label, form_of(arguments, usual), classes)
 
 
@@ -59,3 +64,23 @@ def in_chunks(items: Iterable[Item], total: int, model: Model, size: Callable[[I
         for chunk in chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, size):
             yield chunk
             bar.update(len(chunk))
+
+
+def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:
+    """From `--unlabelled`, and from `--descriptions`, which has a row for each sentence."""
+    descriptions: dict[Any, list[str]] = {}
+    if arguments.descriptions:
+        form = Form(encoding=form_of(arguments, usual).encoding, label_separator=NO_SEPARATOR, na_labels="class")
+        table = Table(arguments.descriptions, Wanted("description"), Wanted("label"), form)
+        if (column := table.optional_label_column()) is None:
+            raise ProtoLensError(f"{table.path} needs the columns `label` and `description`.")
+        for record in table.records():
+            if is_blank(label := table.label_in(record, column)):
+                raise ProtoLensError(f"Row {record.number} of {table.path} has a description and no label.")
+            descriptions.setdefault(label.strip() if isinstance(label, str) else label, []).append(record.text)
+    hints = as_hints(None, descriptions)
+    return (
+        hints._replace(unlabelled=open_table(arguments.unlabelled, arguments, usual).texts())
+        if arguments.unlabelled
+        else hints
+    )

@@ -16,7 +16,7 @@ from protolens_jax.permissions import bits_to_close, close_stdout, closing
 
 _TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
 _INPUT = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, a folder of classes, or - for stdin"
-_READ = ("data", "test", "source", "rationales", "model", "earlier")
+_READ = ("data", "test", "source", "rationales", "model", "earlier", "unlabelled", "descriptions")
 """The arguments that name an input."""
 _EXAMPLES = {
     "": ["train reviews.csv --out model", "predict model new.csv", 'explain model --text "The room was filthy."'],
@@ -25,8 +25,16 @@ _EXAMPLES = {
         "train reviews.xlsx --out model --encoder light --text-column Comment --label-column Mood",
         "train reviews.csv --out model --set windows.length=8 --set windows.stride=4",
         "train tickets.csv --out model --label-separator ,",
+        "train reviews.csv --rating --out model",
+        "train few.csv --unlabelled more.csv --descriptions classes.csv --out model",
         "train all_months.csv --from model --out model-2",
     ],
+    "suggest": ["suggest model more.csv -n 20 --out next.xlsx"],
+    "summary": [
+        "summary model new.csv --by month --out summary.html",
+        "summary model new.csv --by shop --out summary.xlsx",
+    ],
+    "package": ["package fast --name review_model --out dist"],
     "audit": ["audit reviews.csv --out doubtful.csv"],
     "speed-up": [
         "speed-up model --data reviews.csv --out fast",
@@ -143,12 +151,24 @@ def _add_training(commands: Any) -> None:
     )
     audit = _command(commands, "audit", "training.audit", "Rank the rows whose label is probably wrong.", model=False)
     audit.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
+    train.add_argument("data", type=Path, nargs="?", help=f"a table with texts and labels: {_INPUT}")
+    train.add_argument("--unlabelled", type=Path, metavar="FILE", help="more texts, whose labels it may guess")
+    train.add_argument(
+        "--descriptions", type=Path, metavar="FILE", help="a table with a label and a description in each row"
+    )
+    train.add_argument("--rating", action="store_true", help="the labels are numbers on a scale, such as stars")
+    audit.add_argument("data", type=Path, help=f"a table with texts and labels: {_INPUT}")
     for parser in (train, audit):
         _add_training_options(parser)
 
+    suggest = _command(commands, "suggest", "training.suggest", "Pick the rows that are most worth labelling next.")
+    suggest.add_argument("data", type=Path, help=f"a table with texts: {_INPUT}")
+    suggest.add_argument("-n", type=int, default=20, help="how many (default: 20)")
+    suggest.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
+    add_columns(suggest)
+
 
 def _add_training_options(train: Parser) -> None:
-    train.add_argument("data", type=Path, help=f"a table with texts and labels: {_INPUT}")
     add_extensions(train)
     add_columns(train)
     train.add_argument(
@@ -191,6 +211,17 @@ def _add_scoring(commands: Any) -> None:
     )
     predict.add_argument("--reasons", type=int, default=0, metavar="N", help="add the N strongest reasons")
     add_columns(predict)
+    summary = _command(commands, "summary", "summarising.summarise", "Say what many texts are about, and what changed.")
+    summary.add_argument("data", type=Path, help=f"a table with texts: {_INPUT}")
+    summary.add_argument(
+        "--by", metavar="COLUMN", help="of groups or dates; or a period, if there is one column of dates"
+    )
+    summary.add_argument(
+        "--period", choices=["day", "week", "month", "quarter", "year"], help="default: by the dates' range"
+    )
+    summary.add_argument("--out", type=Path, metavar="FILE", help="an .html, .xlsx or .csv file")
+    add_columns(summary)
+
     info = _command(commands, "info", "scoring.info", "Show a model's scores, data, date, version and edits.")
     info.add_argument("--json", action="store_true", help="write JSON")
 
@@ -300,13 +331,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_shipping(commands)
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on an optional positional argument once it has seen a flag.
-    if (
-        rest
-        and arguments.command == "explain"
-        and arguments.source is None
-        and (rest[0] == "-" or not rest[0].startswith("-"))
-    ):
-        arguments.source = rest.pop(0)
+    name = {"explain": "source", "train": "data"}.get(arguments.command)
+    if rest and name and getattr(arguments, name) is None and (rest[0] == "-" or not rest[0].startswith("-")):
+        setattr(arguments, name, rest.pop(0) if name == "source" else Path(rest.pop(0)))
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return guarded(lambda: dispatch(arguments.handler, arguments))

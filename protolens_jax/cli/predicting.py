@@ -18,6 +18,7 @@ from protolens_jax.runtime.explain.explanation import Explanation
 from protolens_jax.runtime.explain.explanations import Explanations
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.targets import Rating
 
 _MOST_REASONS = 20
 
@@ -34,15 +35,18 @@ class _Columns:
         number, label = pyarrow.float64(), pyarrow.from_numpy_dtype(model.classes.dtype)
         self.types = {"predicted_label": pyarrow.list_(label) if model.targets.several else label}
         self.types |= {f"probability_{name}": number for name in model.classes.tolist()}
+        self._rates = isinstance(model.targets, Rating)
+        self.types = {"predicted_rating": number} if self._rates else self.types
         if self._bar:
-            self.types |= {"confidence": number, "familiarity": number, "needs_review": pyarrow.bool_()}
+            self.types |= {} if self._rates else {"confidence": number}
+            self.types |= {"familiarity": number, "needs_review": pyarrow.bool_()}
         for n in range(1, self._reasons + 1):
             self.types |= {f"reason_{n}": None, f"reason_{n}_support": number, f"reason_{n}_phrase": None}
             self.types |= {f"reason_{n}_label": label} if model.targets.several else {}
 
     def _reason_cells(self, explanation: Explanation) -> list[Any]:
         """With several labels, every label's strongest reason comes before any label's second."""
-        views = [view for view in explanation.views if view.label in explanation.logits]
+        views = [view for view in explanation.views if self._rates or view.label in explanation.logits]
         ranks = itertools.zip_longest(*(view.reasons[: self._reasons] for view in views))
         pairs = [(view, r) for rank in ranks for view, r in zip(views, rank, strict=True) if r][: self._reasons]
         width = 4 if self._model.targets.several else 3
@@ -57,9 +61,9 @@ class _Columns:
         review, table = assess(model, texts, found, self._bar) if self._bar else None, data_config(model)
         each = iter(explanations or ())
         for at, probabilities in enumerate(targets.probabilities(found.logits).round(6).tolist()):
-            cells = [label_cell(labels[at], table, self._out), *probabilities]
+            cells = [label_cell(labels[at], table, self._out), *probabilities * (not self._rates)]
             if review:
-                cells += [round(float(x[at]), 6) for x in (review.confidence, review.familiarity)]
+                cells += [round(float(x[at]), 6) for x in (review.confidence, review.familiarity)[self._rates :]]
                 cells.append(bool(review.needs_review[at]))
             yield cells + (self._reason_cells(next(each)) if explanations else [])
 

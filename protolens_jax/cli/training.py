@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow
 
-from protolens_jax.cli.inputs import form_of, open_model, open_table, read_extensions
+from protolens_jax.cli.inputs import data_config, form_of, open_model, open_table, read_extensions, read_hints
 from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, write_rows
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
@@ -18,10 +18,11 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Labelled
 from protolens_jax.data.writing import check_fits
 from protolens_jax.editing import audit as auditing
+from protolens_jax.editing import suggest as suggesting
 from protolens_jax.editing.audit import Doubt
 from protolens_jax.editing.ignore import ignoring
 from protolens_jax.editing.update import update
-from protolens_jax.evaluate.reporting import Review, source_of
+from protolens_jax.evaluate.reporting import Review, own_page, source_of
 from protolens_jax.extensions import Extensions
 from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.report.info import edit_text
@@ -29,6 +30,7 @@ from protolens_jax.report.terminal import metrics_text, prototypes_text
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.explain.summary import as_list, leading
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage import REPORT, load_model
 from protolens_jax.training.fit import Fitted, fit_labelled
 
@@ -60,9 +62,14 @@ def _open_labelled(
     arguments: argparse.Namespace, config: Config, classes: Sequence[Any] = ()
 ) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
+    keep_compiled_code(config.encoder.cache_dir)
+    described = bool(getattr(arguments, "descriptions", None))
+    if arguments.data is None:
+        if not described:
+            raise ProtoLensError("Give a table with texts and labels, or --descriptions and --unlabelled.")
+        return Labelled([], []), {}
     table = open_table(arguments.data, arguments, config.data, classes)
     say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
-    keep_compiled_code(config.encoder.cache_dir)
     form = form_of(arguments, config.data)
     read = {
         "data.text_column": table.text_name,
@@ -70,7 +77,7 @@ def _open_labelled(
         "data.label_separator": form.label_separator,
         "data.na_labels": form.na_labels,
     }
-    return table.labelled(), read
+    return table.labelled(needed=not described), read
 
 
 def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Model:
@@ -79,6 +86,8 @@ def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Mod
             "--from keeps the model's settings and prototypes, so leave out --set, --recipe and --prototypes."
         )
     model = load_model(arguments.earlier, extensions)
+    if arguments.rating and not isinstance(model.targets, Rating):
+        raise ProtoLensError(f"{arguments.earlier} has classes, which --from cannot change. Leave out one of the two.")
     if (own := encoder_choice(model.settings)).lower() != (arguments.encoder or own).lower():
         raise ProtoLensError(
             f"{arguments.earlier} has another kind of encoder ({own}), which --from cannot change. "
@@ -93,12 +102,18 @@ def train(arguments: argparse.Namespace) -> None:
     target = ModelTarget(arguments)
     if arguments.earlier is None:
         rows, read = _open_labelled(arguments, config)
-        fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions)
+        options: dict[str, Any] = {"hints": read_hints(arguments, config.data), "rating": arguments.rating}
+        fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions, **options)
     else:
         earlier = _earlier_model(arguments, extensions)
         rows, read = _open_labelled(arguments, Config.of(earlier.settings), earlier.classes.tolist())
         fitted = update(
-            earlier, *rows, verbose=True, settings=_flags(arguments) | read, extra_loss=extensions.extra_loss
+            earlier,
+            *rows,
+            verbose=True,
+            settings=_flags(arguments) | read,
+            extra_loss=extensions.extra_loss,
+            hints=read_hints(arguments, data_config(earlier)),
         )
         print(f"{edit_text(fitted.model.provenance.edits[-1])}\n")
 
@@ -115,11 +130,15 @@ def ignore(arguments: argparse.Namespace) -> None:
 
 
 def _save_and_show(fitted: Fitted, target: ModelTarget, arguments: argparse.Namespace) -> None:
-    model, held = fitted.model, fitted.task.validation
+    model, held = fitted.model, fitted.held_out
     prototypes, metrics = model.listed(), fitted.validation_metrics()
     review = Review(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
-    source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
-    page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
+    if len(fitted.task.validation):
+        source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
+        source = source._replace(validated=model.provenance.validated is not None)
+        page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
+    else:  # It has learned every row, so none would show how it does.
+        page = own_page(model, arguments.out)
     target.save(model, page)
     print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
     print(metrics_text(metrics, "Validation", review.confusions()))
@@ -141,3 +160,18 @@ def audit(arguments: argparse.Namespace) -> None:
     write_rows(out, Doubt._fields, [rows], types=types)
     disputed = sum(set(as_list(doubt.label)) != set(as_list(doubt.suggested)) for doubt in doubts)
     say(f"The models disagree with {disputed:,} of the {len(doubts):,} labels. The most doubtful rows come first.")
+
+
+def suggest(arguments: argparse.Namespace) -> None:
+    """The empty `label` column is for the user, and makes the table one to train on."""
+    out, names = arguments.out, ["row", "text", "label", "suggested", "why"]
+    check_output(out, arguments.data)
+    model = open_model(arguments)
+    texts = open_table(arguments.data, arguments, data_config(model)).texts()
+    if out is not None:
+        check_fits(out, names, ((number, [text]) for number, text in enumerate(texts, 2)))
+    numbers = Examples(texts, np.zeros(len(texts))).rows().tolist()
+    found = suggesting.suggest(predictor_of(model, cached=True), texts, arguments.n, progress=True)
+    rows = [[numbers[x.row], x.text, None, label_cell(x.suggested, data_config(model), out), x.why] for x in found]
+    write_rows(out, names, [rows], types=[pyarrow.int64(), None, None, None, None])
+    say(f"Fill in the column `label`, then: protolens train {out or 'FILE'} --from {arguments.model} --out NEW_MODEL")

@@ -18,6 +18,7 @@ from protolens_jax.data.splits import Examples, stratified_order, stratified_sam
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.data.tfds import SOURCES, load_tfds
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
 
 _POLARITY = ("negative", "positive")
 _QUICKSTART_TEST_ROWS = 1500
@@ -34,6 +35,10 @@ class Dataset:
     validation: Examples
     test: Examples
     as_matrix: bool = False
+
+    @property
+    def targets(self) -> Targets:
+        return SeveralLabels(as_matrix=self.as_matrix) if self.train.labels.ndim == 2 else ONE_LABEL
 
     def fingerprint(self) -> str:
         """Changes with any text or label, or with their order."""

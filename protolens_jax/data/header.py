@@ -15,8 +15,15 @@ _JOINER = re.compile("[+,]")
 _OTHER_NAMES = {
     "text": {"texts", "review", "reviewtext", "sentence", "comment", "content", "message", "body", "document", "tweet"},
     "label": {"labels", "class", "category", "sentiment", "target", "intent", "topic", "accept"},
+    "rating": {"ratings", "stars", "star", "starrating", "score", "label", "overall"},
+    "description": {"descriptions", "text", "definition", "meaning", "sentence"},
+    "by": set(),
     "rationale": {"rationales", "evidence", "highlight", "highlights"},
 }
+
+
+_FLAGS = {role: f"--{role}-column (data.{role}_column in a config)" for role in ("text", "label")}
+_FLAGS |= {"rating": "--label-column", "rationale": "--rationale-column", "by": "--by", "description": "that name"}
 
 
 class Wanted(NamedTuple):
@@ -78,7 +85,7 @@ def find_columns(names: Sequence[str], wanted: Wanted, source: str, *, has_heade
     found, _ = _matches(names, wanted)
     if found and all(len(fits) == 1 for fits in found):
         return [fits[0] for fits in found]
-    flag = f"--{wanted.role}-column" + f" (data.{wanted.role}_column in a config)" * (wanted.role != "rationale")
+    flag = _FLAGS[wanted.role]
     if made_up:
         last = names[-1].removeprefix("column_")
         raise ProtoLensError(f"{source} has no header. Give a column's number, from 1 to {last}, with {flag}.")

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.ratings import as_ratings
+from protolens_jax.data.splits import Examples, sides
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
+from protolens_jax.runtime.targets import ONE_LABEL, Rating, SeveralLabels, Targets
 from protolens_jax.runtime.values import as_column, is_blank
 
 MAX_CLASSES = 500
@@ -165,7 +166,7 @@ def _check_not_continuous(distinct: Sequence[Any]) -> None:
     if fractions:
         raise ProtoLensError(
             f"Unknown label type: continuous. Labels such as {fractions[0]!r} are amounts, and a classifier needs "
-            "classes. Round them or put them in ranges, with whole numbers or words as the labels."
+            "classes. For ratings, train with --rating or ProtoLensRegressor. Or round them to whole numbers."
         )
 
 
@@ -271,6 +272,7 @@ def number_labels(labels: Labels, classes: np.ndarray, *, allow_unseen: bool = F
 def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A weight for each class, from None, "balanced" or a mapping, scaled so that an average label weighs one."""
     counts, weights = class_counts(labels, len(classes)), np.ones(len(classes))
+    counts = counts if counts.any() else np.ones(len(classes))
     if isinstance(choice, Mapping):
         if not all(isinstance(weight, numbers.Real) and 0 < float(weight) < np.inf for weight in choice.values()):
             raise ProtoLensError(f"class_weight must hold positive numbers, not {dict(choice)}.")
@@ -285,7 +287,7 @@ def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.nd
 def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
     """[C]: the rows that have each class, or their total `weights`."""
     if labels.ndim == 1:
-        return np.bincount(labels, weights, n_classes)
+        return np.bincount(sides(labels), weights, n_classes)
     return labels.sum(axis=0) if weights is None else weights @ labels
 
 
@@ -306,4 +308,6 @@ def check_form(targets: Targets, labels: Labels) -> None:
 def examples_for(model: Model, texts: Sequence[str], labels: Labels, **options: bool) -> Examples:
     """Labelled texts for a finished model. The `options` are those of `number_labels`."""
     check_form(model.targets, labels)
+    if isinstance(model.targets, Rating):
+        return Examples(texts, model.targets.numbered(as_ratings(labels)))
     return Examples(texts, number_labels(labels, model.classes, **options))

@@ -1,6 +1,7 @@
 """Labelled texts, and stratified samples of them."""
 
 import dataclasses
+import enum
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,19 @@ from protolens_jax.text.copies import text_keys
 
 _MOST_VALIDATION_ROWS = 10_000
 _ESTIMATE_FROM = 300
+
+
+class Origin(enum.IntEnum):
+    """Where a row's label is from. `TYPED` rows are a class's name or description, or an earlier model's phrase."""
+
+    LABELLED = 0
+    TYPED = 1
+    GUESSED = 2
+
+
+def sides(labels: np.ndarray) -> np.ndarray:
+    """Class numbers as they are, and for ratings whether each is above the centre."""
+    return (labels > 0).astype(np.int64) if labels.dtype.kind == "f" else labels
 
 
 class Subset(Sequence[str]):
@@ -43,12 +57,17 @@ def _row_numbers(texts: Sequence[str]) -> np.ndarray:
 class Examples:
     """Texts, each with the number of its class, [N], or with several labels as booleans, [N, C].
 
-    `weights` say how much each row counts, where the user gave any.
+    `weights` say how much each row counts, where the user gave any. Ratings are floats, [N].
     """
 
     texts: Sequence[str]
     labels: np.ndarray
     weights: np.ndarray | None = None
+    origins: np.ndarray | None = None
+
+    def of_origin(self, origin: Origin) -> np.ndarray:
+        """Whether each row has it."""
+        return (np.zeros(len(self), np.int8) if self.origins is None else self.origins) == origin
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -58,26 +77,30 @@ class Examples:
         return _row_numbers(self.texts)
 
     def take(self, indices: np.ndarray) -> "Examples":
-        weights = None if self.weights is None else self.weights[indices]
-        return Examples(Subset(self.texts, indices), self.labels[indices], weights)
+        weights, origins = (None if x is None else x[indices] for x in (self.weights, self.origins))
+        return Examples(Subset(self.texts, indices), self.labels[indices], weights, origins)
 
     def then(self, others: "Examples") -> "Examples":
+        if not len(others):
+            return self
         weights = [np.ones(len(part)) if part.weights is None else part.weights for part in (self, others)]
-        labels = np.concatenate([self.labels, others.labels])
-        return Examples([*self.texts, *others.texts], labels, np.concatenate(weights))
+        origins = [np.zeros(len(part), np.int8) if part.origins is None else part.origins for part in (self, others)]
+        return Examples(
+            [*self.texts, *others.texts], *map(np.concatenate, ([self.labels, others.labels], weights, origins))
+        )
 
     def having(self, label: int) -> np.ndarray:
         """The places of the rows that have this class."""
-        return np.flatnonzero(self.labels == label if self.labels.ndim == 1 else self.labels[:, label])
+        return np.flatnonzero(sides(self.labels) == label if self.labels.ndim == 1 else self.labels[:, label])
 
     def classes(self) -> np.ndarray:
         """The numbers of the classes that some row has."""
-        return np.unique(self.labels) if self.labels.ndim == 1 else np.flatnonzero(self.labels.any(axis=0))
+        return np.unique(sides(self.labels)) if self.labels.ndim == 1 else np.flatnonzero(self.labels.any(axis=0))
 
     def row_weights(self, class_weights: np.ndarray) -> np.ndarray:
         """Each row's own weight times that of its class, or the mean of its labels'."""
         if self.labels.ndim == 1:
-            by_class = class_weights[self.labels]
+            by_class = class_weights[sides(self.labels)]
         else:
             counts = self.labels.sum(axis=1)
             by_class = np.where(counts > 0, self.labels @ class_weights / np.maximum(counts, 1), 1.0)
@@ -87,7 +110,7 @@ class Examples:
 def strata(labels: np.ndarray) -> np.ndarray:
     """[N]: each row's class or, of several labels, the rarest. Rows with none are a stratum of their own."""
     if labels.ndim == 1:
-        return labels
+        return sides(labels)
     rarity = np.where(labels, labels.sum(axis=0, dtype=np.int32), np.iinfo(np.int32).max)
     return np.where(labels.any(axis=1), rarity.argmin(axis=1), -1)
 
@@ -155,3 +178,11 @@ def training_split(examples: Examples, config: DataConfig, seed: int, **options:
 def sample_texts(texts: Sequence[str]) -> Sequence[str]:
     """A few texts from all over `texts`, to estimate from."""
     return Subset(texts, np.linspace(0, len(texts) - 1, min(len(texts), _ESTIMATE_FROM)).astype(int))
+
+
+def folds_of(rows: Examples, n: int, seed: int) -> np.ndarray:
+    """A fold for each row, with the classes spread evenly and the copies of a text together."""
+    _, firsts, groups = np.unique(text_keys(rows.texts), return_index=True, return_inverse=True)
+    shuffled = np.random.default_rng(seed).permutation(len(firsts))
+    by_class = shuffled[np.argsort(strata(rows.labels)[firsts][shuffled], kind="stable")]
+    return (np.argsort(by_class) % n)[groups]

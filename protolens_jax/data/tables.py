@@ -254,8 +254,8 @@ class Table:
             _notice(f"{self.path}: the label is blank in rows {listing(blank)}, so all texts are taken without labels.")
         return not blank
 
-    def labelled(self, *, notices: bool = True) -> Labelled:
-        """The rows that have both a text and a label."""
+    def labelled(self, *, notices: bool = True, needed: bool = True) -> Labelled:
+        """The rows that have both a text and a label. There must be some, if they are `needed`."""
         column, texts, labels = self._label_column(), TextSpool(), []
         lists: list[Any] = []
         left_out: dict[str, list[int]] = collections.defaultdict(list)
@@ -278,9 +278,9 @@ class Table:
         check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
         for why, numbers in left_out.items() if notices else ():
             _notice(f"{self.path}: {why} in rows {listing(numbers)}, so these {len(numbers):,} are left out.")
-        if not labels:
+        if not labels and needed:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")
-        if len(lists) == len(labels) and (matrix := as_matrix(lists)):
+        if labels and len(lists) == len(labels) and (matrix := as_matrix(lists)):
             return Labelled(texts, matrix)
         # Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message.
         stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}

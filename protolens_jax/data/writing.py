@@ -10,7 +10,7 @@ import itertools
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -25,7 +25,7 @@ from protolens_jax.text.display import visible
 Chunks = Iterable[Sequence[Sequence[Any]]]
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS, _XLSX_LARGEST_INTEGER = 1_048_575, 16_384, 32_767, 10**15
+XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS, _XLSX_LARGEST_INTEGER = 1_048_575, 16_384, 32_767, 10**15
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]+(?:[eE][-+]?\d+)?\s*$))")
 
 
@@ -115,24 +115,27 @@ class _NeverClosed(io.BytesIO):
         pass
 
 
-def _write_xlsx(path: Path, names: Sequence[str], chunks: Chunks) -> None:
+def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], Chunks]]) -> None:
+    """Each sheet by its title, with the names of its columns and its rows."""
     book = xlsxwriter.Workbook(zipped := _NeverClosed(), {"constant_memory": True, "tmpdir": str(path.parent)})
-    sheet = book.add_worksheet()
     style_of = functools.cache(lambda style: None if style == "General" else book.add_format({"num_format": style}))
     try:
-        for number, row in enumerate(itertools.chain([names], itertools.chain.from_iterable(chunks))):
-            if number > _XLSX_ROWS:
-                raise ProtoLensError(f"There are more rows than .xlsx holds, {_XLSX_ROWS:,}. Write .csv instead.")
-            for column, cell in enumerate(row):
-                if number == 1 and isinstance(cell.value if isinstance(cell, Styled) else cell, datetime.date):
-                    sheet.set_column(column, column, 19)  # A date in too narrow a column shows as ####.
-                _write_cell(sheet, (number, column), cell, style_of)
+        for title, (names, chunks) in sheets.items():
+            sheet = book.add_worksheet(title)
+            for number, row in enumerate(itertools.chain([names], itertools.chain.from_iterable(chunks))):
+                if number > XLSX_ROWS:
+                    raise ProtoLensError(f"There are more rows than .xlsx holds, {XLSX_ROWS:,}. Write .csv instead.")
+                for column, cell in enumerate(row):
+                    if number == 1 and isinstance(cell.value if isinstance(cell, Styled) else cell, datetime.date):
+                        sheet.set_column(column, column, 19)  # A date in too narrow a column shows as ####.
+                    _write_cell(sheet, (number, column), cell, style_of)
         book.close()
     except xlsxwriter.exceptions.FileCreateError as error:
         raise error.args[0] from error
     finally:
-        with contextlib.suppress(OSError):
-            sheet.row_data_fh.close()
+        for sheet in book.worksheets():
+            with contextlib.suppress(OSError):
+                sheet.row_data_fh.close()
     path.write_bytes(zipped.getbuffer())
 
 
@@ -178,9 +181,9 @@ def check_fits(path: Path, names: Sequence[str], rows: Iterable[tuple[int, Seque
     if ending == ".xlsx" and len(names) > _XLSX_COLUMNS:
         raise ProtoLensError(f"There are more columns than .xlsx holds, {_XLSX_COLUMNS:,}. Write .csv instead.")
     for count, (number, cells) in enumerate(rows if ending == ".xlsx" else ()):
-        if count == _XLSX_ROWS or any(len(_as_text(cell) or "") > _XLSX_CHARACTERS for cell in cells):
+        if count == XLSX_ROWS or any(len(_as_text(cell) or "") > _XLSX_CHARACTERS for cell in cells):
             raise ProtoLensError(
-                f"Row {number} does not fit in .xlsx, which holds {_XLSX_ROWS:,} rows and "
+                f"Row {number} does not fit in .xlsx, which holds {XLSX_ROWS:,} rows and "
                 f"{_XLSX_CHARACTERS:,} characters in a cell. Write .csv or .parquet instead."
             )
 
@@ -190,7 +193,7 @@ def write_table(path: Path, names: Sequence[str], chunks: Chunks, *, types: Sequ
     ending = ending_of(path)
     with atomically(path) as draft:
         if ending == ".xlsx":
-            _write_xlsx(draft, names, chunks)
+            write_workbook(draft, {None: (names, chunks)})
         elif ending == ".parquet":
             _write_parquet(draft, names, chunks, types)
         elif ending == ".jsonl":

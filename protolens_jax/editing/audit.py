@@ -8,7 +8,7 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.labels import UNSEEN, Labels, find_classes, number_labels, targets_for
-from protolens_jax.data.splits import Examples, Subset, strata
+from protolens_jax.data.splits import Examples, Subset, folds_of
 from protolens_jax.encoders.language import language_notices
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.predicting import explainer_of, predictor_of
@@ -44,14 +44,6 @@ def _reasons(explanation: Explanation) -> str:
     )
 
 
-def _folds(rows: Examples, seed: int) -> np.ndarray:
-    """A fold for each row, with the classes spread evenly and the copies of a text together."""
-    _, firsts, groups = np.unique(text_keys(rows.texts), return_index=True, return_inverse=True)
-    shuffled = np.random.default_rng(seed).permutation(len(firsts))
-    by_class = shuffled[np.argsort(strata(rows.labels)[firsts][shuffled], kind="stable")]
-    return (np.argsort(by_class) % _FOLDS)[groups]
-
-
 def audit(
     config: Config, texts: Sequence[str], labels: Labels, *, verbose: bool, extensions: Extensions = BUILT_IN
 ) -> list[Doubt]:
@@ -60,10 +52,10 @@ def audit(
     rows, targets, doubts = Examples(texts, numbers), targets_for(labels), []
     if (different := len(np.unique(text_keys(texts)))) < _FEWEST_ROWS:
         raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
-    named, folds = targets.named(numbers, classes), _folds(rows, config.train.seed)
+    named, folds = targets.named(numbers, classes), folds_of(rows, _FOLDS, config.train.seed)
     given_as = [tuple(label) if targets.several else label for label in named]
     config, pretrained, notices = open_encoder(config.updated({"data.max_train": 0}), texts, extensions)
-    config = with_windows(config, rows)
+    config = with_windows(config, texts, len(classes), targets).updated({"encoder.tuned_layers": 0})
     config = with_epochs(config, extensions.cutter(config), rows)
     give(notices + ([] if pretrained is None else language_notices(config.encoder.name, pretrained, texts)))
     for fold in range(_FOLDS):

@@ -11,6 +11,7 @@ from protolens_jax.editing.typed_weight import with_typed_weight
 from protolens_jax.heads.task import HeadTask, Scored
 from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, give, listing
+from protolens_jax.runtime.heads import CompetingHead
 from protolens_jax.runtime.model import Model
 from protolens_jax.text.copies import text_keys
 from protolens_jax.training.finish import HEAD_SAMPLE, fitted_head, with_calibrated_head
@@ -85,16 +86,36 @@ def _refitted(old: Model, model: Model, train: Examples, tuning: Examples) -> Mo
     return with_usage(model, predictor_of(model.without_student(), cached=True).each(sample.texts))
 
 
+def _without_held_out_rows(old: Model, new: Model, data: Examples, refit: bool) -> tuple[Model, Edit]:
+    """For a model that has learned all of a few rows. Its out-of-fold scores follow the prototypes that stay."""
+    readings, places = old.provenance.readings, {prototype.id: at for at, prototype in enumerate(old.prototypes)}
+    assert readings is not None
+    cosines = np.where(old.owners[:, None] == new.owners, old.params["prototypes"] @ new.params["prototypes"].T, -2.0)
+    cosines[:, [prototype.id not in places for prototype in new.prototypes]] = -2.0
+    moves = np.eye(len(new.prototypes), dtype=np.float32)[cosines.argmax(axis=1)] * (cosines.max(axis=1) > -2)[:, None]
+    readings = readings._replace(scores=readings.scores @ moves)
+    if refit:
+        new = new.with_head(CompetingHead(new.summary))
+    if new.next_id > old.next_id:
+        scored = Scored.of(predictor_of(new, cached=True).scores(data.texts), data, new.class_weights)
+        new = with_typed_weight(new, data.texts, scored, scored)
+    new = recalibrated(new, readings)
+    before, after = ((model.provenance.scores or {})["accuracy"] for model in (old, new))
+    return new, Edit(before, after, len(readings.labels))
+
+
 def refit_and_compare(
     old: Model, new: Model, data: Examples | None, test: Examples | None, *, refit: bool = True
-) -> tuple[Model, Edit, Examples]:
+) -> tuple[Model, Edit, Examples | None]:
     """Refit `new`'s head on `data`, and compare it with `old` on `test` or else on rows held out of `data`.
 
     Of those held-out rows, half choose the penalty and the other half are reported on. It returns those too.
     `test` is only ever reported on.
     """
-    judged = test
-    if data is not None:
+    judged, readings, edit = test, old.provenance.readings, None
+    if data is not None and readings is not None and readings.folds and old.provenance.trained_on(data.texts).all():
+        new, edit = _without_held_out_rows(old, new, data, refit)
+    elif data is not None:
         train, held = _split(old, data)
         tuning, judged = (held, test or held) if test or not refit else _halves(held)
         if refit:
@@ -103,10 +124,11 @@ def refit_and_compare(
                 new = dataclasses.replace(new, provenance=new.provenance.having_learned(train.texts, held.texts))
         if refit or (new.provenance.readings is None and new.provenance.scores is None):
             new = recalibrated(new, readings_of(new, held.texts, held.labels))
-    if judged is None:
+    if judged is not None:
+        before, after = (_accuracy(model if test else as_validated(model), judged) for model in (old, new))
+        edit = Edit(before, after, len(judged))
+    if edit is None:
         raise TypeError("An edit is measured on data, a test table or both.")
-    before, after = (_accuracy(model if test else as_validated(model), judged) for model in (old, new))
-    edit = Edit(before, after, len(judged))
     *earlier, last = new.provenance.edits
     provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
     return dataclasses.replace(new, provenance=provenance), edit, judged

@@ -9,6 +9,7 @@ from protolens_jax.heads.task import Scored
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.heads import LinearHead
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.training.finish import with_fixed_weights
 
 _MULTIPLES = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0)
@@ -24,6 +25,7 @@ def with_typed_weight(model: Model, texts: Sequence[str], train: Scored, held_ou
     """
     if not isinstance(model.head, LinearHead):
         return model
+    multiples = _MULTIPLES[:2] if isinstance(model.targets, Rating) else _MULTIPLES  # No phrase decides a rating.
     (*others, prototype), targets = model.prototypes, model.targets
     phrase, weights = prototype.phrase, np.ptp(model.summary.kernel[:-1], axis=1)
     usual, alone = float(np.quantile(weights, 0.75)) or 1.0, predictor_of(model).scores([phrase])
@@ -31,7 +33,7 @@ def with_typed_weight(model: Model, texts: Sequence[str], train: Scored, held_ou
     holding = own & [phrase.casefold() in text.casefold() for text in texts]
     scores, labels = (np.concatenate(parts) for parts in zip(train[:2], held_out[:2], strict=True))
     options = []
-    for multiple in _MULTIPLES:
+    for multiple in multiples:
         prototypes = (*others, dataclasses.replace(prototype, fixed_weight=round(multiple * usual, 3)))
         head = with_fixed_weights(model.head, prototypes)
         predicted = targets.indicators(targets.decide(head.logits(train.scores[holding])), len(model.classes))

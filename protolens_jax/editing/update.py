@@ -8,6 +8,7 @@ import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.config.sections import DEFAULTS
+from protolens_jax.data.hints import NO_HINTS, Hints
 from protolens_jax.data.labels import LabelMatrix, Labels, check_form, distinct_labels, label_key, number_labels
 from protolens_jax.editing.prototypes import erased
 from protolens_jax.encoders.hub import load_pretrained
@@ -15,6 +16,7 @@ from protolens_jax.predicting import as_validated, predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.explain.summary import as_list
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.training.fit import Fitted, fit_labelled
 from protolens_jax.training.step import ExtraLoss
 
@@ -30,12 +32,15 @@ def update(
     weights: np.ndarray | None = None,
     extra_loss: ExtraLoss | None = None,
     before: Model | None = None,
+    hints: Hints = NO_HINTS,
 ) -> Fitted:
     """The new model's last edit says what changed. Both are scored on held-out rows that neither has trained on.
 
     `before` is the model to compare with, if `model` has just been edited.
     """
     check_form(model.targets, labels)
+    if not len(texts):
+        raise ProtoLensError("An update needs some labelled rows.")
     config, old = Config.of(model.settings), as_validated(before or model)
     if config.model.score == "matches" or getattr(model.encoder, "retired", False):
         raise ProtoLensError("This model's recipe is no longer trained, so it cannot be updated. Train a new model.")
@@ -59,23 +64,27 @@ def update(
     fitted = fit_labelled(
         config.updated({"data.max_train": 0}, settings or {}), texts, labels,
         verbose=verbose, class_weight=class_weight, weights=weights,
-        extensions=dataclasses.replace(model.extensions, extra_loss=extra_loss, bases=()), earlier=model,
+        extensions=dataclasses.replace(model.extensions, extra_loss=extra_loss, bases=()), earlier=model, hints=hints,
     )  # fmt: skip
-    new, held, known = fitted.model, fitted.task.validation, model.classes.tolist()
-    answers = model.targets.named(
-        model.targets.decide(predictor_of(old, cached=True).logits(held.texts)), model.classes
-    )
-    truth, given = new.targets.named(held.labels, new.classes), set(map(label_key, distinct_labels(labels)))
+    new, held, known = fitted.model, fitted.held_out, model.classes.tolist()
+    logits = predictor_of(old, cached=True).logits(held.texts)
+    if isinstance(model.targets, Rating):
+        right, given = model.targets.correct(logits, held.labels), set(map(label_key, known))
+    else:
+        answers, truth = (
+            model.targets.named(model.targets.decide(logits), model.classes),
+            new.targets.named(held.labels, new.classes),
+        )
+        right = [set(as_list(a)) == set(as_list(b)) for a, b in zip(answers, truth, strict=True)]
+        given = set(map(label_key, distinct_labels(labels)))
     provenance = new.provenance.with_edit(
         "update",
-        training_rows=len(texts) - len(held),
+        training_rows=len(texts) - len(fitted.task.validation),
         new_classes=[name for name in new.classes.tolist() if name not in known],
         absent_classes=[name for name in known if label_key(name) not in given],
         kept_prototypes=len(model.prototypes),
         new_prototypes=[prototype.id for prototype in new.prototypes[len(model.prototypes) :]],
-        accuracy_before=float(
-            np.mean([set(as_list(a)) == set(as_list(b)) for a, b in zip(answers, truth, strict=True)])
-        ),
+        accuracy_before=float(np.mean(right)),
         accuracy_after=fitted.validation_metrics()["accuracy"],
         rows=len(held),
     )

@@ -4,13 +4,13 @@ import itertools
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import binomtest, rankdata
 from sklearn.metrics import precision_recall_fscore_support
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.targets import SeveralLabels, Targets
+from protolens_jax.runtime.targets import Rating, SeveralLabels, Targets
 
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
 
@@ -20,12 +20,26 @@ def _auc(truth: np.ndarray, scores: np.ndarray) -> float:
     return float((rankdata(scores)[truth].mean() - (truth.sum() + 1) / 2) / (~truth).sum())
 
 
+def _of_ratings(scale: Rating, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    errors, spread = (scale.decide(logits) - labels) * scale.unit, float(labels.var()) * scale.unit**2
+    return {
+        "rows": len(labels),
+        "mae": float(np.abs(errors).mean()),
+        "mae_of_the_median": float(np.abs(labels - np.median(labels)).mean() * scale.unit),
+        "r2": 1 - float(np.square(errors).mean()) / spread if spread else None,
+        "accuracy": float(scale.correct(logits, labels).mean()),
+        "tolerance": scale.tolerance,
+    }
+
+
 def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
-    """Plain JSON values. `accuracy` is the share of texts whose labels are all right.
+    """Plain JSON values. `accuracy` is the share of texts whose labels are all right, with its 95% `interval`.
 
     Macro F1 is over the classes that occur or are predicted. AUC is the mean one-against-rest AUC of the classes that
     occur, and None if only one does. The confusion matrix has a row for each true class.
     """
+    if isinstance(targets, Rating):
+        return _of_ratings(targets, logits, labels)
     truth, predicted = (targets.indicators(x, len(classes)) for x in (labels, targets.decide(logits)))
     precision, recall, f1, support = precision_recall_fscore_support(truth, predicted, average=None, zero_division=0)
     probabilities, confidence = targets.probabilities(logits), targets.confidence(logits)
@@ -38,6 +52,7 @@ def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: n
     metrics = {
         "rows": len(labels),
         "accuracy": float(correct.mean()),
+        "interval": list(map(float, binomtest(int(correct.sum()), len(correct)).proportion_ci())),
         "macro_f1": float(f1[present].mean()) if present.any() else 1.0,
         "auc": float(np.mean(areas)) if areas else None,
         "mean_confidence": float(confidence.mean()),

@@ -14,6 +14,7 @@ from protolens_jax.runtime.explain.summary import Case
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import Confusion
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.text.personal import Masker
 
 _CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
@@ -31,7 +32,7 @@ class Review(NamedTuple):
         return self.predictor.model
 
     def confusions(self) -> list[Confusion]:
-        if self.model.targets.several:  # Labels are not rivals, so none is mistaken for another.
+        if self.model.targets.several or isinstance(self.model.targets, Rating):  # Nothing is a rival.
             return []
         predicted = self.model.targets.decide(self.logits)
         return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
@@ -73,4 +74,4 @@ def own_page(model: Model, name: object) -> str:
 
 def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> Source:
     """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from."""
-    return Source(str(name), model.title, str(data), rows, model.provenance.edits)
+    return Source(str(name), model.title, str(data), rows, model.provenance.edits, model.provenance.shortcuts)

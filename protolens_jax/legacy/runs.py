@@ -17,9 +17,9 @@ from protolens_jax.text.vocabulary import RESERVED, Vocabulary
 from protolens_jax.text.words import blank_markup, token_keys
 from protolens_jax.training.candidates import masker_of
 from protolens_jax.training.finish import finish
-from protolens_jax.training.fit import Fitted, restored, task_of
+from protolens_jax.training.fit import Fitted, restored
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.setup import Setup
+from protolens_jax.training.setup import Setup, task_of
 from protolens_jax.training.speed_up import common_words, general_words
 
 
@@ -61,4 +61,11 @@ def from_best_checkpoint(setup: Setup, settings: Mapping[str, Any], monitor: Mon
     task = task_of(setup, encoder, len(progress.owners), verbose=monitor.verbose)
     model, logits = finish(task, progress, setup)
     retired = {name: settings[name] for name in MARKS}
-    return Fitted(dataclasses.replace(model, settings={**model.settings, **retired}), progress, logits, task, masker)
+    return Fitted(
+        dataclasses.replace(model, settings={**model.settings, **retired}),
+        progress,
+        logits,
+        task,
+        masker,
+        setup.validation,
+    )

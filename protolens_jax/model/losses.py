@@ -7,6 +7,7 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.mixture import Mixture, density
 from protolens_jax.model.similarity import cosine, unit
+from protolens_jax.runtime.targets import Rating, Targets
 
 EPSILON = 1e-3
 """Of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
@@ -29,8 +30,10 @@ def cross_entropy_loss(logits: Float[Array, "B C"], labels: Int[Array, " B"]) ->
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
 
 
-def label_loss(logits: Float[Array, "B C"], labels: Array) -> Float[Array, " B"]:
-    """`cross_entropy_loss` or, for `labels` of [B, C], the sum of each label's binary one."""
+def label_loss(logits: Float[Array, "B C"], labels: Array, targets: Targets) -> Float[Array, " B"]:
+    """`cross_entropy_loss`, a rating's error or, for `labels` of [B, C], the sum of the binary cross-entropies."""
+    if isinstance(targets, Rating):
+        return targets.loss(logits, labels)
     if labels.ndim == 1:
         return cross_entropy_loss(logits, labels)
     return optax.sigmoid_binary_cross_entropy(logits, labels).sum(axis=-1)

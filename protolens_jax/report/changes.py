@@ -25,15 +25,17 @@ class Change(NamedTuple):
 
     label: Any
     rival: Any
-    before: float
-    after: float
+    before: str
+    after: str
     moves: list[Move]
     new_reader: str | None
 
 
 def change(before: Explained, after: Explained) -> Change:
     """It follows the earlier verdict or, with several labels, the label whose probability moved most."""
-    if before.views[0].of_several:
+    if before.scale:
+        label, rival = "rating", None
+    elif before.views[0].of_several:
         label = max(before.probabilities, key=lambda name: abs(after.probabilities[name] - before.probabilities[name]))
         rival = None
     else:
@@ -44,11 +46,5 @@ def change(before: Explained, after: Explained) -> Change:
             totals[reason.text] += reason.contributions[label] - reason.contributions.get(rival, 0.0)
     moves = sorted((Move(text, old.get(text), new.get(text)) for text in old | new), key=lambda move: -abs(move.size))
     shown = [move for move in moves[:_MOST_MOVES] if abs(move.size) >= _LEAST_MOVE]
-    return Change(
-        label,
-        rival,
-        before.probabilities[label],
-        after.probabilities[label],
-        shown,
-        after.reader if after.reader != before.reader else None,
-    )
+    then, now = (f"{x.label:.2f}" if x.scale else f"{x.probabilities[label]:.1%}" for x in (before, after))
+    return Change(label, rival, then, now, shown, after.reader if after.reader != before.reader else None)

@@ -1,32 +1,23 @@
 """The report, an explanation in a notebook, and the server's pages. None loads anything from elsewhere."""
 
-import base64
 import collections
-import functools
-import hashlib
-import json
+import itertools
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import jinja2
-import markupsafe
 import numpy as np
 
 from protolens_jax.report.changes import change
-from protolens_jax.report.info import edit_text
+from protolens_jax.report.templating import filled
 from protolens_jax.runtime.explain.summary import (
     Case,
     Explained,
-    as_list,
-    columns_text,
     influence,
-    key_word_parts,
-    label_text,
-    resemblance,
-    summarise,
+    theme_phrase,
 )
 from protolens_jax.runtime.records import Confusion, Prototype
-from protolens_jax.text.display import visible
+from protolens_jax.runtime.values import MAX_CHARACTERS
 
 _CHARTS = {
     "Accuracy": {"training": "accuracy", "validation": "validation_accuracy"},
@@ -42,38 +33,42 @@ class Source(NamedTuple):
     data: str = ""
     rows: int = 0
     edits: Sequence[Mapping[str, Any]] = ()
+    shortcuts: Sequence[Mapping[str, Any]] = ()
+    validated: bool = False
+    """Whether the page shows the model as it was before it learned from those rows."""
 
 
-@functools.cache
-def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("protolens_jax.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: value if isinstance(value, markupsafe.Markup) else visible(value),
-        trim_blocks=True,
-        lstrip_blocks=True,
+def _theme_of(prototypes: Sequence[Prototype]) -> dict[int, int]:
+    """By id. A prototype of an earlier format is a theme of its own."""
+    return {prototype.id: prototype.id if prototype.theme is None else prototype.theme for prototype in prototypes}
+
+
+def _gallery(prototypes: Sequence[Prototype], fired: collections.Counter[int]) -> dict[str, Any]:
+    """What `prototypes.html` needs. `fired` counts the page's texts in which each is a reason."""
+    ranked, theme_of, members = (
+        sorted(prototypes, key=influence, reverse=True),
+        _theme_of(prototypes),
+        collections.defaultdict(list),
     )
-    environment.globals |= {"summarise": summarise, "resemblance": resemblance, "key_word_parts": key_word_parts}
-    environment.globals |= {"label_text": label_text, "columns_text": columns_text, "edit_text": edit_text}
-    environment.filters["names"] = lambda label: json.dumps([visible(name) for name in as_list(label)])
-    return environment
-
-
-@functools.cache
-def _script(name: str) -> tuple[markupsafe.Markup, str]:
-    """A page's one script, and the hash by which its security policy allows that script alone."""
-    code = _templates().get_template(name).render()
-    return markupsafe.Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
-
-
-def _by_class(prototypes: Sequence[Prototype]) -> dict[Any, list[tuple[Prototype, float]]]:
-    """Each class's prototypes, with the part that each plays in its evidence, largest first."""
-    groups: dict[Any, list[Prototype]] = {label: [] for label in prototypes[0].weights}
-    for prototype in sorted(prototypes, key=influence, reverse=True):
-        groups[prototype.label].append(prototype)
-    totals = {label: sum(map(influence, group)) or 1.0 for label, group in groups.items()}
-    return {label: [(p, influence(p) / totals[label]) for p in group] for label, group in groups.items()}
+    for prototype in ranked:
+        members[theme_of[prototype.id]].append(prototype)
+    themes: list[dict[str, Any]] = [
+        {
+            "id": theme,
+            "phrase": theme_phrase(theme, [(one.id, one.name, one.text, one.n_texts) for one in own]),
+            "label": own[0].label,
+            "influence": sum(map(influence, own)),
+            "on_page": any(fired[one.id] for one in own),
+        }
+        for theme, own in members.items()
+    ]
+    return {
+        "ranked": [(prototype, influence(prototype) / (influence(ranked[0]) or 1)) for prototype in ranked],
+        "themes": sorted(themes, key=lambda theme: -theme["influence"]),
+        "classes": list(prototypes[0].weights),
+        "theme_of": theme_of,
+        "fired": fired,
+    }
 
 
 def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) -> dict[str, Any]:
@@ -98,39 +93,39 @@ def report(
 ) -> str:
     """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
     cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
-    fired = collections.defaultdict(list)
-    for case in cases:
-        for prototype in {reason.prototype for view in case.explanation.views for reason in view.reasons}:
-            fired[prototype].append(case.row)
-    page = _templates().get_template("report.html")
-    return page.render(
-        source=source,
-        prototypes=prototypes,
-        groups=_by_class(prototypes),
-        cases=cases,
-        shown={case.row for case in cases},
-        fired=fired,
-        metrics=metrics or {},
-        confusions=confusions,
-        charts={title: _chart(history, series) for title, series in _CHARTS.items()} if history else {},
-        script=_script("filters.js"),
-    )
+    theme_of = _theme_of(prototypes)
+    own = [sorted({reason.prototype for view in case.explanation.views for reason in view.reasons}) for case in cases]
+    return filled(
+        "report.html", "page.js", source=source, prototypes=prototypes, cases=cases, metrics=metrics or {},
+        reasons=[{"prototypes": ids, "themes": sorted({theme_of[one] for one in ids})} for ids in own],
+        confusions=confusions, **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
+        charts={title: _chart(history, series) for title, series in _CHARTS.items()} if len(history) > 1 else {},
+    )  # fmt: skip
 
 
 def explanation_fragment(explanation: Explained) -> str:
-    return _templates().get_template("notebook.html").render(case=Case(explanation))
+    return filled("notebook.html", case=Case(explanation))
 
 
 def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
     """The server's page, which asks `/view` for a `trial_fragment`."""
-    page = _templates().get_template("trial.html")
-    return page.render(source=source, groups=_by_class(prototypes), fired={}, script=_script("trial.js"))
+    gallery = _gallery(prototypes, collections.Counter())
+    return filled("trial.html", "page.js", "trial.js", source=source, most=MAX_CHARACTERS, **gallery)
 
 
-def trial_fragment(explanation: Explained, before: Explained | None, *, unfamiliar: bool) -> str:
+def trial_fragment(
+    explanation: Explained, before: Explained | None, concerns: Sequence[str], prototypes: Sequence[Prototype]
+) -> str:
+    """`concerns` say why the text needs review."""
     moved = before and change(before, explanation)
-    return _templates().get_template("view.html").render(case=Case(explanation), moved=moved, unfamiliar=unfamiliar)
+    return filled("view.html", case=Case(explanation), moved=moved, concerns=concerns, theme_of=_theme_of(prototypes))
 
 
-def api_page(openapi: Mapping[str, Any]) -> str:
-    return _templates().get_template("api.html").render(api=openapi)
+def api_page(openapi: Mapping[str, Any], address: str) -> str:
+    """With a whole `curl` call for each route of the server at `address`."""
+    body = ["-H", "Content-Type: application/json", "-d", '{"texts": ["The room was filthy."]}']
+    calls = {
+        path: shlex.join(["curl", address.rstrip("/") + path, *body * ("post" in methods)])
+        for path, methods in openapi["paths"].items()
+    }
+    return filled("api.html", api=openapi, calls=calls)

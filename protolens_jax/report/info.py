@@ -7,6 +7,8 @@ from protolens_jax.report.terminal import metrics_text
 from protolens_jax.runtime.errors import listing
 from protolens_jax.text.display import one_line, visible
 
+_OTHER_ROWS = {"validation": ", with {:,} more held out", "guessed": ", with guessed labels for {:,} more"}
+
 
 def edit_text(edit: Mapping[str, Any]) -> str:
     """One entry of `Provenance.edits`."""
@@ -62,7 +64,9 @@ def info_text(info: Mapping[str, Any]) -> str:
     lines = [
         f"Encoder: {one_line(info['encoder'], 200)}"
         + "".join(f", {name} {one_line(info[name])}" for name in ("revision", "dtype") if info.get(name)),
-        f"Classes: {len(info['classes'])}, with {form} for each text: {visible(listing(info['classes']))}",
+        "Rates from {:g} to {:g}".format(*info["rating"])
+        if info["rating"]
+        else f"Classes: {len(info['classes'])}, with {form} for each text: {visible(listing(info['classes']))}",
         f"Prototypes: {info['prototypes']}",
     ]
     if info["trained"] is None:
@@ -70,9 +74,10 @@ def info_text(info: Mapping[str, Any]) -> str:
     else:
         rows = info["rows"]
         lines.append(
-            f"Trained: {info['trained']}, by version {info['version']}, on {rows['training']:,} rows, "
-            f"with {rows['validation']:,} more held out"
+            f"Trained: {info['trained']}, by version {info['version']}, on {rows['training']:,} rows"
+            + "".join(_OTHER_ROWS[name].format(rows[name]) for name in _OTHER_ROWS if rows.get(name))
         )
     lines += [f"Shortcut: {shortcut_text(shortcut)}" for shortcut in info["shortcuts"]]
     lines += ["Edits:" if info["edits"] else "Edits: none", *(f"  {e['date']}  {edit_text(e)}" for e in info["edits"])]
+    lines += ["Its accuracy is unmeasured."] * (info["scores"] is None)
     return "\n".join(lines + ([] if info["scores"] is None else ["", metrics_text(info["scores"], "Held out")]))

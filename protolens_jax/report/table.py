@@ -15,7 +15,7 @@ def reason_rows(explanation: Explained) -> Iterator[list[Any]]:
     """Rows of `REASON_COLUMNS`. With the weaker reasons and the baseline, a label's supports give its margin."""
     for view in explanation.views:
         summary = summarise(view)
-        verdict = [view.text, view.label, round(view.probabilities[view.label], 6), view.rival]
+        verdict = [view.text, view.label, None if view.scale else round(view.probabilities[view.label], 6), view.rival]
         for rank, r in enumerate(summary.rows, 1):
             words = ", ".join(word.text for word in r.key_words)
             yield [
@@ -31,5 +31,6 @@ def reason_rows(explanation: Explained) -> Iterator[list[Any]]:
                 round(r.similarity, 4),
             ]
         rest = {f"({summary.unlisted} weaker)": summary.rest} if summary.unlisted else {}
-        for name, support in (rest | {"(baseline)": summary.baseline}).items():
+        rest |= {"(baseline)": summary.baseline} | ({"(clipped)": summary.clipped} if summary.clipped else {})
+        for name, support in rest.items():
             yield [*verdict, None, name, round(support, 4), *[None] * 6]

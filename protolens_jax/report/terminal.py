@@ -1,6 +1,7 @@
 """Explanations, prototypes and metrics as text for a terminal."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
@@ -9,7 +10,6 @@ from protolens_jax.runtime.explain.display import phrase_text
 from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion, Prototype
 from protolens_jax.text.display import one_line
 
-_WIDEST_MATRIX = 12
 _ROWS_OF_A_PAIR = 5
 _SCORES = {"accuracy": "accuracy", "micro_f1": "micro F1", "macro_f1": "macro F1", "auc": "AUC"}
 _ERASURES = ("comprehensiveness", "sufficiency")
@@ -34,7 +34,7 @@ def prototypes_text(prototypes: Sequence[Prototype]) -> str:
             f"{p.usage:.0%}",
             "-" if p.n_texts is None else str(p.n_texts),
             f"{p.examples[0].similarity:.2f}",
-            phrase_text(p.text, p.name, p.typed),
+            phrase_text(p.text, p),
         ]
         for p in prototypes
     ]
@@ -42,16 +42,19 @@ def prototypes_text(prototypes: Sequence[Prototype]) -> str:
 
 
 def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]) -> list[str]:
-    """The matrix, or with many classes the pairs that are confused most, and their rows where those are known."""
+    """The matrix or, if it is too wide, the pairs that are confused most, and their rows where those are known."""
     names, matrix = metrics["classes"], metrics["confusion_matrix"]
-    if len(names) <= _WIDEST_MATRIX:
-        names = [one_line(name, 24) for name in names]
-        body = ([name, *map(str, row)] for name, row in zip(names, matrix, strict=True))
-        return _columns([["true \\ predicted", *names], *body])
+    short, width = [one_line(name, 24) for name in names], shutil.get_terminal_size((100, 0)).columns
+    whole = _columns(
+        [["true \\ predicted", *short], *([x, *map(str, row)] for x, row in zip(short, matrix, strict=True))]
+    )
+    if len(whole[0]) <= width:
+        return whole
+    room = max((width - 36) // 2, 24)
     rows = {(pair.truth, pair.predicted): listing(pair.rows, _ROWS_OF_A_PAIR) for pair in confusions}
     cells = [(n, names[i], names[j]) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
     commonest = sorted(cells, key=lambda cell: -cell[0])[:PAIRS_SHOWN]
-    body = ([one_line(a, 50), one_line(b, 50), str(count), rows.get((a, b), "")] for count, a, b in commonest)
+    body = ([one_line(a, room), one_line(b, room), str(count), rows.get((a, b), "")] for count, a, b in commonest)
     return _columns([["commonest mistakes: true", "predicted", "texts", "rows" * bool(rows)], *body], left=(0, 1, 3))
 
 
@@ -83,6 +86,14 @@ def _overlap_lines(found: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _interval_lines(metrics: Mapping[str, Any]) -> list[str]:
+    if "interval" not in metrics:
+        return []
+    how = f", by cross-validation in {metrics['folds']} folds" if "folds" in metrics else ""
+    low, high = metrics["interval"]
+    return [f"The 95% interval of that accuracy is {low:.3f} to {high:.3f}{how}."]
+
+
 def _coverage_lines(metrics: Mapping[str, Any]) -> list[str]:
     if "coverage" not in metrics:
         return []
@@ -103,8 +114,17 @@ def _trained_on_lines(metrics: Mapping[str, Any]) -> list[str]:
 
 
 def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion] = ()) -> str:
+    if metrics.get("unmeasured"):
+        return f"{title}: unmeasured, since no row had a label. Label some, as `protolens suggest` picks them."
     if not metrics["rows"]:
         return "\n".join([f"{title}: none, since no row is new to the model.", *_trained_on_lines(metrics)])
+    if "mae" in metrics:
+        head = (
+            f"{title} ({metrics['rows']:,} rows): mean absolute error {metrics['mae']:.3f}, where the median rating "
+            f"would give {metrics['mae_of_the_median']:.3f}. R squared {_figure(metrics['r2'])}, and "
+            f"{metrics['accuracy']:.1%} within {metrics['tolerance']:g}."
+        )
+        return "\n".join([head, *_trained_on_lines(metrics)])
     auc = _figure(metrics["auc"], ".4f")
     head = f"{title} ({metrics['rows']:,} rows): "
     head += f"micro F1 {metrics['micro_f1']:.4f}, all labels right" if "micro_f1" in metrics else "accuracy"
@@ -121,6 +141,7 @@ def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Co
     lines = [
         head,
         *_trained_on_lines(metrics),
+        *_interval_lines(metrics),
         *_coverage_lines(metrics),
         "",
         *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]),
@@ -155,3 +176,29 @@ def runs_text(runs: Sequence[Mapping[str, Any]]) -> str:
         for row, run in zip(cells, runs, strict=True)
     ]
     return "\n".join(_columns([[*titles, "differs from the first in"], *rows], left=(0, len(titles))))
+
+
+def summary_text(summary: Any, n: int = 12) -> str:
+    """The top of a `Summary`."""
+    top = summary.overall.sort_values("texts", ascending=False, kind="stable").head(n).itertuples()
+    rows = (
+        [f"{x.texts:,}", f"{x.share:.1%}", f"{x.impact:+.3f}", one_line(x.label, 24), one_line(x.phrase, 60)]
+        for x in top
+    )
+    lines = [f"The commonest of {len(summary.overall)} themes in {summary.sizes.sum():,} texts. {summary.sum_text}"]
+    lines += _columns([["texts", "share", "impact", "label", "theme"], *rows], left=(3, 4))
+    if len(summary.changes):
+        moved = summary.changes[summary.changes.significant].head(n).itertuples()
+        cells = [
+            [one_line(x.group, 24), f"{x.share_before:.1%}", f"{x.share:.1%}", one_line(x.phrase, 60)] for x in moved
+        ]
+        header = ["changed in", "before" if summary.groups.in_order else "others", "share", "theme"]
+        lines += [
+            "",
+            *(_columns([header, *cells], left=(0, 3)) if cells else ["No theme differs by more than chance."]),
+        ]
+    if new := [
+        [f"{x.texts:,}", f"{x.share:.1%}", one_line(x.phrase, 70)] for x in summary.emerging.head(5).itertuples()
+    ]:
+        lines += ["", *_columns([["texts", "share", "emerging: no prototype covers it"], *new], left=(2,))]
+    return "\n".join(lines)

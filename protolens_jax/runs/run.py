@@ -32,7 +32,6 @@ from protolens_jax.runs.workdir import (
     stored_settings,
 )
 from protolens_jax.runtime.errors import ProtoLensError, give
-from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
 from protolens_jax.text.ragged import round_up
 from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
@@ -106,10 +105,11 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
                 print(metrics_text(read_metrics(workdir)["test"], "Test"))
                 print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
             return
-        targets = SeveralLabels(as_matrix=data.as_matrix) if data.train.labels.ndim == 2 else ONE_LABEL
         stored = stored_settings(workdir) if (workdir / "config.json").exists() else config.flat()
         extensions = with_old_parts(extensions, stored)
-        setup = prepare(config, pretrained, data.train, data.validation, data.classes, targets, extensions=extensions)
+        setup = prepare(
+            config, pretrained, data.train, data.validation, data.classes, data.targets, extensions=extensions
+        )
         asked = (
             config.updated({"encoder.dtype": setup.config.encoder.dtype}) if config.encoder.dtype == "auto" else config
         )

@@ -13,7 +13,7 @@ from .pretrained import Pretrained
 from .provenance import Provenance
 from .records import Example, Prototype
 from .student import Student
-from .targets import Targets
+from .targets import Rating, Targets
 from .tensors import Params
 
 CLOSE_CALL = 0.5
@@ -35,6 +35,10 @@ class StoredPrototype:
     n_texts: int | None = None
     fixed_weight: float | None = None
     """The weight that the user set, or that a typed phrase was given. Refitting keeps it."""
+    guessed: bool = False
+    """Whether its phrase is from a row whose label the model guessed."""
+    subject: int | None = None
+    theme: int | None = None
 
     @property
     def phrase(self) -> str:
@@ -100,7 +104,8 @@ class Model:
 
     @property
     def edited(self) -> bool:
-        marked = any(p.name or p.typed for p in self.prototypes)  # Formats 1 and 2 do not list their edits.
+        marked = any(p.name or p.typed for p in self.prototypes)
+        marked &= self.provenance.trained is None  # Formats 1 and 2 do not list their edits.
         return bool(self.provenance.edits) or marked or self.next_id > len(self.prototypes)
 
     def with_head(self, head: Head) -> "Model":
@@ -133,6 +138,8 @@ class Model:
                 p.name,
                 p.typed,
                 p.n_texts,
+                p.guessed,
+                p.theme,
             )
             for p, row in zip(self.prototypes, self.summary.kernel.tolist(), strict=True)
         ]
@@ -145,6 +152,7 @@ class Model:
             "student": self.student is not None,
             "classes": self.classes.tolist(),
             "several_labels": self.targets.several,
+            "rating": [self.targets.low, self.targets.high] if isinstance(self.targets, Rating) else None,
             "prototypes": len(self.prototypes),
             **json.loads(json.dumps(self.provenance.described())),
         }

@@ -1,11 +1,20 @@
 """What a model finds in some texts: one flat table of matches. Logits, reasons and evidence are groupings of it."""
 
+import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..text.ragged import runs
+
+
+class Detail(enum.IntEnum):
+    """What a prediction keeps besides its matches. False and True stand for the first two."""
+
+    NONE = 0
+    CLOSEST = 1
+    SUBJECTS = 2
 
 
 class Matches(NamedTuple):
@@ -34,6 +43,7 @@ class Prediction(NamedTuple):
         counts: The windows of each text.
         offsets: Each window's, into its text, [W, 2].
         closeness: Each window's highest cosine with a prototype.
+        subjects: Each window's, [W, S], with `Detail.SUBJECTS` in the runtime. Otherwise it is [W, 0].
     """
 
     logits: np.ndarray
@@ -45,6 +55,7 @@ class Prediction(NamedTuple):
     counts: np.ndarray
     offsets: np.ndarray
     closeness: np.ndarray
+    subjects: np.ndarray
     matches: Matches
 
     @classmethod
@@ -67,9 +78,7 @@ class Prediction(NamedTuple):
         first, stop = (np.searchsorted(self.matches.texts, rows, side) for side in ("left", "right"))
         (entries, texts), (windows, _) = runs(first, stop - first), runs(self.edges[rows], self.counts[rows])
         matches = Matches(texts, *(column[entries] for column in self.matches[1:]))
-        return Prediction._make(
-            [*(x[rows] for x in self[:-3]), self.offsets[windows], self.closeness[windows], matches]
-        )
+        return Prediction._make([*(x[rows] for x in self[:-4]), *(x[windows] for x in self[-4:-1]), matches])
 
     def with_rows(self, rows: np.ndarray, others: "Prediction") -> "Prediction":
         """With `others` in the place of these `rows`."""

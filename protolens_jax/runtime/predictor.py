@@ -12,9 +12,9 @@ from ..text.ragged import split
 from ..text.windows import Windows
 from .matching import Matcher
 from .model import Model
-from .prediction import Prediction
+from .prediction import Detail, Prediction
 from .records import EmbeddedWindows
-from .space import placed
+from .space import placed, subject_part
 from .student import Student
 from .threads import on_all_cores
 
@@ -34,7 +34,7 @@ class Predictor(abc.ABC):
         self.model = model
 
     @abc.abstractmethod
-    def predict_chunk(self, texts: list[str], detail: bool) -> Prediction: ...
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction: ...
 
     @abc.abstractmethod
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
@@ -52,10 +52,10 @@ class Predictor(abc.ABC):
         found = chunks(texts, _CHUNK_TEXTS, self.chunk_characters, len)
         return itertools.chain([next(found, [])], found)
 
-    def each(self, texts: Iterable[str], *, detail: bool = False) -> Iterator[Prediction]:
+    def each(self, texts: Iterable[str], *, detail: int = False) -> Iterator[Prediction]:
         return (self.predict_chunk(chunk, detail) for chunk in self.chunks(texts))
 
-    def predict(self, texts: Iterable[str], *, detail: bool = False) -> Prediction:
+    def predict(self, texts: Iterable[str], *, detail: int = False) -> Prediction:
         return Prediction.joined(list(self.each(texts, detail=detail)))
 
     def logits(self, texts: Iterable[str]) -> np.ndarray:
@@ -66,6 +66,14 @@ class Predictor(abc.ABC):
 
     def embed_windows(self, texts: Iterable[str]) -> list[EmbeddedWindows]:
         return [windows for chunk in self.chunks(texts) for windows in self.embed_chunk(chunk)]
+
+
+def with_subjects(predictor: Predictor, texts: Sequence[str]) -> tuple[Prediction, np.ndarray]:
+    """The prediction, and its windows' subjects. Outside the runtime, that takes a second pass."""
+    if (found := predictor.predict(texts, detail=Detail.SUBJECTS)).subjects.shape[1]:
+        return found, found.subjects
+    vectors = np.concatenate([windows.vectors for windows in predictor.embed_windows(texts)])
+    return found, subject_part(vectors, predictor.model.params)
 
 
 class _InNumpy(Predictor):
@@ -83,13 +91,18 @@ class _InNumpy(Predictor):
         codes = self._read(windows)[0]
         return codes if self._basis is None else codes @ self._basis
 
-    def predict_chunk(self, texts: list[str], detail: bool) -> Prediction:
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         windows = self.model.cutter.cut(texts)
         codes, unknown = self._read(windows)
-        matches, scores, closeness, similarity, closest = self._matcher(codes, windows.edges, detail=detail)
+        matches, scores, closeness, similarity, closest = self._matcher(
+            codes, windows.edges, detail=detail == Detail.CLOSEST
+        )
+        subjects = np.empty((len(codes), 0), np.float16)
+        if detail == Detail.SUBJECTS:
+            subjects = subject_part(codes if self._basis is None else codes @ self._basis, self.model.params)
         return Prediction(
             self.model.head.logits(scores), scores, np.full(len(texts), self.reader, object), unknown,
-            similarity, closest, np.diff(windows.edges), windows.offsets, closeness, matches,
+            similarity, closest, np.diff(windows.edges), windows.offsets, closeness, subjects, matches,
         )  # fmt: skip
 
     def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
@@ -123,7 +136,7 @@ class StudentPredictor(_InNumpy):
     def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         return self._student.read(windows)
 
-    def predict_chunk(self, texts: list[str], detail: bool) -> Prediction:
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         work = functools.partial(super().predict_chunk, detail=detail)
         return Prediction.joined(on_all_cores(work, texts, self._FOR_A_THREAD))
 

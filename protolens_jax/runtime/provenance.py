@@ -39,6 +39,7 @@ class Readings(NamedTuple):
         scores: The prototypes', [R, N, K].
         likeness: What `likeness_of` gave, [R, N, 2].
         unknown: The share of each row's words that a student does not know.
+        folds: Their number, if the rows were each held out of one model of a cross-validation.
     """
 
     keys: np.ndarray
@@ -48,11 +49,13 @@ class Readings(NamedTuple):
     scores: np.ndarray
     likeness: np.ndarray
     unknown: np.ndarray
+    folds: np.ndarray | None = None
 
 
 _ARRAYS: dict[str, Any] = {
     "held_out": HeldOut, "readings": Readings, "removed": Removed, "split": Split, "wording": Wording,
 }  # fmt: skip
+_PLAIN_ARRAYS = ("validated", "usual_subjects")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,13 +67,14 @@ class Provenance:
         version: Of the package that trained it.
         revision: The commit on the hub that its encoder came from.
         class_rows: The training rows that have each class.
-        rows: The `training` and `validation` rows.
+        rows: The `training` and `validation` rows, and any that were `guessed`.
         scores: The metrics on the rows that were last held out, in training or in an edit.
         edits: Each edit and update, oldest first, as plain JSON values with a `kind` and a `date`.
         split: The texts that it has trained on and been judged on, so that later scores can keep the two apart.
         wording: The words of each class, for familiarity.
         shortcuts: Boilerplate that gave a label away: its `phrase`, `label`, `texts` and their `share` with the label.
         validated: The leaning as it was scored, if the model has since learned from its held-out rows too.
+        usual_subjects: Centres of k-means among the subjects of the training windows, to tell what is new.
     """
 
     trained: str | None = None
@@ -87,6 +91,7 @@ class Provenance:
     removed: Removed | None = None
     shortcuts: Sequence[dict[str, Any]] = ()
     validated: Params | None = None
+    usual_subjects: np.ndarray | None = None
 
     def without_promises(self) -> "Provenance":
         """For a model that is no longer the one that was scored. How familiar its held-out rows were still holds."""
@@ -114,19 +119,20 @@ class Provenance:
         return dataclasses.replace(self, edits=(*self.edits, {"kind": kind, "date": now(), **details}))
 
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in (*_ARRAYS, "validated")}
+        return {name: value for name, value in vars(self).items() if name not in (*_ARRAYS, *_PLAIN_ARRAYS)}
 
     def arrays(self) -> dict[str, Any]:
         parts = {name: getattr(self, name) for name in _ARRAYS}
         fields = {name: part._asdict().items() for name, part in parts.items() if part is not None}
-        return {name: {key: x for key, x in own if x is not None} for name, own in fields.items()} | (
-            {"validated": self.validated} if self.validated else {}
-        )
+        plain = {name: part for name in _PLAIN_ARRAYS if (part := getattr(self, name)) is not None}
+        return {name: {key: x for key, x in own if x is not None} for name, own in fields.items()} | plain
 
     @classmethod
     def restored(cls, described: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Provenance":
         fields: dict[str, Any] = {**described, "edits": tuple(described.get("edits", ()))}
-        return cls(**fields, **{name: _ARRAYS.get(name, dict)(**parts) for name, parts in arrays.items()})
+        return cls(
+            **fields, **{name: _ARRAYS[name](**parts) if name in _ARRAYS else parts for name, parts in arrays.items()}
+        )
 
 
 def now() -> str:

@@ -52,10 +52,11 @@ class Reason:
     key_words: tuple[KeyWord, ...] = ()
     name: str | None = None
     typed: bool = False
+    guessed: bool = False
 
     def to_dict(self, classes: Collection[Any] | None = None) -> dict[str, Any]:
         """Plain JSON values, with the contributions to `classes`, or to all."""
-        plain = {name: value for name, value in vars(self).items() if name not in ("name", "typed") or value}
+        plain = {name: value for name, value in vars(self).items() if name not in ("name", "typed", "guessed") or value}
         return plain | {
             "contributions": by_name(self.contributions, classes),
             "key_words": [word._asdict() for word in self.key_words],
@@ -90,6 +91,7 @@ class Evidence:
     contributions: dict[Any, float]
     spans: list[Span]
     examples: tuple[Example, ...]
+    guessed: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
@@ -125,6 +127,7 @@ class Prototype:
     `label` is the class of the text that the phrase came from. `weights` give the change in each class's logit
     for a unit of score. `n_texts` is the number of training texts in which it was a reason, or None in a model from
     before they were counted. `usage` is the share of them all in which it is among the five strongest prototypes.
+    `guessed` says that the phrase is from an unlabelled row. `theme` is as in a summary.
     """
 
     id: int
@@ -135,6 +138,8 @@ class Prototype:
     name: str | None
     typed: bool
     n_texts: int | None = None
+    guessed: bool = False
+    theme: int | None = None
 
     @property
     def text(self) -> str:

@@ -5,7 +5,7 @@ import numbers
 import re
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .coverage import coverage
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
 from .prediction import Prediction
+from .targets import Rating
 
 _USUAL_CONFIDENCE = 0.8
 _UNFAMILIAR_SHARE = 0.04
@@ -50,6 +51,8 @@ class Assessment(NamedTuple):
 def review_bar(model: Model, accuracy: float | None) -> Bar:
     """The bar over which the held-out rows reach `accuracy`, or with None a fixed confidence."""
     held_out = model.provenance.held_out
+    if accuracy is not None and isinstance(model.targets, Rating):
+        raise ProtoLensError("A rating has no accuracy to promise. Leave that out.")
     if accuracy is not None and not (isinstance(accuracy, numbers.Real) and 0 < accuracy < 1):
         raise ProtoLensError(f"The accuracy must be a share between 0 and 1, such as 0.98, not {accuracy!r}.")
     if accuracy is not None and (held_out is None or not len(held_out.correct)):
@@ -101,7 +104,7 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
 
     Each window is read alone, so the model cannot tell which side of a contrast is meant.
     """
-    if model.targets.several:
+    if model.targets.several or isinstance(model.targets, Rating):
         return np.zeros(len(texts), bool)
     rows, windows, prototypes, _, shares = found.matches
     slopes = model.targets.direction(found.logits) @ model.summary.kernel.T
@@ -124,7 +127,7 @@ def concerns(
     """
     confidence = model.targets.confidence(found.logits)
     familiarity = familiarity_of(model, found.scores, likeness_of(model, texts, found))
-    causes = {
+    causes: dict[str, Any] = {
         "unfamiliar": familiarity < bar.familiarity,
         "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
         "divided": _divided(model, texts, found),

@@ -30,7 +30,7 @@ class Cascade(Predictor):
         self._first, self._second, self._passes_on = first, second, passes_on
         self.reader, self.chunk_characters = second.reader, first.chunk_characters
 
-    def predict_chunk(self, texts: list[str], detail: bool) -> Prediction:
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         found = self._first.predict_chunk(texts, detail)
         if not len(passed := np.flatnonzero(self._passes_on(texts, found))):
             return found

@@ -120,4 +120,4 @@ class Student:
 
 def doubts_of(targets: Targets, logits: np.ndarray, characters: np.ndarray) -> np.ndarray:
     """More for a short text: the student's errors cancel less there, and it costs the transformer less to read."""
-    return (1.0 - targets.likelihood(logits, targets.decide(logits))) / np.maximum(characters, 1) ** 0.25
+    return targets.doubt(logits) / np.maximum(characters, 1) ** 0.25

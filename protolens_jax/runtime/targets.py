@@ -82,6 +82,14 @@ class Targets(abc.ABC):
         """The predictions in the form in which the user gave the labels."""
         return self.named(self.decide(logits), classes)
 
+    def output(self, n_classes: int) -> tuple[np.ndarray, float] | None:
+        """The weights and the offset that make the logits one number, if one says it all."""
+        return (np.array([-1.0, 1.0]), 0.0) if n_classes == 2 and not self.several else None
+
+    def doubt(self, logits: np.ndarray) -> np.ndarray:
+        """[N]: from 0 to 1, how easily another reader would decide otherwise."""
+        return 1.0 - self.likelihood(logits, self.decide(logits))
+
     def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "Targets":
         """With whatever `decide` learns from calibrated logits for held-out rows."""
         return self
@@ -232,7 +240,95 @@ class SeveralLabels(Targets):
         return {"several_labels": {"thresholds": list(self.thresholds), "as_matrix": self.as_matrix}}
 
 
+@dataclasses.dataclass(frozen=True)
+class Rating(OneLabel):
+    """A number from `low` to `high`. Labels are floats, [N], in `unit`s from the `centre`.
+
+    Prototypes are of two `SIDES`, and the label is the second logit less the first.
+    """
+
+    centre: float
+    unit: float
+    low: float
+    high: float
+    SIDES: ClassVar[tuple[str, str]] = ("lower", "higher")
+    _SMOOTH: ClassVar[float] = 0.5
+    _BEYOND: ClassVar[float] = 0.2
+    """What is left of an error that clipping takes away. With none, reasons could grow without end."""
+
+    def numbered(self, ratings: Any) -> np.ndarray:
+        return ((np.asarray(ratings) - self.centre) / self.unit).astype(np.float32)
+
+    @property
+    def tolerance(self) -> float:
+        """A rating counts as right within this, which is half a star of five."""
+        return (self.high - self.low) / 8
+
+    def _errors(self, logits: Any, labels: Any) -> tuple[Any, Any]:
+        errors, (low, high) = logits[:, 1] - logits[:, 0] - labels, self.numbered([self.low, self.high])
+        return errors, 1.0 - (1.0 - self._BEYOND) * (
+            ((labels >= high) & (errors > 0)) | ((labels <= low) & (errors < 0))
+        )
+
+    def loss(self, logits: Any, labels: Any) -> Any:
+        """A smooth absolute error, in NumPy or JAX."""
+        errors, weights = self._errors(logits, labels)
+        return weights * ((errors**2 + self._SMOOTH**2) ** 0.5 - self._SMOOTH)
+
+    def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        errors, weights = self._errors(logits, labels)
+        return self.loss(logits, labels), np.outer(weights * errors / np.hypot(errors, self._SMOOTH), [-1, 1])
+
+    def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+        return np.array([0.0, np.average(labels, weights=weights)])
+
+    def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
+        return np.column_stack([labels <= 0, labels > 0])
+
+    def margins(self, logits: np.ndarray) -> np.ndarray:
+        return np.full(len(logits), np.inf)
+
+    def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.decide(logits)
+
+    def decide(self, logits: Any) -> Any:
+        return (logits[..., 1] - logits[..., 0]).clip(*self.numbered([self.low, self.high]))
+
+    def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
+        return list((self.centre + self.unit * labels.astype(np.float64)).round(6).clip(self.low, self.high).tolist())
+
+    def answers(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        return np.array(self.named(self.decide(logits), classes))
+
+    def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """One less about what the gap would add to the mean error, as a share of the scale."""
+        return np.maximum(1.0 - 2.0 * np.square((self.decide(logits) - labels) * self.unit / (self.high - self.low)), 0)
+
+    def doubt(self, logits: np.ndarray) -> np.ndarray:
+        return 1.0 / (1.0 + np.ptp(logits, axis=1))
+
+    def correct(self, logits: Any, labels: Any) -> Any:
+        return abs(self.decide(logits) - labels) * self.unit <= self.tolerance
+
+    def brier(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
+        return float(np.average(self.loss(logits, labels), weights=weights)) / 4
+
+    def output(self, n_classes: int) -> tuple[np.ndarray, float]:
+        return np.array([-self.unit, self.unit]), self.centre
+
+    def untuned(self) -> "Rating":
+        return self
+
+    def with_confidence_map(self, found: Sequence[float]) -> "Rating":
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        return {"rating": {name: getattr(self, name) for name in ("centre", "unit", "low", "high")}}
+
+
 def stored_targets(description: Mapping[str, Any]) -> Targets:
+    if "rating" in description:
+        return Rating(**description["rating"])
     several = description.get("several_labels")
     targets = SeveralLabels(tuple(several["thresholds"]), as_matrix=several["as_matrix"]) if several else ONE_LABEL
     return targets.with_confidence_map(description.get("confidence_map", targets.confidence_map))

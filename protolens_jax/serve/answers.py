@@ -8,7 +8,8 @@ from protolens_jax.runtime.explain.explanation import Explanation
 from protolens_jax.runtime.explain.explanations import Explanations
 from protolens_jax.runtime.explain.key_words import with_key_words
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.review import WHY, assess, concerns, review_bar
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.values import is_blank
 
 
@@ -27,6 +28,8 @@ class Answers:
             "probabilities": [dict(zip(names, row, strict=True)) for row in targets.probabilities(logits).tolist()],
             **{name: values.tolist() for name, values in review._asdict().items()},
         }
+        if isinstance(targets, Rating):
+            columns |= {"probabilities": [{}] * len(texts), "confidence": [None] * len(texts)}
         blank = dict.fromkeys(columns) | {"probabilities": {}, "needs_review": True}
         rows = zip(texts, zip(*columns.values(), strict=True), strict=True)
         return [blank if is_blank(text) else dict(zip(columns, row, strict=True)) for text, row in rows]
@@ -46,11 +49,12 @@ class Answers:
     def with_key_words(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         return self.explanations(texts, key_words=True)
 
-    def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, bool]]:
-        """Each explanation, and whether its text is unfamiliar."""
+    def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, list[str]]]:
+        """Each explanation, and why its text needs review, if it does."""
         found = Explanations(self._explainer, texts)
-        unfamiliar = assess(self._model, texts, found.prediction, self._bar).familiarity < self._bar.familiarity
-        return list(zip(with_key_words(self._explainer.predictor, found), unfamiliar.tolist(), strict=True))
+        causes = concerns(self._model, texts, found.prediction, self._bar)[1]
+        why = [[WHY[cause] for cause, flags in causes.items() if flags[at]] for at in range(len(texts))]
+        return list(zip(with_key_words(self._explainer.predictor, found), why, strict=True))
 
     def prototypes(self) -> list[dict[str, Any]]:
         return [

@@ -56,7 +56,8 @@ def create_app(model: Model, name: str, allowed_hosts: Collection[str] = ()) -> 
         app.add_exception_handler(kind, _refusal)
     answers, batcher = Answers(model), Batcher()
     answers.warm_up()
-    page, listed = trial_page(model.listed(), source_of(model, name)), {"prototypes": answers.prototypes()}
+    shown = model.listed()
+    page, listed = trial_page(shown, source_of(model, name)), {"prototypes": answers.prototypes()}
 
     async def results(client: Request, work: Work, texts: list[str]) -> list[Any]:
         """A request leaves the queue when its client does."""
@@ -99,11 +100,11 @@ def create_app(model: Model, name: str, allowed_hosts: Collection[str] = ()) -> 
     @app.post("/view", include_in_schema=False)
     async def view(request: schemas.ViewRequest, client: Request) -> HTMLResponse:
         texts = [request.text] if request.before is None else [request.text, request.before]
-        (now, unfamiliar), *earlier = await results(client, answers.for_display, texts)
-        return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, unfamiliar=unfamiliar))
+        (now, concerns), *earlier = await results(client, answers.for_display, texts)
+        return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, concerns, shown))
 
     @app.get("/docs", include_in_schema=False)
-    async def docs() -> HTMLResponse:
-        return HTMLResponse(api_page(app.openapi()))
+    async def docs(client: Request) -> HTMLResponse:
+        return HTMLResponse(api_page(app.openapi(), str(client.base_url)))
 
     return app

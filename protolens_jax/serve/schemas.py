@@ -34,7 +34,7 @@ class ViewRequest(BaseModel):
 
 class Answer(BaseModel):
     label: Label | list[Label] | None = Field(
-        description="The predicted class, or a list for a model with several labels. It is null for a blank text."
+        description="The predicted class or rating, or a list for a model with several labels. Null for a blank text."
     )
     reader: str | None = Field(description="Who read the text: transformer, student, light or custom")
     probabilities: dict[str, float] = Field(description="By class")
@@ -64,6 +64,7 @@ class Reason(BaseModel):
     key_words: list[KeyWord] = Field(description="The one that matters most first")
     name: str | None = Field(None, description="The prototype's name, if it has one")
     typed: bool = Field(False, description="Whether a user typed the phrase")
+    guessed: bool = Field(False, description="Whether the phrase is from a row whose label was guessed")
 
 
 class Explanation(Answer):
@@ -74,6 +75,8 @@ class Explanation(Answer):
     logits: dict[str, float]
     baseline: dict[str, float]
     reasons: list[Reason] = Field(description="Strongest first, for or against")
+    rating: float | None = Field(None, description="For a model that rates: its logit, plus `clipped`")
+    clipped: float | None = Field(None, description="What keeping the rating on its scale added")
     thresholds: dict[str, float] | None = Field(None, description="With several labels")
     reasons_by_label: dict[str, list[Reason]] | None = Field(None, description="With several labels")
 
@@ -101,6 +104,8 @@ class Prototype(BaseModel):
     name: str | None
     typed: bool
     n_texts: int | None
+    guessed: bool
+    theme: int | None
 
 
 class Prototypes(BaseModel):

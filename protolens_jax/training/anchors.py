@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from protolens_jax.config import AlignConfig
+from protolens_jax.data.splits import Origin
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.model.alignment import align
 from protolens_jax.runtime.model import StoredPrototype
@@ -94,16 +95,19 @@ def describe(
     and a pinned one always does.
     """
     own = assign(prototypes, owners, vectors, candidates)
-    described = []
+    described, marked = [], np.isin(np.arange(len(vectors)), list(candidates.origins))
     for number, prototype in enumerate(_unit(prototypes)):
         cosines = np.clip(vectors @ prototype, -1.0, 1.0)
         if cosines[own[number]] > cosines.max() - 1e-6:
             cosines = np.minimum(cosines, cosines[own[number]])
         others = np.arange(len(cosines)) != own[number]
-        nearest = np.lexsort((others, -cosines, others & (number < candidates.pinned)))[:_EXAMPLES_SHOWN]
+        origin = candidates.origins.get(int(own[number]))
+        order = np.lexsort((others, -cosines, others & (number < candidates.pinned)))
+        order = order[~(others & marked)[order]][: 1 if origin == Origin.TYPED else _EXAMPLES_SHOWN]
+        examples = tuple(Example(candidates.phrases[at], float(cosines[at])) for at in order)
         described.append(
             StoredPrototype(
-                number, int(owners[number]), tuple(Example(candidates.phrases[i], float(cosines[i])) for i in nearest)
+                number, int(owners[number]), examples, typed=origin == Origin.TYPED, guessed=origin == Origin.GUESSED
             )
         )
     return tuple(described)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
-from protolens_jax.data.splits import Examples, stratified_order
+from protolens_jax.data.splits import Examples, Origin, stratified_order
 from protolens_jax.text.personal import Masker
 from protolens_jax.text.windows import Cutter
 
@@ -22,6 +23,8 @@ class Candidates:
     phrases: list[str]
     labels: np.ndarray
     pinned: int = 0
+    origins: Mapping[int, Origin] = dataclasses.field(default_factory=dict)
+    """By place, for those that are not from a labelled row."""
 
     def take(self, indices: np.ndarray) -> "Candidates":
         return Candidates([self.phrases[index] for index in indices], self.labels[indices])

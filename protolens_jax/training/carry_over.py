@@ -2,14 +2,16 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from protolens_jax.config import MAX_PROTOTYPES
 from protolens_jax.data.labels import number_labels
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.splits import Examples, Origin
 from protolens_jax.runtime.model import Model, StoredPrototype
+from protolens_jax.runtime.targets import Targets
 
 _MOST_REHEARSED = 2000
 
@@ -28,8 +30,24 @@ def with_rehearsal(train: Examples, earlier: Model, classes: np.ndarray) -> Exam
             labels += [place] * rows
     if not texts:
         return train
-    added = np.eye(len(classes), dtype=bool)[labels] if earlier.targets.several else np.array(labels)
-    return train.then(Examples(texts, added))
+    return train.then(typed_rows(list(zip(texts, labels, strict=True)), len(classes), earlier.targets))
+
+
+def typed_rows(phrases: Sequence[tuple[str, int]], n_classes: int, targets: Targets) -> Examples:
+    """Phrases, each with the number of its class, as rows to train on."""
+    numbers = np.array([number for _, number in phrases], np.int64)
+    labels = np.eye(n_classes, dtype=bool)[numbers] if targets.several else numbers
+    return Examples([phrase for phrase, _ in phrases], labels, origins=np.full(len(phrases), Origin.TYPED, np.int8))
+
+
+def earlier_phrases(earlier: Model, classes: np.ndarray, texts: Sequence[str], *, typed: bool) -> list[tuple[str, int]]:
+    """The model's `typed` phrases, or else those of labelled rows which `texts` lack, with their classes' numbers."""
+    places, joined = number_labels(earlier.classes.tolist(), classes).tolist(), "\0".join(texts)
+    return [
+        (one.phrase, places[one.owner])
+        for one in earlier.prototypes
+        if one.typed == typed and not one.guessed and max(re.split(r"\[\w+\]", one.phrase), key=len) not in joined
+    ]
 
 
 def room_for_more(wanted: int, held: int, earlier: Model | None, n_classes: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 
 from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
-from protolens_jax.data.splits import stratified_sample
+from protolens_jax.data.splits import Origin, stratified_sample
 from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import fit_competing, fit_linear, recentred
 from protolens_jax.heads.task import HeadTask, Scored
@@ -19,13 +19,14 @@ from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.provenance import Provenance, now
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.runtime.wording import Wording
+from protolens_jax.themes import with_themes
 from protolens_jax.training.anchors import describe
 from protolens_jax.training.carry_over import carried_prototypes
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.setup import Setup
 from protolens_jax.training.task import Task
-from protolens_jax.training.usage import with_usage
+from protolens_jax.training.usage import usual_subjects, with_usage
 
 HEAD_SAMPLE = 50_000
 
@@ -54,8 +55,10 @@ def _final_head(task: Task, params: Params, owners: np.ndarray, validation: Scor
 
 def _after_training(before: Provenance, task: Task, classes: np.ndarray, encoder: Any) -> Provenance:
     train, some = task.train, stratified_sample(task.train, HEAD_SAMPLE, 0)
+    labelled, guessed = train.take(np.flatnonzero(train.of_origin(Origin.LABELLED))), train.of_origin(Origin.GUESSED)
+    rows = {"training": len(labelled), "validation": len(task.validation)}
     return dataclasses.replace(
-        before.having_learned(train.texts, task.validation.texts),
+        before.having_learned(labelled.texts, task.validation.texts),
         wording=Wording.of(
             some.texts, task.targets.indicators(some.labels, len(classes)), classes.tolist(), before.wording
         ),
@@ -63,7 +66,8 @@ def _after_training(before: Provenance, task: Task, classes: np.ndarray, encoder
         version=__version__,
         revision=getattr(encoder, "revision", None),
         class_rows=class_counts(train.labels, len(classes)).tolist(),
-        rows={"training": len(train), "validation": len(task.validation)},
+        rows=rows | ({"guessed": int(guessed.sum())} if guessed.any() else {}),
+        validated=None,
     )
 
 
@@ -86,33 +90,41 @@ def with_calibrated_head(model: Model, head: Head, held_out: Scored) -> Model:
     return dataclasses.replace(model.with_head(head), targets=targets)
 
 
-def _described(task: Task, params: Params, progress: Progress, earlier: Model | None) -> tuple[StoredPrototype, ...]:
-    vectors = task.embed(params, task.encoder.read_phrases(progress.candidates.phrases))
-    prototypes = describe(params["prototypes"], vectors, progress.candidates, progress.owners)
-    return prototypes if earlier is None else carried_prototypes(prototypes, earlier)
-
-
-def finish(task: Task, progress: Progress, setup: Setup) -> tuple[Model, np.ndarray]:
-    """The model of the best epoch, whose prototypes are final, and its logits for the validation rows."""
-    params, earlier, texts, scorer = progress.best, setup.earlier, task.validation.texts, task.scorer(progress.best)
-    found = scorer.predict(task.encoder, texts, task.validation_rows, LinearHead(Linear.of(params)))
-    validation = Scored.of(found.scores, task.validation, task.class_weights)
-    head, prototypes = (
-        _final_head(task, params, progress.owners, validation),
-        _described(task, params, progress, earlier),
-    )
+def uncalibrated(task: Task, progress: Progress, setup: Setup, head: Head) -> Model:
+    """The model of the best epoch, whose prototypes are final."""
+    params, earlier, candidates = progress.best, setup.earlier, progress.candidates
+    vectors = task.embed(params, task.encoder.read_phrases(candidates.phrases))
+    prototypes = describe(params["prototypes"], vectors, candidates, progress.owners)
+    prototypes = prototypes if earlier is None else carried_prototypes(prototypes, earlier)
     encoder = task.encoder.trained(params.get("encoder"))
     provenance = _after_training(earlier.provenance if earlier else Provenance(), task, setup.classes, encoder)
-    model = Model(
+    return Model(
         task.config.flat(), task.extensions.cutter(task.config), encoder,
         {name: value for name, value in params.items() if name != "encoder"}, head, setup.classes, task.class_weights,
         prototypes, max(earlier.next_id if earlier else 0, prototypes[-1].id + 1), task.targets,
-        dataclasses.replace(provenance, shortcuts=progress.shortcuts, validated=None), extensions=task.extensions,
+        dataclasses.replace(provenance, shortcuts=progress.shortcuts), extensions=task.extensions,
     )  # fmt: skip
-    model = with_calibrated_head(model, head, validation)
+
+
+def with_use_and_themes(model: Model, task: Task, params: Params) -> Model:
+    """Note how the training texts use the prototypes, and what they are usually about."""
+    used = task.scorer(params).predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
+    model = with_themes(with_usage(model, (part for _, part in used)))
+    if "whitening" not in params:
+        return model
+    usual = usual_subjects(task, params, model.provenance.usual_subjects)
+    return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, usual_subjects=usual))
+
+
+def finish(task: Task, progress: Progress, setup: Setup) -> tuple[Model, np.ndarray]:
+    """The calibrated model, and its logits for the validation rows."""
+    params, texts = progress.best, task.validation.texts
+    found = task.scorer(params).predict(task.encoder, texts, task.validation_rows, LinearHead(Linear.of(params)))
+    validation = Scored.of(found.scores, task.validation, task.class_weights)
+    head = _final_head(task, params, progress.owners, validation)
+    model = with_calibrated_head(uncalibrated(task, progress, setup, head), head, validation)
     model = recalibrated(model, readings_of(model, texts, task.validation.labels, found))
-    used = scorer.predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
-    return with_usage(model, (part for _, part in used)), model.head.logits(validation.scores)
+    return with_use_and_themes(model, task, params), model.head.logits(validation.scores)
 
 
 def with_later_leaning(model: Model, task: Task, leaning: Params) -> Model:

@@ -1,6 +1,7 @@
 """From labelled texts to a finished model. `train.py`, `protolens train` and the estimator all call this."""
 
 import dataclasses
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -8,50 +9,60 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
+from protolens_jax.data.hints import NO_HINTS, Hints, described
 from protolens_jax.data.labels import Labels, find_classes, targets_for
-from protolens_jax.data.splits import Examples, training_split
-from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import Encoder, pretrained_of
+from protolens_jax.data.ratings import as_ratings, scale_of
+from protolens_jax.data.splits import Examples, Origin, training_split
+from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.encoders.rows import joined_rows
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.predicting import predictor_of
-from protolens_jax.runtime.errors import give
+from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.heads import CompetingHead
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating, Targets
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.personal import Masker
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.finish import finish, with_later_leaning
+from protolens_jax.training.few_rows import calibrated_out_of_fold, cross_validated, few_rows, first_model, has_few_rows
+from protolens_jax.training.finish import finish, with_later_leaning, with_use_and_themes
+from protolens_jax.training.guessing import with_guessed_rows
 from protolens_jax.training.leaning import settles_early, trained_leaning
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.neutral import neutral_embeddings
 from protolens_jax.training.notices import result_notices, shortcut_notices
-from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.paper_start import paper_start
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sample import sample_of
-from protolens_jax.training.setup import Setup, open_encoder, prepare
+from protolens_jax.training.setup import Setup, open_encoder, prepare, task_of, with_names
 from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.speed_up import student_of
 from protolens_jax.training.start import start
 from protolens_jax.training.task import Task, read_rows
 from protolens_jax.training.tuning import with_tuned_layers
 
-_PLENTY_OF_ROWS = 50_000
+_PLENTY_OF_ROWS, _FEWEST_TO_JUDGE = 50_000, 4
 
 
 class Fitted(NamedTuple):
-    """A model, how it got there, and the means to score more rows as it was trained: cached and on all devices."""
+    """A model, how it got there, and the means to score more rows as it was trained: cached and on all devices.
+
+    `validation_logits` are for the `held_out` rows, from before it had learned them.
+    """
 
     model: Model
     progress: Progress
     validation_logits: np.ndarray
     task: Task
     masker: Masker
+    held_out: Examples
 
     def validation_metrics(self) -> dict[str, Any]:
-        return metrics_of(self.model, self.validation_logits, self.task.validation)
+        if not len(self.held_out):
+            return {"rows": 0, "accuracy": None, "unmeasured": True}
+        return (self.model.provenance.scores or {}) | metrics_of(self.model, self.validation_logits, self.held_out)
 
     def logits(self, examples: Examples) -> np.ndarray:
         task, model = self.task, self.model
@@ -59,21 +70,6 @@ class Fitted(NamedTuple):
             return predictor_of(model).logits(examples.texts)
         rows = read_rows(task.encoder, examples.texts, task.devices)
         return model.head.logits(task.scorer(self.progress.best | model.params).scores(rows))
-
-
-def task_of(setup: Setup, encoder: Encoder, n_prototypes: int, *, verbose: bool) -> Task:
-    """This reads the texts, which is most of the work."""
-    config, extensions, devices = setup.config, setup.extensions, Devices(everywhere=setup.config.distributed.enabled)
-    network = extensions.build_network(config.model, n_prototypes, len(setup.classes), encoder, setup.targets)
-    if extensions.network or extensions.similarity:
-        check_network(network)
-    if extensions.head:
-        check_head(extensions.head, network, setup.targets)
-    train_rows, validation_rows = (read_rows(encoder, part.texts, devices) for part in (setup.train, setup.validation))
-    return Task(
-        config, encoder, network, devices, setup.class_weights, setup.train, train_rows, setup.validation,
-        validation_rows, extensions, setup.targets, verbose,
-    )  # fmt: skip
 
 
 def restored(monitor: Monitor, masker: Masker) -> Progress | None:
@@ -121,7 +117,82 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
         model = student_of(model, setup.train, setup.untaught, setup.validation, progress=monitor.verbose)
         validation_logits = predictor_of(model).logits(setup.validation.texts)
     lap("finishing")
-    return Fitted(model, progress, validation_logits, task, masker)
+    return Fitted(model, progress, validation_logits, task, masker, setup.validation)
+
+
+def _clearly_better(plain: np.ndarray, helped: np.ndarray) -> bool:
+    """Whether the rows that are right without some help outnumber those with it by more than a standard error."""
+    return bool(plain.sum() - helped.sum() > (plain != helped).sum() ** 0.5)
+
+
+def _left_out(what: str) -> None:
+    give([f"{what} made the model worse on the labelled rows, so it does without them."])
+
+
+def _fit_few(setup: Setup, verbose: bool) -> Fitted:
+    """Names and unlabelled rows are used unless cross-validation shows that they do harm."""
+    masker = Masker.of(itertools.chain(setup.train.texts, setup.unlabelled))
+    rows, named = setup.train.take(np.flatnonzero(setup.train.of_origin(Origin.LABELLED))), with_names(setup)
+    chosen, found = named, None
+    if len(np.unique(text_keys(rows.texts))) >= _FEWEST_TO_JUDGE:
+        found = cross_validated(chosen := named._replace(unlabelled=()), masker, verbose=verbose)
+        if len(named.typed) > len(setup.typed):
+            plain = cross_validated(setup._replace(unlabelled=()), masker, verbose=verbose)
+            chosen, found = (
+                (setup._replace(unlabelled=()), plain)
+                if _clearly_better(plain.correct(), found.correct())
+                else (chosen, found)
+            )
+        if len(setup.unlabelled):
+            helped = cross_validated(chosen._replace(unlabelled=setup.unlabelled), masker, verbose=verbose)
+            if _clearly_better(found.correct(), helped.correct()):
+                _left_out("The unlabelled rows")
+            else:
+                chosen, found = chosen._replace(unlabelled=setup.unlabelled), helped
+    task, progress, model = first_model(with_guessed_rows(chosen, progress=verbose), masker, verbose=verbose)
+    if found is None:
+        provenance = dataclasses.replace(model.provenance, scores=None, held_out=None, readings=None)
+        model, logits = dataclasses.replace(model, provenance=provenance), np.empty((0, len(model.classes)))
+    else:
+        model, logits = calibrated_out_of_fold(model, found)
+    held_out = rows.take(np.arange(0)) if found is None else found.rows
+    return Fitted(with_use_and_themes(model, task, progress.best), progress, logits, task, masker, held_out)
+
+
+def _fit_many(setup: Setup, verbose: bool) -> Fitted:
+    plain = fit(setup, Monitor(verbose=verbose))
+    if not len(setup.unlabelled):
+        return plain
+    helped = fit(with_guessed_rows(setup, progress=verbose), Monitor(verbose=verbose))
+    if _clearly_better(*(setup.targets.correct(one.validation_logits, one.held_out.labels) for one in (plain, helped))):
+        _left_out("The unlabelled rows")
+        return plain
+    return helped
+
+
+def _numbered(
+    config: Config, labels: Labels, hints: Hints, earlier: Model | None, *, rating: bool
+) -> tuple[Targets, np.ndarray, np.ndarray]:
+    """The kind of the labels, the classes, and the labels as `Examples` has them."""
+    before = None if earlier is None else earlier.targets
+    if rating or isinstance(before, Rating):
+        if (
+            hints.descriptions
+            or len(hints.unlabelled)
+            or config.model.score != "nearest"
+            or config.model.head != "linear"
+        ):
+            raise ProtoLensError("Ratings take the default recipe and head, and no descriptions or unlabelled rows.")
+        scale = scale_of(ratings := as_ratings(labels), before if isinstance(before, Rating) else None)
+        return scale, np.array(Rating.SIDES), scale.numbered(ratings)
+    targets, known = (
+        (targets_for(labels), []) if earlier is None else (earlier.targets.untuned(), earlier.classes.tolist())
+    )
+    if not labels and hints.descriptions:
+        if not len(hints.unlabelled):
+            raise ProtoLensError("With no labelled rows, training needs unlabelled ones beside the descriptions.")
+        known = list(hints.descriptions)
+    return targets, *find_classes(labels, known, in_order=targets.as_matrix, separator=config.data.label_separator)
 
 
 def fit_labelled(
@@ -134,23 +205,31 @@ def fit_labelled(
     weights: np.ndarray | None = None,
     extensions: Extensions = BUILT_IN,
     earlier: Model | None = None,
+    hints: Hints = NO_HINTS,
+    rating: bool = False,
     notices: bool = True,
 ) -> Fitted:
     """`fit` without a work folder, from labels as the user gave them."""
-    targets = targets_for(labels) if earlier is None else earlier.targets.untuned()
-    known, split = ([], None) if earlier is None else (earlier.classes.tolist(), earlier.provenance.split)
-    classes, numbers = find_classes(labels, known, in_order=targets.as_matrix, separator=config.data.label_separator)
-    train, validation = training_split(Examples(texts, numbers, weights), config.data, config.train.seed, earlier=split)
-    config, pretrained, chosen = (
-        open_encoder(config, train.texts, extensions) if earlier is None else (config, pretrained_of(earlier), [])
-    )
+    targets, classes, numbers = _numbered(config, labels, hints, earlier, rating=rating)
+    rows, seed, typed = Examples(texts, numbers, weights), config.train.seed, described(hints.descriptions, classes)
+    if (typed or len(hints.unlabelled)) and config.model.score != "nearest":
+        raise ProtoLensError("Descriptions and unlabelled rows need the default recipe.")
+    if few := has_few_rows(config, rows, len(classes), extensions):
+        train, validation = few_rows(rows, classes, config), rows.take(np.arange(0))
+    else:
+        train, validation = training_split(rows, config.data, seed, earlier=earlier and earlier.provenance.split)
+    if earlier is None:
+        config, pretrained, chosen = open_encoder(config, max(train.texts, hints.unlabelled, key=len), extensions)
+    else:
+        pretrained, chosen = pretrained_of(earlier), []
     setup = prepare(
         config, pretrained, train, validation, classes, targets,
-        extensions=extensions, class_weight=class_weight, earlier=earlier,
+        extensions=extensions, class_weight=class_weight, earlier=earlier, hints=hints,
     )  # fmt: skip
     give((chosen + setup.notices) * notices)
     if verbose:
-        print(f"{len(texts):,} texts in {len(classes)} classes. {setup.estimate()}", file=sys.stderr)
-    fitted = fit(setup, Monitor(verbose=verbose))
+        kinds = "with ratings" if isinstance(targets, Rating) else f"in {len(classes)} classes"
+        print(f"{len(texts):,} texts {kinds}. {setup.estimate()}", file=sys.stderr)
+    fitted = (_fit_few if few else _fit_many)(setup, verbose)
     give((shortcut_notices(fitted.model) + result_notices(fitted.validation_metrics())) * notices)
     return fitted

@@ -84,7 +84,7 @@ def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: A
         x, rngs = unit(batch.embeddings.astype("float32") - centre), {"dropout": jax.random.fold_in(key, step)}
         logs: Any = module.apply({"params": params}, x, training=True, rngs=rngs)
         leanings, weights = jnp.exp(logs[:, :-1]), batch.weights / batch.weights.sum()
-        total = label_loss(_logits(leanings, batch.texts, targets), batch.labels) @ weights
+        total = label_loss(_logits(leanings, batch.texts, targets), batch.labels, targets) @ weights
         # Most windows of a long text say nothing of its label. A text's only window must.
         counts, masses = (jax.ops.segment_sum(x, batch.texts, len(x)) for x in (jnp.ones(len(x)), leanings.sum(axis=1)))
         total += _SPARSITY * (jnp.where(counts > 1, masses, 1.0 - masses) / jnp.maximum(counts, 1)) @ weights

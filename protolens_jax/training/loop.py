@@ -124,7 +124,7 @@ class Loop:
         weights = examples.row_weights(self._task.class_weights).astype(np.float32)
 
         def read(shape: tuple[int, ...], indices: np.ndarray, size: int) -> Batch:
-            labels: Any = padded(examples.labels[indices].astype(np.int32), size)
+            labels: Any = padded(examples.labels[indices], size)
             own: Any = (*read_batch(rows, shape, indices, size), labels, padded(weights[indices], size))
             return Batch(*own)
 

@@ -10,6 +10,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.tree import DecisionTreeClassifier
 
 from protolens_jax.data.labels import class_counts
+from protolens_jax.data.ratings import scale_notices
 from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample
 from protolens_jax.report.info import shortcut_text
 from protolens_jax.runtime.errors import listing
@@ -27,7 +28,7 @@ _SURELY_LEARNED = 0.85
 
 def _copies(parts: Sequence[Examples]) -> Iterator[str]:
     keys = np.concatenate([text_keys(part.texts) for part in parts])
-    if (copies := len(keys) - len(np.unique(keys))) >= _MANY_COPIES * len(keys):
+    if (copies := len(keys) - len(np.unique(keys))) >= max(_MANY_COPIES * len(keys), 1):
         yield f"{copies:,} of the {len(keys):,} rows are copies of other texts. " + (
             "No other rows could be held out, so the validation scores mean nothing. Add different texts."
             if np.isin(keys[len(parts[0]) :], keys[: len(parts[0])]).any()
@@ -71,6 +72,9 @@ def _length(train: Examples) -> Iterator[str]:
 def data_notices(train: Examples, validation: Examples, classes: np.ndarray, *, known: bool = False) -> list[str]:
     """Before any long work. If a model has `known` some classes before, these rows need not have them."""
     notices = [*_copies([train, validation]), *_length(train)]
+    notices += scale_notices(classes.tolist()) * (train.labels.ndim == 1)
+    if not len(validation):  # Cross-validation follows, and gives an interval.
+        return notices
     counts = sum(class_counts(part.labels, len(classes)) for part in (train, validation))
     if rare := classes[(counts < _FEWEST_OF_A_CLASS) & ((counts > 0) | (not known))].tolist():
         notices.append(
@@ -97,6 +101,12 @@ def overlap_notices(train: Examples, test: Examples) -> list[str]:
 
 def result_notices(metrics: Mapping[str, Any]) -> list[str]:
     """Whether the AUC on held-out rows is within two standard errors of what random scores would give."""
+    if metrics.get("unmeasured"):
+        return ["No row has a label, so the model's accuracy is unmeasured. Label the rows that `suggest` picks."]
+    if "mae" in metrics:
+        return ["The model is no better than giving every text the median rating."] * (
+            metrics["mae"] >= metrics["mae_of_the_median"]
+        )
     rows, sizes = metrics["rows"], [scores["rows"] for scores in metrics["per_class"].values()]
     variances = [(rows + 1) / (12 * size * (rows - size)) for size in sizes if 0 < size < rows]
     if not variances:

@@ -3,13 +3,14 @@
 import functools
 import re
 
+from protolens_jax.data.splits import Origin
 from protolens_jax.text.personal import Detail, Masker, masked
 from protolens_jax.text.sentences import unwrapped
 from protolens_jax.text.traits import FILLER_WORDS, TURN_WORDS
 from protolens_jax.text.windows import Cutter
 from protolens_jax.training.sample import Sample
 
-MASKED, RARE, FRAGMENT, WEAK = 1, 2, 3, 6
+MASKED, RARE, GUESSED, FRAGMENT, WEAK = 1, 2, 3, 6, 12
 """What each fault adds to a grade. The best is 0."""
 
 _PAUSE = r"[.!?,;:()\n\u2013\u2014\u2026\u3001\u3002\uff01\uff0c\uff1b\uff1f\u060c\u061f\u0964]|\s-"
@@ -25,6 +26,7 @@ _FEWEST_WORDS = 3
 class Grader:
     def __init__(self, sample: Sample, cutter: Cutter, masker: Masker) -> None:
         self._sample, self._cutter, self._masker = sample, cutter, masker
+        self._guessed = sample.rows.of_origin(Origin.GUESSED)
         self._shown = functools.cache(lambda row: cutter.without_markup(unwrapped(sample.texts[row])))
         self._details = functools.cache(lambda row: masker.details(sample.texts[row]))
 
@@ -45,10 +47,9 @@ class Grader:
         )
 
     def phrase(self, window: int) -> tuple[str, int]:
-        """The window with personal details masked, and what those or words of few texts add to its grade."""
+        """The window with personal details masked, and what those, rare words or a guess add to its grade."""
         row, (start, end) = self._sample.owners[window], self._sample.offsets[window].tolist()
         text, details = self._sample.texts[row], self._details(row)
         phrase, rest = masked(text, details, start, end), (Detail(a, b, "") for a, b, _ in details)
-        if self._masker.has_rare_words(masked(self._shown(row), rest, start, end)):
-            return phrase, RARE
-        return phrase, MASKED * (phrase != text[start:end])
+        rare = self._masker.has_rare_words(masked(self._shown(row), rest, start, end))
+        return phrase, (RARE if rare else MASKED * (phrase != text[start:end])) + GUESSED * int(self._guessed[row])

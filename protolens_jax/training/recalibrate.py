@@ -78,5 +78,6 @@ def recalibrated(model: Model, readings: Readings) -> Model:
     measured = None
     if len(labels) and not readings.drawn:
         measured = {k: v for k, v in measure(targets, logits, labels, model.classes).items() if k != "confusion_matrix"}
+        measured |= {} if readings.folds is None else {"folds": int(readings.folds)}
     provenance = dataclasses.replace(model.provenance, scores=measured, held_out=held_out, readings=readings)
     return dataclasses.replace(model, targets=targets, provenance=provenance)

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.config import Config
+from protolens_jax.data.hints import NO_HINTS, Hints, described, named
 from protolens_jax.data.labels import weigh_classes
-from protolens_jax.data.splits import Examples, stratified_order
+from protolens_jax.data.splits import Examples, Subset, stratified_order
+from protolens_jax.devices import Devices
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import training_encoder, with_safe_dtype
 from protolens_jax.encoders.hub import load_pretrained
@@ -18,12 +20,15 @@ from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.targets import Targets
+from protolens_jax.runtime.targets import Rating, Targets
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.windows import Cutter
-from protolens_jax.training.carry_over import with_rehearsal
+from protolens_jax.training.carry_over import earlier_phrases, typed_rows, with_rehearsal
 from protolens_jax.training.estimate import cost_of, estimate
 from protolens_jax.training.notices import data_notices, leak_notices
+from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.sizing import windows_per_text, with_epochs, with_windows
+from protolens_jax.training.task import Task, read_rows
 
 _TEACHER_WINDOWS, _HELD_OUT_SHARE = 100_000, 0.2
 
@@ -31,7 +36,8 @@ _TEACHER_WINDOWS, _HELD_OUT_SHARE = 100_000, 0.2
 class Setup(NamedTuple):
     """`config` has no setting left to choose. `pretrained` is None beside an encoder of the user's own.
 
-    `untaught` are the further training rows of the light recipe, which only its student reads.
+    `untaught` are the further training rows of the light recipe, which only its student reads. `typed` phrases, with
+    their classes' numbers, become prototypes. With few rows there is no `validation`, and `config` has no epochs.
     """
 
     config: Config
@@ -45,6 +51,8 @@ class Setup(NamedTuple):
     targets: Targets
     earlier: Model | None
     notices: list[str]
+    typed: Sequence[tuple[str, int]] = ()
+    unlabelled: Sequence[str] = ()
 
     @property
     def cutter(self) -> Cutter:
@@ -62,7 +70,7 @@ class Setup(NamedTuple):
         """One sentence on the cost of training, and of scoring `others` more texts."""
         if self.pretrained is None:
             return "The time and disk that this takes depend on your encoder."
-        others = len(self.validation) + others * (self.config.encoder.kind != "light")
+        others = len(self.validation) + len(self.unlabelled) + others * (self.config.encoder.kind != "light")
         return estimate(
             self.config, cost_of(self.config, VectorEncoder(self.cutter, self.pretrained), self.train.texts, others)
         )
@@ -87,6 +95,14 @@ def teacher_rows(config: Config, cutter: Cutter, rows: Examples, share: float = 
     return rows.take(np.sort(order[:size])), rows.take(np.sort(order[size:]))
 
 
+def _unseen(texts: Sequence[str], *labelled: Examples) -> Sequence[str]:
+    """The different `texts` that are no copies of labelled ones, shuffled."""
+    if not len(texts):
+        return ()
+    keys, firsts = np.unique(text_keys(texts), return_index=True)
+    return Subset(texts, firsts[~np.isin(keys, np.concatenate([text_keys(rows.texts) for rows in labelled]))])
+
+
 def prepare(
     config: Config,
     pretrained: Pretrained | None,
@@ -98,27 +114,75 @@ def prepare(
     extensions: Extensions = BUILT_IN,
     class_weight: Any = None,
     earlier: Model | None = None,
+    hints: Hints = NO_HINTS,
 ) -> Setup:
     if targets.several and config.model.head == "tree":
         raise ProtoLensError("model.head=tree needs one label for each text.")
-    notices = data_notices(train, validation, classes, known=earlier is not None)
-    cutter, untaught = extensions.cutter(config := with_windows(config, train)), train.take(np.arange(0))
+    notices = data_notices(train, validation, classes, known=earlier is not None) if len(train) else []
+    typed, unlabelled = described(hints.descriptions, classes), _unseen(hints.unlabelled, train, validation)
+    texts = train.texts if len(train) >= len(unlabelled) else unlabelled
+    config = with_windows(config, texts, len(classes), targets)
+    cutter, untaught = extensions.cutter(config), train.take(np.arange(0))
     if not extensions.bases:  # A run of a retired recipe keeps the rows that it had.
         (train, untaught), (validation, _) = (
             teacher_rows(config, cutter, train),
             teacher_rows(config, cutter, validation, _HELD_OUT_SHARE),
         )
-    config = with_epochs(config, cutter, train)
+    config = with_epochs(config, cutter, train) if len(validation) else config
     if pretrained is not None:
-        notices += language_notices(config.encoder.name, pretrained, train.texts)
+        notices += language_notices(config.encoder.name, pretrained, texts)
         if earlier is None:
-            pretrained, fallbacks = with_safe_dtype(config, VectorEncoder(cutter, pretrained), train.texts)
+            pretrained, fallbacks = with_safe_dtype(config, VectorEncoder(cutter, pretrained), texts)
             notices += fallbacks
         config = config.updated({"encoder.dtype": pretrained.dtype})
-    if earlier is not None:
+    if earlier is not None and len(validation):
         notices += leak_notices(earlier.provenance.split, validation)
-        train = with_rehearsal(train, earlier, classes)
+        train = train if isinstance(targets, Rating) else with_rehearsal(train, earlier, classes)
+    elif earlier is not None:  # Its phrases are most of the few rows that it had.
+        typed = [*earlier_phrases(earlier, classes, [], typed=True), *typed]
+        train = train.then(
+            typed_rows(earlier_phrases(earlier, classes, train.texts, typed=False), len(classes), targets)
+        )
+    typed = list(dict.fromkeys(typed))
+    train = train.then(typed_rows(typed, len(classes), targets))
     weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
     return Setup(
-        config, pretrained, extensions, train, validation, untaught, classes, weights, targets, earlier, notices
+        config,
+        pretrained,
+        extensions,
+        train,
+        validation,
+        untaught,
+        classes,
+        weights,
+        targets,
+        earlier,
+        notices,
+        typed,
+        unlabelled,
     )
+
+
+def with_names(setup: Setup) -> Setup:
+    """With the classes' names as typed phrases, where they mean something."""
+    removed = setup.earlier and setup.earlier.provenance.removed
+    names = [
+        one for one in named(setup.classes) if one not in setup.typed and not (removed and removed.within(one[:1])[0])
+    ]
+    train = setup.train.then(typed_rows(names, len(setup.classes), setup.targets))
+    return setup._replace(train=train, typed=[*setup.typed, *names])
+
+
+def task_of(setup: Setup, encoder: Encoder, n_prototypes: int, *, verbose: bool) -> Task:
+    """This reads the texts, which is most of the work."""
+    config, extensions, devices = setup.config, setup.extensions, Devices(everywhere=setup.config.distributed.enabled)
+    network = extensions.build_network(config.model, n_prototypes, len(setup.classes), encoder, setup.targets)
+    if extensions.network or extensions.similarity:
+        check_network(network)
+    if extensions.head:
+        check_head(extensions.head, network, setup.targets)
+    train_rows, validation_rows = (read_rows(encoder, part.texts, devices) for part in (setup.train, setup.validation))
+    return Task(
+        config, encoder, network, devices, setup.class_weights, setup.train, train_rows, setup.validation,
+        validation_rows, extensions, setup.targets, verbose,
+    )  # fmt: skip

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.config import MAX_PROTOTYPES, Config
-from protolens_jax.data.splits import Examples, sample_texts
+from protolens_jax.data.splits import Examples, Origin, sample_texts
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.targets import Targets
 from protolens_jax.text.windows import Cutter
 
 _LENGTHS = (5, 12)
@@ -30,28 +31,18 @@ def _length(config: Config, texts: Sequence[str]) -> int:
     return int(np.clip(round(_mean_words(texts)), *_LENGTHS))
 
 
-def _takes_short_windows(config: Config, train: Examples) -> bool:
-    """A short text has several topics within one clause. In a long one, the extra windows would cost too much."""
-    windows = config.windows
-    if train.labels.ndim == 1 or config.model.score != "nearest" or windows.length or windows.stride or windows.short:
-        return False
-    return _mean_words(train.texts) <= _SHORT_TEXT
+def with_windows(config: Config, texts: Sequence[str], n_classes: int, targets: Targets) -> Config:
+    """Short texts of several classes say one thing each, and are best read whole.
 
-
-def _are_requests(config: Config, train: Examples) -> bool:
-    """Short texts of several classes say one thing each, and are best read whole."""
-    windows = config.windows
-    if train.labels.ndim == 2 or config.model.score != "nearest" or windows.length or windows.stride or windows.whole:
-        return False
-    return windows.rules >= 3 and len(train.classes()) >= _FEWEST_INTENTS and _mean_words(train.texts) <= _REQUEST
-
-
-def with_windows(config: Config, train: Examples) -> Config:
-    if _are_requests(config, train):
-        config = config.updated({"windows.whole": _LONGEST_REQUEST})
-    if _takes_short_windows(config, train):
-        config = config.updated({"windows.short": _SHORT})
-    return config.updated({"windows.length": config.windows.length or _length(config, train.texts)})
+    With several labels, a short text has several topics within one clause, and takes short windows too.
+    """
+    windows, chosen = config.windows, {}
+    if config.model.score == "nearest" and not (windows.length or windows.stride or windows.short or windows.whole):
+        if targets.several and _mean_words(texts) <= _SHORT_TEXT:
+            chosen["windows.short"] = _SHORT
+        elif windows.rules >= 3 and n_classes >= _FEWEST_INTENTS and _mean_words(texts) <= _REQUEST:
+            chosen["windows.whole"] = _LONGEST_REQUEST
+    return config.updated(chosen, {"windows.length": windows.length or _length(config, texts)})
 
 
 def windows_per_text(cutter: Cutter | Encoder, texts: Sequence[str]) -> float:
@@ -78,7 +69,13 @@ def prototype_count(config: Config, train: Examples, encoder: Encoder) -> int:
     if config.model.score != "nearest":
         return max(3 * n_classes, int(np.clip(math.isqrt(len(train)), 24, 64)))
     windows = round(windows_per_text(encoder, train.texts) * len(train))
-    return min(max(6 * n_classes, int(np.clip(math.isqrt(windows), 24, 512))), MAX_PROTOTYPES)
+    guessed = train.of_origin(Origin.GUESSED)
+    each = (
+        6
+        if config.train.epochs
+        else int(np.clip(math.ceil((~guessed).sum() / n_classes), 6, 16)) + 4 * bool(guessed.any())
+    )
+    return min(max(each * n_classes, int(np.clip(math.isqrt(windows), 24, 512))), MAX_PROTOTYPES)
 
 
 def check_count(found: int, asked: int, n_classes: int) -> None:

@@ -98,7 +98,9 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
             bar.update(len(batch))
     cut = itertools.chain(map(cutter.uncut, batches(phrases)), map(cutter.cut, batches(texts)))
     known = (
-        np.zeros((0, len(teacher.classes))[: 1 + teacher.targets.several]) if labels is None else labels[: len(texts)]
+        np.zeros((0, len(teacher.classes))[: 1 + teacher.targets.several], int)
+        if labels is None
+        else labels[: len(texts)]
     )
     data = StudentData.of(cut, vocabulary, np.concatenate(vectors), known, len(phrases))
     weights = train_student(teacher, data, data.vectors[: len(vocabulary.words)], progress=progress)

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from protolens_jax.data.labels import number_labels
+from protolens_jax.data.splits import Origin
 from protolens_jax.heads.linear import even_layer
 from protolens_jax.model.leaning import subject_width
 from protolens_jax.runtime.errors import ProtoLensError
@@ -44,18 +45,21 @@ def _earlier_space(earlier: Model | None, classes: np.ndarray) -> Params:
 
 
 def _pinned(setup: Setup, found: Candidates) -> Candidates:
-    """The phrases that are prototypes whatever else is: an earlier model's, and then these others."""
-    earlier, rows = setup.earlier, list[tuple[str, int]]()
+    """The phrases that are prototypes whatever else is: an earlier model's, typed ones, and then these others."""
+    earlier, rows, origins = setup.earlier, list[tuple[str, int]](), dict[int, Origin]()
     if earlier is not None:
         places = number_labels(earlier.classes.tolist(), setup.classes)
         rows = [(prototype.phrase, places[prototype.owner]) for prototype in earlier.prototypes]
     keys = {phrase_key(phrase, setup.cutter) for phrase, _ in rows}
     removed = None if earlier is None else earlier.provenance.removed
-    for phrase, label in zip(found.phrases, found.labels.tolist(), strict=True):
+    for at, (phrase, label) in enumerate([*setup.typed, *zip(found.phrases, found.labels.tolist(), strict=True)]):
         if (key := phrase_key(phrase, setup.cutter)) not in keys and not (removed and removed.within([phrase])[0]):
             keys.add(key)
+            origins |= {len(rows): Origin.TYPED} if at < len(setup.typed) else {}
             rows.append((phrase, label))
-    return Candidates([phrase for phrase, _ in rows], np.array([label for _, label in rows], np.int64), len(rows))
+    return Candidates(
+        [phrase for phrase, _ in rows], np.array([label for _, label in rows], np.int64), len(rows), origins
+    )
 
 
 def _chosen(
@@ -67,6 +71,9 @@ def _chosen(
     leanings = np.concatenate([leanings_of(centred(block, space), space).astype(np.float16) for block in blocks])
     having, size = task.targets.indicators(sample.rows.labels, n_classes), max(config.align.sample // n_classes, 64)
 
+    typed, guessed = (sample.rows.of_origin(origin)[sample.owners] for origin in (Origin.TYPED, Origin.GUESSED))
+    origins = dict(pinned.origins)
+
     def subjects(embeddings: np.ndarray) -> np.ndarray:
         return subjects_of(centred(embeddings, space), space)
 
@@ -77,9 +84,10 @@ def _chosen(
     removed, points, pools = None if setup.earlier is None else setup.earlier.provenance.removed, {}, {}
     for label in np.argsort(having.sum(axis=0), kind="stable").tolist():  # A rare class has first claim on a phrase.
         windows = rng.permutation(np.flatnonzero(having[sample.owners, label]))
+        windows = windows[np.argsort(guessed[windows], kind="stable")]
         own = leanings[windows, label].astype(np.float32)
         points[label] = windows[np.argsort(own < SOME_LEANING, kind="stable")[: 4 * size // 5]]
-        pool = pool_of(grader, setup.cutter, windows, own, max(size // 4, 64), taken)
+        pool = pool_of(grader, setup.cutter, windows[~typed[windows]], own[~typed[windows]], max(size // 4, 64), taken)
         if removed is not None and pool.phrases:
             own = subjects(sample.embeddings[pool.windows])
             gone, kept = (
@@ -99,9 +107,10 @@ def _chosen(
         )  # fmt: skip
         kept = [*picked, *np.setdiff1d(np.flatnonzero(pool.grades == 0), picked).tolist()]
         chosen += range(len(phrases), len(phrases) + len(picked))
+        origins |= {len(phrases) + place: Origin.GUESSED for place, at in enumerate(kept) if guessed[pool.windows[at]]}
         phrases += [pool.phrases[at] for at in kept]
         labels += [label] * len(kept)
-    return Candidates(phrases, np.array(labels, np.int64), pinned.pinned), np.array(chosen, np.int64)
+    return Candidates(phrases, np.array(labels, np.int64), pinned.pinned, origins), np.array(chosen, np.int64)
 
 
 def _carried_params(earlier: Model, params: Params, k: int, n_classes: int) -> Params:
@@ -114,7 +123,7 @@ def _carried_params(earlier: Model, params: Params, k: int, n_classes: int) -> P
 def start(task: Task, setup: Setup, masker: Masker) -> Progress:
     """It may find fewer prototypes than the task's network has, or for an earlier model more."""
     sample, n_classes = sample_of(task), task.network.n_classes
-    if len(sample.embeddings) < 2:
+    if not len(sample.embeddings):
         raise ProtoLensError(TOO_FEW_PHRASES)
     space = _earlier_space(setup.earlier, setup.classes) or subject_axes(sample.embeddings, n_classes)
     space["leaning"] = trained_leaning(task, sample, space, neutral_embeddings(task))

@@ -151,7 +151,7 @@ def total_loss(
         curve, mixture = jax.tree.map(lambda x: x[..., some], (jax.lax.stop_gradient(curve), mixture))
     gmm = gmm_loss(curve, mixture, batch.counts, temperature=weights.temperature, sparsity=weights.sparsity)
     terms = {
-        "cross_entropy": mean(label_loss(output.logits, batch.labels)),
+        "cross_entropy": mean(label_loss(output.logits, batch.labels, targets)),
         "gmm": mean(gmm),
         # Phrases were chosen to differ, and this could only make them lean less.
         "diversity": jnp.zeros(()) if tied else diversity_loss(params["prototypes"]),

@@ -59,7 +59,7 @@ def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: 
         matches = excess * jnp.minimum(excess * excess.shape[1] / ONSET, 1.0)
         crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), batch.texts, TEXTS)
         scores = GAIN * jax.ops.segment_sum(matches, batch.texts, TEXTS) * jax.lax.rsqrt(1.0 + CROWDING * crowd)
-    losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels))
+    losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels), targets)
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
 
 

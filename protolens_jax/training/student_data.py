@@ -87,7 +87,7 @@ class StudentData:
         words = np.union1d([PADDING, UNKNOWN], ids)[:WORDS]
         taught, rows = windows < len(self.vectors), np.array(texts) - self.first_labelled
         labelled = (rows >= 0) & (rows < len(self.labels))
-        labels = np.zeros((TEXTS, *self.labels.shape[1:]), np.int32)
+        labels = np.zeros((TEXTS, *self.labels.shape[1:]), self.labels.dtype)
         labels[np.flatnonzero(labelled)] = self.labels[rows[labelled]]
         return StudentBatch(
             np.pad(words, (0, WORDS - len(words)), constant_values=np.iinfo(np.int32).max).astype(np.int32),

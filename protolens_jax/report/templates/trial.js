@@ -1,59 +1,70 @@
-const [text, note, result, find] = ["text", "status", "result", "find"].map((id) => document.getElementById(id));
-const hint = note.textContent;
-const words = (value) => value.toLowerCase().split(/\s+/).filter(Boolean);
-let shown = null; // The text that is explained now.
-let before = null; // What it was when the present edit began.
-let lastKey = 0;
-let timer;
-let asking;
+// The server's page. The texts stay in this tab, and never go into the address.
+const [text, message, result, pin, pinned] = ["text", "message", "result", "pin", "pinned"].map((id) => document.getElementById(id));
+const TYPING = 300, PAUSE = 2000, RETRY = 1500; // In milliseconds.
+let kept = JSON.parse(sessionStorage.getItem("protolens")) ?? { text: "", before: null, byHand: false };
+let [shown, lastKey, timer, asking] = [null, 0];
 
-function alike(one, other) {
-  const [first, second] = [words(one), new Set(words(other))];
-  return first.filter((word) => second.has(word)).length >= Math.max(first.length, second.size) / 2;
+function keep(changes) {
+  kept = { ...kept, ...changes };
+  pin.textContent = kept.before === null ? "Pin this text" : "Unpin";
+  pin.disabled = kept.before === null && !kept.text.trim();
+  pinned.textContent = kept.before === null ? "Pin it, change it, and see which reasons move." : `Compared with: ${kept.before.slice(0, 200)}`;
+  try {
+    sessionStorage.setItem("protolens", JSON.stringify(kept));
+  } catch {
+    sessionStorage.removeItem("protolens"); // It is far over the server's limit too.
+  }
+}
+
+function settle(html, problem = "") {
+  result.innerHTML = html; // The server has escaped every text in it.
+  result.ariaBusy = "false";
+  message.textContent = problem;
+  shown = html ? text.value : null;
+}
+
+function later(wait) {
+  asking?.abort();
+  clearTimeout(timer);
+  timer = setTimeout(explain, wait);
 }
 
 async function explain() {
-  asking?.abort();
-  asking = new AbortController();
-  const value = text.value;
-  if (!value.trim()) {
-    shown = before = null;
-    result.replaceChildren();
-    return;
-  }
-  const body = JSON.stringify({ text: value, before: before && before !== value && alike(before, value) ? before : null });
+  if (!text.value.trim()) return settle("");
+  const { signal } = (asking = new AbortController());
+  const body = JSON.stringify({ text: text.value, before: kept.before === text.value ? null : kept.before });
   try {
-    const headers = { "Content-Type": "application/json" };
-    const response = await fetch("view", { method: "POST", headers, body, signal: asking.signal });
-    if (!response.ok) throw new Error((await response.json()).detail);
-    result.innerHTML = await response.text(); // The server has escaped every text in it.
-    [shown, note.textContent] = [value, hint];
-  } catch (error) {
-    if (error.name === "AbortError") return;
-    result.replaceChildren();
-    note.textContent = error.name === "TypeError" ? "The server does not answer." : error.message;
+    const response = await fetch("view", { method: "POST", headers: { "Content-Type": "application/json" }, body, signal });
+    if (response.ok) return settle(await response.text());
+    const detail = await response.json().then((problem) => problem.detail, () => null);
+    if (signal.aborted) return;
+    const tooLong = [413, 422].includes(response.status);
+    settle("", tooLong ? text.dataset.tooLong : detail ?? `The server could not answer (status ${response.status}).`);
+    if (response.status > 500) later(RETRY);
+  } catch {
+    if (signal.aborted) return;
+    settle("", text.value.length > text.dataset.most ? text.dataset.tooLong : "The server does not answer. Trying again.");
+    if (text.value.length <= text.dataset.most) later(RETRY);
   }
 }
 
-function search() {
-  const wanted = words(find.value);
-  for (const card of document.querySelectorAll(".gallery section")) {
-    card.hidden = !wanted.every((word) => card.textContent.toLowerCase().includes(word));
-  }
-  for (const group of document.querySelectorAll(".group")) group.hidden = !group.querySelector("section:not([hidden])");
-  for (const figure of document.querySelectorAll(".drivers")) figure.hidden = wanted.length > 0;
-}
-
+// Going back into a finished text pins it. Typing on at its end does not, and replacing all of it lets go.
+text.addEventListener("beforeinput", ({ inputType }) => {
+  const [start, end, length] = [text.selectionStart, text.selectionEnd, text.value.length];
+  const revising = start < length || (inputType.startsWith("delete") && Date.now() - lastKey > PAUSE);
+  if (end - start === length) keep(kept.byHand ? {} : { before: null });
+  else if (revising && kept.before === null && shown === text.value) keep({ before: shown, byHand: false });
+});
 text.addEventListener("input", () => {
-  if (!before || Date.now() - lastKey > 2000) before = shown;
   lastKey = Date.now();
-  clearTimeout(timer);
-  timer = setTimeout(explain, 350);
+  keep(text.value.trim() || kept.byHand ? { text: text.value } : { text: "", before: null });
+  result.ariaBusy = "true";
+  later(TYPING);
 });
-find.addEventListener("input", search);
-result.addEventListener("click", (event) => {
-  if (!event.target.closest("a")) return;
-  find.value = "";
-  search();
+pin.addEventListener("click", () => {
+  keep(kept.before === null ? { before: text.value, byHand: true } : { before: null, byHand: false });
+  later(0);
 });
+text.value = kept.text;
+keep({});
 explain();

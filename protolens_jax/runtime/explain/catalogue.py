@@ -22,6 +22,7 @@ class Entry:
     name: str | None
     typed: bool
     examples: tuple[Example, ...]
+    guessed: bool
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,11 +46,13 @@ class Catalogue:
     @functools.cached_property
     def reason_fields(self) -> list[dict[str, Any]]:
         """For each prototype, the fields of a `Reason` that is named after it."""
-        reasons = (Reason(0, 0, "", 0, {}, e.id, e.examples[0].text, 0, (), e.name, e.typed) for e in self.entries)
+        reasons = (
+            Reason(0, 0, "", 0, {}, e.id, e.examples[0].text, 0, (), e.name, e.typed, e.guessed) for e in self.entries
+        )
         return list(map(vars, reasons))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        described = [(e.id, e.name, e.typed, [example.text for example in e.examples]) for e in self.entries]
+        described = [(e.id, e.name, e.typed, e.guessed, [example.text for example in e.examples]) for e in self.entries]
         cosines = np.array([example.similarity for entry in self.entries for example in entry.examples], np.float32)
         packed = zlib.compress(json.dumps(described).encode(), 9)
         return _unpacked, (self.classes, self.reader, packed, cosines, self.head, self.targets, self.caveat, self.html)
@@ -58,7 +61,7 @@ class Catalogue:
 def _unpacked(classes: list[Any], reader: str, described: bytes, cosines: np.ndarray, *rest: Any) -> Catalogue:
     each = iter(cosines.tolist())
     entries = [
-        Entry(number, name, typed, tuple(Example(text, next(each)) for text in texts))
-        for number, name, typed, texts in json.loads(zlib.decompress(described))
+        Entry(number, name, typed, tuple(Example(text, next(each)) for text in texts), guessed)
+        for number, name, typed, guessed, texts in json.loads(zlib.decompress(described))
     ]
     return Catalogue(classes, reader, entries, *rest)

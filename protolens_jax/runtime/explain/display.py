@@ -4,7 +4,7 @@ from typing import Any
 
 from ...text.display import one_line, visible
 from ..records import Reason
-from .summary import Case, Explained, Piece, key_word_parts, label_text, resemblance, summarise
+from .summary import Case, Explained, Piece, key_word_parts, label_text, origin, resemblance, summarise
 
 _FOR, _AGAINST, _BOLD = "36", "33", "1"
 
@@ -13,8 +13,10 @@ def _painted(text: str, code: str, colour: bool) -> str:
     return f"\x1b[{code}m{text}\x1b[0m" if colour else text
 
 
-def phrase_text(text: str, name: str | None, typed: bool) -> str:
-    return (f"{one_line(name)}: " if name else "") + f'"{one_line(text, 120)}"' + (" (typed)" if typed else "")
+def phrase_text(text: str, shown: Any) -> str:
+    """`shown` is the prototype, reason or evidence that has this phrase."""
+    name, note = f"{one_line(shown.name)}: " if shown.name else "", f" ({origin(shown)})" * bool(origin(shown))
+    return f'{name}"{one_line(text, 120)}"{note}'
 
 
 def _marked(piece: Piece, colour: bool) -> str:
@@ -50,31 +52,31 @@ def explanation_text(explanation: Explained, *, colour: bool, truth: Any = None)
 
 
 def _account(explanation: Explained, colour: bool) -> list[str]:
-    summary, label = summarise(explanation), one_line(explanation.label)
+    summary = summarise(explanation)
     marked = "".join(_marked(piece, colour) for piece in summary.pieces)
     lines = [
-        _painted(f"{label} ({explanation.probabilities[explanation.label]:.1%})", _BOLD, colour)
-        + f" {summary.opening}",
+        f"{_painted(summary.verdict, _BOLD, colour)} {summary.opening}",
         *(f"  | {line}" for line in marked.splitlines()),
         *(["  Path through the tree:"] if explanation.path else []),
     ]
     for step in explanation.path:
         asked = step.evidence
-        phrase = phrase_text(asked.examples[0].text, asked.name, asked.typed)
+        phrase = phrase_text(asked.examples[0].text, asked)
         lines.append(
             f"    {'yes' if step.above else 'no ':3}  Resembles {phrase} "
             f"enough? (prototype {asked.prototype} scores {step.score:.2f}, and needs over {step.threshold:.2f})"
         )
-    lines.append(f"  Evidence for {label} (+) or for {one_line(explanation.rival)} (-):")
+    lines.append(f"  {summary.legend}:")
     for mark, reason in enumerate(summary.rows, 1):
         lines += [
             f"  {reason.support:+6.2f}  ({mark}) {_quoted(reason, colour)}",
-            f"{'':14}{resemblance(reason)} {phrase_text(reason.phrase, reason.name, reason.typed)} "
+            f"{'':14}{resemblance(reason)} {phrase_text(reason.phrase, reason)} "
             f"(prototype {reason.prototype}, similarity {reason.similarity:.2f})",
         ]
     if summary.unlisted:
         lines.append(
             f"  {summary.rest:+6.2f}  {summary.unlisted} weaker reason{'s' * (summary.unlisted > 1)}, marked above"
         )
+    clipped = [f"  {summary.clipped:+6.2f}  clipped to the scale"] * bool(summary.clipped)
     baseline = "baseline, less the threshold" if explanation.of_several else "baseline"
-    return [*lines, f"  {summary.baseline:+6.2f}  {baseline}", f"  {summary.margin:+6.2f}  total"]
+    return [*lines, f"  {summary.baseline:+6.2f}  {baseline}", *clipped, f"  {summary.margin:+6.2f}  total"]

@@ -32,6 +32,8 @@ class Explanation:
 
     of_several = False
     """Whether this is the account of one label among several."""
+    scale: Any = None
+    """The `Rating` of a model that rates."""
 
     def __init__(
         self,
@@ -158,6 +160,7 @@ class Explanation:
             prototype=prototype.id,
             name=prototype.name,
             typed=prototype.typed,
+            guessed=prototype.guessed,
             similarity=min(float(self._scoring.similarity[index]), 1.0),
             present=bool(self._excess[index] > 0),
             support=float(self._support[index]),
@@ -181,7 +184,7 @@ class Explanation:
             "label": self.label,
             "reader": self.reader,
             **({"caveat": self.caveat} if self.caveat else {}),
-            "probabilities": by_name(self.probabilities, classes),
+            "probabilities": by_name(self.probabilities, classes) if self.probabilities else {},
             "logits": by_name(self.logits, classes),
             "baseline": by_name(self.baseline, classes),
             "reasons": [reason.to_dict(classes) for reason in reasons],

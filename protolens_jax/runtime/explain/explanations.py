@@ -9,9 +9,11 @@ import numpy as np
 from ...text.batches import chunks
 from ...text.ragged import split
 from ..predictor import Predictor
+from ..targets import Rating
 from .catalogue import Catalogue, Entry
 from .explanation import Explanation
 from .key_words import with_key_words
+from .rating import RatingExplanation, in_units
 from .several import SeveralLabelsExplanation
 from .terms import Scoring, Shares, stretches_of
 
@@ -23,11 +25,13 @@ class Explainer:
 
     def __init__(self, predictor: Predictor, html: Callable[[Any], str] | None = None) -> None:
         self.predictor, model = predictor, predictor.model
-        entries = [Entry(p.id, p.name, p.typed, p.examples) for p in model.prototypes]
+        entries = [Entry(p.id, p.name, p.typed, p.examples, p.guessed) for p in model.prototypes]
         self.catalogues = {
             reader: Catalogue(model.classes.tolist(), reader, entries, model.head, model.targets, model.caveat, html)
             for reader in (predictor.reader, "student")
         }
+        if isinstance(model.targets, Rating):
+            self.catalogues = {reader: in_units(one, model.targets) for reader, one in self.catalogues.items()}
 
     def __call__(
         self, texts: Sequence[str], *, key_words: bool = False, rivals: Sequence[Any] | None = None
@@ -58,11 +62,12 @@ class Explanations(Sequence[Explanation]):
         columns = (split(x, edges) for x in (windows, prototypes, shares / np.bincount(cells, shares)[cells], cosines))
         extents = found.extents.astype(np.min_scalar_type(-max(int(found.extents.max()), 0) - 1))
         offsets = split(found.offsets, found.edges)
-        scorings = list(
-            map(Scoring, found.logits, found.scores, found.similarity, map(Shares, *columns), extents, offsets)
-        )
-        kind = SeveralLabelsExplanation if model.targets.several else Explanation
-        directions = model.targets.direction(found.logits).astype(np.float64)
+        kind: type[Explanation] = SeveralLabelsExplanation if model.targets.several else Explanation
+        head, logits = self._catalogues["student"].head, found.logits
+        directions = model.targets.direction(logits).astype(np.float64)
+        if isinstance(model.targets, Rating):
+            kind, logits, directions = RatingExplanation, head.logits(found.scores), np.ones((len(rows), 1))
+        scorings = list(map(Scoring, logits, found.scores, found.similarity, map(Shares, *columns), extents, offsets))
         explanations = [
             kind(
                 self._texts[row],
@@ -76,7 +81,7 @@ class Explanations(Sequence[Explanation]):
         ]
         if self._rivals is not None:
             directions = np.stack([explanation._direction for explanation in explanations])
-        for explanation, stretches in zip(explanations, stretches_of(scorings, model.head, directions), strict=True):
+        for explanation, stretches in zip(explanations, stretches_of(scorings, head, directions), strict=True):
             explanation._stretches = stretches
         return explanations
 

@@ -27,6 +27,7 @@ class Explained(Protocol):
     reader: str
     caveat: str | None
     of_several: bool
+    scale: Any
 
     @property
     def probabilities(self) -> dict[Any, float]: ...
@@ -53,6 +54,8 @@ class Case(NamedTuple):
 
     @property
     def wrong(self) -> bool:
+        if self.explanation.scale and self.truth is not None:
+            return bool(abs(self.truth - self.explanation.label) > self.explanation.scale.tolerance)
         return self.truth is not None and set(as_list(self.truth)) != set(as_list(self.explanation.label))
 
 
@@ -82,7 +85,8 @@ class Piece(NamedTuple):
 class Summary(NamedTuple):
     """The `rows`, `rest` (of `unlisted` weaker reasons) and `baseline` add up to `margin`, over the rival class.
 
-    `opening` is the sentence that follows the label.
+    `verdict` is the label or the rating, `opening` the sentence that follows it, and `legend` says what a sign means.
+    A rating is the margin, which then includes what was `clipped`.
     """
 
     opening: str
@@ -92,6 +96,9 @@ class Summary(NamedTuple):
     rest: float
     baseline: float
     margin: float
+    verdict: str
+    legend: str
+    clipped: float = 0.0
 
 
 def listed(explanation: Explained) -> list[Reason]:
@@ -103,6 +110,9 @@ def listed(explanation: Explained) -> list[Reason]:
     reasons, classes = explanation.reasons, list(explanation.baseline)
     if not reasons:
         return []
+    if explanation.scale:
+        strong = [abs(reason.support) >= _WORTH_A_ROW * abs(reasons[0].support) for reason in reasons[:_MANY_ROWS]]
+        return list(reasons[: sum(strong)])
     effects = [[reason.contributions[name] for name in classes] for reason in reasons]
     logits = np.cumsum(effects, axis=0) + list(explanation.baseline.values())
     margins = logits[:, classes.index(explanation.label)] - logits[:, classes.index(explanation.rival)]
@@ -135,6 +145,15 @@ def _pieces(text: str, reasons: Sequence[Reason], rows: int) -> Iterator[Piece]:
     yield Piece(text[done:])
 
 
+def _quoted(reason: Reason) -> str:
+    return one_line(reason.text, _QUOTED).rstrip(".,;:!? ")
+
+
+def origin(shown: Any) -> str:
+    """Where the phrase of a prototype, a reason or some evidence is from, if not from a labelled row."""
+    return "typed" if shown.typed else "from a guessed row" if shown.guessed else ""
+
+
 def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, margin: float) -> str:
     if explanation.of_several and explanation.label != next(iter(explanation.baseline)):
         return "since its evidence stays under the threshold." if rows else "since nothing here speaks for it."
@@ -148,24 +167,45 @@ def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, ma
     care = ", but nothing here is close to a prototype" if all(reason.similarity < _FAINT for reason in rows) else ""
     narrowly = "narrowly " * (margin < _NARROW)
     verdict = f"{narrowly}applies" if explanation.of_several else f"is {narrowly}the answer"
-    return f'{verdict}, mainly because of "{one_line(best.text, _QUOTED).rstrip(".,;:!? ")}"{care}.'
+    return f'{verdict}, mainly because of "{_quoted(best)}"{care}.'
+
+
+def _of_a_rating(explanation: Explained, pieces: list[Piece], rows: list[Reason], rest: float) -> Summary:
+    rating, baseline = explanation.label, explanation.baseline["rating"]
+    unit, total = "stars" if explanation.scale.high == 5 else "points", baseline + rest + sum(r.support for r in rows)
+    opening = "is only the usual rating, since nothing here resembles a prototype."
+    if rows:
+        main = max(rows, key=lambda reason: reason.support * (total - baseline))
+        opening = f'mainly because of "{_quoted(main)}" ({main.support:+.1f} {unit}).'
+    clipped, unlisted = (rating - total) * (abs(rating - total) > 1e-4), len(explanation.reasons) - len(rows)
+    legend = f"What each clause adds, in {unit}"
+    return Summary(opening, pieces, rows, unlisted, rest, baseline, rating, f"{rating:.1f} {unit}", legend, clipped)
 
 
 def summarise(explanation: Explained) -> Summary:
-    reasons, rows = explanation.reasons, listed(explanation)
-    baseline = explanation.baseline[explanation.label] - explanation.baseline[explanation.rival]
-    rest = sum(reason.support for reason in reasons[len(rows) :])
-    margin = baseline + rest + sum(reason.support for reason in rows)
+    reasons, rows, label = explanation.reasons, listed(explanation), explanation.label
     pieces = [piece for piece in _pieces(explanation.text, reasons, len(rows)) if piece.text]
-    return Summary(
-        _opening(explanation, rows, baseline, margin), pieces, rows, len(reasons) - len(rows), rest, baseline, margin
-    )
+    rest = sum(reason.support for reason in reasons[len(rows) :])
+    if explanation.scale:
+        return _of_a_rating(explanation, pieces, rows, rest)
+    baseline = explanation.baseline[label] - explanation.baseline[explanation.rival]
+    margin = baseline + rest + sum(reason.support for reason in rows)
+    verdict = f"{one_line(label)} ({explanation.probabilities[label]:.1%})"
+    legend = f"Evidence for {one_line(label)} (+) or for {one_line(explanation.rival)} (-)"
+    opening = _opening(explanation, rows, baseline, margin)
+    return Summary(opening, pieces, rows, len(reasons) - len(rows), rest, baseline, margin, verdict, legend)
 
 
 def influence(prototype: Prototype) -> float:
     """How much a prototype drives its class: its weight times how often it was a reason."""
     often = prototype.usage if prototype.n_texts is None else prototype.n_texts
     return max(prototype.weights[prototype.label], 0.0) * often
+
+
+def theme_phrase(theme: int, prototypes: Sequence[tuple[int, str | None, str, int | None]]) -> str:
+    """From the id, name, phrase and texts of a theme's prototypes: a user's name, or else the phrase of its lead."""
+    ordered = sorted(prototypes, key=lambda one: (one[0] != theme, -(one[3] or 0)))
+    return next((name for _, name, _, _ in ordered if name), ordered[0][2])
 
 
 def leading(prototypes: list[Prototype], n: int = 8) -> list[Prototype]:

@@ -1,0 +1,70 @@
+"""Ratings as people write them."""
+
+import numbers
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from protolens_jax.runtime.errors import ProtoLensError, listing
+from protolens_jax.runtime.targets import Rating
+
+_WRITTEN = re.compile(
+    r"(?P<number>[-+]?\d+(?:\.\d+|,(?:\d{1,2}|\d{4,}))?)\s*(?:(?:/|out of|of)\s*(?P<top>\d+))?[\s-]*"
+    r"(?P<unit>stars?|points?|[*\u2605\u2b50%])?",
+    re.IGNORECASE,
+)
+_STARS = re.compile("(?:[\u2605\u2b50*]\ufe0f?)+\u2606*")
+_SPREAD = 2.0
+"""The standard deviation of the labels that the network sees, which suits the size of its weights."""
+
+
+def _read(label: Any) -> tuple[float, str | None] | None:
+    """The number, and any top of the scale that is written with it."""
+    if isinstance(label, numbers.Real) and not isinstance(label, bool):
+        return (float(label), None) if np.isfinite(float(label)) else None
+    if not isinstance(label, str):
+        return None
+    if _STARS.fullmatch(label := label.strip()):
+        return float(len(re.sub("[\u2606\ufe0f]", "", label))), None
+    return (float(found["number"].replace(",", ".")), found["top"]) if (found := _WRITTEN.fullmatch(label)) else None
+
+
+def as_ratings(labels: Any) -> np.ndarray:
+    if not isinstance(labels, list):
+        raise ProtoLensError("A rating is one number for each text, and these are a matrix.")
+    read = {label: _read(label) for label in labels}
+    if odd := [label for label, found in read.items() if found is None]:
+        raise ProtoLensError(f"These are not ratings: {listing(odd)}. Write each as a number, such as 4 or 4.5.")
+    values = {label: found[0] for label, found in read.items() if found}
+    if len(tops := {found[1] for found in read.values() if found and found[1]}) > 1:
+        raise ProtoLensError(f"The ratings are on different scales, out of {listing(sorted(tops))}. Use one.")
+    return np.array([values[label] for label in labels])
+
+
+def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
+    """An `earlier` scale keeps its units, and grows to hold these ratings."""
+    if earlier is not None:
+        return Rating(
+            earlier.centre,
+            earlier.unit,
+            float(ratings.min(initial=earlier.low)),
+            float(ratings.max(initial=earlier.high)),
+        )
+    if len(np.unique(ratings)) < 2:
+        raise ProtoLensError("Training needs at least two different ratings.")
+    return Rating(float(ratings.mean()), float(ratings.std() / _SPREAD), float(ratings.min()), float(ratings.max()))
+
+
+def scale_notices(classes: Sequence[Any]) -> list[str]:
+    values = [found[0] for name in classes if (found := _read(name))]
+    if len(values) < max(len(classes), 3):
+        return []
+    plain = all(str(name).isdigit() for name in classes)
+    if plain and (min(values), max(values)) not in ((1, 5), (1, 7), (1, 10), (0, 10)):
+        return []
+    return [
+        "The labels look like a scale, and classes have no order. If they are ratings, train with --rating, or in "
+        "Python with ProtoLensRegressor."
+    ]

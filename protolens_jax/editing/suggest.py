@@ -1,0 +1,96 @@
+"""Choose the texts that are most worth labelling next."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from protolens_jax.data.splits import Subset
+from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor, with_subjects
+from protolens_jax.runtime.space import normalised, subject_part
+from protolens_jax.runtime.targets import Rating
+from protolens_jax.runtime.values import is_blank
+from protolens_jax.text.copies import text_keys
+
+_MOST_READ, _MOST_SUGGESTED = 50_000, 5000
+_POOL, _LEAST_POOL = 8, 400
+"""The rows are picked among this many times as many of the least sure."""
+
+
+class Suggestion(NamedTuple):
+    row: int
+    text: str
+    suggested: Any
+    why: str
+
+
+def _read(predictor: Predictor, texts: Sequence[str], progress: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's logits, and the mean of its windows' subjects."""
+    parts = []
+    with tqdm(desc="Reading", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
+        for chunk in predictor.chunks(texts):
+            found, subjects = with_subjects(predictor, chunk)
+            means = np.zeros((len(chunk), subjects.shape[1]), np.float32)
+            np.add.at(means, np.repeat(np.arange(len(chunk)), found.counts), subjects)
+            parts.append((found.logits, normalised(means)))
+            bar.update(len(chunk))
+    logits, subjects = map(np.concatenate, zip(*parts, strict=True))
+    return logits, subjects
+
+
+def _spread_out(subjects: np.ndarray, doubts: np.ndarray, known: np.ndarray, n: int) -> list[int]:
+    """In turn, the text that is like the most doubt which nothing `known` or chosen is as like."""
+    alike, cover = np.square((subjects @ subjects.T).clip(0)), np.square((subjects @ known.T).max(axis=1, initial=0))
+    gains, chosen = np.maximum(alike - cover, 0) @ doubts, list[int]()
+    for _ in range(n):
+        gains[chosen] = -np.inf
+        chosen.append(best := int(gains.argmax()))
+        moved = np.flatnonzero(alike[best] > cover)
+        gains -= (np.minimum(alike[:, moved], alike[best, moved]) - cover[moved]).clip(0) @ doubts[moved]
+        cover[moved] = alike[best, moved]
+    return chosen
+
+
+def _why(model: Model, logits: np.ndarray) -> str:
+    chances, names = model.targets.probabilities(logits[None])[0], model.classes.tolist()
+    if np.allclose(logits, model.head.logits(np.zeros((1, len(model.prototypes)), np.float32))[0]):
+        return "Nothing in it resembles a prototype."
+    if model.targets.several:
+        return f"Unsure whether {names[(at := np.abs(chances - 0.5).argmin())]} applies ({chances[at]:.0%})."
+    first, second = np.argsort(-chances, kind="stable")[:2]
+    return f"Between {names[first]} ({chances[first]:.0%}) and {names[second]} ({chances[second]:.0%})."
+
+
+def suggest(predictor: Predictor, texts: Sequence[str], n: Any, *, progress: bool) -> list[Suggestion]:
+    """None is blank, a copy of another, or a text that the model has had a label for."""
+    model = predictor.model
+    if isinstance(model.targets, Rating):
+        raise ProtoLensError("Suggestions need a model of classes, and this one rates.")
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= _MOST_SUGGESTED:
+        raise ProtoLensError(f"The number of rows to suggest must be from 1 to {_MOST_SUGGESTED:,}, not {n!r}.")
+    n = int(n)
+    keys, rows = np.unique(text_keys(texts), return_index=True)
+    labelled = np.concatenate(model.provenance.split or [keys[:0]])
+    rows = np.array(
+        [row for row in np.sort(rows[~np.isin(keys, labelled)]).tolist() if not is_blank(texts[row])], np.intp
+    )
+    if n > len(rows):
+        raise ProtoLensError(
+            f"Cannot suggest {n:,} rows: of the {len(texts):,} texts, {len(rows):,} are different and not yet labelled."
+        )
+    if len(rows) > _MOST_READ:
+        give([f"Choosing among a random {_MOST_READ:,} of the {len(rows):,} texts, which is plenty."])
+        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_READ, replace=False))
+    logits, subjects = _read(predictor, Subset(texts, rows), progress)
+    doubts = np.exp(-model.targets.margins(logits))
+    pool = np.argsort(-doubts, kind="stable")[: min(max(_POOL * n, _LEAST_POOL), n + _MOST_SUGGESTED)]
+    known = subject_part(model.params["prototypes"], model.params)[[not p.guessed for p in model.prototypes]]
+    chosen = pool[_spread_out(subjects[pool], doubts[pool], known, n)]
+    labels = model.targets.named(model.targets.decide(logits[chosen]), model.classes)
+    return [
+        Suggestion(int(rows[at]), texts[rows[at]], label, _why(model, logits[at]))
+        for at, label in zip(chosen.tolist(), labels, strict=True)
+    ]

@@ -1,0 +1,447 @@
+"""What the classifier and the regressor share."""
+
+import functools
+import numbers
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from protolens_jax.config import MIN_USAGE, Config, encoder_settings
+from protolens_jax.config.idle import OUTSIDE_A_RUN
+from protolens_jax.config.recipes import encoder_choice, recipe_named
+from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
+from protolens_jax.data.labels import as_labels, examples_for, number_labels
+from protolens_jax.data.splits import Examples
+from protolens_jax.editing import prototypes as editing
+from protolens_jax.editing.ignore import ignoring
+from protolens_jax.editing.refit import Edit, refit_and_compare
+from protolens_jax.editing.update import update
+from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.building import encoder_of
+from protolens_jax.encoders.own import WindowEncoder
+from protolens_jax.evaluate.faithfulness import overlap
+from protolens_jax.evaluate.rationales import marked_spans
+from protolens_jax.evaluate.reporting import own_page
+from protolens_jax.extensions import Extensions
+from protolens_jax.model.network import Network, Similarity
+from protolens_jax.permissions import bits_to_close, closing
+from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.report.info import edit_text
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
+from protolens_jax.runtime.explain.explanation import Explanation
+from protolens_jax.runtime.explain.explanations import Explainer
+from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.runtime.records import EmbeddedWindows, Prototype
+from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.targets import Rating
+from protolens_jax.runtime.values import as_texts, as_weights
+from protolens_jax.scoring import network_of, read_batch
+from protolens_jax.storage import REPORT, load_model, save_model
+from protolens_jax.summary.groups import read_groups
+from protolens_jax.summary.summary import Summary
+from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.speed_up import speed_up
+from protolens_jax.training.step import ExtraLoss
+
+_SETTING_OF = {
+    "n_prototypes": "model.n_prototypes",
+    "epochs": "train.epochs",
+    "learning_rate": "train.learning_rate",
+}
+
+
+class ProtoLens(TransformerMixin, BaseEstimator):
+    """`ProtoLensClassifier` describes the parameters."""
+
+    _rates: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        n_prototypes: int | None = None,
+        *,
+        recipe: str | None = None,
+        encoder: str | os.PathLike[str] | WindowEncoder | Encoder | None = None,
+        epochs: int | None = None,
+        learning_rate: float | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        extra_loss: ExtraLoss | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        verbose: bool = False,
+        similarity: Similarity | None = None,
+        network: type[Network] | None = None,
+        head: type[Head] | None = None,
+    ) -> None:
+        self.n_prototypes = n_prototypes
+        self.recipe = recipe
+        self.encoder = encoder
+        self.epochs = epochs
+        self.learning_rate = learning_rate
+        self.class_weight = class_weight
+        self.settings = settings
+        self.extra_loss = extra_loss
+        self.random_state = random_state
+        self.verbose = verbose
+        self.similarity = similarity
+        self.network = network
+        self.head = head
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def _extensions(self) -> Extensions:
+        own = None if isinstance(self.encoder, str | os.PathLike) else self.encoder
+        return Extensions(own, self.network, self.similarity, self.head, self.extra_loss)
+
+    def _config(self) -> Config:
+        named = os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None
+        seed: Any = self.random_state
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31)
+        chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
+        layers = (recipe_named(self.recipe), encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
+
+    def _holding(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
+        """`report` came with the model, from the folder `source`."""
+        self._model, self._report, self._source = model, report, source
+        self.n_prototypes_ = len(model.prototypes)
+        if not self._rates:
+            self.classes_ = model.classes.copy()
+        self.__dict__.pop("_explainer", None)
+        return self
+
+    @functools.cached_property
+    def _explainer(self) -> Explainer:
+        return explainer_of(predictor_of(self._fitted))
+
+    @property
+    def _predictor(self) -> Predictor:
+        return self._explainer.predictor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_explainer"}
+
+    @property
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self._model
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
+        """`options` go to `fit_labelled`."""
+        config, texts = self._config(), as_texts(X)
+        labels, weights = as_labels(y, len(texts)), as_weights(sample_weight, len(texts))
+        if hasattr(self, "_model") and self._model.edited:
+            message = "fit trains from nothing, so this model's edits are lost. To keep them, use update."
+            warnings.warn(message, ProtoLensWarning, stacklevel=3)
+        fitted = fit_labelled(
+            config, texts, labels, class_weight=self.class_weight, weights=weights, extensions=self._extensions(),
+            verbose=bool(self.verbose), **options,
+        )  # fmt: skip
+        self.__dict__.pop("edit_", None)
+        self.validation_ = fitted.validation_metrics()
+        return self._holding(fitted.model)
+
+    def update(
+        self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None, descriptions: Any = None
+    ) -> Self:
+        """A new model that has trained on, from this one. It prints what changed.
+
+        Every prototype keeps its id, phrase and name, set weights stay, and removed prototypes do not come back.
+
+        Args:
+            X: The texts. Give the old rows too if you have them, or the model drifts towards the new ones.
+            y: Their labels, which may include new classes.
+            sample_weight: How much each row counts.
+            unlabelled: As for the classifier's `fit`.
+            descriptions: Likewise.
+
+        Returns:
+            The new model. This one is unchanged.
+        """
+        return self._updated(self._fitted, as_texts(X), y, sample_weight, as_hints(unlabelled, descriptions))
+
+    def ignore(self, phrases: Sequence[str] | None, X: Any, y: Any) -> Self:
+        """A new model that never reads these phrases, and has trained on without them. A later `fit` skips them too.
+
+        Args:
+            phrases: Whole clauses or sentences, or None for the boilerplate in `info()["shortcuts"]`.
+            X: The texts, as for `update`.
+            y: Their labels.
+        """
+        texts = as_texts(X)
+        new = self._updated(ignoring(self._fitted, phrases, texts), texts, y, None, NO_HINTS)
+        return new.set_params(settings={**(self.settings or {}), "windows.ignore": new._model.cutter.ignore})
+
+    def _updated(self, model: Model, texts: Sequence[str], y: Any, sample_weight: Any, hints: Hints) -> Self:
+        fitted = update(
+            model, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), class_weight=self.class_weight,
+            weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
+        )  # fmt: skip
+        new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
+        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))
+        print(edit_text(changes), file=sys.stderr)
+        return new
+
+    def speed_up(self, X: Any, max_loss: float | None = 0.003, *, y: Any = None) -> Self:
+        """A new model in which a small, fast student reads texts, with the same clauses, prototypes and head.
+
+        Args:
+            X: Texts like those that it will see. A tenth, and at most 2,000, is held out to judge the student.
+            max_loss: The accuracy that may be lost. The student passes the texts that it is least sure of to the
+                transformer until it expects to lose no more. With None it passes on nothing, and the new model
+                holds no transformer.
+            y: Their labels, if you have them. The student then also learns from texts beyond the sample that the
+                transformer reads.
+
+        Returns:
+            The new model, whose `info()` has the student's figures as its last edit. This one is unchanged.
+        """
+        texts = as_texts(X)
+        labels = None if y is None else self._examples(texts, y).labels
+        model = speed_up(self._fitted, texts, labels, max_loss, progress=bool(self.verbose))
+        print(edit_text(model.provenance.edits[-1]), file=sys.stderr)
+        return self._twin(model)
+
+    def assess(self, X: Any, accuracy: float | None = None) -> pd.DataFrame:
+        """Which predictions a person should see.
+
+        Args:
+            X: The texts.
+            accuracy: What the predictions that need no review should reach, such as 0.98, judged by the held-out
+                rows. With None, a confidence under 0.8 needs review. An unfamiliar text always does.
+
+        Returns:
+            For each text its `label`, the `confidence` that this is right, its `familiarity` from 0 to 1, which is
+            mostly how close its windows are to prototypes, and `needs_review`.
+        """
+        model, texts = self._fitted, as_texts(X)
+        bar = review_bar(model, accuracy)
+        prediction = self._predictor.predict(texts)
+        labels = model.targets.named(model.targets.decide(prediction.logits), model.classes)
+        found = assess(model, texts, prediction, bar)
+        return pd.DataFrame(
+            {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+        )
+
+    def summarise(self, X: Any, by: Any = None, *, period: str | None = None) -> Summary:
+        """What the texts say, as themes whose impacts add up to the model's mean output.
+
+        Args:
+            X: The texts.
+            by: A group or a date for each, to see what differs or has changed.
+            period: "day", "week", "month", "quarter" or "year". None suits it to the range of the dates.
+        """
+        texts = as_texts(X)
+        return Summary(self._predictor, texts, read_groups(by, len(texts), period), progress=bool(self.verbose))
+
+    def info(self) -> dict[str, Any]:
+        """The model's encoder, classes, date, version, rows, held-out scores and edits, as plain JSON values."""
+        return self._fitted.info()
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The cosine of each prototype with its closest window or span in each text, [texts, prototypes]."""
+        return np.concatenate([found.similarity for found in self._predictor.each(as_texts(X), detail=True)])
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns."""
+        return np.array([f"prototype_{prototype.id}" for prototype in self._fitted.prototypes], object)
+
+    @property
+    def network_(self) -> Network:
+        return network_of(self._fitted, encoder_of(self._fitted))[0]
+
+    @property
+    def params_(self) -> dict[str, Any]:
+        return jax.tree.map(np.array, network_of(self._fitted, encoder_of(self._fitted))[1])
+
+    def network_inputs(self, X: Any) -> tuple[Any, np.ndarray]:
+        """The texts as one padded batch for `functional.apply(network_, params_, inputs, counts)`.
+
+        Args:
+            X: The texts. All are padded to the longest, so give a batch at a time.
+
+        Returns:
+            The inputs, which for the default encoder are embeddings, [B, T, D], and each text's windows, [B].
+        """
+        rows = encoder_of(self._fitted).read(as_texts(X))
+        shape = (len(rows.sizes), *rows.sizes.max(axis=0, initial=1).tolist())
+        return read_batch(rows, shape, np.arange(shape[0]), shape[0])
+
+    def embed_windows(self, X: Any) -> list[EmbeddedWindows]:
+        """Each text's windows, in the space of `params_["prototypes"]`.
+
+        Args:
+            X: The texts.
+
+        Returns:
+            For each text, the windows' `offsets` into it, [T, 2], and their unit `vectors`, [T, D].
+        """
+        return self._predictor.embed_windows(as_texts(X))
+
+    def explain(self, X: Any, key_words: bool = False) -> Sequence[Explanation]:
+        """An exact account of each prediction.
+
+        Args:
+            X: The texts.
+            key_words: Also find the words that the strongest reasons depend on, which takes a few times as long.
+
+        Returns:
+            An `Explanation` for each text, which is built when it is read.
+        """
+        return self._explainer(as_texts(X), key_words=key_words)
+
+    def prototypes(self) -> list[Prototype]:
+        """The prototypes, in the order of `transform`'s columns."""
+        return self._fitted.listed()
+
+    def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int | None = None) -> dict[str, Any]:
+        """How far the reasons' words are those that someone marked.
+
+        Args:
+            X: The texts.
+            rationales: For each text, a list of its phrases or of `(start, end)` offsets.
+            top: As for `faithfulness`.
+
+        Returns:
+            `precision`, `recall` and `f1` over words, and the precision that `chance` would give.
+        """
+        texts, marks = as_texts(X), list(rationales)
+        if len(marks) != len(texts):
+            raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")
+        spans = [marked_spans(text, marks[at], f"Text {at} (from 0)") for at, text in enumerate(texts)]
+        return overlap(self._predictor, texts, spans, top=top)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that works on its own, with a report. It may replace a saved model, but nothing else."""
+        model, target = self._fitted, Path(folder).expanduser()
+        with closing(bits_to_close(filter(None, [self._source]), target)):
+            save_model(model, target, report=self._report or own_page(model, target.name))
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        encoder: WindowEncoder | Encoder | None = None,
+        similarity: Similarity | None = None,
+        network: type[Network] | None = None,
+        head: type[Head] | None = None,
+        dtype: str | None = None,
+    ) -> Self:
+        """Open a saved model.
+
+        Args:
+            folder: What `save` or `protolens train` wrote, or a run's `model` folder.
+            encoder: A saved model holds no code, so give the encoder of your own that it was trained with, if any.
+            similarity: Likewise.
+            network: Likewise.
+            head: Likewise.
+            dtype: The transformer's precision, in place of the `encoder.dtype` that it was trained with: "auto" for
+                the fastest on this machine, or "float32" for the same probabilities on every machine.
+
+        Returns:
+            A fitted estimator. Its parameters are those it was trained with, so a clone trains the same way.
+
+        Raises:
+            ProtoLensError: If a file is missing or damaged, or the code is not what the model was trained with.
+        """
+        source = Path(folder).expanduser()
+        model = load_model(source, Extensions(encoder, network, similarity, head), dtype)
+        if (rating := isinstance(model.targets, Rating)) != cls._rates:
+            raise ProtoLensError(
+                f"Open {source} with {'ProtoLensRegressor' if rating else 'ProtoLensClassifier'}.load."
+            )
+        report = (source / REPORT).read_text("utf-8", "replace") if (source / REPORT).is_file() else None
+        choice = encoder_choice(model.settings) if encoder is None else None
+        settings = model.extensions.changes(Config.of(model.settings), encoder_settings(choice))
+        chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
+        weights = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
+        return cls(
+            **chosen,
+            encoder=choice or encoder,
+            similarity=similarity,
+            network=network,
+            head=head,
+            class_weight=None if np.allclose(model.class_weights, 1.0) else weights,
+            random_state=settings.pop("train.seed", 0),
+            settings=settings or None,
+        )._holding(model, report, source.resolve())
+
+    def _examples(self, X: Any, y: Any, **options: bool) -> Examples:
+        texts = as_texts(X)
+        return examples_for(self._fitted, texts, as_labels(y, len(texts)), **options)
+
+    def _edited(self, new: Model, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
+        judged = None if test is None else self._examples(*test)
+        model, edit, _ = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
+        print(edit, file=sys.stderr)
+        edited = self._twin(model)
+        edited.edit_ = edit
+        return edited
+
+    def _twin(self, model: Model) -> Self:
+        return type(self)(**self.get_params(deep=False))._holding(model, source=self._source)
+
+    def name_prototype(self, prototype: int, name: str, X: Any = None, y: Any = None) -> Self:
+        """A new model that shows `name` for this prototype. No prediction changes, as `X` and `y` would show."""
+        new = editing.renamed(self._fitted, prototype, name)
+        return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
+
+    def set_weight(self, prototype: int, weight: float, X: Any = None, y: Any = None) -> Self:
+        """A new model with this `weight` for the prototype, which later edits keep. `X` and `y` show what it does."""
+        new = editing.with_weight(self._fitted, prototype, weight)
+        return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
+
+    def remove_prototypes(self, ids: Iterable[int], X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
+        """A new model without the prototypes with these `ids`. The others keep theirs.
+
+        `X`, `y` and `test` are as for `refit_head`.
+        """
+        return self._edited(editing.without(self._fitted, ids), X, y, test)
+
+    def add_prototype(
+        self, phrase: str, label: Any, X: Any, y: Any, *, name: str | None = None, test: tuple[Any, Any] | None = None
+    ) -> Self:
+        """A new model with `phrase` as a prototype of the class `label`, marked as typed and shown with any `name`.
+
+        Its weight is fixed high enough to decide a text that holds it, and `set_weight` changes that.
+        `X`, `y` and `test` are as for `refit_head`.
+        """
+        (owner,) = number_labels([label], self._fitted.classes).tolist()
+        return self._edited(editing.with_phrase(self._fitted, phrase, owner, name), X, y, test)
+
+    def prune_prototypes(
+        self, X: Any, y: Any, *, min_usage: float = MIN_USAGE, test: tuple[Any, Any] | None = None
+    ) -> Self:
+        """A new model without the prototypes whose `usage` is below `min_usage`. Each class keeps at least one.
+
+        `X`, `y` and `test` are as for `refit_head`.
+        """
+        return self._edited(editing.pruned(self._fitted, min_usage), X, y, test)
+
+    def refit_head(self, X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
+        """A new model with the same prototypes and a new head. It prints the accuracy before and after.
+
+        Args:
+            X: Texts to fit the head to, usually those that the model was trained on.
+            y: Their labels.
+            test: Texts and labels to measure the accuracy on. Without it, a part of `X` is held out.
+
+        Returns:
+            The new model, with those figures in `edit_`. This one is unchanged.
+        """
+        return self._edited(editing.refitted(self._fitted), X, y, test)
