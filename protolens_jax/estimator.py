@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import encoder_choice, recipe_named
+from protolens_jax.config.recipes import RATING, encoder_choice, recipe_named
 from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
 from protolens_jax.data.labels import as_labels, examples_for, number_labels
 from protolens_jax.data.splits import Examples
@@ -43,7 +43,7 @@ from protolens_jax.runtime.heads import Head
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import EmbeddedWindows, Prototype
-from protolens_jax.runtime.review import assess, review_bar
+from protolens_jax.runtime.review import review_columns
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.values import as_texts, as_weights
 from protolens_jax.scoring import network_of, read_batch
@@ -112,7 +112,14 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
-        layers = (recipe_named(self.recipe), encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        layers = (
+            RATING if self._rates else {},
+            recipe_named(self.recipe),
+            encoder_settings(named),
+            {"train.seed": seed},
+            self.settings or {},
+            chosen,
+        )
         return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
 
     def _holding(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
@@ -226,16 +233,11 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
         Returns:
             For each text its `label`, the `confidence` that this is right, its `familiarity` from 0 to 1, which is
-            mostly how close its windows are to prototypes, and `needs_review`.
+            mostly how close its windows are to prototypes, and `needs_review`. A regressor gives a `rating` and the
+            last two, and takes no `accuracy`.
         """
-        model, texts = self._fitted, as_texts(X)
-        bar = review_bar(model, accuracy)
-        prediction = self._predictor.predict(texts)
-        labels = model.targets.named(model.targets.decide(prediction.logits), model.classes)
-        found = assess(model, texts, prediction, bar)
-        return pd.DataFrame(
-            {"label": labels, **found._asdict()}, X.index if isinstance(X, pd.Series | pd.DataFrame) else None
-        )
+        columns = review_columns(self._fitted, as_texts(X), self._predictor, accuracy)
+        return pd.DataFrame(columns, X.index if isinstance(X, pd.Series | pd.DataFrame) else None)
 
     def summarise(self, X: Any, by: Any = None, *, period: str | None = None) -> Summary:
         """What the texts say, as themes whose impacts add up to the model's mean output.

@@ -13,7 +13,7 @@ from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.own import is_own_encoder, own_settings
 from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
 from protolens_jax.runtime.heads import Head
-from protolens_jax.runtime.targets import Targets
+from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.text.windows import Cutter
 
 if TYPE_CHECKING:
@@ -114,7 +114,13 @@ class Extensions:
         own: Any = self.network
         shape = dataclasses.replace(config, n_prototypes=n_prototypes)
         return _network_type(own, self.bases, config.score)(
-            shape, n_classes, encoder.dim, encoder.module, similarity_fn=self.similarity, several_labels=targets.several
+            shape,
+            n_classes,
+            encoder.dim,
+            encoder.module,
+            similarity_fn=self.similarity,
+            several_labels=targets.several,
+            rating=isinstance(targets, Rating),
         )
 
 

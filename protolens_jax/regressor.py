@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import RegressorMixin
 
 from protolens_jax.data.ratings import as_ratings
@@ -37,7 +36,3 @@ class ProtoLensRegressor(RegressorMixin, ProtoLens):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared."""
         return float(super().score(X, as_ratings(as_column(y, "ratings")), sample_weight))
-
-    def assess(self, X: Any, accuracy: float | None = None) -> pd.DataFrame:
-        """Each text's `rating`, its `familiarity` from 0 to 1, and `needs_review`. A rating has no `accuracy`."""
-        return super().assess(X, accuracy).rename(columns={"label": "rating"}).drop(columns="confidence")

@@ -67,7 +67,8 @@ def _probe(model: Model) -> list[float]:
     return [value for array in (found.logits, found.similarity) for value in array.ravel().round(4).tolist()]
 
 
-def _contents(model: Model) -> dict[str, bytes]:
+def model_files(model: Model) -> dict[str, bytes]:
+    """What a model's folder holds, but for its report."""
     described, files = Stored({}, {}) if model.encoder is None else stored_encoder(model.encoder)
     description = {
         "settings": {
@@ -92,7 +93,9 @@ def _contents(model: Model) -> dict[str, bytes]:
     if names := model.extensions.names():
         description |= {"extensions": names, "probe": _probe(model)}
     weights = tensor_bytes(model.params | model.head.stored())
-    return files | {DESCRIPTION: json_bytes(description | described), WEIGHTS: weights}
+    files |= {DESCRIPTION: json_bytes(description | described), WEIGHTS: weights}
+    sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    return files | {MANIFEST: json_bytes({"format": FORMAT, "sha256": sums})}
 
 
 def check_target(folder: Path, *, overwrite: bool) -> None:
@@ -131,9 +134,7 @@ def save_model(
 ) -> None:
     """Write `folder` whole, or leave it as it was. `check` may raise just before a folder is replaced."""
     check_target(folder, overwrite=True)
-    files = _contents(model)
-    sums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    files[MANIFEST] = json_bytes({"format": FORMAT, "sha256": sums})
+    files = model_files(model)
     if report is not None:
         files[REPORT] = report.encode()
     with atomically(folder, check) as draft:
@@ -180,6 +181,11 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
     if "probe" in description:
         _check_probe(path, model, description["probe"], description["extensions"])
     return model
+
+
+def needs_code(path: Path) -> bool:
+    """Whether the model was trained with a user's own parts."""
+    return "extensions" in Folder(path).json(DESCRIPTION)
 
 
 def _parts(names: Mapping[str, str]) -> str:

@@ -299,6 +299,11 @@ def _add_shipping(commands: Any) -> None:
     )  # fmt: skip
     _add_model_target(fast)
     add_columns(fast)
+    package = _command(commands, "package", "packaging.package", "Write a model as one wheel, which needs no JAX.")
+    package.add_argument("--name", required=True, help="of the package, as `import` takes it")
+    package.add_argument("--version", default="1.0", help="of the package (default: 1.0)")
+    package.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the wheel")
+
     serve = _command(commands, "serve", "serving.serve", "Answer over HTTP, with a page for trying texts.")
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: this machine only)")
     serve.add_argument("--port", type=int, default=8000, help="default: 8000")

@@ -88,7 +88,7 @@ class ModelConfig:
         "`nearest` is the default network. `rms` is the paper's, which scores RMSNorm of each span's similarity",
         among="nearest rms",
     )
-    match_threshold: float = setting(0.4, "The cosine above which a window is a match", high=0.95)
+    match_threshold: float = setting(0.35, "The cosine above which a window is a match", high=0.95)
     adapter: bool = setting(True, "Compare subject and leaning, or with `rms` a residual MLP's output")
     signed: bool = setting(True, "Let a prototype count only for the class that its phrase came from")
     dropout: float = setting(0.1, "Scales the noise on embeddings in training, or with `rms` the dropout", high=0.9)

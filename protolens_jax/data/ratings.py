@@ -16,8 +16,8 @@ _WRITTEN = re.compile(
     re.IGNORECASE,
 )
 _STARS = re.compile("(?:[\u2605\u2b50*]\ufe0f?)+\u2606*")
-_SPREAD = 2.0
-"""The standard deviation of the labels that the network sees, which suits the size of its weights."""
+_SPREAD = 8.0
+"""The range of the labels that the network sees, which suits the size of its weights."""
 
 
 def _read(label: Any) -> tuple[float, str | None] | None:
@@ -44,7 +44,9 @@ def as_ratings(labels: Any) -> np.ndarray:
 
 
 def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
-    """An `earlier` scale keeps its units, and grows to hold these ratings."""
+    """Its centre is the middle and not the mean, so that mild praise still counts as praise.
+
+    An `earlier` scale keeps its units, and grows to hold these ratings."""
     if earlier is not None:
         return Rating(
             earlier.centre,
@@ -54,7 +56,9 @@ def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
         )
     if len(np.unique(ratings)) < 2:
         raise ProtoLensError("Training needs at least two different ratings.")
-    return Rating(float(ratings.mean()), float(ratings.std() / _SPREAD), float(ratings.min()), float(ratings.max()))
+    low, high = np.quantile(ratings, [0.02, 0.98]).tolist()
+    low, high = (low, high) if low < high else (float(ratings.min()), float(ratings.max()))
+    return Rating((low + high) / 2, (high - low) / _SPREAD, float(ratings.min()), float(ratings.max()))
 
 
 def scale_notices(classes: Sequence[Any]) -> list[str]:

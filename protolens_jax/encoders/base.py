@@ -120,10 +120,17 @@ LEXICON, LIGHT_WORDS = "lexicon.safetensors", "words.json"
 """The files of retired encoders."""
 
 
+def _halved(tree: Any) -> Any:
+    """In float16 wherever that loses nothing, as for the weights of a transformer that was trained in it."""
+    if isinstance(tree, dict):
+        return {name: _halved(part) for name, part in tree.items()}
+    return half if np.abs(tree).max() < 2**15 and (tree == (half := np.asarray(tree, np.float16))).all() else tree
+
+
 def stored_encoder(encoder: Pretrained | Encoder) -> Stored:
     if isinstance(encoder, Encoder):
         return encoder.stored()
-    files = {ENCODER: tensor_bytes(encoder.params), TOKENIZER: encoder.tokenizer_json.encode()}
+    files = {ENCODER: tensor_bytes(_halved(encoder.params)), TOKENIZER: encoder.tokenizer_json.encode()}
     return Stored({"architecture": encoder.architecture.described(), "prompt": encoder.prompt}, files)
 
 

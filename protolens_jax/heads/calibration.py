@@ -32,7 +32,7 @@ def calibrated(head: Head, held_out: Scored, targets: Targets, keep: Callable[[H
         return float(losses @ held_out.weights + np.square(x / _SPREAD).sum() / 2)
 
     start = np.zeros(2 if targets.several else 1)
-    options = {"initial_simplex": np.vstack([start, 0.3 * np.eye(len(start))]), "xatol": 0.003, "fatol": np.inf}
+    options = {"initial_simplex": np.vstack([start, 0.3 * np.eye(len(start))]), "xatol": 0.003, "fatol": 1e9}
     return adjusted(minimize(loss, start, method="Nelder-Mead", options=options).x)
 
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
-from protolens_jax.runtime.matching import CROWDING, FIRST_LOG_ODDS, GAIN, ONSET, reach
+from protolens_jax.runtime.matching import CROWDING, FIRST_LOG_ODDS, GAIN, ONSET, RATING_GAIN, RATING_PRIOR, reach
 
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
@@ -103,6 +103,11 @@ def crowded(matches: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Floa
     return GAIN * matches * jax.lax.rsqrt(1.0 + CROWDING * crowd)
 
 
+def averaged(matches: Float[Array, "B T K"]) -> Float[Array, "B T K"]:
+    """7 m / (0.4 + sum m), for a rating. More of the same praise makes a class surer, and a rating no higher."""
+    return RATING_GAIN * matches / (RATING_PRIOR + matches.sum(axis=(1, 2), keepdims=True))
+
+
 class Matched(NamedTuple):
     """What `Network.match` returns. A prototype's score is the sum of its `shares`, which are never negative."""
 
@@ -117,6 +122,7 @@ class NearestMixture(nn.Module):
     threshold: float
     ramp: float
     max_width: float
+    rating: bool = False
 
     @nn.compact
     def __call__(
@@ -146,4 +152,5 @@ class NearestMixture(nn.Module):
         # Eq 12 fits the mixture to the matches. They should not change to be easier to fit.
         described = hazards * jax.lax.stop_gradient(onset * won)
         mixture = heaviest(described * stick_left(described.sum(axis=1, keepdims=True)), widths, self.components)
-        return Matched(crowded(matches * onset * weights, owners), mixture)
+        matches *= onset * weights
+        return Matched(averaged(matches) if self.rating else crowded(matches, owners), mixture)

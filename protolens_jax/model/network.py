@@ -57,6 +57,7 @@ class Network(nn.Module):
             are those embeddings.
         similarity_fn: Takes the place of the cosine: `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
         several_labels: Whether each class is a label of its own, scored by its best match.
+        rating: Whether the two classes are the sides of a scale, on which a text's matches are averaged.
     """
 
     config: ModelConfig
@@ -65,6 +66,7 @@ class Network(nn.Module):
     encoder: nn.Module | None = None
     similarity_fn: Similarity | None = dataclasses.field(default=None, kw_only=True)
     several_labels: bool = dataclasses.field(default=False, kw_only=True)
+    rating: bool = dataclasses.field(default=False, kw_only=True)
 
     tied: ClassVar[bool] = True
     """Whether a prototype is always its phrase's own vector. Otherwise it is trained, and only pulled towards that."""
@@ -97,7 +99,7 @@ class Network(nn.Module):
         in_turn = jax.nn.one_hot(jnp.arange(config.n_prototypes) % self.n_classes, self.n_classes)
         self.owners = self.param("owners", lambda _: in_turn)
         self.mixture: nn.Module = NearestMixture(
-            config.components, config.match_threshold, config.ramp, config.max_width
+            config.components, config.match_threshold, config.ramp, config.max_width, self.rating
         )
         self.head = nn.Dense(self.n_classes, kernel_init=lambda *_: in_turn * usual)
 

@@ -25,7 +25,10 @@ _TEST_SHARE = 0.25
 
 def _cost(config: Config, pretrained: Pretrained, data: Dataset, rows: int, test_rows: int) -> Cost:
     train = stratified_sample(data.train, rows - round(rows * config.data.validation_fraction), 0)
-    cutter, others = BUILT_IN.cutter(config := with_windows(config, train)), rows - len(train) + test_rows
+    cutter, others = (
+        BUILT_IN.cutter(config := with_windows(config, train.texts, len(data.classes), data.targets)),
+        rows - len(train) + test_rows,
+    )
     return cost_of(with_epochs(config, cutter, train), VectorEncoder(cutter, pretrained), train.texts, others)
 
 

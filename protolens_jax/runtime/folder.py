@@ -73,13 +73,19 @@ def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
     return {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{name}.")}
 
 
+def _in_float32(tree: Params) -> Params:
+    return {
+        name: _in_float32(x) if isinstance(x, dict) else x.astype(np.float32, copy=False) for name, x in tree.items()
+    }
+
+
 def read_model(folder: Folder, description: Mapping[str, Any], own_head: type[Head] | None = None) -> Model:
     """`description` is the folder's, in today's format. A model with an encoder of another kind gets none here."""
     settings, encoder, student = description["settings"], None, None
     provenance = Provenance.restored(description["provenance"], folder.tensors(ROWS) if ROWS in folder else {})
     if "architecture" in description:
         encoder = Pretrained(
-            described_architecture(description["architecture"]), folder.tensors(ENCODER),
+            described_architecture(description["architecture"]), _in_float32(folder.tensors(ENCODER)),
             folder.read(TOKENIZER).decode(), settings["encoder.dtype"], description.get("prompt", ""),
             provenance.revision,
         )  # fmt: skip

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
+from . import onnx_file
 from .architecture import Architecture, relative_position_buckets
 from .threads import core_count
 from .tokens import Tokens
@@ -23,7 +23,6 @@ onnxruntime = importlib.import_module("onnxruntime")
 
 _TOKENS_PER_BATCH = 384
 """So few that a batch's activations stay in a core's own cache."""
-_MICROSOFT = "com.microsoft"
 _ACTIVATIONS = {"gelu": "BiasGelu", "gelu_new": "FastGelu"}
 
 
@@ -40,17 +39,16 @@ class _Graph:
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> str:
         names = []
         for value in inputs:
+            names.append(value if isinstance(value, str) else f"c{len(self.constants)}")
             if not isinstance(value, str):
-                self.constants.append(numpy_helper.from_array(np.asarray(value), f"c{len(self.constants)}"))
-            names.append(value if isinstance(value, str) else self.constants[-1].name)
-        self.nodes.append(helper.make_node(kind, names, [f"n{len(self.nodes)}"], **attributes))
-        return str(self.nodes[-1].output[0])
+                self.constants.append(onnx_file.tensor(names[-1], np.asarray(value)))
+        self.nodes.append(onnx_file.node(kind, names, output := f"n{len(self.nodes)}", **attributes))
+        return output
 
     def _kernel(self, array: np.ndarray) -> str:
-        name, kind = f"k{len(self.kernels)}", helper.np_dtype_to_tensor_dtype(array.dtype)
+        name = f"k{len(self.kernels)}"
         self.kernels[name] = onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(array))
-        elsewhere: Any = {"data_location": TensorProto.EXTERNAL, "external_data": [{"key": "location", "value": name}]}
-        self.constants.append(TensorProto(name=name, data_type=kind, dims=array.shape, **elsewhere))
+        self.constants.append(onnx_file.tensor(name, array, external=True))
         return name
 
     def product(self, x: str, kernel: np.ndarray) -> str:
@@ -71,48 +69,41 @@ class _Graph:
             columns,
             np.uint8(128),
             np.zeros(len(columns), np.int8),
-            domain=_MICROSOFT,
+            domain=onnx_file.MICROSOFT,
         )
         return self.op("Mul", found, rows)
 
     def normed(self, x: str, dense: Mapping[str, Any], skip: str, norm: Mapping[str, Any]) -> str:
         total = self.op("Add", self.op("Add", self.product(x, dense["kernel"]), dense["bias"]), skip)
-        return self.op("LayerNormalization", total, norm["scale"], norm["bias"], epsilon=self.architecture.epsilon)
+        return self.op(
+            "LayerNormalization", total, norm["scale"], norm["bias"], epsilon=float(self.architecture.epsilon)
+        )
 
     def attended(self, x: str, layer: Mapping[str, Any]) -> str:
         arch, parts = self.architecture, [layer[name] for name in ("query", "key", "value")]
         shaped = [self.op("Reshape", self.product(x, part["kernel"]), "shape") for part in parts]
         biases = np.concatenate([part["bias"] for part in parts])
         relative = ("", "relative") if arch.relative_buckets else ()
-        mixed = self.op("MultiHeadAttention", *shaped, biases, *relative, num_heads=arch.heads, domain=_MICROSOFT)
+        mixed = self.op(
+            "MultiHeadAttention", *shaped, biases, *relative, num_heads=arch.heads, domain=onnx_file.MICROSOFT
+        )
         return self.op("Reshape", mixed, [-1, arch.dim])
 
     def layer(self, x: str, layer: Mapping[str, Any]) -> str:
         x = self.normed(self.attended(x, layer), layer["output"], x, layer["attention_norm"])
         hidden, bias = self.product(x, layer["expand"]["kernel"]), layer["expand"]["bias"]
         if fused := _ACTIVATIONS.get(self.architecture.activation):
-            hidden = self.op(fused, hidden, bias, domain=_MICROSOFT)
+            hidden = self.op(fused, hidden, bias, domain=onnx_file.MICROSOFT)
         else:
             hidden = self.op("Relu", self.op("Add", hidden, bias))
         return self.normed(hidden, layer["contract"], x, layer["final_norm"])
 
 
-def _model(nodes: list[Any], inputs: Mapping[str, int], output: int, constants: list[Any]) -> bytes:
-    """The last node gives the output."""
-    ins = [helper.make_tensor_value_info(name, kind, None) for name, kind in inputs.items()]
-    out = helper.make_tensor_value_info(nodes[-1].output[0], output, None)
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid(_MICROSOFT, 1)]
-    model = helper.make_model(
-        helper.make_graph(nodes, "layers", ins, [out], constants), opset_imports=opsets, ir_version=8
-    )
-    return bytes(model.SerializeToString())
-
-
 def _sums_overflow() -> bool:
     """They do on a CPU without VNNI. The option that prevents it halves the speed of any other."""
-    kernel = numpy_helper.from_array(np.full((64, 64), 127, np.int8), "k")
-    model = _model(
-        [helper.make_node("MatMulInteger", ["x", "k"], ["y"])], {"x": TensorProto.UINT8}, TensorProto.INT32, [kernel]
+    kernel = onnx_file.tensor("k", np.full((64, 64), 127, np.int8))
+    model = onnx_file.model(
+        [onnx_file.node("MatMulInteger", ["x", "k"], "y")], [kernel], {"x": "uint8"}, {"y": "int32"}
     )
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -122,12 +113,11 @@ def _sums_overflow() -> bool:
 
 def _session(architecture: Architecture, params: Any, quantised: bool) -> Any:
     graph, norm = _Graph(architecture, quantised), params["embedding_norm"]
-    x = graph.op("LayerNormalization", "x", norm["scale"], norm["bias"], epsilon=architecture.epsilon)
+    x = graph.op("LayerNormalization", "x", norm["scale"], norm["bias"], epsilon=float(architecture.epsilon))
     for number in range(architecture.layers):
         layer = {name: {key: x[number] for key, x in part.items()} for name, part in params["layers"].items()}
         x = graph.layer(x, layer)
-    types = {"x": TensorProto.FLOAT, "shape": TensorProto.INT64}
-    types |= {"relative": TensorProto.FLOAT} if architecture.relative_buckets else {}
+    inputs = {"x": "float32", "shape": "int64"} | ({"relative": "float32"} if architecture.relative_buckets else {})
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.enable_mem_pattern, options.log_severity_level = 1, False, 3
     if quantised and _sums_overflow():
@@ -135,9 +125,8 @@ def _session(architecture: Architecture, params: Any, quantised: bool) -> Any:
     options.add_external_initializers(list(graph.kernels), list(graph.kernels.values()))
     # The fused operator takes ten times as long as the two that it replaces.
     choices = {"providers": ["CPUExecutionProvider"], "disabled_optimizers": ["SkipLayerNormFusion"]}
-    return onnxruntime.InferenceSession(
-        _model(graph.nodes, types, TensorProto.FLOAT, graph.constants), options, **choices
-    )
+    model = onnx_file.model(graph.nodes, graph.constants, inputs, {x: "float32"})
+    return onnxruntime.InferenceSession(model, options, **choices)
 
 
 class OnnxEngine:

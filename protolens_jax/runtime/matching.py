@@ -14,6 +14,7 @@ from ..text.ragged import longest_first
 from .model import Model
 from .prediction import Matches
 from .space import dense, gelu, normalised
+from .targets import Rating
 from .tensors import Params
 
 ONSET = 0.8
@@ -24,6 +25,8 @@ With two classes, that leaves the verdict to a few close matches. With many, fai
 FIRST_LOG_ODDS = math.log(0.3 / (1.0 - 0.3))
 """Of a stick fraction, before training."""
 GAIN, CROWDING = 8.0, 32.0
+RATING_GAIN, RATING_PRIOR = 7.0, 0.4
+"""A rating is a mean of its text's matches, with one more of this strength that says nothing."""
 BEST_MATCH_GAIN = 7.0
 """With weights near one, a close match takes a rare label from its prior to near certainty."""
 MIN_WIDTH = 0.25
@@ -111,6 +114,10 @@ class Matcher:
                 weights += unbroken * sources[at] * np.clip((ramp + widths[at] - (distance - 0.5)) / ramp, 0.0, 1.0)
                 at, unbroken = side[at], unbroken * onsets[at]
         matched = excess * onset * weights
+        if isinstance(self._model.targets, Rating):
+            return (RATING_GAIN * matched / (RATING_PRIOR + np.bincount(found.texts, matched)[found.texts])).astype(
+                np.float32
+            )
         crowd = np.bincount(found.texts, np.square(matched))[found.texts] / n_classes
         return (GAIN * matched / np.sqrt(1.0 + CROWDING * crowd)).astype(np.float32)
 

@@ -14,6 +14,7 @@ from .coverage import coverage
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
 from .prediction import Prediction
+from .predictor import Predictor
 from .targets import Rating
 
 _USUAL_CONFIDENCE = 0.8
@@ -22,13 +23,13 @@ _UNFAMILIAR_SHARE = 0.04
 _LEAST_FAMILIARITY = 0.25
 """The floor under that bar, and the bar of a model that has no record of held-out rows."""
 _AMPLE_EVIDENCE = 12.0
-_OPPOSITION, _BACKING = 0.05, 0.1
-"""As shares of the strongest window's support: what the others must take away to oppose it, or add to back it."""
+_OPPOSITION, _BACKING = 0.05, 1.0
+"""Times the strongest window's support: what the others must take away to oppose it, or add to outweigh a "but"."""
 _CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
 WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
     "no evidence": "Nothing in it resembles a prototype.",
-    "divided": "The verdict rests on one clause, and the text seems to pull both ways.",
+    "divided": "The verdict rests on a clause or two, and the text seems to pull both ways.",
     "unsure": "The model is not confident enough.",
 }
 
@@ -100,7 +101,7 @@ def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np
 
 
 def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
-    """Whether a verdict rests on one window, in a text whose other windows oppose it or that has a "but".
+    """Whether a verdict rests on one window that the others oppose, or on about two in a text that has a "but".
 
     Each window is read alone, so the model cannot tell which side of a contrast is meant.
     """
@@ -138,3 +139,14 @@ def concerns(
 
 def assess(model: Model, texts: Sequence[str], found: Prediction, bar: Bar) -> Assessment:
     return concerns(model, texts, found, bar)[0]
+
+
+def review_columns(model: Model, texts: Sequence[str], predictor: Predictor, accuracy: float | None) -> dict[str, Any]:
+    bar, found = review_bar(model, accuracy), predictor.predict(texts)
+    labels, review = (
+        model.targets.named(model.targets.decide(found.logits), model.classes),
+        assess(model, texts, found, bar),
+    )
+    if isinstance(model.targets, Rating):
+        return {"rating": labels, "familiarity": review.familiarity, "needs_review": review.needs_review}
+    return {"label": labels, **review._asdict()}

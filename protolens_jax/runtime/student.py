@@ -43,7 +43,7 @@ def token_runs(windows: Windows, vocabulary: Vocabulary) -> TokenRuns:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Student:
-    """`weights` are a `StudentNetwork`'s, and the `table` of word vectors.
+    """`weights` are a `StudentNetwork`'s, and the `table` of word vectors, which is in 8 bits if it has `scales`.
 
     In front of a transformer, it passes on a text whose doubt is over `most_doubt`, which is set to lose no more than
     `max_loss` of accuracy, or in which it does not know many of the words.
@@ -68,6 +68,7 @@ class Student:
     def _tables(self) -> list[np.ndarray]:
         """What each word adds to the features of the token after it, of its own, and of the one before it."""
         table, layer = self.weights["table"].astype(np.float32), self.weights["convolution"]
+        table *= self.weights.get("scales", 1)
         table[PADDING] = 0.0
         before, own, after = (table @ kernel for kernel in np.split(layer["kernel"], 3))
         return [before, own + layer["bias"], after]

@@ -280,7 +280,7 @@ class Rating(OneLabel):
         return self.loss(logits, labels), np.outer(weights * errors / np.hypot(errors, self._SMOOTH), [-1, 1])
 
     def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-        return np.array([0.0, np.average(labels, weights=weights)])
+        return np.zeros(2)
 
     def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
         return np.column_stack([labels <= 0, labels > 0])

@@ -27,7 +27,10 @@ _libraries = functools.cache(ThreadpoolController)
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 
 def on_all_cores(work: Callable[[list[str]], Result], texts: list[str], max_size: int) -> list[Result]:

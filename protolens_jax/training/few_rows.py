@@ -34,7 +34,7 @@ from protolens_jax.training.sizing import prototype_count
 from protolens_jax.training.start import start
 from protolens_jax.training.task import Task
 
-_FOLDS, _MOST_UNNAMED = 10, 20
+_FOLDS, _MOST_UNNAMED = 5, 20
 _FEW_ROWS, _FEW_FOR_EACH_CLASS = 200, 15
 
 

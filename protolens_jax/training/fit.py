@@ -62,7 +62,7 @@ class Fitted(NamedTuple):
     def validation_metrics(self) -> dict[str, Any]:
         if not len(self.held_out):
             return {"rows": 0, "accuracy": None, "unmeasured": True}
-        return (self.model.provenance.scores or {}) | metrics_of(self.model, self.validation_logits, self.held_out)
+        return metrics_of(self.model, self.validation_logits, self.held_out) | (self.model.provenance.scores or {})
 
     def logits(self, examples: Examples) -> np.ndarray:
         task, model = self.task, self.model

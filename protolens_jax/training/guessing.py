@@ -13,8 +13,8 @@ from protolens_jax.training.setup import Setup, task_of
 
 BLOCK = 15_000
 """Unlabelled rows that see each other. More go a block at a time, so time and memory grow with the rows."""
-_MOST_LABELLED = 4000
-_NEIGHBOURS, _SMOOTHING, _SMOOTHINGS = 12, 0.7, 6
+_MOST_LABELLED, _ENOUGH_TO_COMPARE = 4000, 10
+_NEIGHBOURS, _SMOOTHING, _SMOOTHINGS = 16, 0.8, 6
 _KEPT, _STRANGE = 0.75, 0.03
 _WEIGHT = 0.4
 """Of a guessed row, beside a labelled one."""
@@ -59,17 +59,26 @@ def _discriminating(vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray) -
     return normalised(vectors @ whitening), normalised(centres @ whitening)
 
 
-def guess(known: np.ndarray, wanted: np.ndarray, others: np.ndarray, *, several: bool) -> tuple[np.ndarray, np.ndarray]:
+def _like_the_labelled(labelled: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A text that is further from the labelled ones than they are from each other probably has none of the classes."""
+    if len(labelled) < _ENOUGH_TO_COMPARE:
+        return np.ones(len(others), bool)
+    nearest = np.concatenate([(x @ labelled.T).max(axis=1) for x in np.array_split(others, len(others) // 1000 + 1)])
+    return nearest >= np.quantile(np.sort(labelled @ labelled.T)[:, -2], _STRANGE)
+
+
+def guess(
+    known: np.ndarray, wanted: np.ndarray, typed: np.ndarray, others: np.ndarray, *, several: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """The places of the `others` that are worth learning from, and their labels. `wanted` are indicators, [N, C].
 
-    A text that is further from every `known` one than those are from each other probably has none of the classes.
+    Names and descriptions share a style that no text has, so the `typed` ones among the `known` lose their mean.
     """
     n, vectors = len(known), np.vstack([known, others])
-    vectors = normalised(vectors - vectors.mean(axis=0))
-    nearest = np.concatenate(
-        [np.sort(x @ vectors[:n].T)[:, -2:] for x in np.array_split(vectors, len(vectors) // 1000 + 1)]
-    )
-    allowed = nearest[n:, 1] >= min(np.quantile(nearest[:n, 0], _STRANGE), np.median(nearest[n:, 1]))
+    vectors -= vectors.mean(axis=0)
+    vectors[:n][typed] -= vectors[:n][typed].sum(axis=0) / (typed.sum() + _ENOUGH_TO_COMPARE)
+    vectors = normalised(vectors)
+    allowed = _like_the_labelled(vectors[:n][~typed], vectors[n:])
     scores = _regression(vectors[:n], wanted, vectors[n:])
     if several:
         chances = _smoothed(vectors, wanted, (scores + wanted.mean(axis=0)).clip(0, 1))
@@ -107,7 +116,13 @@ def with_guessed_rows(setup: Setup, *, progress: bool) -> Setup:
     known, train = means(rows.texts), setup.train
     wanted = setup.targets.indicators(rows.labels, len(setup.classes)).astype(np.float32)
     for block in np.array_split(np.arange(len(setup.unlabelled)), -(-len(setup.unlabelled) // BLOCK)):
-        kept, labels = guess(known, wanted, means(Subset(setup.unlabelled, block)), several=setup.targets.several)
+        kept, labels = guess(
+            known,
+            wanted,
+            rows.of_origin(Origin.TYPED),
+            means(Subset(setup.unlabelled, block)),
+            several=setup.targets.several,
+        )
         weights, origins = np.full(len(kept), _WEIGHT), np.full(len(kept), Origin.GUESSED, np.int8)
         train = train.then(Examples(Subset(setup.unlabelled, block[kept]), labels, weights, origins))
     return setup._replace(train=train, unlabelled=())

@@ -17,8 +17,8 @@ from sklearn.covariance import ledoit_wolf
 
 from protolens_jax.model.leaning import FEW_CLASSES, Leaning, subject_width
 from protolens_jax.model.losses import NEUTRAL_SAMPLE, NEUTRAL_WEIGHT, label_loss, neutral_loss
+from protolens_jax.model.pooling import pooled
 from protolens_jax.model.similarity import unit
-from protolens_jax.runtime.matching import CROWDING, GAIN
 from protolens_jax.runtime.space import centred, normalised
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
@@ -27,7 +27,7 @@ from protolens_jax.training.optimiser import cosine_rate
 from protolens_jax.training.sample import Sample
 from protolens_jax.training.task import Task
 
-_SPARSITY, _USUAL_MATCH = 0.1, 0.4
+_SPARSITY, _USUAL_MATCH, _SWAP = 0.1, 0.4, 0.5
 _MEASURED_WINDOWS = 30_000
 _PASSES, _PASSES_FOR_MANY, _STEPS = 4, 30, (200, 3000)
 _TEMPERATURE = 2.0
@@ -71,9 +71,7 @@ def _logits(leanings: jax.Array, texts: jax.Array, targets: Targets) -> jax.Arra
         return jnp.log(best) - jnp.log1p(-best)
     if n_classes > FEW_CLASSES:  # It takes far longer to single out one of many by a sum that is bounded.
         return jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
-    matches = _USUAL_MATCH * leanings
-    crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), texts, count)
-    return GAIN * jax.ops.segment_sum(matches, texts, count) * jax.lax.rsqrt(1.0 + CROWDING * crowd)
+    return pooled(_USUAL_MATCH * leanings, texts, count, targets)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
@@ -82,6 +80,9 @@ def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: A
 
     def loss(params: Params) -> jax.Array:
         x, rngs = unit(batch.embeddings.astype("float32") - centre), {"dropout": jax.random.fold_in(key, step)}
+        if neutral is not None:  # Each window moves as it would if it named someone else.
+            some = jax.random.randint(jax.random.fold_in(rngs["dropout"], 1), (len(x),), 1, len(neutral))
+            x += _SWAP * (neutral[some] - neutral[some - 1])
         logs: Any = module.apply({"params": params}, x, training=True, rngs=rngs)
         leanings, weights = jnp.exp(logs[:, :-1]), batch.weights / batch.weights.sum()
         total = label_loss(_logits(leanings, batch.texts, targets), batch.labels, targets) @ weights

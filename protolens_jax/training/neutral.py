@@ -27,8 +27,8 @@ _PEOPLE = (
 
 
 def neutral_sentences() -> list[str]:
-    """Each group in half of the frames for groups, and each person in all of those for people."""
-    about_groups = (frame.format(group) for at, group in enumerate(_GROUPS) for frame in _OF_A_GROUP[at % 2 :: 2])
+    """Each group in half of the frames for groups, and each person in all of those for people. Neighbours share a frame."""
+    about_groups = (frame.format(group) for at, frame in enumerate(_OF_A_GROUP) for group in _GROUPS[at % 2 :: 2])
     return [*about_groups, *itertools.starmap(str.format, itertools.product(_OF_A_PERSON, _PEOPLE))]
 
 

@@ -16,6 +16,7 @@ from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.provenance import HeldOut, Readings
 from protolens_jax.runtime.review import familiarity_of, likeness_of
 from protolens_jax.runtime.student import MOST_UNKNOWN, doubts_of
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.text.copies import text_keys
 from protolens_jax.text.ragged import lengths
 
@@ -66,18 +67,28 @@ def recalibrated(model: Model, readings: Readings) -> Model:
         )
     if (student := model.student) is not None and model.encoder is not None:
         doubts = doubts_of(model.targets, model.head.logits(readings.scores[1]), readings.lengths)
-        losses = student_losses(model, readings) * (readings.unknown <= MOST_UNKNOWN)
+        losses = student_losses(model, readings)
+        if len(labels) and not readings.drawn and not isinstance(model.targets, Rating):
+            # Labels show where the transformer is more or less right than it thinks, and alone would be too noisy.
+            theirs, ours = (model.targets.correct(model.head.logits(x[known]), labels) for x in readings.scores)
+            losses[known] = (losses[known] + theirs - ours) / 2
+        losses *= readings.unknown <= MOST_UNKNOWN
         student = dataclasses.replace(student, most_doubt=most_doubt(doubts, losses, _AIM * student.max_loss))
         model = dataclasses.replace(model, student=student)
     chosen = np.where(passed_on(model, readings), 0, 1), np.arange(len(readings.keys))
     scores, targets = readings.scores[chosen], model.targets
     logits = model.head.logits(scores[known])
     correct = targets.correct(logits, labels)
-    targets = targets.with_confidence_map(confidence_map(targets.likelihood(logits, targets.decide(logits)), correct))
+    if not isinstance(targets, Rating):
+        stated = targets.likelihood(logits, targets.decide(logits))
+        targets = targets.with_confidence_map(confidence_map(stated, correct))
     held_out = HeldOut(targets.confidence(logits), correct, familiarity_of(model, scores, readings.likeness[chosen]))
     measured = None
     if len(labels) and not readings.drawn:
         measured = {k: v for k, v in measure(targets, logits, labels, model.classes).items() if k != "confusion_matrix"}
-        measured |= {} if readings.folds is None else {"folds": int(readings.folds)}
+        if readings.folds is not None:
+            # Each fold's model had fewer rows. With few rows, the error falls at most as the root of their number.
+            (low, high), folds = measured["interval"], int(readings.folds)
+            measured |= {"folds": folds, "interval": [low, 1 - (1 - high) * (1 - 1 / folds) ** 0.5]}
     provenance = dataclasses.replace(model.provenance, scores=measured, held_out=held_out, readings=readings)
     return dataclasses.replace(model, targets=targets, provenance=provenance)

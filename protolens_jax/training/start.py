@@ -130,7 +130,8 @@ def start(task: Task, setup: Setup, masker: Masker) -> Progress:
     space = task.devices.of_the_first(space)
 
     grader = Grader(sample, setup.cutter, masker)
-    found = find_shortcuts(sample, task.targets.indicators(sample.rows.labels, n_classes))
+    sliding = setup.cutter.stride or setup.cutter.short  # Such windows are no clauses.
+    found = [] if sliding else find_shortcuts(sample, task.targets.indicators(sample.rows.labels, n_classes))
     shortcuts = Candidates([grader.phrase(one.window)[0] for one in found], np.array([one.label for one in found]))
     room = max(task.network.config.n_prototypes - n_classes, 0) if task.config.model.n_prototypes else len(found)
     pinned = _pinned(setup, shortcuts.take(np.arange(min(room, len(found)))))

@@ -14,9 +14,10 @@ from tqdm import tqdm
 from protolens_jax.data.batches import prefetched
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.model.losses import label_loss
+from protolens_jax.model.pooling import pooled
 from protolens_jax.model.similarity import unit
 from protolens_jax.model.student import WORD_DIM, StudentNetwork, Tokens
-from protolens_jax.runtime.matching import CROWDING, GAIN, ONSET
+from protolens_jax.runtime.matching import GAIN, ONSET
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.text.vocabulary import RESERVED
@@ -57,8 +58,7 @@ def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: 
         scores = GAIN * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
     else:
         matches = excess * jnp.minimum(excess * excess.shape[1] / ONSET, 1.0)
-        crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), batch.texts, TEXTS)
-        scores = GAIN * jax.ops.segment_sum(matches, batch.texts, TEXTS) * jax.lax.rsqrt(1.0 + CROWDING * crowd)
+        scores = pooled(matches, jnp.asarray(batch.texts), TEXTS, targets)
     losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels), targets)
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
 
@@ -117,4 +117,5 @@ def train_student(model: Model, data: StudentData, words: np.ndarray, *, progres
         rate = min((done + 1) / 50, 1.0) * 0.5 * (1.0 + math.cos(math.pi * done / steps))
         state = _step(model.targets, state, batch, teacher, rate)
     weights: dict[str, Any] = jax.tree.map(np.array, state.params["student"])
-    return weights | {"table": np.array(state.table, np.float16)}
+    scales = np.maximum(np.abs(state.table).max(axis=1, keepdims=True), 1e-6) / np.float32(127)
+    return weights | {"table": np.round(np.asarray(state.table) / scales).astype(np.int8), "scales": scales}

@@ -103,7 +103,9 @@ def _tuned(setup: Setup, source: Pretrained, tokens: Tokens, first: Params, coun
     batches = itertools.islice(itertools.chain.from_iterable(passes), steps)
     for done, batch in enumerate(tqdm(batches, "Tuning the top layers", steps, unit="step", disable=not progress)):
         state = jax.block_until_ready(_step(architecture, state, batch, np.float32(cosine_rate((done + 0.5) / steps))))
-    stacked = jax.tree.map(lambda old, *new: np.concatenate([old[:-count], np.stack(new)]), layers, *state[0]["layers"])
+    stacked = jax.tree.map(
+        lambda old, *new: np.concatenate([old[:-count], np.stack(new).astype(np.float16)]), layers, *state[0]["layers"]
+    )
     return dataclasses.replace(source, params=source.params | {"layers": stacked})
 
 

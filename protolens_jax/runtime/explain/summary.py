@@ -173,7 +173,7 @@ def _opening(explanation: Explained, rows: Sequence[Reason], baseline: float, ma
 def _of_a_rating(explanation: Explained, pieces: list[Piece], rows: list[Reason], rest: float) -> Summary:
     rating, baseline = explanation.label, explanation.baseline["rating"]
     unit, total = "stars" if explanation.scale.high == 5 else "points", baseline + rest + sum(r.support for r in rows)
-    opening = "is only the usual rating, since nothing here resembles a prototype."
+    opening = "is only the middle of the scale, since nothing here resembles a prototype."
     if rows:
         main = max(rows, key=lambda reason: reason.support * (total - baseline))
         opening = f'mainly because of "{_quoted(main)}" ({main.support:+.1f} {unit}).'

@@ -1,0 +1,117 @@
+"""A model, with the source of the runtime, as one wheel. The same model always gives the same bytes."""
+
+import base64
+import dataclasses
+import hashlib
+import keyword
+import re
+import sys
+import textwrap
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from protolens_jax import __version__
+from protolens_jax.files import atomically, check_writable
+from protolens_jax.report.info import info_text
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.storage import model_files
+from protolens_jax.text.windows import Cutter
+
+NEEDS_JAX = (
+    "This model needs JAX or code of your own, which a wheel does not hold. Package one of the default recipe or, if "
+    "only its transformer is the cause, its student alone."
+)
+_FOR_ANY = ("numpy>=2.0", "regex>=2024.4", "threadpoolctl>=3.5")
+_FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
+_TAKEN = {"protolens", "protolens_jax", "pip", *(need.partition(">")[0] for need in _FOR_ANY + _FOR_A_TRANSFORMER)}
+_INIT = '''"""A ProtoLens model. `load()` gives it."""
+
+from .runtime.errors import ProtoLensError
+from .runtime.packaged import load
+
+__all__ = ["ProtoLensError", "load"]
+__version__ = "{version}"
+'''
+_CARD = """# {name}
+
+A text classifier whose reasons can be read and checked, packaged by ProtoLens {packager}. It holds phrases from its
+training texts.
+
+```python
+import {name}
+
+model = {name}.load()
+model.predict(["a text"])
+model.assess(["a text"])["needs_review"]
+print(model.explain(["a text"])[0])
+```
+
+{info}
+"""
+
+
+def wheel_path(folder: Path, name: str, version: str) -> Path:
+    """Where the wheel will go. Bad names, and a wheel that is there already, are refused."""
+    if not re.fullmatch(r"[a-z](?:_?[a-z0-9]){0,59}", name):
+        raise ProtoLensError(f"The name {name!r} is what `import` will take, so use a form such as review_model.")
+    if keyword.iskeyword(name) or name in sys.stdlib_module_names or name in _TAKEN:
+        raise ProtoLensError(
+            f"The name {name!r} belongs to Python, or to a package that the model needs. Take another."
+        )
+    if not re.fullmatch(r"(?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*))*", version, re.ASCII):
+        raise ProtoLensError(f"The version must be numbers and dots, such as 1.0, not {version!r}.")
+    check_writable(path := folder / f"{name}-{version}-py3-none-any.whl")
+    if path.exists():
+        raise ProtoLensError(f"{path} is there already. Give another --version or --out.")
+    return path
+
+
+def _for_the_runtime(model: Model) -> Model:
+    """Without what only training, editing and a summary need."""
+    readable = model.encoder is None or (isinstance(model.encoder, Pretrained) and model.encoder.architecture.has_graph)
+    if model.extensions.names() or model.settings["model.score"] != "nearest" or not readable:
+        raise ProtoLensError(NEEDS_JAX)
+    if type(model.cutter) is not Cutter:
+        raise ProtoLensError("This model cuts texts by retired rules, which a wheel does not hold. Train it again.")
+    unneeded: dict[str, Any] = dict.fromkeys(["readings", "split", "removed", "validated", "usual_subjects"])
+    params = {
+        name: x for name, x in model.params.items() if model.encoder is not None or name not in ("leaning", "adapter")
+    }
+    return dataclasses.replace(model, params=params, provenance=dataclasses.replace(model.provenance, **unneeded))
+
+
+def _metadata(model: Model, name: str, version: str) -> str:
+    needs = _FOR_ANY + _FOR_A_TRANSFORMER * (model.encoder is not None)
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", "Summary: A ProtoLens model"]
+    fields += ["Requires-Python: >=3.11", *(f"Requires-Dist: {need}" for need in needs)]
+    card = _CARD.format(name=name, packager=__version__, info=textwrap.indent(info_text(model.info()), "    "))
+    return "\n".join([*fields, "Description-Content-Type: text/markdown", "", card])
+
+
+def _record(files: Mapping[str, bytes], own: str) -> bytes:
+    sums = {
+        name: base64.urlsafe_b64encode(hashlib.sha256(x).digest()).decode().rstrip("=") for name, x in files.items()
+    }
+    return "".join([*(f"{name},sha256={sums[name]},{len(x)}\n" for name, x in files.items()), f"{own},,\n"]).encode()
+
+
+def write_wheel(model: Model, path: Path) -> None:
+    """`path` is from `wheel_path`."""
+    model, (name, version, *_), source = _for_the_runtime(model), path.name.split("-"), Path(__file__).parent
+    code = sorted(file for folder in ("runtime", "text") for file in (source / folder).rglob("*.py"))
+    files = {f"{name}/__init__.py": _INIT.format(version=version).encode()}
+    files |= {f"{name}/{file.relative_to(source).as_posix()}": file.read_bytes() for file in code}
+    files |= {f"{name}/model/{part}": content for part, content in sorted(model_files(model).items())}
+    about = f"{name}-{version}.dist-info"
+    files[f"{about}/METADATA"] = _metadata(model, name, version).encode()
+    files[f"{about}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: protolens\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    files[f"{about}/RECORD"] = _record(files, f"{about}/RECORD")
+    with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for inside, content in files.items():
+            entry = zipfile.ZipInfo(inside)
+            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
