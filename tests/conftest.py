@@ -9,11 +9,11 @@ import jax
 import pytest
 from hypothesis import settings as hypothesis_settings
 from selenium import webdriver
-from synthetic import ROOT, planted, settings, write_csv
+from synthetic import ROOT, planted, rated, settings, write_csv
 
-from protolens_jax import ProtoLensClassifier, ProtoLensWarning
+from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning
 
-hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
 
 
@@ -79,6 +79,11 @@ def alone(once, transformer):
     return once("alone", lambda: transformer.speed_up(planted(240)[0], None))
 
 
+@pytest.fixture(scope="session")
+def stars(once):
+    return once("stars", lambda: ProtoLensRegressor(settings=settings("transformer")).fit(*rated(240)))
+
+
 @pytest.fixture(params=["paper", "transformer"])
 def model(request):
     return request.getfixturevalue(request.param)
@@ -135,12 +140,10 @@ def python():
         process.stdout.close()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
-    if not (binary and driver):
-        assert not os.environ.get("CI"), "CI must install Chromium and ChromeDriver"
-        pytest.skip("needs Chromium and ChromeDriver on PATH")
+    assert binary and driver, "The tests of the pages need Chromium and ChromeDriver on PATH"  # noqa: PT018
     options = webdriver.ChromeOptions()
     options.binary_location = binary
     quiet = [

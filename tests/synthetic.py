@@ -89,3 +89,9 @@ def planted_several(n, seed=0):
             words.insert(rng.randint(0, len(words)), PHRASES[label])
         texts.append(" ".join(words))
     return texts, labels
+
+
+def rated(n, seed=0):
+    """Texts with the bad phrase for one star, the good one for five, and the odd one for three."""
+    texts, labels = planted(n, seed, list(PHRASES))
+    return texts, [{"bad": 1, "odd": 3, "good": 5}[label] for label in labels]

@@ -122,7 +122,7 @@ def test_too_few_distinct_phrases_give_fewer_prototypes_and_a_notice():
         (["a", "b", "c"], ["x", None, float("nan")], "rows 1, 2"),
         (["a", "b"], ["x", 1], "mix text and numbers"),
         (["a", "b"], ["x"], "2 texts but 1 labels"),
-        (["a", "b"], ["x", "y"], "a label of its own"),
+        (FILLER, list(range(len(FILLER))), "a label of its own"),
         ("ab", ["x", "y"], "not one string"),
         (["a", 3], ["x", "y"], "row 1 .* int"),
         (["a", "b" * 500_001], ["x", "y"], "row 1 .* limit is 500,000"),

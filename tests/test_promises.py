@@ -17,6 +17,7 @@ from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
 from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.evaluate.metrics import measure
 from protolens_jax.heads.calibration import confidence_map
+from protolens_jax.predicting import as_validated
 from protolens_jax.report.terminal import metrics_text
 from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.targets import ONE_LABEL
@@ -65,6 +66,7 @@ def test_the_record_is_that_of_the_model_as_it_answers(name, edit, request):
     }
     model = edits.get(edit, lambda: model)()
     (texts, labels), record = held_out(model), model._model.provenance.held_out
+    model = model._twin(as_validated(model._model))
     found = model.assess(texts)
     assert_array_equal(record.correct, found["label"] == labels)
     assert_allclose(record.confidence, found["confidence"], atol=0.02)
@@ -90,11 +92,11 @@ def test_eval_scores_new_rows_and_counts_the_others(saved, tmp_path, capsys):
     table = write_csv(tmp_path / "t.csv", [*zip(*DATA, strict=True), (f"a {PHRASES['bad']}", "good")])
     assert main(["eval", str(saved), str(table), "--json"]) == 0
     scores = json.loads(capsys.readouterr().out)
-    assert (scores["rows"], scores["trained_on"]["rows"], scores["accuracy"]) == (25, 216, 24 / 25)
+    assert (scores["rows"], scores["trained_on"]["rows"], scores["accuracy"]) == (1, 240, 0)
     seen = ProtoLensClassifier.load(saved)._model.provenance.trained_on(DATA[0])
     write_csv(table, (row for row, old in zip(zip(*DATA, strict=True), seen, strict=True) if old))
     assert main(["eval", str(saved), str(table), "--report", str(tmp_path / "r.html")]) == 0
-    assert "no row is new to the model.\nLeft out: 216 rows" in capsys.readouterr().out
+    assert "no row is new to the model.\nLeft out: 240 rows" in capsys.readouterr().out
 
 
 def test_labels_match_across_types_and_amounts_are_no_classes(transformer):

@@ -4,157 +4,184 @@ import dataclasses
 
 import numpy as np
 import pytest
+from browsing import WIDTHS, check_access, emulate, follow, opened, select, shown, tab_to, until
 from selenium import webdriver
 from selenium.webdriver import Keys
-from synthetic import TINY_BERT, planted
+from synthetic import PHRASES, TINY_BERT, planted
 
 from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.metrics import metrics_of
+from protolens_jax.evaluate.metrics import measure, metrics_of
 from protolens_jax.evaluate.reporting import Review, source_of
 from protolens_jax.predicting import predictor_of
+from protolens_jax.report.html import report
 from protolens_jax.report.terminal import metrics_text, prototypes_text
 from protolens_jax.runtime.explain.display import explanation_text
-from protolens_jax.runtime.records import Example
+from protolens_jax.runtime.records import Confusion, Example
+from protolens_jax.runtime.targets import ONE_LABEL
 
 NASTY = '<!-- x <script>document.title="ran"</script><img src=x onerror="document.title=1">&amp;\x1b[31m'
 SHOWN = NASTY.replace("\x1b", "\\x1b")
+LONG_NAMES = [f"wrong_exchange_rate_for_withdrawal_{number}" for number in range(150)]
 
 
 @pytest.fixture(scope="module")
 def hostile(transformer):
     """A model with markup in a label, a name and every prototype, and its explanations and metrics."""
-    cards = tuple(
-        dataclasses.replace(card, examples=(Example(NASTY, 1.0),) * 2, name=NASTY)
-        for card in transformer._model.prototypes
+    prototypes = tuple(
+        dataclasses.replace(one, examples=(Example(NASTY, 1.0),) * 2, name=NASTY)
+        for one in transformer._model.prototypes
     )
-    model = dataclasses.replace(transformer._model, classes=np.array([NASTY, "good"]), prototypes=cards)
-    long = f"{'w' * 200} {'we went to town ' * 300}lovely sunny terrace"
-    rows = Examples([f"a filthy broken sink {NASTY}", *planted(2, seed=1)[0], long], np.array([0, 1, 1, 1]))
+    model = dataclasses.replace(transformer._model, classes=np.array([NASTY, "good"]), prototypes=prototypes)
+    many = f"{PHRASES['good']}. Green road. {PHRASES['bad']}. Old town. {PHRASES['good']}. Near noon. " * 5
+    texts = [f"an ant, a filthy broken sink {NASTY}", f"{'w' * 200} we want. {many}", *planted(24, seed=1)[0]]
+    rows = Examples(texts, np.array([0, 1, 1, 1, *[0, 1] * 11]))
     review = Review(predictor := predictor_of(model), rows, predictor.logits(rows.texts))
     return review, review.cases(), metrics_of(model, review.logits, rows)
 
 
 @pytest.fixture(scope="module")
-def browser(chromium, hostile, tmp_path_factory):
+def address(hostile, tmp_path_factory):
     review, cases, metrics = hostile
     history = [dict.fromkeys(("accuracy", "validation_accuracy", "loss", "cross_entropy"), x) for x in (0.5, 0.9)]
-    path, source = tmp_path_factory.mktemp("page") / "report.html", source_of(review.model, NASTY, "tickets.csv", 4)
+    path, source = tmp_path_factory.mktemp("page") / "report.html", source_of(review.model, NASTY, "tickets.csv", 26)
+    source = source._replace(shortcuts=[{"phrase": NASTY, "label": "good", "texts": 50, "share": 1.0}])
     path.write_text(review.page(source, cases, {"test": metrics}, history), encoding="utf-8")
-    return chromium, path.as_uri()
+    return path.as_uri()
+
+
+@pytest.fixture(params=WIDTHS)
+def width(request):
+    return request.param
 
 
 @pytest.fixture
-def page(browser):
-    chrome, address = browser
-    chrome.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-    chrome.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
-    chrome.get("about:blank")
-    chrome.get(address)
-    return chrome
-
-
-def select(within, selector):
-    return within.find_elements("css selector", selector)
-
-
-def test_markup_is_shown_and_nothing_runs_or_loads(page):
-    assert page.title == "ProtoLens report"
-    assert not select(page, "img, link, iframe, [src]")
-    assert len(select(page, "script")) == 1
-    assert f"The model is {SHOWN}, which reads with {TINY_BERT}" in select(page, "#source")[0].text
-    assert "tickets.csv: this page explains 4 of its 4 texts" in select(page, "#source")[0].text
-    assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
-    assert (
-        "".join(
-            piece.get_attribute("textContent")
-            for piece in select(select(page, ".pl-text")[0], ":scope > :not(.pl-mark)")
-        )
-        == f"a filthy broken sink {SHOWN}"
-    )
-    assert select(page, ".pl-opening strong")[0].text == SHOWN
-    assert all(SHOWN in card.text and "usage" in card.text for card in select(page, ".gallery section"))
+def page(chromium, address, width):
+    return opened(chromium, f"{address}#view=texts", width)
 
 
 def rows(page):
-    return [int(case.get_attribute("id")[4:]) for case in select(page, ".pl-case") if case.is_displayed()]
+    return [int(link.removeprefix("Row ")) for link in shown(page, ".pl-case header a")]
 
 
-def tab_to(page, selector):
-    for _ in range(200):
-        webdriver.ActionChains(page).send_keys(Keys.TAB).perform()
-        if page.execute_script("return document.activeElement.matches(arguments[0])", selector):
-            return page.switch_to.active_element
-    pytest.fail(f"The keyboard does not reach {selector}")
+def test_markup_is_shown_and_nothing_runs_or_loads(chromium, address):
+    page = opened(chromium, address)
+    assert f"The model is {SHOWN}, which reads with {TINY_BERT}" in shown(page, "#source")[0]
+    follow(page, "nav a[href$=prototypes]")
+    assert [SHOWN in card for card in shown(page, "article")] == [True] * 6
+    follow(page, "nav a[href$=texts]")
+    parts = select(select(page, ".pl-text")[0], ":scope > :not(.pl-mark)")
+    assert "".join(part.get_attribute("textContent") for part in parts) == f"an ant, a filthy broken sink {SHOWN}"
+    assert (page.title, select(page, "img, link, iframe, [src]")) == ("ProtoLens report", [])
+    assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
 
 
-def test_the_filters_work_by_keyboard(page):
-    tab_to(page, "#word").send_keys("TERRACE lovely", Keys.ENTER)
-    assert rows(page) == [3, 4]
-    assert select(page, "#count")[0].text == "2 of 4 texts match."
-    tab_to(page, "#clear").send_keys(Keys.ENTER)
-    assert rows(page) == [1, 2, 3, 4]
-    select(page, "#truth")[0].send_keys("good")
-    assert rows(page) == [2, 3, 4]
-    tab_to(page, "#mistakes").send_keys(Keys.SPACE)
-    assert rows(page) == [2]
+def test_every_view_is_accessible_and_fits(chromium, address, width):
+    page = opened(chromium, address, width)
+    for view in ("overview", "texts&row=1&q=ant", "prototypes", "scores"):
+        page.get(f"{address}#view={view}")
+        check_access(page, width)
 
 
-def test_a_reason_leads_to_its_prototype_and_back_to_its_texts(page, hostile):
-    cases = hostile[1]
-    number = cases[2].explanation.reasons[0].prototype
-    fired = [case.row for case in cases if number in [reason.prototype for reason in case.explanation.reasons]]
-    assert 0 < len(fired) < 4
-    tab_to(page, "#row-3 .pl-reason a").send_keys(Keys.ENTER)
-    (card,) = select(page, ":target")
-    assert card.get_attribute("id") == f"prototype-{number}"
-    assert select(page, ".group:has(:target) h3 bdi")[0].text == "good"
-    assert [int(link.text) for link in select(card, "a[href^='#row']")] == fired
-    tab_to(page, f"a[data-prototype='{number}']").send_keys(Keys.ENTER)
-    assert rows(page) == fired
-    assert all(select(group, ".drivers i")[0].size["width"] > 50 for group in select(page, ".group"))
-    broken = "return [...document.links].filter(a => !document.getElementById(a.hash.slice(1))).length"
-    assert page.execute_script(broken) == 0
+def test_it_opens_on_what_matters_and_each_part_leads_to_its_texts(chromium, address, width, hostile):
+    page, wrong = opened(chromium, address, width), [case.row for case in hostile[1] if case.wrong]
+    assert shown(page, "h2")[:4] == [
+        "Accuracy",
+        "Boilerplate gives the label away",
+        "Most often confused",
+        "Strongest themes",
+    ]
+    for part in ("accuracy", "confusions", "shortcuts", "themes"):
+        follow(page, f"#{part} a")
+        found = until(page, lambda: rows(page))
+        assert (
+            3 in found and set(found) <= set(wrong) if part in ("accuracy", "confusions") else shown(page, ".pl-fired")
+        )
+        page.back()
 
 
-def test_a_confused_pair_leads_to_its_texts_even_if_they_are_filtered_out(page):
-    select(page, "#confusions a[data-truth]")[0].click()
-    assert rows(page) == [2]
-    select(page, "#word")[0].send_keys("no such words")
-    assert rows(page) == []
-    select(page, "#confusions a[href='#row-2']")[0].click()
-    assert select(page, ":target")[0].is_displayed()
+def test_a_search_finds_whole_words_and_marks_them(page):
+    tab_to(page, "[name=q]").send_keys("ANT", Keys.ENTER)
+    assert (rows(page), shown(page, ".pl-hit"), shown(page, ".count")) == ([1], ["ant"], ["1 to 1 of 1 texts."])
+    tab_to(page, ".filters a").send_keys(Keys.ENTER)
+    assert rows(page) == list(range(1, 11))
+    follow(page, "[rel=next]")
+    assert rows(page) == list(range(11, 21))
 
 
-@pytest.mark.parametrize(("width", "media"), [(1200, "screen"), (340, "screen"), (700, "print")])
-def test_nothing_hides_in_a_box_or_off_the_page(page, width, media):
-    size = {"width": width, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-    page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
-    hidden = """return [...document.querySelectorAll('body *:not(svg, svg *, select, option, input)')].filter(
-        e => getComputedStyle(e).overflow !== 'visible' || e.getBoundingClientRect().right > innerWidth
-    ).map(e => e.outerHTML.slice(0, 80))"""
-    assert page.execute_script(hidden) == []
-    assert rows(page) == [1, 2, 3, 4]
+def test_back_returns_to_the_same_place_filters_and_open_cards(page, width):
+    tab_to(page, "[name=q]").send_keys("terrace")
+    before, weaker = rows(page), shown(page, "#row-2 .pl-reason")
+    tab_to(page, "#row-2 summary").send_keys(Keys.ENTER)
+    assert len(shown(page, "#row-2 .pl-reason")) > len(weaker)
+    until(page, lambda: "open=" in page.current_url)
+    link = tab_to(page, "#row-2 details a")
+    place, number = page.execute_script("return scrollY"), link.get_attribute("href").rpartition("=")[2]
+    link.send_keys(Keys.ENTER)
+    assert [f"Prototype {number} " in card for card in shown(page, "article")] == [True]
+    follow(page, "article a")
+    assert len(shown(page, ".pl-text:has(.pl-fired)")) == len(rows(page)) > 0
+    assert {mark.get_attribute("data-prototype") for mark in select(page, ".pl-fired")} == {number}
+    page.back()
+    page.back()
+    assert (page.execute_script("return scrollY"), place > 0) == (place, True)
+    for view in (page, None):  # The address alone gives the same view.
+        view = view or opened(page, page.current_url, width)
+        assert (rows(view), select(view, "[name=q]")[0].get_attribute("value")) == (before, "terrace")
+        assert len(shown(view, "#row-2 .pl-reason")) > len(weaker)
 
 
-def test_hovering_links_text_and_prototype_both_ways(page):
-    case = select(page, ".pl-case")[2]
-    ends = [select(case, "mark.pl-r1")[0], select(case, ".pl-reason.pl-r1")[0]]
+def test_one_explanation_prints_whole_and_reads_without_colour(page, width, hostile):
+    page.execute_script("window.print = () => dispatchEvent(new Event('beforeprint'))")
+    select(page, "#row-2 .pl-print")[0].click()
+    emulate(page, width, "print", "dark")
+    assert (rows(page), shown(page, "nav, h1, button")) == ([2], [])
+    figures = list(map(float, shown(page, ".pl-reason:not(summary) .pl-value")))
+    assert len(figures) == len(hostile[1][1].explanation.reasons) + 2
+    assert sum(figures[:-1]) == pytest.approx(figures[-1], abs=0.1)
+    styles = [
+        select(page, f"#row-2 mark.pl-{side}")[0].value_of_css_property("border-bottom-style")
+        for side in ("for", "against")
+    ]
+    assert styles == ["solid", "dashed"]
+    assert select(page, "#row-2")[0].value_of_css_property("background-color") == "rgba(255, 255, 255, 1)"
+
+
+def test_hovering_links_text_and_prototype_both_ways(chromium, address):
+    page = opened(chromium, f"{address}#view=texts&row=4")
+    ends = [select(page, "mark.pl-r1")[0], select(page, ".pl-reason.pl-r1")[0]]
     for source, target in (ends, ends[::-1]):
-        webdriver.ActionChains(page).move_to_element(select(case, "header")[0]).perform()
+        webdriver.ActionChains(page).move_to_element(select(page, "h1")[0]).perform()
         assert target.value_of_css_property("outline-style") == "none"
         webdriver.ActionChains(page).move_to_element(source).perform()
         assert target.value_of_css_property("outline-style") == "solid"
 
 
-def test_it_reads_without_colour_and_the_figures_add_up(page):
-    case = select(page, ".pl-case")[2]
-    assert select(case, "mark.pl-for")[0].value_of_css_property("border-bottom-style") == "solid"
-    assert {mark.text for mark in select(case, ".pl-text .pl-mark")} == {
-        mark.text for mark in select(case, ".pl-reason .pl-mark")
-    }
-    *parts, total = (float(value.text) for value in select(case, ".pl-value"))
-    assert sum(parts) == pytest.approx(total, abs=0.05)
+def many_classes(count):
+    return measure(ONE_LABEL, np.roll(np.eye(count), 1, axis=0), np.arange(count), np.array(LONG_NAMES[:count]))
+
+
+def test_long_names_of_many_classes_fit_and_break_between_words(chromium, transformer, tmp_path):
+    pairs, model = [Confusion(*LONG_NAMES[:2], [0], [1])], transformer._model
+    html = report(model.listed(), source_of(model, "m"), metrics={"test": many_classes(150)}, confusions=pairs)
+    (tmp_path / "r.html").write_text(html, encoding="utf-8")
+    broken = """return [...document.querySelectorAll('.name')].flatMap(name => [...name.childNodes]).filter(word => {
+        const range = new Range(); range.selectNodeContents(word); return range.getClientRects().length > 1 }).length"""
+    for view in ("overview", "scores"):
+        page = opened(chromium, f"{(tmp_path / 'r.html').as_uri()}#view={view}", 390)
+        assert (
+            page.execute_script(
+                "return [document.documentElement.scrollWidth <= 390, document.body.scrollHeight < 3000]"
+            )
+            == [True] * 2
+        )
+        assert (LONG_NAMES[0] in shown(page, ".name"), page.execute_script(broken)) == (True, 0)
+
+
+def test_a_matrix_that_does_not_fit_a_terminal_gives_way_to_pairs(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    assert "true \\ predicted" in metrics_text(many_classes(2), "")
+    lines = metrics_text(many_classes(12), "").splitlines()
+    assert (max(map(len, lines)) <= 120, any("commonest mistakes" in line for line in lines)) == (True, True)
 
 
 def test_notebooks_and_terminals_show_it_literally_too(hostile):

@@ -206,9 +206,8 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
     assert eval_main(scoring) == 1
     assert "--extensions FILE" in capsys.readouterr().err
     assert eval_main([*scoring, extensions]) == 0
-    assert [(run["rows"], run["explanations"]["texts"]) for run in json.loads(capsys.readouterr().out)] == [
-        (23, 200)
-    ] * 2
+    found = [(run["rows"], run["explanations"]["texts"]) for run in json.loads(capsys.readouterr().out)]
+    assert found == [(0, 200), (23, 200)]  # The first has learned its held-out rows too.
     assert eval_main([*both, f"--workdir={tmp_path}"]) == 1
 
 

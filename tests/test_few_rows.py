@@ -1,0 +1,122 @@
+"""From descriptions and a few rows to a model, and what to label next."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import PHRASES, TINY_BERT, check_reasons, planted, planted_several, write_csv
+
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax.cli.main import main
+from protolens_jax.data.hints import named
+from protolens_jax.editing.suggest import _spread_out
+from protolens_jax.runtime.space import normalised
+from protolens_jax.training.guessing import guess
+
+CLASSES = list(PHRASES)
+FEW, MORE, TEST = (planted(n, seed, CLASSES) for seed, n in enumerate((15, 90, 60)))
+
+
+def make():
+    return ProtoLensClassifier(settings={"encoder.name": TINY_BERT, "windows.whole": 48})
+
+
+@pytest.fixture(scope="module")
+def few():
+    return make().fit(*FEW, unlabelled=[*MORE[0], *map(str.upper, FEW[0]), " "], descriptions={"odd": PHRASES["odd"]})
+
+
+def test_every_row_is_learned_and_scored_out_of_fold(few):
+    rows, scores = few.info()["rows"], few.validation_
+    assert (rows["training"], rows["validation"], scores["rows"], scores["folds"]) == (15, 0, 15, 5)
+    assert 0 < rows["guessed"] <= 0.75 * 90 + 2  # The copies of labelled rows are not among them.
+    assert scores["interval"][0] < few.score(*TEST) <= scores["interval"][1]
+    assert few.score(*TEST) > 0.8
+    check_reasons(few.explain(TEST[0])[0])
+
+
+def test_a_prototype_says_if_it_was_typed_or_guessed(few):
+    for one in few.prototypes():
+        assert (one.typed, one.guessed) == (one.text in (PHRASES["odd"], *CLASSES), one.text in MORE[0])
+    guessed = next(one.text for one in few.prototypes() if one.guessed)
+    assert "(from a guessed row)" in str(few.explain([guessed])[0])
+    assert "(typed)" in str(few.explain([PHRASES["odd"]])[0])
+
+
+def test_labels_at_random_score_no_better_than_chance():
+    labels = np.random.default_rng(0).permutation(["1", "2"] * 20)
+    with pytest.warns(ProtoLensWarning, match="no better than guessing"):
+        assert make().fit(planted(40)[0], labels).validation_["accuracy"] < 0.7
+
+
+def test_an_edit_keeps_its_out_of_fold_scores(few):
+    edited = few.remove_prototypes([few.prototypes()[-1].id], *FEW).add_prototype("green old bridge", "bad", *FEW)
+    assert (edited.edit_.rows, edited.info()["scores"]["folds"]) == (15, 5)
+    assert edited.predict(["green old bridge"]) == ["bad"]
+
+
+def test_one_row_for_a_class_is_enough():
+    with pytest.warns(ProtoLensWarning, match="unmeasured"):
+        model = make().fit(list(PHRASES.values()), CLASSES)
+    assert model.predict(list(PHRASES.values())).tolist() == CLASSES
+
+
+def test_several_labels_take_few_rows_too():
+    (texts, labels), more = planted_several(40), planted_several(40, seed=1)
+    model = ProtoLensClassifier(encoder=TINY_BERT).fit(texts, labels, descriptions=PHRASES)
+    assert model.validation_["micro_f1"] > 0.7
+    assert model.score(*more) > 0.6
+    assert isinstance(model.suggest(more[0], 2).suggested[0], list)
+
+
+def test_a_name_counts_when_it_means_something():
+    names = np.array(["card_arrival", "3", "LABEL_0", "other", "topUpFailed", "A", "class 2"])
+    assert named(names) == [("card arrival", 0), ("top up failed", 4)]
+
+
+def test_texts_of_no_class_get_no_guess():
+    rng, truth = np.random.default_rng(0), np.arange(300) % 3
+    vectors = normalised(np.eye(3, 16)[truth] + rng.normal(0, 0.1, (300, 16))).astype("f4")
+    known = np.flatnonzero(truth[:30] < 2)
+    kept, labels = guess(vectors[known], np.eye(2, dtype="f4")[truth[known]], known < 0, vectors[30:], several=False)
+    assert (labels.tolist(), len(kept) > 100) == (truth[30:][kept].tolist(), True)
+
+
+def test_suggestions_are_unsure_and_unlike_each_other_and_what_is_known():
+    subjects = np.eye(4, dtype="f4")[[0, 0, 1, 1, 2, 3]]
+    assert _spread_out(subjects, np.array([1, 1, 0.9, 0.9, 0.1, 1]), subjects[5:], 3) == [0, 2, 4]
+
+
+def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write_csv("classes.csv", PHRASES.items(), header=("Class", "Description"), delimiter=";")
+    write_csv("more.csv", zip(MORE[0]), header=["text"])
+    first = ["train", "--descriptions=classes.csv", "--unlabelled=more.csv", f"--encoder={TINY_BERT}", "--out=first"]
+    assert main([*first, "--set=windows.whole=48"]) == 0
+    assert "unmeasured" in capsys.readouterr().out
+    assert main(["suggest", "first", "more.csv", "-n", "12", "--out", "next.xlsx"]) == 0
+    table = pd.read_excel("next.xlsx")
+    assert table.text.tolist() == [MORE[0][row - 2] for row in table.row]
+    table.assign(label=[MORE[1][row - 2] for row in table.row]).to_excel("next.xlsx", index=False)
+    assert main(["train", "next.xlsx", "--from", "first", "--out", "second"]) == 0
+    assert "by cross-validation" in capsys.readouterr().out
+    second = ProtoLensClassifier.load("second")
+    assert second.score(*TEST) > 0.8
+    assert not set(second.suggest(MORE[0], 78).text) & set(table.text)
+    with pytest.raises(ProtoLensError, match="78 are different and not yet labelled"):
+        second.suggest(MORE[0], 79)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        (FEW, {"descriptions": {"ugly": "a mess"}}, "descriptions of 'ugly'"),
+        (FEW, {"descriptions": {"bad": ["a mess", " "]}}, "of 'bad' is empty"),
+        (FEW, {"descriptions": ["a mess"]}, "must be a dict"),
+        (FEW, {"unlabelled": "one text"}, "not one string"),
+        (([], []), {"descriptions": PHRASES}, "needs unlabelled ones"),
+        (([], []), {"unlabelled": MORE[0]}, "no labelled rows"),
+    ],
+)
+def test_bad_input_is_refused_before_the_encoder_loads(rows, options, message, tmp_path):
+    with pytest.raises(ProtoLensError, match=message):
+        ProtoLensClassifier(encoder=tmp_path).fit(*rows, **options)
