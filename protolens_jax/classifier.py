@@ -134,7 +134,7 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
             lime_samples: Also compare with LIME, with this many samples for each text.
 
         Returns:
-            Plain JSON values, as docs/faithfulness.md defines them.
+            Plain JSON values, as docs/steering.md defines them.
         """
         labels = None if y is None else self._examples(X, y).labels
         return faithfulness(

@@ -1,4 +1,4 @@
-"""The model as pure functions for `jax.jit`, `jax.vmap` and `jax.grad`, and its parts. See docs/extending.md."""
+"""The model as pure functions for `jax.jit`, `jax.vmap` and `jax.grad`, and its parts. See docs/python.md."""
 
 from protolens_jax.config import LossConfig, ModelConfig
 from protolens_jax.encoders.base import Encoder, Rows

@@ -1,4 +1,4 @@
-"""A model as a folder of JSON and safetensors, with its encoder. docs/saved-models.md gives the format."""
+"""A model as a folder of JSON and safetensors, with its encoder. docs/architecture.md gives the format."""
 
 import dataclasses
 import hashlib

@@ -1,4 +1,4 @@
-"""Read a model's folder. docs/saved-models.md gives the format."""
+"""Read a model's folder. docs/architecture.md gives the format."""
 
 import hashlib
 import json

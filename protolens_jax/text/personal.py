@@ -1,7 +1,7 @@
 """Find personal details, so that they stay out of what a model stores.
 
 Addresses and numbers are found by their form. Names are best effort: a word counts as one after a title or a
-greeting, or if it is rare and only ever written with a capital. docs/privacy.md says what that misses.
+greeting, or if it is rare and only ever written with a capital. docs/your-data.md says what that misses.
 """
 
 import collections

@@ -29,7 +29,7 @@ def check_network(network: Network) -> None:
     params["prototypes"] = np.resize(vectors, (bare.config.n_prototypes, bare.width))  # So that windows match.
     output, inner = _apply(bare, params, windows, counts)
     if fault := _fault(output, inner, Linear.of(params), counts):
-        raise ProtoLensError(f"{type(network).__name__} cannot be explained: {fault}. See docs/extending.md.")
+        raise ProtoLensError(f"{type(network).__name__} cannot be explained: {fault}. See docs/python.md.")
     windows[:, 0] = -windows[:, 0]
     if not np.allclose(_apply(bare, params, windows, counts)[0].curve[:, 1:], output.curve[:, 1:], atol=1e-4):
         message = f"In {type(network).__name__}, a window's similarity depends on other windows, so a span is not all"
