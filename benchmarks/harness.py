@@ -10,14 +10,21 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from protolens_jax.config.sections import ENGLISH
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.text.windows import Cutter
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.tables import Table
+from protolens_jax.predicting import explainer_of, predictor_of
 
 ROOT = Path(__file__).resolve().parent.parent
+COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"
 
 
 class Cost(NamedTuple):
@@ -37,6 +44,19 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def read_split(folder: Path, split: str) -> tuple[list[str], list[Any]]:
     texts, labels = Table(next(folder.glob(f"{split}.*")), Wanted("text"), Wanted("label")).labelled()
     return list(texts), labels
+
+
+def cached(model: Any) -> Any:
+    """The same estimator, reading through the embedding cache. It reads no close call again in float32."""
+    twin = model._twin(model._model)
+    twin._explainer = explainer_of(predictor_of(model._model, cached=True))
+    return twin
+
+
+def embeddings(texts: Sequence[str]) -> np.ndarray:
+    """Of whole texts, by the default encoder."""
+    encoder = VectorEncoder(Cutter(), load_pretrained(ENGLISH, dtype="auto")).cached("")
+    return np.asarray(encoder.encode(list(map(encoder.cutter.phrase, texts))), np.float32)
 
 
 def tfidf() -> Pipeline:

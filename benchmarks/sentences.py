@@ -51,3 +51,22 @@ SUBJECTS = {
     "elevator": r"elevator",
 }  # fmt: skip
 """Everyday subjects of complaint, by key words."""
+
+
+
+PLANTED_COMPLAINT = [
+    "We waited ages for the elevator.",
+    "One of the elevators was out of order all weekend.",
+    "The lifts were painfully slow.",
+    "The elevator broke down, so we had to take the stairs.",
+    "Only one elevator was working.",
+]
+
+UNSEEN_SUBJECT = [
+    "The charger for our electric car did not work.",
+    "There was nowhere to plug in my Tesla.",
+    "All the EV charging points were broken.",
+    "We could not charge the electric vehicle overnight.",
+    "The electric car charging station was always taken.",
+    "Charging our EV cost a fortune.",
+]

@@ -16,8 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import parser, print_row, read_split, timed
-from student import COMMAND
+from harness import COMMAND, parser, print_row, read_split, timed
 
 from protolens_jax import ProtoLensClassifier
 

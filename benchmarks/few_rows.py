@@ -1,0 +1,115 @@
+"""Accuracy from few labels, beside other classifiers on the same rows.
+
+    python benchmarks/few_rows.py --data DIR shots banking77 clinc
+    python benchmarks/few_rows.py --data DIR names banking77
+    python benchmarks/few_rows.py --data DIR suggest banking77      # needs matplotlib, and draws docs/suggest.png
+    python benchmarks/few_rows.py --data DIR setfit banking77       # needs setfit
+    python benchmarks/few_rows.py --data DIR cost banking77         # from an empty cache
+
+The unlabelled texts are the rest of the training split.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import COMMAND, ROOT, cached, embeddings, measured, parser, print_row, read_split, tfidf
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from protolens_jax import ProtoLensClassifier
+from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.config.sections import ENGLISH
+
+SHOTS, SEEDS = (5, 10), (0, 1, 2)
+ROUNDS, ROWS_IN_A_ROUND = 4, 150
+
+
+def shots(folder: Path) -> None:
+    more, test = read_split(folder, "train")[0], read_split(folder, "test")
+    print_row(["rows a class", "model", "accuracy", "mean confidence", "intervals that hold it"], header=True)
+    for count in SHOTS:
+        texts, labels = read_split(folder, f"train_{count}")
+        linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(embeddings(texts), labels)
+        print_row([count, "TF-IDF", f"{tfidf().fit(texts, labels).score(*test):.4f}"])
+        print_row([count, "logistic regression", f"{linear.score(embeddings(test[0]), test[1]):.4f}"])
+        for name, unlabelled in {"ProtoLens": None, "with unlabelled rows": more}.items():
+            runs = []
+            for seed in SEEDS:
+                model = ProtoLensClassifier(random_state=seed).fit(texts, labels, unlabelled=unlabelled)
+                found, (low, high) = cached(model).assess(test[0]), model.validation_["interval"]
+                accuracy = (found.label == test[1]).mean()
+                runs.append((accuracy, found.confidence.mean(), low <= accuracy <= high))
+            accuracy, confidence, held = np.mean(runs, axis=0)
+            print_row([count, name, f"{accuracy:.4f}", f"{confidence:.3f}", f"{held * len(SEEDS):.0f} of {len(SEEDS)}"])
+
+
+def names(folder: Path) -> None:
+    (texts, labels), test = read_split(folder, "train"), read_split(folder, "test")
+    descriptions = {name: name.replace("_", " ") for name in sorted(set(labels))}
+    models = (
+        ProtoLensClassifier(random_state=seed).fit([], [], descriptions=descriptions, unlabelled=texts) for seed in SEEDS
+    )
+    print(f"From names and unlabelled rows: {np.mean([cached(model).score(*test) for model in models]):.4f}")
+
+
+def suggest(folder: Path) -> None:
+    from matplotlib.figure import Figure
+
+    table, test = pd.DataFrame(zip(*read_split(folder, "train"), strict=True)), read_split(folder, "test")
+    first, figure = table.groupby(1).head(2).index, Figure((6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for way in ("suggested", "random"):
+        rows, curve = first, {}
+        for _ in range(ROUNDS + 1):
+            model = cached(ProtoLensClassifier().fit(table[0][rows], table[1][rows]))
+            curve[len(rows)], rest = model.score(*test), table.drop(rows)
+            print_row([way, len(rows), f"{curve[len(rows)]:.4f}"])
+            picked = model.suggest(rest[0], ROWS_IN_A_ROUND).row if way == "suggested" else range(ROWS_IN_A_ROUND)
+            rows = rows.append(rest.index[list(picked)])  # The table is shuffled.
+        axes.plot(list(curve), list(curve.values()), marker="o", linestyle="--" * (way == "random") or "-", label=way)
+    axes.set(xlabel="Labelled rows", ylabel="Test accuracy", title=f"{folder.name.title()}, from two rows a class")
+    axes.legend()
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(ROOT / "docs" / "suggest.png", dpi=100)
+
+
+def setfit(folder: Path) -> None:
+    """With 200 steps of 16 pairs, which is what two cores afford. Its default is every pair."""
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    test = read_split(folder, "test")
+    for count in SHOTS:
+        texts, labels = read_split(folder, f"train_{count}")
+        model, rows = SetFitModel.from_pretrained(ENGLISH), Dataset.from_dict({"text": texts, "label": labels})
+        with tempfile.TemporaryDirectory() as scratch:
+            options = TrainingArguments(scratch, max_steps=200, save_strategy="no", report_to="none")
+            Trainer(model, options, rows).train()
+        print_row([count, "SetFit", f"{np.mean(np.array(model.predict(test[0])) == test[1]):.4f}"])
+
+
+def cost(folder: Path) -> None:
+    print_row(["unlabelled rows", "seconds", "GB"], header=True)
+    for more in ([], ["--unlabelled", next(folder.glob("train.*"))]):
+        with tempfile.TemporaryDirectory() as scratch:
+            command = ["train", next(folder.glob("train_5.*")), *more, "--out", Path(scratch, "model")]
+            seconds, gigabytes = measured("-c", COMMAND, *command, PROTOLENS_CACHE=scratch)
+        print_row([len(read_split(folder, "train")[0]) * bool(more), f"{seconds:.0f}", f"{gigabytes:.1f}"])
+
+
+def main() -> None:
+    parts, flags = {part.__name__: part for part in (shots, names, suggest, setfit, cost)}, parser(__doc__)
+    flags.add_argument("part", choices=parts)
+    flags.add_argument("names", nargs="+")
+    arguments = flags.parse_args()
+    keep_compiled_code()
+    for name in arguments.names:
+        print(f"\n{name}")
+        parts[arguments.part]((arguments.data / name).resolve())
+
+
+if __name__ == "__main__":
+    main()
