@@ -50,7 +50,8 @@ def names(folder: Path) -> None:
     (texts, labels), test = read_split(folder, "train"), read_split(folder, "test")
     descriptions = {name: name.replace("_", " ") for name in sorted(set(labels))}
     models = (
-        ProtoLensClassifier(random_state=seed).fit([], [], descriptions=descriptions, unlabelled=texts) for seed in SEEDS
+        ProtoLensClassifier(random_state=seed).fit([], [], descriptions=descriptions, unlabelled=texts)
+        for seed in SEEDS
     )
     print(f"From names and unlabelled rows: {np.mean([cached(model).score(*test) for model in models]):.4f}")
 

@@ -16,12 +16,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from protolens_jax.config.sections import ENGLISH
-from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.text.windows import Cutter
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.tables import Table
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.predicting import explainer_of, predictor_of
+from protolens_jax.text.windows import Cutter
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"

@@ -53,7 +53,6 @@ SUBJECTS = {
 """Everyday subjects of complaint, by key words."""
 
 
-
 PLANTED_COMPLAINT = [
     "We waited ages for the elevator.",
     "One of the elevators was out of order all weekend.",

@@ -59,7 +59,10 @@ def wheel(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Name
         },
         rounds=9,
     )
-    ours, theirs = ProtoLensClassifier.load(saved).predict_proba(texts), output(python, "-c", SCORE, input=json.dumps(texts))
+    ours, theirs = (
+        ProtoLensClassifier.load(saved).predict_proba(texts),
+        output(python, "-c", SCORE, input=json.dumps(texts)),
+    )
     figures = {
         "Python": output(python, "--version").split()[1],
         "wheel, MB": f"{built.stat().st_size / 1e6:.1f}",
@@ -80,7 +83,9 @@ def dask(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Names
     print_row(["workers", "rows", "seconds", "a worker's peak, MB"], header=True)
     for workers, rows in ((2, arguments.rows // 10), (2, arguments.rows), (1, arguments.rows)):
         for part in range(rows // ROWS_IN_A_FILE):
-            pd.DataFrame({"text": np.resize(np.array(texts, object), ROWS_IN_A_FILE)}).to_parquet(scratch / f"{part}.parquet")
+            pd.DataFrame({"text": np.resize(np.array(texts, object), ROWS_IN_A_FILE)}).to_parquet(
+                scratch / f"{part}.parquet"
+            )
         print_row([workers, *output(sys.executable, scratch / "job.py", workers, scratch, env=environment).split()])
 
 

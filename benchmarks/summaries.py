@@ -1,9 +1,9 @@
 """Whether a summary finds what was planted and nothing else, what it costs, and the error of a rating.
 
-    python benchmarks/summaries.py --data DIR planted hotel=MODEL
-    python benchmarks/summaries.py --data DIR cost yelp=MODEL_OF_A_STUDENT
-    python benchmarks/summaries.py --data DIR topics semeval14_restaurants      # needs bertopic
-    python benchmarks/summaries.py --data DIR ratings yelp_stars
+python benchmarks/summaries.py --data DIR planted hotel=MODEL
+python benchmarks/summaries.py --data DIR cost yelp=MODEL_OF_A_STUDENT
+python benchmarks/summaries.py --data DIR topics semeval14_restaurants      # needs bertopic
+python benchmarks/summaries.py --data DIR ratings yelp_stars
 """
 
 import tempfile
@@ -75,7 +75,9 @@ def topics(folder: Path, _: str) -> None:
 
 
 def ratings(folder: Path, _: str) -> None:
-    (texts, stars), (new, truth) = ((x, np.array(y, float)) for x, y in (read_split(folder, s) for s in ("train", "test")))
+    (texts, stars), (new, truth) = (
+        (x, np.array(y, float)) for x, y in (read_split(folder, s) for s in ("train", "test"))
+    )
     found = {
         "ProtoLens": lambda: cached(ProtoLensRegressor().fit(texts, stars)).predict(new),
         "TF-IDF": lambda: make_pipeline(tfidf()[0], Ridge()).fit(texts, stars).predict(new),

@@ -17,7 +17,7 @@ def narrow_spans(params: dict[str, Any], output: Output, batch: Batch) -> jax.Ar
 
 def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, Any]) -> list[float]:
     """The mean length of a span in characters, without the term and with it."""
-    lengths = []
+    lengths, settings = [], {"model.ramp": 0.5, **settings}  # The paper's ramp alone would cover a short text.
     for term in (None, narrow_spans):
         model = ProtoLensClassifier(recipe="paper", learning_rate=0.01, epochs=4, extra_loss=term, settings=settings)
         explanations = model.fit(texts, labels).explain(texts)

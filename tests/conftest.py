@@ -13,6 +13,9 @@ from synthetic import ROOT, planted, rated, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning
 
+# The older emitters compile three times as fast. XLA reads this when it starts.
+os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
 

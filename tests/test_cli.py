@@ -49,8 +49,10 @@ def test_train_then_eval_and_edit(run, tmp_path):
     assert (tmp_path / "model" / "report.html").exists()
     assert "--overwrite" in run(*command, status=1).err
 
-    scores = json.loads(run("eval", tmp_path / "model", data, "--json", "--report", tmp_path / "r.html").out)
-    assert scores["accuracy"] > 0.95
+    rows = zip(*map(list.__add__, planted(30), planted(24, seed=1)), strict=True)
+    mixed = write_csv(tmp_path / "mixed.csv", rows)
+    scores = json.loads(run("eval", tmp_path / "model", mixed, "--json", "--report", tmp_path / "r.html").out)
+    assert (scores["accuracy"] > 0.95, scores["trained_on"]["rows"]) == (True, 30)
     assert sum(map(sum, scores["confusion_matrix"])) == 24
     for edit in (["remove", 1, 2], ["add", "broken old sink", "BAD"], ["prune"], ["refit"], ["name", 0, "Mine"]):
         out, _ = run("edit", edit[0], tmp_path / "model", *edit[1:], "--data", data, "--out", tmp_path / edit[0])
@@ -101,7 +103,7 @@ def test_explain_a_text_or_a_file(run, saved, table, tmp_path, monkeypatch):
     assert "*" in out
     assert "*" not in run("explain", saved, ROWS[0][1], "--no-key-words").out
     run("explain", saved, "--limit", 2, table, "--out", tmp_path / "e.html")
-    assert (tmp_path / "e.html").read_text().count("<article") == 2
+    assert (tmp_path / "e.html").read_text().count('<article class="pl-case"') == 2
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.delenv("NO_COLOR", raising=False)
     assert "\x1b[4;36m" in run("explain", saved, "--text", "filthy broken sink.csv").out
@@ -111,7 +113,8 @@ def test_a_report_names_its_sources_and_the_rows_of_the_file(run, saved, tmp_pat
     data = write_csv(tmp_path / "test.csv", [[ROWS[0][1], "bad"], ["", "bad"], [ROWS[0][1], "good"]])
     run("eval", saved, data, "--report", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
-    assert re.findall(r'class="(.*?)" id="row-(\d+)"', page) == [("pl-case", "2"), ("pl-case pl-mistake", "4")]
+    assert re.findall(r'id="row-(\d+)"', page) == ["2", "4"]
+    assert ["labelled good" in case for case in page.split('<article class="pl-case"')[1:]] == [False, True]
     assert all(str(name) in page for name in (saved, data))
     assert "This is a mistake: it is labelled good" in run("explain", saved, data).out
 

@@ -21,10 +21,10 @@ CPU = {"JAX_PLATFORMS": "cpu"}
 # Gloo waits only 30 seconds for a first collective, so none may come before the processes have met at a barrier.
 IN_TURN = """
 import sys
-from protolens_jax import devices
+from protolens_jax import cluster, devices
 from protolens_jax.cli.scripts import train_main
-met, wait, gather = [], devices.wait_for_all, devices.multihost_utils.process_allgather
-devices.wait_for_all = lambda: met.append(wait())
+met, exchange, gather = [], cluster._exchanged, devices.multihost_utils.process_allgather
+cluster._exchanged = lambda *x: met.append(exchange(*x)) or met[-1]
 devices.multihost_utils.process_allgather = lambda *x, **y: gather(*x, **y) if met else sys.exit("too early")
 sys.exit(train_main(sys.argv[1:]))
 """

@@ -241,11 +241,14 @@ def stored_again(transformer, tmp_path):
     return again
 
 
-def test_modernbert_is_saved_as_itself_and_runs_in_jax(stored_again):
-    pretrained = load_pretrained(str(FIXTURES / "encoders" / "modernbert"))
-    loaded = stored_again(pretrained)
-    expected = placed(pretrained.encode(["old town"], engine_of(pretrained)), loaded.params_)
-    assert_allclose(loaded.embed_windows(["old town"])[0].vectors, expected, atol=1e-5)
+def test_modernbert_is_saved_as_itself_and_runs_in_jax(transformer, tmp_path):
+    pretrained, model = load_pretrained(str(FIXTURES / "encoders" / "modernbert")), transformer._model
+    params = {name: x for name, x in model.params.items() if name not in ("centre", "whitening", "leaning")}
+    params["prototypes"] = params["prototypes"][:, : pretrained.architecture.dim]
+    transformer._twin(dataclasses.replace(model, encoder=pretrained, params=params)).save(tmp_path / "model")
+    expected = placed(pretrained.encode(["old town"], engine_of(pretrained)), params)
+    found = ProtoLensClassifier.load(tmp_path / "model").embed_windows(["old town"])[0]
+    assert_allclose(found.vectors, expected, atol=1e-5)
 
 
 def test_auto_takes_int8_only_for_a_wide_transformer_with_a_graph(bert, monkeypatch):

@@ -14,7 +14,7 @@ AWKWARD = [
     " ",
     "ok",
     "???",
-    "İİİ ẞ 👩🏽‍💻 e\u0301te\u0301 filthy broken sink 好",
+    "İİİ ẞ 👩🏽‍💻 e\u0301te\u0301. filthy broken sink\n\n好",
     "a<br />lovely <b>sunny</b> terrace",
     "\ud83d \x00",
 ]

@@ -97,7 +97,8 @@ def test_scikit_learn_takes_it_for_a_regressor():
     """Most of its checks need arrays of numbers, so those on parameters are called by name."""
     from sklearn.utils import estimator_checks as checks
 
-    assert is_regressor(model := ProtoLensRegressor())
+    model = ProtoLensRegressor()
+    assert is_regressor(model)
     assert {result["status"] for result in check_estimator(model)} == {"passed"}
     for name in (
         "no_attributes_set_in_init",

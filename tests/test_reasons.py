@@ -109,7 +109,7 @@ def by_hand(effects, bias, rival=None, length=1):
     """One word for each row of `effects`, under windows of `length` words, each with a prototype of its own."""
     effects, bias = np.array(effects, "f4"), np.array(bias, "f4")
     numbers, ones = np.arange(len(effects)), np.ones(len(effects), "f4")
-    entries = [Entry(n, None, False, (Example(f"phrase {n}", 1.0),)) for n in numbers.tolist()]
+    entries = [Entry(n, None, False, (Example(f"phrase {n}", 1.0),), False) for n in numbers.tolist()]
     catalogue = Catalogue(list("abcde")[: len(bias)], "light", entries, LinearHead(Linear(effects, bias, 0 * ones)))
     windows = np.column_stack([4 * numbers, 4 * (numbers + length) - 1])
     shares = Shares(numbers, numbers, ones, ones)

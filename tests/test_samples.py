@@ -25,10 +25,11 @@ def begin(flags, tmp_path, monkeypatch):
     monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     monkeypatch.setattr(sample, "FLOPS_OF_A_CORE_HOUR", 1e11)
 
-    def fit(setup, monitor):
+    def fit(setup, *_):
         raise BegunError(len(setup.train) + len(setup.validation))
 
     monkeypatch.setattr("protolens_jax.runs.run.fit", fit)
+    monkeypatch.setattr("protolens_jax.runs.run.from_best_checkpoint", fit)
 
     def rows(*more, workdir="run", **changes):
         try:

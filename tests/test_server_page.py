@@ -132,7 +132,8 @@ def test_a_search_of_the_prototypes_reads_their_phrases_alone(page, transformer)
 def test_each_route_has_a_curl_call_that_works(page, width):
     page.get(page.current_url.partition("#")[0] + "docs")
     check_access(page, width)
-    assert len(calls := list(map(shlex.split, shown(page, "pre")))) == 4
+    calls = list(map(shlex.split, shown(page, "pre")))
+    assert len(calls) == 4
     for _, url, *options in calls:
         flags = dict(zip(options[::2], options[1::2], strict=True))
         body = {"json": json.loads(flags["-d"]), "headers": [flags["-H"].split(": ")]} if flags else {}

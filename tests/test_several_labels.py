@@ -21,6 +21,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 
 TRAIN = planted_several(240)
 TEXTS, LABELS = planted_several(40, seed=1)
+TREE = settings("paper") | {"model.head": "tree"}
 BOTH = f"we went {PHRASES['bad']} past the old {PHRASES['odd']} on monday"
 
 
@@ -68,6 +69,7 @@ def test_a_repeat_or_another_topic_moves_no_logit(several):
     assert_allclose([twice[0], other[0]], once[0], atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:Boilerplate")
 def test_a_matrix_gets_a_matrix_back_and_the_light_encoder_works(tmp_path):
     frame = pd.DataFrame(matrix(TRAIN[1]), columns=list(PHRASES))[["odd", "bad", "good"]]
     ProtoLensClassifier(settings=settings("light") | {"train.epochs": 30}).fit(TRAIN[0], frame).save(tmp_path / "model")
@@ -108,7 +110,10 @@ def test_it_is_edited_and_measured(several):
         (lambda model: model.score(TEXTS, matrix(LABELS)[:, :2]), "has 2 columns, and the model has 3"),
         (lambda model: model.update(TEXTS, ["bad"] * 40), "takes a list of labels for each text"),
         (lambda model: model.update(TEXTS, matrix(LABELS)[:, :2]), "has 2 columns"),
-        (lambda model: ProtoLensClassifier(settings={"model.head": "tree"}).fit(*TRAIN), "one label for each text"),
+        (
+            lambda model: ProtoLensClassifier(settings=TREE).fit(*TRAIN),
+            "one label for each text",
+        ),
     ],
 )
 def test_the_wrong_form_is_refused_before_encoding(several, call, message, monkeypatch):

@@ -38,8 +38,8 @@ def test_the_tables_are_the_network_folded(alone):
     encoder = alone._model.student
     tokens = token_runs(alone._model.cutter.cut(NEW), encoder.vocabulary)
     places, windows = runs(tokens.starts, tokens.sizes)
-    weights = {name: value for name, value in encoder.weights.items() if name != "table"}
-    inputs = Tokens(encoder.weights["table"][tokens.ids[places]].astype("f4"), windows)
+    weights = dict(encoder.weights)
+    inputs = Tokens((weights.pop("table") * weights.pop("scales"))[tokens.ids[places]], windows)
     expected = StudentNetwork(encoder.basis.shape[1], 2).apply({"params": weights}, inputs, len(tokens.sizes))
     assert_allclose(np.concatenate([text.vectors for text in alone.embed_windows(NEW)]), expected, atol=1e-4)
     logits = pl.apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits

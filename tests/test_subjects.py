@@ -38,9 +38,10 @@ def test_a_prototype_is_its_phrases_vector_and_only_its_leaning_has_moved_since_
 def test_phrases_cover_each_subject_once_and_better_grades_go_first():
     axes = np.eye(4, dtype="f4")
     points, options = axes[[0] * 5 + [1] * 3 + [2]], normalised(np.vstack([axes[:3], axes[0] + 0.1 * axes[3]]))
-    choose = lambda grades, held=axes[:0], **how: covering(
-        points, np.ones(9), options, np.array(grades), held, 4, **how
-    )
+
+    def choose(grades, held=axes[:0], **how):
+        return covering(points, np.ones(9), options, np.array(grades), held, 4, **how)
+
     assert choose([0, 0, 0, 0], exactly=False) == [0, 1, 2]
     assert choose([2, 0, 0, 0], exactly=False) == [3, 1, 2]
     assert choose([0, 0, 0, 0], axes[:1], exactly=False) == [1, 2]

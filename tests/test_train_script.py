@@ -19,7 +19,7 @@ from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.training.fit import fit_labelled
 
 TEXTS = planted(30, seed=5)[0]
-SHARED = [*settings("light")]
+SHARED = [*settings("light"), "align.clusters"]
 # Runs train.py, which sends itself a signal on entering a function for the nth time.
 SABOTEUR = """
 import os, pkgutil, sys

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import safetensors.flax
 import tokenizers
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 from protolens_jax.encoders.families.registry import FAMILIES, Family
@@ -25,7 +25,9 @@ def _fetch(name: str, patterns: list[str], revision: str | None = None) -> Path:
         return folder
     try:
         with disable_progress_bars():
-            return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+            # The commit is the one that a file comes from. A mirror may name another, whose files it lacks.
+            commit = Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+            return Path(snapshot_download(name, revision=commit, allow_patterns=patterns))
     except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
         raise ProtoLensError(
             f"The encoder {name!r} is not a folder and could not be fetched from the Hugging Face hub. "
@@ -75,7 +77,7 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
         family, sentence = _family(folder), read_sentence_config(folder)
         architecture = family.architecture(AutoConfig.from_pretrained(folder, trust_remote_code=False))
         architecture = dataclasses.replace(architecture, pooling=sentence.pooling, normalize=sentence.normalize)
-        folder = _fetch(source, _FIRST_FILES + _CONTENTS, revision or None)
+        folder = _fetch(source, _FIRST_FILES + _CONTENTS, folder.name)
         tokenizer_json = _tokenizer_json(folder, lower_case=sentence.lower_case)
         params = family.convert(safetensors.flax.load_file(folder / "model.safetensors"), architecture.layers)
     except KeyError as error:

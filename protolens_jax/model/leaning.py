@@ -8,12 +8,15 @@ Two windows that lean the same way have a cosine of b, plus 1 - b times that of 
 how far a window leans, and so whether it matches, but not which of a class's phrases it is most like.
 """
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from protolens_jax.runtime.space import LEANING_SHARE
+from protolens_jax.runtime.tensors import Params
 
 _HIDDEN, _SUBJECT = 256, 128
 FEW_CLASSES = 5
@@ -42,6 +45,20 @@ class Leaning(nn.Module):
         hidden = nn.gelu(nn.Dense(_HIDDEN, name="hidden")(x * x.shape[-1] ** 0.5))
         logits = nn.Dense(self.n_classes + 1, kernel_init=nn.initializers.zeros, name="classes")(hidden)
         return nn.log_softmax(logits)
+
+
+class Neutral(NamedTuple):
+    """Centred embeddings of `windows` that only say who someone is, and orthonormal `axes` on which people differ."""
+
+    windows: Float[Array, "N D"]
+    axes: Float[Array, "D R"]
+
+    def blinded(self, leaning: Params) -> Params:
+        """The parameters of a `Leaning` that cannot see along the axes."""
+        hidden = leaning["hidden"]
+        return leaning | {
+            "hidden": hidden | {"kernel": hidden["kernel"] - self.axes @ (self.axes.T @ hidden["kernel"])}
+        }
 
 
 def side_by_side(subject: Float[Array, "*B S"], leaning: Float[Array, "*B C+1"], width: int) -> Float[Array, "*B W"]:

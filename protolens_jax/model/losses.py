@@ -13,7 +13,7 @@ EPSILON = 1e-3
 """Of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
 
 
-NEUTRAL_WEIGHT, NEUTRAL_SAMPLE = 0.1, 32
+NEUTRAL_WEIGHT, NEUTRAL_SAMPLE = 0.3, 32
 """Of `neutral_loss`, and the windows that it takes in a step."""
 
 

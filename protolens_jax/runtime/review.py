@@ -25,6 +25,8 @@ _LEAST_FAMILIARITY = 0.25
 _AMPLE_EVIDENCE = 12.0
 _OPPOSITION, _BACKING = 0.05, 1.0
 """Times the strongest window's support: what the others must take away to oppose it, or add to outweigh a "but"."""
+_FEW_WINDOWS = 6
+"""In a longer text there is other evidence, and the confidence can be trusted."""
 _CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
 WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
@@ -101,7 +103,7 @@ def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np
 
 
 def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
-    """Whether a verdict rests on one window that the others oppose, or on about two in a text that has a "but".
+    """Whether a short text's verdict rests on one window that the others oppose, or on about two beside a "but".
 
     Each window is read alone, so the model cannot tell which side of a contrast is meant.
     """
@@ -113,8 +115,9 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
     owners, strongest = np.repeat(np.arange(len(texts)), found.counts), np.zeros(len(texts))
     np.maximum.at(strongest, owners, supports)
     others = np.bincount(owners, supports, len(texts)) - strongest
-    divided = others < -_OPPOSITION * strongest
-    for row in np.flatnonzero((others < _BACKING * strongest) & (found.counts > 1) & ~divided).tolist():
+    short = (found.counts > 1) & (found.counts <= _FEW_WINDOWS)
+    divided = short & (others < -_OPPOSITION * strongest)
+    for row in np.flatnonzero(short & (others < _BACKING * strongest) & ~divided).tolist():
         divided[row] = bool(_CONTRAST.search(texts[row]))
     return divided
 

@@ -31,7 +31,6 @@ from protolens_jax.training.guessing import with_guessed_rows
 from protolens_jax.training.leaning import settles_early, trained_leaning
 from protolens_jax.training.loop import Loop
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.neutral import neutral_embeddings
 from protolens_jax.training.notices import result_notices, shortcut_notices
 from protolens_jax.training.paper_start import paper_start
 from protolens_jax.training.progress import Progress
@@ -93,7 +92,7 @@ def _with_held_out_rows(task: Task, model: Model, loop: Loop) -> Model:
         return with_later_leaning(model, task, loop.with_held_out_rows())
     rows, examples = joined_rows(task.train_rows, task.validation_rows), task.train.then(task.validation)
     sample = sample_of(dataclasses.replace(task, train=examples, train_rows=rows))
-    leaning = trained_leaning(task, sample, model.params, neutral_embeddings(task))
+    leaning = trained_leaning(task, sample, model.params)
     return with_later_leaning(model, task, task.devices.of_the_first(leaning))
 
 

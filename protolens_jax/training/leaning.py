@@ -19,15 +19,16 @@ from protolens_jax.model.leaning import FEW_CLASSES, Leaning, subject_width
 from protolens_jax.model.losses import NEUTRAL_SAMPLE, NEUTRAL_WEIGHT, label_loss, neutral_loss
 from protolens_jax.model.pooling import pooled
 from protolens_jax.model.similarity import unit
-from protolens_jax.runtime.space import centred, normalised
+from protolens_jax.runtime.space import normalised
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import padded, runs
+from protolens_jax.training.neutral import neutral_of
 from protolens_jax.training.optimiser import cosine_rate
 from protolens_jax.training.sample import Sample
 from protolens_jax.training.task import Task
 
-_SPARSITY, _USUAL_MATCH, _SWAP = 0.1, 0.4, 0.5
+_SPARSITY, _USUAL_MATCH = 0.1, 0.4
 _MEASURED_WINDOWS = 30_000
 _PASSES, _PASSES_FOR_MANY, _STEPS = 4, 30, (200, 3000)
 _TEMPERATURE = 2.0
@@ -80,9 +81,6 @@ def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: A
 
     def loss(params: Params) -> jax.Array:
         x, rngs = unit(batch.embeddings.astype("float32") - centre), {"dropout": jax.random.fold_in(key, step)}
-        if neutral is not None:  # Each window moves as it would if it named someone else.
-            some = jax.random.randint(jax.random.fold_in(rngs["dropout"], 1), (len(x),), 1, len(neutral))
-            x += _SWAP * (neutral[some] - neutral[some - 1])
         logs: Any = module.apply({"params": params}, x, training=True, rngs=rngs)
         leanings, weights = jnp.exp(logs[:, :-1]), batch.weights / batch.weights.sum()
         total = label_loss(_logits(leanings, batch.texts, targets), batch.labels, targets) @ weights
@@ -90,13 +88,14 @@ def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: A
         counts, masses = (jax.ops.segment_sum(x, batch.texts, len(x)) for x in (jnp.ones(len(x)), leanings.sum(axis=1)))
         total += _SPARSITY * (jnp.where(counts > 1, masses, 1.0 - masses) / jnp.maximum(counts, 1)) @ weights
         if neutral is not None:
-            some = jax.random.choice(jax.random.fold_in(key, ~step), neutral, (NEUTRAL_SAMPLE,))
+            some = jax.random.choice(jax.random.fold_in(key, ~step), neutral.windows, (NEUTRAL_SAMPLE,))
             logs = module.apply({"params": params}, some, training=False)
             total += NEUTRAL_WEIGHT * neutral_loss(logs)
         return total
 
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
-    return optax.tree.add_scale(params, rate, updates), opt_state, step + 1
+    params = optax.tree.add_scale(params, rate, updates)
+    return params if neutral is None else neutral.blinded(params), opt_state, step + 1
 
 
 def _batches(sample: Sample, weights: np.ndarray, size: int, rng: np.random.Generator) -> Iterator[_Batch]:
@@ -120,7 +119,7 @@ def _scaled(params: Params, factor: float) -> Params:
     return params | {"classes": {name: x * np.float32(factor) for name, x in params["classes"].items()}}
 
 
-def trained_leaning(task: Task, sample: Sample, space: Params, neutral: np.ndarray | None) -> Params:
+def trained_leaning(task: Task, sample: Sample, space: Params) -> Params:
     """The parameters of the leaning. It goes on from the one in `space`, if that has any."""
     n_classes, seed = task.network.n_classes, task.config.train.seed
     module, key = Leaning(n_classes, task.config.model.dropout), jax.random.key(seed)
@@ -129,7 +128,7 @@ def trained_leaning(task: Task, sample: Sample, space: Params, neutral: np.ndarr
     size = 128 if sample.counts.mean() < 4 else 512 if sample.counts.mean() < 16 else 1024
     passes = _PASSES if n_classes <= FEW_CLASSES and not task.targets.several else _PASSES_FOR_MANY
     steps = int(np.clip(passes * len(sample.embeddings) / size, *_STEPS))
-    fixed = jax.device_put((space["centre"], None if neutral is None else centred(neutral, space)))
+    fixed = jax.device_put((space["centre"], neutral_of(task, space)))
     state = jax.tree.map(jnp.array, (params, _OPTIMISER.init(params), 0))
     batches = _batches(sample, sample.rows.row_weights(task.class_weights), size, np.random.default_rng(seed))
     for done, batch in enumerate(itertools.islice(batches, steps)):

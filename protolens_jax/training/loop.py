@@ -18,14 +18,14 @@ from protolens_jax.encoders.rows import joined_rows, some_rows
 from protolens_jax.model.paper import PaperNetwork
 from protolens_jax.runtime.errors import ProtoLensError, StoppedError
 from protolens_jax.runtime.heads import Linear
-from protolens_jax.runtime.space import centred, subject_part
+from protolens_jax.runtime.space import subject_part
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.scoring import in_tokens, read_batch
 from protolens_jax.text.ragged import padded
 from protolens_jax.training.anchors import align_on_devices, assign, realigned
 from protolens_jax.training.leaning import settles_early
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.neutral import neutral_embeddings
+from protolens_jax.training.neutral import neutral_of
 from protolens_jax.training.optimiser import cosine_rate, make_optimiser, rate_factor
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
@@ -79,8 +79,8 @@ class Loop:
             state = state._replace(params=trained, frozen=frozen, opt_state=self._optimiser.init(trained))
         if opt_state is not None:
             state = state._replace(opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), opt_state))
-        if "leaning" in state.params and (neutral := neutral_embeddings(task)) is not None:
-            state = state._replace(neutral=task.devices.of_the_first(centred(neutral, params)))
+        if "leaning" in state.params:
+            state = state._replace(neutral=neutral_of(task, params))
         # Copies, because a step gives up its input's memory.
         copied: TrainState = task.devices.replicate(
             jax.tree.map(np.array, state._replace(step=state.step + progress.step))

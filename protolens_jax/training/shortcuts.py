@@ -16,9 +16,10 @@ _MOST = 200
 
 
 class Shortcut(NamedTuple):
-    """One `window` that holds it, the class, the `texts` that hold it, and the `share` of those that have the class."""
+    """A `window` that is it, all its `copies`, the class, the `texts` that hold it, and their `share` in the class."""
 
     window: int
+    copies: list[int]
     label: int
     texts: int
     share: float
@@ -48,5 +49,5 @@ def find_shortcuts(sample: Sample, labels: np.ndarray) -> list[Shortcut]:
             and len(rows) * math.log(labels[:, label].mean()) < math.log(_BY_CHANCE)
         ):
             own = next(window for window in windows if labels[owners[window], label])
-            found.append(Shortcut(own, label, len(rows), float(shares[label])))
+            found.append(Shortcut(own, windows, label, len(rows), float(shares[label])))
     return sorted(found, key=lambda shortcut: -shortcut.texts)[:_MOST]

@@ -16,7 +16,6 @@ from protolens_jax.training.anchors import deal
 from protolens_jax.training.candidates import Candidates, phrase_key
 from protolens_jax.training.carry_over import room_for_more
 from protolens_jax.training.leaning import subject_axes, trained_leaning
-from protolens_jax.training.neutral import neutral_embeddings
 from protolens_jax.training.phrases import Grader
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.reshaping import resized_params
@@ -63,16 +62,17 @@ def _pinned(setup: Setup, found: Candidates) -> Candidates:
 
 
 def _chosen(
-    task: Task, setup: Setup, sample: Sample, space: Params, grader: Grader, pinned: Candidates
+    task: Task, setup: Setup, sample: Sample, space: Params, grader: Grader, pinned: Candidates, stock: list[int]
 ) -> tuple[Candidates, np.ndarray]:
-    """The candidates, and the places of the prototypes among them."""
+    """The candidates, and the places of the prototypes among them. The `stock` windows are copies of shortcuts."""
     config, n_classes, rng = task.config, task.network.n_classes, np.random.default_rng(task.config.train.seed)
     blocks = (sample.embeddings[start : start + _BLOCK] for start in range(0, len(sample.embeddings), _BLOCK))
     leanings = np.concatenate([leanings_of(centred(block, space), space).astype(np.float16) for block in blocks])
     having, size = task.targets.indicators(sample.rows.labels, n_classes), max(config.align.sample // n_classes, 64)
 
     typed, guessed = (sample.rows.of_origin(origin)[sample.owners] for origin in (Origin.TYPED, Origin.GUESSED))
-    origins = dict(pinned.origins)
+    origins, eligible = dict(pinned.origins), ~typed
+    eligible[stock] = False
 
     def subjects(embeddings: np.ndarray) -> np.ndarray:
         return subjects_of(centred(embeddings, space), space)
@@ -87,7 +87,9 @@ def _chosen(
         windows = windows[np.argsort(guessed[windows], kind="stable")]
         own = leanings[windows, label].astype(np.float32)
         points[label] = windows[np.argsort(own < SOME_LEANING, kind="stable")[: 4 * size // 5]]
-        pool = pool_of(grader, setup.cutter, windows[~typed[windows]], own[~typed[windows]], max(size // 4, 64), taken)
+        pool = pool_of(
+            grader, setup.cutter, windows[eligible[windows]], own[eligible[windows]], max(size // 4, 64), taken
+        )
         if removed is not None and pool.phrases:
             own = subjects(sample.embeddings[pool.windows])
             gone, kept = (
@@ -126,7 +128,7 @@ def start(task: Task, setup: Setup, masker: Masker) -> Progress:
     if not len(sample.embeddings):
         raise ProtoLensError(TOO_FEW_PHRASES)
     space = _earlier_space(setup.earlier, setup.classes) or subject_axes(sample.embeddings, n_classes)
-    space["leaning"] = trained_leaning(task, sample, space, neutral_embeddings(task))
+    space["leaning"] = trained_leaning(task, sample, space)
     space = task.devices.of_the_first(space)
 
     grader = Grader(sample, setup.cutter, masker)
@@ -135,7 +137,8 @@ def start(task: Task, setup: Setup, masker: Masker) -> Progress:
     shortcuts = Candidates([grader.phrase(one.window)[0] for one in found], np.array([one.label for one in found]))
     room = max(task.network.config.n_prototypes - n_classes, 0) if task.config.model.n_prototypes else len(found)
     pinned = _pinned(setup, shortcuts.take(np.arange(min(room, len(found)))))
-    candidates, chosen = task.devices.object_of_the_first(_chosen(task, setup, sample, space, grader, pinned))
+    stock = [window for one in found[:room] for window in one.copies]
+    candidates, chosen = task.devices.object_of_the_first(_chosen(task, setup, sample, space, grader, pinned, stock))
     check_count(len(chosen), task.config.model.n_prototypes, n_classes)
 
     task, owners = task.with_prototypes(len(chosen)), candidates.labels[chosen]

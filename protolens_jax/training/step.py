@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
-from protolens_jax.model.leaning import Leaning
+from protolens_jax.model.leaning import Leaning, Neutral
 from protolens_jax.model.losses import (
     NEUTRAL_SAMPLE,
     NEUTRAL_WEIGHT,
@@ -52,7 +52,7 @@ class TrainState(NamedTuple):
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
     weights above zero (1) or below it (-1), or leave it free (0). In the default network, they only
-    say which class each belongs to. `neutral` are centred embeddings, [N, D], that should lean to no class.
+    say which class each belongs to. `neutral` is what must not sway the leaning.
     """
 
     step: Int[Array, ""]
@@ -62,7 +62,7 @@ class TrainState(NamedTuple):
     anchors: Any
     signs: Any
     key: Array
-    neutral: Any = None
+    neutral: Neutral | None = None
 
 
 ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
@@ -172,7 +172,7 @@ def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[P
             key = jax.random.fold_in(jax.random.fold_in(state.key, state.step), number)
             total, terms = total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
             if state.neutral is not None:
-                some = jax.random.choice(jax.random.fold_in(key, 2), state.neutral, (NEUTRAL_SAMPLE,))
+                some = jax.random.choice(jax.random.fold_in(key, 2), state.neutral.windows, (NEUTRAL_SAMPLE,))
                 logs: Any = Leaning(objective.network.n_classes, 0.0).apply(
                     {"params": params["leaning"]}, some, training=False
                 )
@@ -216,6 +216,8 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
+    if state.neutral is not None:
+        params["leaning"] = state.neutral.blinded(params["leaning"])
     if state.anchors is not None and objective.network.tied and "encoder" not in state.frozen | params:
         params["prototypes"] = embed(objective.network, state.frozen | params, state.anchors)[:, 0]
     kernel = params["head"]["kernel"]
