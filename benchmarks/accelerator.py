@@ -29,7 +29,7 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.config import Config
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.vectors import engine_of
+from protolens_jax.encoders.vectors import jax_engine
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runtime.tokens import Tokens
 from protolens_jax.training.estimate import matmul_flops
@@ -52,14 +52,14 @@ def encoder_stage(folder: str, windows: str) -> dict[str, Any]:
 
         def encoded(order: np.ndarray, pretrained: Any = pretrained, tokens: Tokens = tokens) -> np.ndarray:
             parts = ((some, tokens.take(some)) for some in np.array_split(order, len(order) // 4096 + 1))
-            names, vectors = map(np.concatenate, zip(*engine_of(pretrained).encode_steadily(parts), strict=True))
+            names, vectors = map(np.concatenate, zip(*jax_engine(pretrained).encode_steadily(parts), strict=True))
             return np.asarray(vectors[np.argsort(names)])
 
         first = encoded(np.arange(len(tokens.sizes)))
         seconds, shuffled = timed(lambda: encoded(np.random.default_rng(0).permutation(len(first))))  # noqa: B023
         flops = len(tokens.ids) * pretrained.architecture.flops_per_token / seconds
         found[dtype] = {
-            "vectors": pretrained.encode(made_up.sentences(32, seed=5), engine_of(pretrained)).tolist(),
+            "vectors": pretrained.encode(made_up.sentences(32, seed=5), jax_engine(pretrained)).tolist(),
             "repeatable": bool(np.array_equal(first, shuffled)),
             "rate": len(first) / seconds,
             "share": flops / found["devices"] / matmul_flops(dtype, 1024 if jax.default_backend() == "cpu" else 8192),

@@ -3,20 +3,12 @@
 import dataclasses
 from typing import Any
 
-from protolens_jax.encoders.precision import has_accelerator
+from protolens_jax.encoders.precision import needs_jax
 from protolens_jax.runtime.explain.explanations import Explainer
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor, TransformerPredictor
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.routing import in_numpy, routed
-
-
-def _needs_jax(encoder: Pretrained) -> bool:
-    return (
-        not encoder.architecture.has_graph
-        or encoder.dtype == "bfloat16"
-        or (encoder.dtype == "float32" and has_accelerator())
-    )
 
 
 def predictor_of(model: Model, *, cached: bool = False, progress: bool = False) -> Predictor:
@@ -25,7 +17,7 @@ def predictor_of(model: Model, *, cached: bool = False, progress: bool = False) 
     def reading(one: Model) -> Predictor:
         runnable = one.settings["model.score"] == "nearest" and not one.extensions.changes_the_network
         runnable &= one.encoder is None or isinstance(one.encoder, Pretrained)
-        if runnable and (one.encoder is None or not (cached or _needs_jax(one.encoder))):
+        if runnable and (one.encoder is None or not (cached or needs_jax(one.encoder))):
             return in_numpy(one)
         from protolens_jax.encoders.building import encoder_of
         from protolens_jax.scoring import NetworkPredictor

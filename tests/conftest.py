@@ -10,11 +10,12 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 from selenium import webdriver
 from synthetic import ROOT, planted, rated, settings, write_csv
+from threadpoolctl import threadpool_limits
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning
 
-# The older emitters compile three times as fast. XLA reads this when it starts.
-os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+if jax.__version_info__ < (0, 11):  # Its older emitters compile three times as fast. Later versions lack the flag.
+    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -52,7 +53,9 @@ def _private_cache(common):
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
     }
+    threadpool_limits(1)  # Its idle threads spin, and the other worker needs that core.
     jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_disable_most_optimizations", True)

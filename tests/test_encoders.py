@@ -15,7 +15,7 @@ from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.vectors import VectorEncoder, engine_of
+from protolens_jax.encoders.vectors import VectorEncoder, jax_engine
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.space import placed
 from protolens_jax.runtime.tokens import Tokenizer, Tokens
@@ -66,7 +66,7 @@ def test_each_family_matches_pytorch_alone_and_packed(family):
     if pretrained.architecture.has_graph:
         assert_allclose(pretrained.encode(list(expected)), list(expected.values()), atol=1e-4)
     assert_allclose(
-        engine_of(pretrained).encode(Tokens.of(pretrained.tokenizer(list(expected)))),
+        jax_engine(pretrained).encode(Tokens.of(pretrained.tokenizer(list(expected)))),
         list(expected.values()),
         atol=1e-4,
     )
@@ -95,7 +95,7 @@ def test_bfloat16_is_close_and_returns_float32(bert):
     texts = planted(8)[0]
     half = load_pretrained(TINY_BERT, dtype="bfloat16")
     assert {leaf.dtype for leaf in jax.tree.leaves(half.params)} == {np.dtype("float32")}
-    assert 0 < abs(half.encode(texts, engine_of(half)) - bert.encode(texts)).max() < 0.05
+    assert 0 < abs(half.encode(texts, jax_engine(half)) - bert.encode(texts)).max() < 0.05
 
 
 def test_repeats_are_encoded_once(bert, encoded):
@@ -143,7 +143,9 @@ def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, name, lost):
     assert_allclose(through_cache(bert, tmp_path, ["z", *strings]), bert.encode(["z", *strings]), atol=2e-3)
 
 
-def test_a_cached_embedding_is_the_same_to_the_bit_in_any_company(bert, tmp_path):
+@pytest.mark.parametrize("in_jax", [False, True])
+def test_a_cached_embedding_is_the_same_to_the_bit_in_any_company(bert, tmp_path, in_jax, monkeypatch):
+    monkeypatch.setattr("protolens_jax.encoders.vectors.needs_jax", lambda _: in_jax)
     texts = planted(300)[0]
     among = through_cache(bert, tmp_path / "all", texts)
     assert_array_equal(through_cache(bert, tmp_path / "few", texts[::-50]), among[::-50])
@@ -204,8 +206,8 @@ def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
     )
     strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
     assert_allclose(
-        encoder.encode(strings, engine_of(encoder)),
-        [engine_of(encoder).token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
+        encoder.encode(strings, jax_engine(encoder)),
+        [jax_engine(encoder).token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
         atol=1e-5,
     )
 
@@ -246,7 +248,7 @@ def test_modernbert_is_saved_as_itself_and_runs_in_jax(transformer, tmp_path):
     params = {name: x for name, x in model.params.items() if name not in ("centre", "whitening", "leaning")}
     params["prototypes"] = params["prototypes"][:, : pretrained.architecture.dim]
     transformer._twin(dataclasses.replace(model, encoder=pretrained, params=params)).save(tmp_path / "model")
-    expected = placed(pretrained.encode(["old town"], engine_of(pretrained)), params)
+    expected = placed(pretrained.encode(["old town"], jax_engine(pretrained)), params)
     found = ProtoLensClassifier.load(tmp_path / "model").embed_windows(["old town"])[0]
     assert_allclose(found.vectors, expected, atol=1e-5)
 

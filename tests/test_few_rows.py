@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 from synthetic import PHRASES, TINY_BERT, check_reasons, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
@@ -29,7 +30,8 @@ def test_every_row_is_learned_and_scored_out_of_fold(few):
     rows, scores = few.info()["rows"], few.validation_
     assert (rows["training"], rows["validation"], scores["rows"], scores["folds"]) == (15, 0, 15, 5)
     assert 0 < rows["guessed"] <= 0.75 * 90 + 2  # The copies of labelled rows are not among them.
-    assert scores["interval"][0] < few.score(*TEST) <= scores["interval"][1]
+    assert scores["interval"][0] < min(scores["accuracy"], few.score(*TEST))
+    assert scores["interval"][1] > binomtest(round(15 * scores["accuracy"]), 15).proportion_ci().high - 1e-9
     assert few.score(*TEST) > 0.8
     check_reasons(few.explain(TEST[0])[0])
 

@@ -62,7 +62,8 @@ class SpanReader(Transformer):
         tokens, emphasis = (jnp.take_along_axis(x, order, -1, mode="clip") for x in (inputs.tokens[:, None], masks))
         spans = jnp.where(order < length, jnp.arange(masks.shape[1])[:, None], PAD)
         slots = jnp.where(spans[..., 0] == PAD, PAD, spans[..., 0] * spans.shape[-1])
-        emphasis = jnp.where(order < length, emphasis, 1.0).reshape(len(spans), -1)
+        # The floor is for a mask that rounds to zero here and not above. Its logarithm would not be finite.
+        emphasis = jnp.where(order < length, jnp.maximum(emphasis, 1e-7), 1.0).reshape(len(spans), -1)
         return super().__call__(Packed(tokens.reshape(emphasis.shape), spans, slots), emphasis=emphasis)
 
 

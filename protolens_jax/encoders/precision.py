@@ -5,6 +5,7 @@ import platform
 from pathlib import Path
 
 from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.runtime.pretrained import Pretrained
 
 _NARROWEST = 128
 """A narrower transformer spends its time outside the products."""
@@ -19,6 +20,15 @@ def has_accelerator() -> bool:
     """Without a plug-in there is none, and JAX need not be imported to say so."""
     plug_ins = map(importlib.util.find_spec, ("jax_plugins", "libtpu"))
     return any(plug_ins) and not importlib.import_module("protolens_jax.devices").on_cpu()
+
+
+def needs_jax(encoder: Pretrained) -> bool:
+    """Otherwise ONNX Runtime runs it, with nothing to compile."""
+    return (
+        not encoder.architecture.has_graph
+        or encoder.dtype == "bfloat16"
+        or (encoder.dtype == "float32" and has_accelerator())
+    )
 
 
 def lacks_bfloat16() -> bool:

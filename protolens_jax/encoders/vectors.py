@@ -16,6 +16,7 @@ from protolens_jax.devices import check_not_forked, on_cpu
 from protolens_jax.encoders.base import CuttingEncoder, Rows
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed, cache_folder
 from protolens_jax.encoders.on_devices import OnDevices
+from protolens_jax.encoders.precision import needs_jax
 from protolens_jax.encoders.reading import Cut, Reader, in_chunks, keys_of
 from protolens_jax.encoders.rows import vector_rows
 from protolens_jax.encoders.transformer import module_of
@@ -39,9 +40,12 @@ _ON_DEVICES: weakref.WeakKeyDictionary[Pretrained, OnDevices] = weakref.WeakKeyD
 
 
 def engine_of(pretrained: Pretrained) -> Any:
-    """ONNX Runtime for int8, and otherwise JAX on all of this process's devices."""
-    if pretrained.dtype == "int8":
-        return pretrained.engine
+    """The one that prediction uses too."""
+    return jax_engine(pretrained) if needs_jax(pretrained) else pretrained.engine
+
+
+def jax_engine(pretrained: Pretrained) -> OnDevices:
+    """On all of this process's devices."""
     check_not_forked()
     if pretrained not in _ON_DEVICES:
         _ON_DEVICES[pretrained] = OnDevices(module_of(pretrained), pretrained.params)
