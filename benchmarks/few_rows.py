@@ -29,7 +29,7 @@ ROUNDS, ROWS_IN_A_ROUND = 4, 150
 
 def shots(folder: Path) -> None:
     more, test = read_split(folder, "train")[0], read_split(folder, "test")
-    print_row(["rows a class", "model", "accuracy", "mean confidence", "intervals that hold it"], header=True)
+    print_row(["rows a class", "model", "accuracy", "mean confidence", "mean interval", "that hold it"], header=True)
     for count in SHOTS:
         texts, labels = read_split(folder, f"train_{count}")
         linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(embeddings(texts), labels)
@@ -41,9 +41,9 @@ def shots(folder: Path) -> None:
                 model = ProtoLensClassifier(random_state=seed).fit(texts, labels, unlabelled=unlabelled)
                 found, (low, high) = cached(model).assess(test[0]), model.validation_["interval"]
                 accuracy = (found.label == test[1]).mean()
-                runs.append((accuracy, found.confidence.mean(), low <= accuracy <= high))
-            accuracy, confidence, held = np.mean(runs, axis=0)
-            print_row([count, name, f"{accuracy:.4f}", f"{confidence:.3f}", f"{held * len(SEEDS):.0f} of {len(SEEDS)}"])
+                runs.append((accuracy, found.confidence.mean(), low, high, low <= accuracy <= high))
+            accuracy, confidence, low, high, held = np.mean(runs, axis=0)
+            print_row([count, name, f"{accuracy:.4f}", f"{confidence:.3f}", f"{low:.3f} to {high:.3f}", f"{held:.0%}"])
 
 
 def names(folder: Path) -> None:

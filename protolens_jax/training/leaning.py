@@ -30,7 +30,7 @@ from protolens_jax.training.task import Task
 
 _SPARSITY, _USUAL_MATCH = 0.1, 0.4
 _MEASURED_WINDOWS = 30_000
-_PASSES, _PASSES_FOR_MANY, _STEPS = 4, 30, (200, 3000)
+_PASSES, _PASSES_FOR_MANY, _PASSES_FOR_SEVERAL, _STEPS = 4, 30, 80, (200, 3000)
 _TEMPERATURE = 2.0
 """For a final leaning. It is too sure as trained, and a close second class would match nothing."""
 _RATE = 3e-3
@@ -86,7 +86,8 @@ def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: A
         total = label_loss(_logits(leanings, batch.texts, targets), batch.labels, targets) @ weights
         # Most windows of a long text say nothing of its label. A text's only window must.
         counts, masses = (jax.ops.segment_sum(x, batch.texts, len(x)) for x in (jnp.ones(len(x)), leanings.sum(axis=1)))
-        total += _SPARSITY * (jnp.where(counts > 1, masses, 1.0 - masses) / jnp.maximum(counts, 1)) @ weights
+        if not targets.several:  # There, the labels that a text lacks show this already.
+            total += _SPARSITY * (jnp.where(counts > 1, masses, 1.0 - masses) / jnp.maximum(counts, 1)) @ weights
         if neutral is not None:
             some = jax.random.choice(jax.random.fold_in(key, ~step), neutral.windows, (NEUTRAL_SAMPLE,))
             logs = module.apply({"params": params}, some, training=False)
@@ -126,7 +127,7 @@ def trained_leaning(task: Task, sample: Sample, space: Params) -> Params:
     params = space.get("leaning") or module.init(key, sample.embeddings[:1].astype("f4"), training=False)["params"]
     params = _scaled(params, temperature := _TEMPERATURE if settles_early(n_classes, task.targets) else 1.0)
     size = 128 if sample.counts.mean() < 4 else 512 if sample.counts.mean() < 16 else 1024
-    passes = _PASSES if n_classes <= FEW_CLASSES and not task.targets.several else _PASSES_FOR_MANY
+    passes = _PASSES_FOR_SEVERAL if task.targets.several else _PASSES if n_classes <= FEW_CLASSES else _PASSES_FOR_MANY
     steps = int(np.clip(passes * len(sample.embeddings) / size, *_STEPS))
     fixed = jax.device_put((space["centre"], neutral_of(task, space)))
     state = jax.tree.map(jnp.array, (params, _OPTIMISER.init(params), 0))

@@ -45,8 +45,8 @@ def neutral_sentences() -> list[str]:
 
 
 def neutral_of(task: Task, space: Params) -> Neutral | None:
-    """From those sentences. It is None where texts are read whole, as a request may be about just that."""
-    if task.encoder.reader != "transformer" or task.config.windows.whole:
+    """From those sentences. It is None for requests and other short texts, which may be about just that."""
+    if task.encoder.reader != "transformer" or task.config.windows.whole or task.config.windows.short:
         return None
     windows = centred(
         phrase_embeddings(task, task.extensions.cutter(task.config).strings_of(neutral_sentences())), space
