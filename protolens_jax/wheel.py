@@ -71,13 +71,13 @@ def wheel_path(folder: Path, name: str, version: str) -> Path:
 
 
 def _for_the_runtime(model: Model) -> Model:
-    """Without what only training, editing and a summary need."""
+    """Without what only training and editing need."""
     readable = model.encoder is None or (isinstance(model.encoder, Pretrained) and model.encoder.architecture.has_graph)
     if model.extensions.names() or model.settings["model.score"] != "nearest" or not readable:
         raise ProtoLensError(NEEDS_JAX)
     if type(model.cutter) is not Cutter:
         raise ProtoLensError("This model cuts texts by retired rules, which a wheel does not hold. Train it again.")
-    unneeded: dict[str, Any] = dict.fromkeys(["readings", "split", "removed", "validated", "usual_subjects"])
+    unneeded: dict[str, Any] = dict.fromkeys(["readings", "split", "removed", "validated"])
     params = {
         name: x for name, x in model.params.items() if model.encoder is not None or name not in ("leaning", "adapter")
     }

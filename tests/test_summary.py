@@ -12,8 +12,9 @@ from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.runtime.space import normalised
+from protolens_jax.runtime.wording import Wording
 from protolens_jax.summary.changes import changes_of
-from protolens_jax.summary.emerging import find_centres, members
+from protolens_jax.summary.emerging import Clauses, new_subjects
 from protolens_jax.summary.groups import read_groups
 
 NASTY = '=1+1</script><img src=x onerror="document.title=1">'
@@ -67,17 +68,17 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
     assert sum(alarms) <= 7
 
 
-def test_an_emerging_subject_is_one_that_many_texts_share():
-    subjects = np.random.default_rng(0).normal(size=(900, 64))
-    subjects[:30, 0] += 12
-    subjects[30:60, 1] += 12  # These are all in two texts.
-    subjects, rows, known = (
-        normalised(subjects),
-        np.where(np.arange(900) // 30 == 1, np.arange(900) % 2, np.arange(900)),
-        np.zeros(900),
-    )
-    own = members(subjects, known, find_centres(subjects, known, rows, 900))[0]
-    assert np.flatnonzero(own >= 0).tolist() == list(range(30))
+def test_an_emerging_subject_has_new_words_in_clauses_that_are_alike_and_no_prototype():
+    texts, subjects = planted(900)[0], np.random.default_rng(0).normal(size=(900, 256))
+    wording = Wording.of(texts, np.ones((900, 1), bool), ["all"], None)
+    texts[:60] = [f"{word} {text}" for text, word in zip(texts, ["wasps", "bees"] * 15 + ["robot"] * 30, strict=False)]
+    subjects[:30, 0] += 20
+    subjects[30:60, 1] += 20  # A prototype has this one.
+    subjects[60:90, 0] += 20  # These have no new word.
+    clauses = Clauses(texts, np.arange(900), np.array([(0, len(text)) for text in texts]), normalised(subjects))
+    found = new_subjects(clauses, wording, np.eye(256)[[1, 2]])
+    assert (found.words, found.members(clauses)[0].tolist()) == ([{"wasps", "bees"}], list(range(30)))
+    assert new_subjects(clauses, None, np.eye(256)).members(clauses)[0].tolist() == []
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from protolens_jax.legacy.first_rules import FirstRulesCutter
 from protolens_jax.text.display import visible
+from protolens_jax.text.traits import traits_of
 from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary
 from protolens_jax.text.windows import Cutter
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
@@ -220,6 +221,7 @@ def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
     cutter = Cutter(length=4)
     words = [cutter._blanked(text)[start:end] for text in texts for start, end in cutter.word_spans(text)]
     assert cutter.words(texts).spelled(slice(None)) == words
+    assert cutter.words(texts).traits.tolist() == list(map(traits_of, words))
     assert len(set(zip(words, kinds := cutter.words(texts).kinds, strict=True))) == len(set(kinds))
     assert [list(map(tuple, found.tolist())) for found in cutter.offsets(texts)] == list(map(cutter.spans, texts))
 

@@ -190,9 +190,9 @@ def summary_text(summary: Any, n: int = 12) -> str:
     if len(summary.changes):
         moved = summary.changes[summary.changes.significant].head(n).itertuples()
         cells = [
-            [one_line(x.group, 24), f"{x.share_before:.1%}", f"{x.share:.1%}", one_line(x.phrase, 60)] for x in moved
+            [one_line(x.group, 24), f"{x.share_before:.1%}", f"{x.share:.1%}", one_line(x.mostly, 60)] for x in moved
         ]
-        header = ["changed in", "before" if summary.groups.in_order else "others", "share", "theme"]
+        header = ["changed in", "before" if summary.groups.in_order else "others", "share", "mostly like"]
         lines += [
             "",
             *(_columns([header, *cells], left=(0, 3)) if cells else ["No theme differs by more than chance."]),

@@ -55,7 +55,7 @@ class Readings(NamedTuple):
 _ARRAYS: dict[str, Any] = {
     "held_out": HeldOut, "readings": Readings, "removed": Removed, "split": Split, "wording": Wording,
 }  # fmt: skip
-_PLAIN_ARRAYS = ("validated", "usual_subjects")
+_PLAIN_ARRAYS = ("validated",)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,7 +74,6 @@ class Provenance:
         wording: The words of each class, for familiarity.
         shortcuts: Boilerplate that gave a label away: its `phrase`, `label`, `texts` and their `share` with the label.
         validated: The leaning as it was scored, if the model has since learned from its held-out rows too.
-        usual_subjects: Centres of k-means among the subjects of the training windows, to tell what is new.
     """
 
     trained: str | None = None
@@ -91,7 +90,6 @@ class Provenance:
     removed: Removed | None = None
     shortcuts: Sequence[dict[str, Any]] = ()
     validated: Params | None = None
-    usual_subjects: np.ndarray | None = None
 
     def without_promises(self) -> "Provenance":
         """For a model that is no longer the one that was scored. How familiar its held-out rows were still holds."""

@@ -42,7 +42,7 @@ class _Found(NamedTuple):
         return places, self.hashes[places] ^ np.array([_HASHES[f"{name}\n"] for name in classes], np.uint32)[numbers]
 
 
-def _words(text: str) -> set[str]:
+def words_of(text: str) -> set[str]:
     if (shown := rendered(text)) != text:
         shown = " ".join(shown.replace(FILL, "").split())
     return set(_WORD.findall(shown[:_CHARACTERS].lower()))
@@ -70,7 +70,7 @@ class Wording(NamedTuple):
     ) -> "Wording":
         """`labels` are booleans, [N, C]."""
         distinct = list({hash(text): at for at, text in enumerate(texts)}.values())
-        found = _Found.of([_words(texts[at]) for at in distinct])
+        found = _Found.of([words_of(texts[at]) for at in distinct])
         words, kinds, counts = np.unique(found.hashes, return_inverse=True, return_counts=True)
         kept, (places, pairs) = counts >= SEVERAL_TEXTS, found.pairs(labels[distinct], classes)
         usual = found.sizes @ (counts[kinds] > SEVERAL_TEXTS) / max(found.sizes.sum(), 1)  # Each text as if left out.
@@ -82,6 +82,13 @@ class Wording(NamedTuple):
             pairs = np.union1d(pairs, earlier.pairs)
         return cls(words, rarity, pairs, np.array(usual))
 
+    def texts_with(self, words: Sequence[str]) -> tuple[np.ndarray, int]:
+        """One more than the training texts that hold each of these `words_of` a text, and about how many there were."""
+        places, known = _places(self.words, np.fromiter(map(_HASHES.__getitem__, words), np.uint32, len(words)))
+        return np.exp(self.rarity[-1] - self.rarity[np.where(known, places, -1)]).round(), round(
+            np.exp(self.rarity[-1])
+        )
+
     def coverage(
         self, texts: Sequence[str], chosen: np.ndarray, classes: Sequence[Any]
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +98,7 @@ class Wording(NamedTuple):
         """
         old = self.usual is None
         found = _Found.of(
-            [set(_WORD_OF_FORMAT_3.findall(x[:_CHARACTERS].lower())) if old else _words(x) for x in texts]
+            [set(_WORD_OF_FORMAT_3.findall(x[:_CHARACTERS].lower())) if old else words_of(x) for x in texts]
         )
         (places, known), (words, pairs) = _places(self.words, found.hashes), found.pairs(chosen, classes)
 

@@ -29,6 +29,7 @@ class Summary:
             has one label, and those of one `subject` come together, the most raised first.
         overall: `themes` for all the groups together.
         changes: `theme`, `phrase`, `group`, `share`, `share_before`, `significant` and `label`, clearest first.
+            `mostly` is the phrase of the theme's prototype that moved most.
         emerging: `phrase`, `texts` and `share`, for subjects that no prototype covers.
         baseline: The output for a text with no reasons.
         mean: The mean output over all the texts, before any clipping of a rating.
@@ -78,7 +79,8 @@ class Summary:
         ]
         self.overall = self.overall.iloc[self.order].reset_index(drop=True)
         self.themes = pd.concat(each, ignore_index=True) if each else self.overall
-        self.changes, self.emerging = self._changes(), self._emerging()
+        phrases = [prototype.name or prototype.phrase for prototype in model.prototypes]
+        self.changes, self.emerging = self._changes(of_prototypes, phrases), self._emerging()
 
     @property
     def sum_text(self) -> str:
@@ -104,7 +106,7 @@ class Summary:
         """The groups that take part in `changes`."""
         return [name for name in self.groups.names if name != NO_GROUP]
 
-    def _changes(self) -> pd.DataFrame:
+    def _changes(self, of_prototypes: np.ndarray, phrases: list[str]) -> pd.DataFrame:
         names = self.compared
         found = changes_of(self.counts[:, : len(names)], self.sizes[: len(names)], in_order=self.groups.in_order)
         named = self._named(found.themes)
@@ -113,8 +115,12 @@ class Summary:
             "share": found.shares,
             "share_before": found.shares_before,
         }
-        label = named.pop("label")
-        return pd.DataFrame(named | columns | {"significant": found.significant, "label": label}).infer_objects()
+        scores = self.findings.scores
+        excess = scores / self.sizes[:, None] - scores.sum(axis=0) / self.sizes.sum()
+        moves = excess[found.groups] * np.sign(found.shares - found.shares_before)[:, None]
+        mostly = np.where(found.themes[:, None] == of_prototypes, moves, -np.inf).argmax(axis=1)
+        last = {"significant": found.significant, "label": named.pop("label"), "mostly": [phrases[at] for at in mostly]}
+        return pd.DataFrame(named | columns | last).infer_objects()
 
     def clauses(self, mentions: Mentions, places: np.ndarray) -> list[str]:
         rows = zip(*(x[places].tolist() for x in (mentions.rows, mentions.starts, mentions.ends)), strict=True)

@@ -10,8 +10,8 @@ import regex
 from .emoji import EMOJI
 from .memo import Memo
 from .ragged import lengths, runs
-from .stretches import WIDTH, distinct, first_eight, generalised, loaded
-from .traits import LISTED, LONGEST_ABBREVIATION, STOP, abbreviated, has, traits_of
+from .stretches import distinct, first_eight, generalised, loaded
+from .traits import LISTED, STOP, abbreviated, has, traits_of
 from .words import CORE, SIGN, Span, Words
 
 _LINE_BREAKS = re.compile(r"\n\s*")
@@ -36,7 +36,7 @@ _RUNS_ON = regex.compile(r"(?:^|-)\s*$")
 _RUNS_BACK = regex.compile(rf"\s*(?:$|{_MARK}{{1,4}}(?!\S))", regex.V1)
 _TO_THE_NEXT, _TO_THE_LAST = 1, 2
 _RECORD = struct.Struct("=qqq")
-_LISTED = first_eight(LISTED)
+_LISTED = first_eight([*LISTED, "http", "https", "www", "apos"])
 _UTF_8 = ("utf-8", "surrogatepass")
 
 
@@ -57,8 +57,11 @@ def _parsed(encoded: bytes) -> bytes:
     stretch = encoded.decode(*_UTF_8)
     if plain := _PLAIN.fullmatch(stretch):
         return _RECORD.pack(len(stretch), 1, 0) + _RECORD.pack(0, plain.end(1), traits_of(plain[1]))
-    records = [_RECORD.pack(word.start(), len(word[0]), traits_of(word[0])) for word in _WORD.finditer(stretch)]
-    reaches = _TO_THE_NEXT * bool(_RUNS_ON.search(stretch)) | _TO_THE_LAST * bool(_RUNS_BACK.match(stretch))
+    # By default `regex` hands the interpreter to another thread at each match, which takes far longer than the match.
+    found = _WORD.finditer(stretch, concurrent=False)
+    records = [_RECORD.pack(word.start(), len(word[0]), traits_of(word[0])) for word in found]
+    runs_on, runs_back = _RUNS_ON.search(stretch, concurrent=False), _RUNS_BACK.match(stretch, concurrent=False)
+    reaches = _TO_THE_NEXT * bool(runs_on) | _TO_THE_LAST * bool(runs_back)
     return _RECORD.pack(len(stretch), len(records), reaches) + b"".join(records)
 
 
@@ -68,18 +71,11 @@ _PARSED = Memo(_parsed)
 def _records(data: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The records of the distinct stretches between `edges`, [3, N], and the place of each stretch's first."""
     starts, sizes = edges[:-1], np.diff(edges)
-    firsts, kinds = distinct(halves := loaded(data, starts, sizes), sizes)
+    firsts, kinds = distinct(loaded(data, starts, sizes), sizes)
     # Ordinary words of one length have the same records, which leaves far fewer to work out.
-    halves = generalised(halves[:, firsts], sizes[firsts], _LISTED, LONGEST_ABBREVIATION)
-    fewer, their_kinds = distinct(halves, sizes[firsts])
-    short, whole, firsts = halves[:, fewer].T.tobytes(), data.tobytes(), firsts[fewer]
-    parsed = [
-        _PARSED[short[WIDTH * at : WIDTH * at + size] if size <= WIDTH else whole[start : start + size]]
-        for at, (start, size) in enumerate(zip(starts[firsts].tolist(), sizes[firsts].tolist(), strict=True))
-    ]
+    parsed = list(map(_PARSED.__getitem__, generalised(data, starts[firsts], sizes[firsts], _LISTED)))
     sizes, table = lengths(parsed) // _RECORD.size, np.frombuffer(b"".join(parsed), np.int64).reshape(-1, 3)
-    starts, sizes = (np.cumsum(sizes) - sizes)[their_kinds], sizes[their_kinds]
-    return table[runs(starts, sizes)[0]].T.copy(), (np.cumsum(sizes) - sizes).take(kinds)
+    return table.T.copy(), (np.cumsum(sizes) - sizes).take(kinds)
 
 
 def _stretches(blanked: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

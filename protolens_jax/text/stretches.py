@@ -4,11 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .ragged import runs
+
 WIDTH = 16
 """Bytes. A longer stretch is rare, and counts as one of a kind."""
 _KEPT = np.array([[(1 << 8 * min(max(size - skip, 0), 8)) - 1 for size in range(WIDTH + 1)] for skip in (0, 8)], "<u8")
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F], np.uint64)
-_CLOSING = np.isin(np.arange(256), list(b".,!?;:) \n"))
+_BETWEEN = 0xFF
+"""UTF-8 never holds it."""
+_BEFORE_A_T = np.isin(np.arange(256), list(b"'&\xe2"))
+_MAY_HIDE_A_LETTER = np.isin(np.arange(256), [0x84, 0xC4, 0xC5, 0xF3])
+"""Bytes of the characters that lower-case to ASCII, such as the Kelvin sign, and of the filling after an entity."""
 
 
 def loaded(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -35,17 +41,21 @@ def distinct(halves: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def first_eight(words: Sequence[str]) -> np.ndarray:
-    return np.array([word.encode()[:8] for word in words], "S8").view("<u8")
+    """Sorted, as numbers."""
+    return np.sort(np.array([word.encode()[:8] for word in words], "S8").view("<u8"))
 
 
-def generalised(halves: np.ndarray, sizes: np.ndarray, listed: np.ndarray, longest_abbreviation: int) -> np.ndarray:
-    """With every letter of an ordinary word as "x": one that is not `listed`, and has only closing marks after it."""
-    letters = np.ascontiguousarray(halves.T).view(np.uint8)
-    is_letter, places = (letters | 32) - 97 < 26, np.arange(WIDTH)
-    count = np.where(is_letter.all(axis=1), WIDTH, is_letter.argmin(axis=1))
-    in_word = places < count[:, None]
-    closed = (in_word | _CLOSING[letters] | (places >= sizes[:, None])).all(axis=1) & (count > 0) & (sizes <= WIDTH)
-    dotted = letters[np.arange(len(sizes)), np.minimum(count, WIDTH - 1)] == ord(".")
-    lower = (halves[0] | np.uint64(0x2020202020202020)) & _KEPT[0].take(count)
-    ordinary = closed & ~np.isin(lower, listed) & ~(dotted & (count <= longest_abbreviation))
-    return np.where(in_word & ordinary[:, None], np.uint8(ord("x")), letters).view("<u8").T
+def generalised(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, listed: np.ndarray) -> list[bytes]:
+    """The stretches, with "x" or "X" for each letter of a run that is not `listed`. One letter, and "n't", stay."""
+    places, owners = runs(starts, sizes + 1)
+    own = data.take(places, mode="clip")
+    own[np.cumsum(sizes + 1) - 1] = _BETWEEN
+    is_letter = (own | 32) - 97 < 26
+    firsts, stops = np.flatnonzero(np.diff(is_letter, prepend=False)).reshape(-1, 2).T
+    words = loaded(own | 32, firsts, stops - firsts)[0]
+    ordinary = (stops - firsts > 1) & (listed.take(np.searchsorted(listed, words), mode="clip") != words)
+    ordinary &= ~np.isin(owners[firsts], owners[_MAY_HIDE_A_LETTER[own]], kind="table")
+    stops = stops - (_BEFORE_A_T[own[stops]] & (own[stops - 1] | 32 == ord("n")))
+    letters = runs(firsts[ordinary], (stops - firsts)[ordinary])[0]
+    own[letters] = own[letters] & 32 | ord("X")
+    return own.tobytes().split(bytes([_BETWEEN]))[:-1]

@@ -47,14 +47,15 @@ _AMOUNTS = _set("bit little few lot")
 """Before these, "a" stays: "a little" is not "little"."""
 
 _FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
-_TITLE = re.compile(r"\W*(?:mrs?|ms|mx|dr|prof|rev|capt|lt|col|sgt|gov|sen|mt|vs|e\.g|i\.e|cf|approx|incl|esp)\.", re.I)
-_ABBREVIATION = re.compile(
-    r"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|st|ave|rd|blvd|hwy|ln|apt|ste|inc|corp|ltd|co|bros|dept|jr|sr|etc|"
-    r"mins?|hrs?|ft|sq|oz|lbs?|tel|ext|acct|appt|jan|feb|apr|aug|sept?|oct|nov|dec|tues?|thurs?|fri)\.",
-    re.I,
+_TITLES = "mr|mrs|ms|mx|dr|prof|rev|capt|lt|col|sgt|gov|sen|mt|vs|cf|approx|incl|esp"
+_ABBREVIATIONS = (
+    "st|ave|rd|blvd|hwy|ln|apt|ste|inc|corp|ltd|co|bros|dept|jr|sr|etc|min|mins|hr|hrs|ft|sq|oz|lb|lbs|tel|ext|acct|"
+    "appt|jan|feb|apr|aug|sep|sept|oct|nov|dec|tue|tues|thur|thurs|fri"
 )
-_BEFORE_A_NUMBER = re.compile(r"\W*(?:nos?|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul)\.", re.I)
-LONGEST_ABBREVIATION = 6
+_OF_NUMBERS = "no|nos|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul"
+_TITLE = re.compile(rf"\W*(?:{_TITLES}|e\.g|i\.e)\.", re.I)
+_ABBREVIATION = re.compile(rf"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|{_ABBREVIATIONS})\.", re.I)
+_BEFORE_A_NUMBER = re.compile(rf"\W*(?:{_OF_NUMBERS})\.", re.I)
 _OPENERS = "The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please"
 _OPENER = re.compile(rf"(?:{_OPENERS})\b")
 """Words whose capital letter shows that a sentence starts."""
@@ -85,8 +86,8 @@ def _bits_of_keys() -> dict[str, int]:
 
 _OF_KEY = _bits_of_keys()
 FILLER_WORDS, TURN_WORDS = _FILLER | _BE, _TURNS | {"yet"}
-LISTED = sorted({*_OF_KEY, *_OPENERS.lower().split("|")})
-"""Other words of plain letters, if they are no abbreviations, have the traits of their punctuation alone."""
+LISTED = re.findall("[a-z]+", " ".join([*_OF_KEY, _OPENERS.lower(), _TITLES, _ABBREVIATIONS, _OF_NUMBERS, "ph"]))
+"""Other runs of two or more plain letters count by their length and case alone."""
 
 
 def _of_ending(word: str) -> int:

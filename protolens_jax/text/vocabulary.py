@@ -15,8 +15,9 @@ from .words import blank_markup, token_keys
 PADDING, UNKNOWN = 0, 1
 RESERVED = 2
 _SHORTEST_STEM = 4
-_PLAIN = re.compile(r"""(["(]?)([A-Za-z]{1,64})([.,;:!?")]{0,3})""")
-"""A short cut for the commonest stretches: one English word with some punctuation."""
+_PLAIN = re.compile(r"""(?:[A-Za-z]{1,64}+(?:'[A-Za-z]{1,16}+)?+(?![A-Za-z])|[ ()*/"!?.,;:-]){1,32}""")
+_PLAIN_TOKEN = re.compile(r"[a-z]+(?:'[a-z]+)?|" + "|".join(rf"\{mark}(?!\{mark})" for mark in '()*/"!?.,;:-'))
+"""A short cut for the commonest stretches: English words with some punctuation."""
 
 
 class Vocabulary:
@@ -40,12 +41,8 @@ class Vocabulary:
         return _code(UNKNOWN)
 
     def _chunk(self, chunk: str) -> bytes:
-        if chunk.isascii() and (code := self._codes.get(chunk.lower())):
-            return code
-        if plain := _PLAIN.fullmatch(chunk):
-            word = plain[2].lower()
-            return self._memo[plain[1]] + (self._codes.get(word) or self._stem(word)) + self._memo[plain[3]]
-        return b"".join([self._codes.get(key) or self._stem(key) for key in token_keys(chunk)])
+        keys = _PLAIN_TOKEN.findall(chunk.lower()) if _PLAIN.fullmatch(chunk) else token_keys(chunk)
+        return b"".join([self._codes.get(key) or self._stem(key) for key in keys])
 
     def encode_words(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of all the words' tokens, end to end, and how many each word has."""

@@ -87,7 +87,7 @@ def _composed(text: str) -> str:
 
 def token_keys(blanked: str) -> list[str]:
     """The tokens of `token_spans` as a vocabulary lists them: lower case, composed, and "!!!" as "!"."""
-    tokens = (match[1] or match[0] for match in _TOKEN.finditer(blanked))
+    tokens = (match[1] or match[0] for match in _TOKEN.finditer(blanked, concurrent=False))
     return [_composed(token.lower()).replace("\u2019", "'") for token in tokens]
 
 

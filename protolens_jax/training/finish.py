@@ -26,7 +26,7 @@ from protolens_jax.training.progress import Progress
 from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.setup import Setup
 from protolens_jax.training.task import Task
-from protolens_jax.training.usage import usual_subjects, with_usage
+from protolens_jax.training.usage import with_usage
 
 HEAD_SAMPLE = 50_000
 
@@ -107,13 +107,8 @@ def uncalibrated(task: Task, progress: Progress, setup: Setup, head: Head) -> Mo
 
 
 def with_use_and_themes(model: Model, task: Task, params: Params) -> Model:
-    """Note how the training texts use the prototypes, and what they are usually about."""
     used = task.scorer(params).predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
-    model = with_themes(with_usage(model, (part for _, part in used)))
-    if "whitening" not in params:
-        return model
-    usual = usual_subjects(task, params, model.provenance.usual_subjects)
-    return dataclasses.replace(model, provenance=dataclasses.replace(model.provenance, usual_subjects=usual))
+    return with_themes(with_usage(model, (part for _, part in used)))
 
 
 def finish(task: Task, progress: Progress, setup: Setup) -> tuple[Model, np.ndarray]:
