@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensRegressor
 
 TEXTS = planted(10, seed=1)[0]
 STORED = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("format-*/*/model.json"))
@@ -20,7 +20,8 @@ EXAMPLES = {"own-encoder": ["own_encoder"], "own-parts": ["own_head", "own_netwo
 def load(stored):
     files = (ROOT / "examples" / f"{name}.py" for name in EXAMPLES.get(Path(stored).name, ()))
     parts = {role: part for file in files for role, part in runpy.run_path(file)["get_extensions"]().items()}
-    return ProtoLensClassifier.load(FIXTURES / stored, **parts), parts
+    kind = ProtoLensRegressor if stored.endswith("rating") else ProtoLensClassifier
+    return kind.load(FIXTURES / stored, **parts), parts
 
 
 def test_a_saved_model_is_the_same_model(model, tmp_path):
@@ -37,8 +38,9 @@ def test_every_format_still_opens_and_saves_again(stored, tmp_path):
     expected = json.loads((FIXTURES / f"{stored}.json").read_text())
     model, parts = load(stored)
     model.save(tmp_path / "model")
-    for one in (model, ProtoLensClassifier.load(tmp_path / "model", **parts)):
-        assert_allclose(one.predict_proba(expected["texts"]), expected["probabilities"], atol=1e-5)
+    for one in (model, type(model).load(tmp_path / "model", **parts)):
+        name, answer = ("ratings", one.predict) if "ratings" in expected else ("probabilities", one.predict_proba)
+        assert_allclose(answer(expected["texts"]), expected[name], atol=1e-5)
         if "ids" in expected:
             assert [(p.id, p.name) for p in one.prototypes()] == list(
                 zip(expected["ids"], expected["names"], strict=True)
@@ -57,7 +59,8 @@ def test_a_stored_model_keeps_its_spans_and_gets_exact_reasons(stored):
         assert explanation.logits == pytest.approx(case["logits"], abs=1e-4)
         spans = {str(item.prototype): sorted([s.start, s.end] for s in item.spans) for item in explanation.evidence}
         assert spans == case["spans"]
-        check_reasons(explanation)
+        for view in explanation.views:
+            check_reasons(view)
 
 
 def test_it_opens_offline_without_the_transformers_library(python, tmp_path):

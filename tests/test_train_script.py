@@ -219,6 +219,7 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
         ("work-folders/format-3-stopped", "hotel.py", True),
         ("work-folders/format-3-paper-stopped", "hotel.py:paper", False),
         ("work-folders/format-3-light-stopped", "hotel.py", True),
+        ("work-folders/format-4-stopped", "hotel.py", False),
     ],
 )
 def test_a_stopped_run_of_an_earlier_release_gives_a_model(stored, preset, retired, data_folder, tmp_path, capsys):
@@ -227,10 +228,11 @@ def test_a_stopped_run_of_an_earlier_release_gives_a_model(stored, preset, retir
     record["encoder"]["name"] = TINY_BERT  # An absolute path, which differs between machines.
     (workdir / "config.json").write_text(json.dumps(record))
     command = [f"--config={ROOT / 'configs' / preset}", f"--workdir={workdir}", f"--config.data.path={data_folder}"]
-    command += [f"--config.{name}={record[name.split('.')[0]][name.split('.')[1]]}" for name in SHARED]
+    named = SHARED if record["format"] < 4 else settings("transformer")
+    command += [f"--config.{name}={record[name.split('.')[0]][name.split('.')[1]]}" for name in named]
     assert train_main([*command, "--config.train.epochs=9"]) == 1
     assert "train.epochs was 4" in capsys.readouterr().err
-    assert train_main([*command, "--config.encoder.word_dropout=0.1"]) == 0
+    assert train_main(command + ["--config.encoder.word_dropout=0.1"] * (record["format"] < 4)) == 0
     assert ("no longer trained" in capsys.readouterr().err) == retired
     metrics, first = json.loads((workdir / "metrics.json").read_text()), FIXTURES / f"{stored}.first-epoch.json"
     assert metrics["history"][0] == json.loads(
