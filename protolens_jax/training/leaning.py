@@ -19,7 +19,7 @@ from protolens_jax.model.leaning import FEW_CLASSES, Leaning, subject_width
 from protolens_jax.model.losses import NEUTRAL_SAMPLE, NEUTRAL_WEIGHT, label_loss, neutral_loss
 from protolens_jax.model.pooling import pooled
 from protolens_jax.model.similarity import unit
-from protolens_jax.runtime.space import normalised
+from protolens_jax.runtime.space import centred, normalised
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import padded, runs
@@ -33,6 +33,8 @@ _MEASURED_WINDOWS = 30_000
 _PASSES, _PASSES_FOR_MANY, _PASSES_FOR_SEVERAL, _STEPS = 4, 30, 80, (200, 3000)
 _TEMPERATURE = 2.0
 """For a final leaning. It is too sure as trained, and a close second class would match nothing."""
+_SCARCE, _STEPS_IF_SCARCE, _NOISE_IF_SCARCE, _DEVIATIONS = 16, 500, 2.0, 2048
+"""The most windows for each of many classes that count as scarce, and how those are trained on."""
 _RATE = 3e-3
 _OPTIMISER = optax.adamw(_RATE, weight_decay=0.01)
 
@@ -64,6 +66,13 @@ def settles_early(n_classes: int, targets: Targets) -> bool:
     return n_classes > FEW_CLASSES and not targets.several
 
 
+def _deviations(sample: Sample, space: Params, n_classes: int) -> np.ndarray:
+    """Of the windows from their class's mean. One class's requests vary in wording much as another's do."""
+    x, members = centred(sample.embeddings, space), np.eye(n_classes, dtype="f4")[sample.rows.labels[sample.owners]]
+    means = members.T @ x / np.maximum(members.sum(axis=0), 1)[:, None]
+    return np.resize(np.random.default_rng(0).permutation(x - members @ means), (_DEVIATIONS, x.shape[1]))
+
+
 def _logits(leanings: jax.Array, texts: jax.Array, targets: Targets) -> jax.Array:
     """Of each text, in a plain form of the model's score."""
     count, n_classes = leanings.shape
@@ -77,10 +86,13 @@ def _logits(leanings: jax.Array, texts: jax.Array, targets: Targets) -> jax.Arra
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _step(module: Leaning, targets: Targets, state: Any, batch: _Batch, fixed: Any, key: jax.Array, rate: Any) -> Any:
-    (params, opt_state, step), (centre, neutral) = state, fixed
+    (params, opt_state, step), (centre, neutral, deviations) = state, fixed
 
     def loss(params: Params) -> jax.Array:
         x, rngs = unit(batch.embeddings.astype("float32") - centre), {"dropout": jax.random.fold_in(key, step)}
+        if deviations is not None:
+            which, how_far = jax.random.split(rngs["dropout"])
+            x += jax.random.choice(which, deviations, (len(x),)) * jax.random.normal(how_far, (len(x), 1))
         logs: Any = module.apply({"params": params}, x, training=True, rngs=rngs)
         leanings, weights = jnp.exp(logs[:, :-1]), batch.weights / batch.weights.sum()
         total = label_loss(_logits(leanings, batch.texts, targets), batch.labels, targets) @ weights
@@ -123,13 +135,16 @@ def _scaled(params: Params, factor: float) -> Params:
 def trained_leaning(task: Task, sample: Sample, space: Params) -> Params:
     """The parameters of the leaning. It goes on from the one in `space`, if that has any."""
     n_classes, seed = task.network.n_classes, task.config.train.seed
-    module, key = Leaning(n_classes, task.config.model.dropout), jax.random.key(seed)
+    scarce = settles_early(n_classes, task.targets) and len(sample.embeddings) <= _SCARCE * n_classes
+    module = Leaning(n_classes, task.config.model.dropout * (_NOISE_IF_SCARCE if scarce else 1))
+    key = jax.random.key(seed)
     params = space.get("leaning") or module.init(key, sample.embeddings[:1].astype("f4"), training=False)["params"]
     params = _scaled(params, temperature := _TEMPERATURE if settles_early(n_classes, task.targets) else 1.0)
     size = 128 if sample.counts.mean() < 4 else 512 if sample.counts.mean() < 16 else 1024
     passes = _PASSES_FOR_SEVERAL if task.targets.several else _PASSES if n_classes <= FEW_CLASSES else _PASSES_FOR_MANY
-    steps = int(np.clip(passes * len(sample.embeddings) / size, *_STEPS))
-    fixed = jax.device_put((space["centre"], neutral_of(task, space)))
+    steps = max(int(np.clip(passes * len(sample.embeddings) / size, *_STEPS)), _STEPS_IF_SCARCE * scarce)
+    deviations = _deviations(sample, space, n_classes) if scarce else None
+    fixed = jax.device_put((space["centre"], neutral_of(task, space), deviations))
     state = jax.tree.map(jnp.array, (params, _OPTIMISER.init(params), 0))
     batches = _batches(sample, sample.rows.row_weights(task.class_weights), size, np.random.default_rng(seed))
     for done, batch in enumerate(itertools.islice(batches, steps)):

@@ -53,4 +53,4 @@ def neutral_of(task: Task, space: Params) -> Neutral | None:
     )
     swaps = normalised(np.diff(windows, axis=0))
     axes = np.linalg.eigh(swaps.T @ swaps)[1][:, ::-1][:, : round(_BLIND_SHARE * windows.shape[1])]
-    return task.devices.of_the_first(Neutral(windows, axes))
+    return Neutral(*task.devices.of_the_first((windows, axes)))
