@@ -108,3 +108,9 @@ def test_scikit_learn_takes_it_for_a_regressor():
         "mixin_order",
     ):
         getattr(checks, f"check_{name}")("ProtoLensRegressor", model)
+
+
+def test_a_total_is_no_rating_but_a_long_tail_is():
+    with pytest.raises(ProtoLensError, match="from 1 to 5, but not 300"):
+        as_ratings([1, 2, 3, 4, 5] * 20 + [300])
+    assert as_ratings([*range(100), 5000])[-1] == 5000

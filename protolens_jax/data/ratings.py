@@ -16,6 +16,7 @@ _WRITTEN = re.compile(
     re.IGNORECASE,
 )
 _STARS = re.compile("(?:[\u2605\u2b50*]\ufe0f?)+\u2606*")
+_MOST_STEPS = 11
 _SPREAD = 8.0
 """The range of the labels that the network sees, which suits the size of its weights."""
 
@@ -40,7 +41,20 @@ def as_ratings(labels: Any) -> np.ndarray:
     values = {label: found[0] for label, found in read.items() if found}
     if len(tops := {found[1] for found in read.values() if found and found[1]}) > 1:
         raise ProtoLensError(f"The ratings are on different scales, out of {listing(sorted(tops))}. Use one.")
-    return np.array([values[label] for label in labels])
+    ratings = np.array([values[label] for label in labels])
+    _refuse_strays(ratings)
+    return ratings
+
+
+def _refuse_strays(ratings: np.ndarray) -> None:
+    """A total, or a code for "no answer", lies far outside a scale of a few steps."""
+    low, high = np.quantile(ratings, [0.02, 0.98], method="nearest") if len(ratings) else (0, 0)
+    strays = np.abs(ratings - (low + high) / 2) > 3 * (high - low)
+    if low < high and strays.any() and len(np.unique(ratings[~strays])) <= _MOST_STEPS:
+        raise ProtoLensError(
+            f"Nearly all ratings run from {low:g} to {high:g}, but not {listing(np.unique(ratings[strays]).tolist())}. "
+            "Correct or remove those rows."
+        )
 
 
 def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
