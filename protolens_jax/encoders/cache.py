@@ -6,6 +6,7 @@ Both files only grow, and a row counts once its key is written, which happens af
 on disk. A kill therefore loses at most the rows being written.
 """
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -32,6 +33,12 @@ def cache_folder(chosen: str = "") -> Path:
     return Path(folder).expanduser()
 
 
+@functools.lru_cache(maxsize=1)  # Training asks many times, and sorting a large cache takes longer than a small fit.
+def _in_order(stored: bytes) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.argsort(keys := np.frombuffer(stored, "<u8"), kind="stable")
+    return keys[rows], rows
+
+
 class EmbeddingCache:
     """The stored embeddings of one encoder. Several processes of one user may share it."""
 
@@ -49,9 +56,7 @@ class EmbeddingCache:
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         """The stored keys in order, and the row of each."""
         with self._lock:
-            keys = np.fromfile(self._keys, "<u8", self._whole_rows())
-        rows = np.argsort(keys, kind="stable")
-        return keys[rows], rows
+            return _in_order(self._keys.read_bytes()[: 8 * self._whole_rows()])
 
     def _append(self, keys: np.ndarray, vectors: np.ndarray) -> None:
         with self._lock:
