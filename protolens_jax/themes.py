@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 
 from protolens_jax.runtime.explain.summary import theme_phrase
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.space import normalised, subject_part
+from protolens_jax.runtime.space import normalised, subject_part, unwhitened
 
 _JOINS = 0.4
 """A new prototype joins a subject if it has this cosine with the subject's centre."""
@@ -30,7 +30,7 @@ class Theme(NamedTuple):
 
 def _subjects(model: Model) -> np.ndarray:
     """With few classes, less what tells the classes apart, so that praise and complaints come together."""
-    vectors, owners = subject_part(model.params["prototypes"], model.params), model.owners
+    vectors, owners = unwhitened(subject_part(model.params["prototypes"], model.params), model.params), model.owners
     if len(model.classes) > _FEW_CLASSES or model.targets.several:
         return vectors
     means = {owner: vectors[owners == owner].mean(axis=0) * ((owners == owner).sum() > 8) for owner in set(owners)}

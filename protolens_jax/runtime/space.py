@@ -54,3 +54,8 @@ def placed(embeddings: np.ndarray, params: Params) -> np.ndarray:
 def subject_part(vectors: np.ndarray, params: Params) -> np.ndarray:
     """The subjects of vectors in the prototypes' space. A space that does not keep them apart gives it all."""
     return normalised(vectors[:, : params["whitening"].shape[1]] if "whitening" in params else vectors)
+
+
+def unwhitened(subjects: np.ndarray, params: Params) -> np.ndarray:
+    """With each axis at its own variance again. Whitening tells fine subjects apart, and hides which are akin."""
+    return normalised(subjects / np.linalg.norm(params["whitening"], axis=0)) if "whitening" in params else subjects

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from protolens_jax.data.splits import Subset
 from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.predictor import Predictor, with_subjects
-from protolens_jax.runtime.space import subject_part
+from protolens_jax.runtime.space import subject_part, unwhitened
 from protolens_jax.summary.emerging import Clauses, NewSubjects, new_subjects
 from protolens_jax.text.batches import chunks
 
@@ -58,7 +58,8 @@ class _Reader:
             self._least if self._predictor.model.targets.several else found.closeness[windows].clip(self._least)
         )
         texts, windows, prototypes, cosines = (x[clear] for x in (texts, windows, prototypes, cosines))
-        kept = np.einsum("ws,ws->w", subjects[windows], self.phrases[prototypes]) >= _SAME_SUBJECT
+        own, theirs = (unwhitened(x, self._predictor.model.params) for x in (subjects[windows], self.phrases))
+        kept = np.einsum("ws,ws->w", own, theirs[prototypes]) >= _SAME_SUBJECT
         return _clearest(rows[texts[kept]], self._themes[prototypes[kept]], found.offsets[windows[kept]], cosines[kept])
 
 

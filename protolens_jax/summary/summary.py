@@ -143,7 +143,8 @@ class Summary:
 
     @functools.cached_property
     def rows(self) -> pd.DataFrame:
-        """A row for each text and theme: `row`, `theme`, `phrase`, `label`, the clearest `clause`, its `start` and
+        """A row for each text and theme, the clearest first:
+        `row`, `theme`, `phrase`, `label`, the clearest `clause`, its `start` and
         `end`, and any `group`. An emerging subject has a phrase and no theme, and a text with neither has a blank row.
         """
         parts, (themes, emerging, *_) = [], self.findings
@@ -157,7 +158,7 @@ class Summary:
                 "start": found.starts,
                 "end": found.ends,
             }
-            parts.append(pd.DataFrame({"row": found.rows} | named | clauses))
+            parts.append(pd.DataFrame({"row": found.rows} | named | clauses).iloc[np.argsort(-found.strengths)])
         parts.append(
             pd.DataFrame({"row": np.setdiff1d(np.arange(len(self._texts)), np.append(themes.rows, emerging.rows))})
         )

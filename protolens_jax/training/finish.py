@@ -14,8 +14,9 @@ from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import fit_competing, fit_linear, recentred
 from protolens_jax.heads.task import HeadTask, Scored
 from protolens_jax.heads.tree import fit_tree
+from protolens_jax.model.leaning import FEW_CLASSES
 from protolens_jax.runtime.heads import CompetingHead, Head, Linear, LinearHead
-from protolens_jax.runtime.model import Model, StoredPrototype
+from protolens_jax.runtime.model import CLOSE_CALL, Model, StoredPrototype
 from protolens_jax.runtime.provenance import Provenance, now
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.runtime.wording import Wording
@@ -103,6 +104,7 @@ def uncalibrated(task: Task, progress: Progress, setup: Setup, head: Head) -> Mo
         {name: value for name, value in params.items() if name != "encoder"}, head, setup.classes, task.class_weights,
         prototypes, max(earlier.next_id if earlier else 0, prototypes[-1].id + 1), task.targets,
         dataclasses.replace(provenance, shortcuts=progress.shortcuts), extensions=task.extensions,
+        close_call=CLOSE_CALL * (2 if len(setup.classes) > FEW_CLASSES else 1),  # Many classes take larger weights.
     )  # fmt: skip
 
 
