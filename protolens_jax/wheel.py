@@ -25,7 +25,7 @@ NEEDS_JAX = (
     "This model needs JAX or code of your own, which a wheel does not hold. Package one of the default recipe or, if "
     "only its transformer is the cause, its student alone."
 )
-_FOR_ANY = ("numpy>=2.0", "regex>=2024.4", "threadpoolctl>=3.5")
+_FOR_ANY = ("numpy>=2.1", "regex>=2024.4", "threadpoolctl>=3.5")
 _FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
 _TAKEN = {"protolens", "protolens_jax", "pip", *(need.partition(">")[0] for need in _FOR_ANY + _FOR_A_TRANSFORMER)}
 _INIT = '''"""A ProtoLens model. `load()` gives it."""

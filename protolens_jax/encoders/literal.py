@@ -16,6 +16,7 @@ from protolens_jax.encoders.reading import Reader, in_chunks
 from protolens_jax.encoders.rows import packed_rows
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer import Transformer, module_of
+from protolens_jax.model.spans import over_the_heaviest
 from protolens_jax.text.words import without_surrogates
 
 _SPECIAL = -1
@@ -35,7 +36,7 @@ class WithText(NamedTuple):
 
 def token_masks(inputs: WithText, weights: Float[Array, "B T K"], *, overlap: int) -> Float[Array, "B K L"]:
     """R of Eq 1: for each token the weight of its heaviest window, out of one. At most `overlap` windows hold it."""
-    weights /= weights.max(axis=1, keepdims=True) + 1e-12
+    weights = over_the_heaviest(weights)
     masks = (inputs.first == _SPECIAL)[..., None] * jnp.ones_like(weights[:, :1])
     for offset in range(overlap):
         window = (inputs.first + offset)[..., None]
@@ -62,8 +63,7 @@ class SpanReader(Transformer):
         tokens, emphasis = (jnp.take_along_axis(x, order, -1, mode="clip") for x in (inputs.tokens[:, None], masks))
         spans = jnp.where(order < length, jnp.arange(masks.shape[1])[:, None], PAD)
         slots = jnp.where(spans[..., 0] == PAD, PAD, spans[..., 0] * spans.shape[-1])
-        # The floor is for a mask that rounds to zero here and not above. Its logarithm would not be finite.
-        emphasis = jnp.where(order < length, jnp.maximum(emphasis, 1e-7), 1.0).reshape(len(spans), -1)
+        emphasis = jnp.where(order < length, emphasis, 1.0).reshape(len(spans), -1)
         return super().__call__(Packed(tokens.reshape(emphasis.shape), spans, slots), emphasis=emphasis)
 
 

@@ -15,12 +15,17 @@ def span_mask(
     return ramp_mask(jnp.abs(mean[:, None] - positions[:, None]), width[:, None], ramp=ramp)
 
 
+def over_the_heaviest(weights: Float[Array, "B N K"]) -> Float[Array, "B N K"]:
+    """The gradient of `max` would be 0 / 0 if the compiler worked `weights` out twice, with other rounding."""
+    return weights / (jnp.take_along_axis(weights, weights.argmax(axis=1, keepdims=True), axis=1) + 1e-12)
+
+
 def span_strengths(weights: Float[Array, "B M K"], *, cutoff: float) -> Float[Array, "B M K"]:
     """Each component's weight relative to the heaviest, less `cutoff`.
 
     A slight component thus counts for exactly nothing, and an explanation can leave it out.
     """
-    return jnp.maximum(weights / (weights.max(axis=1, keepdims=True) + 1e-12) - cutoff, 0.0)
+    return jnp.maximum(over_the_heaviest(weights) - cutoff, 0.0)
 
 
 def window_weights(

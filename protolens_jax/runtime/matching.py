@@ -107,7 +107,7 @@ class Matcher:
         cells = found.texts * k + found.prototypes
         left = _stick_left(np.bincount(cells, active)[cells])
         weights = left / _stick_left(active)
-        sources, widths, onsets = (np.append(x, 0.0) for x in (active * left, widths, onset))
+        sources, widths, onsets = (np.append(x, np.float64(0)) for x in (active * left, widths, onset))
         for side in sides:
             at, unbroken = side[:-1], 1.0
             for distance in range(1, reach(ramp, self._max_width) + 1):
