@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
@@ -136,6 +136,15 @@ def atomically(target: Path, check: Callable[[], None] = lambda: None) -> Iterat
             _put_in_place(draft, target, check)
     finally:
         remove_scratch(scratch)
+
+
+@contextlib.contextmanager
+def all_or_none(targets: Sequence[Path]) -> Iterator[list[Path]]:
+    """`atomically` for files that belong together. None is replaced until all are written."""
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(atomically(target)) for target in targets]
+        with _CHANGING:  # A signal must not end the process between two of the renamings.
+            stack.close()
 
 
 def write_text(target: Path, text: str) -> None:

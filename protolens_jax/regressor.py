@@ -35,4 +35,5 @@ class ProtoLensRegressor(RegressorMixin, ProtoLens):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared."""
-        return float(super().score(X, as_ratings(as_column(y, "ratings")), sample_weight))
+        scale: Any = self._fitted.targets
+        return float(super().score(X, as_ratings(as_column(y, "ratings"), scale), sample_weight))

@@ -14,6 +14,7 @@ from protolens_jax.config import Config
 from protolens_jax.config.sections import DEFAULTS
 from protolens_jax.config.values import checked
 from protolens_jax.encoders.base import LEXICON, LIGHT_WORDS, Stored, stored_encoder
+from protolens_jax.encoders.folders import with_its_path, without_its_path
 from protolens_jax.encoders.own import restored_encoder
 from protolens_jax.encoders.precision import fastest_dtype, has_accelerator, has_vnni
 from protolens_jax.extensions import BUILT_IN, Extensions
@@ -72,7 +73,7 @@ def model_files(model: Model) -> dict[str, bytes]:
     described, files = Stored({}, {}) if model.encoder is None else stored_encoder(model.encoder)
     description = {
         "settings": {
-            name: value
+            name: without_its_path(value) if name == "encoder.name" else value
             for name, value in model.settings.items()
             if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)
         },
@@ -164,6 +165,7 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
         **description["settings"],
         "encoder.dtype": _dtype(description, dtype and checked("encoder.dtype", dtype)),
     }
+    settings["encoder.name"] = with_its_path(settings["encoder.name"])
     _check_extensions(path, description.get("extensions", {}), extensions.names())
     model, extensions = (
         read_model(folder, description | {"settings": settings}, extensions.head),

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from protolens_jax import __version__
+from protolens_jax.data.masking import common_english_words
 from protolens_jax.files import atomically, check_writable
 from protolens_jax.report.info import info_text
 from protolens_jax.runtime.errors import ProtoLensError
@@ -78,6 +79,8 @@ def _for_the_runtime(model: Model) -> Model:
     if type(model.cutter) is not Cutter:
         raise ProtoLensError("This model cuts texts by retired rules, which a wheel does not hold. Train it again.")
     unneeded: dict[str, Any] = dict.fromkeys(["readings", "split", "removed", "validated"])
+    if (wording := model.provenance.wording) is not None:  # An earlier release kept rare words too.
+        unneeded["wording"] = wording.without_rare_words(common_english_words(), model.classes.tolist())
     params = {
         name: x for name, x in model.params.items() if model.encoder is not None or name not in ("leaning", "adapter")
     }

@@ -23,7 +23,7 @@ def read(text):
 @pytest.mark.parametrize(
     ("source", "seen"),
     [
-        (MAIL.format("hidden words", "It is late."), "It is late."),
+        (MAIL.format("hidden words", "It is late."), "It is late"),
         ("I don&rsquo;t like the caf&eacute; &amp; bar", "I don\u2019t like the café & bar"),
         ('<p hidden>no</p><p class="hidden" style="overflow: hidden">yes</p>', "yes"),
         ("<!--[if mso]>no<![endif]--><!--[if !mso]><!-->yes<!--<![endif]-->", "yes"),

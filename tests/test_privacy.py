@@ -3,14 +3,17 @@
 import json
 import os
 import stat
+import zipfile
+import zlib
 
 import numpy as np
 import pytest
-from synthetic import planted, settings, write_csv
+from synthetic import ROOT, TINY_BERT, check_reasons, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.text.personal import Masker
+from protolens_jax.data.masking import Masker
+from protolens_jax.text.copies import text_keys
 
 SURNAMES = ["Quillfeather", "Ashgrove", "Dunmarrow"]
 DATA = planted(240)
@@ -116,3 +119,50 @@ def test_outputs_are_no_more_open_than_the_input_and_the_cache_is_private(tmp_pa
 def test_a_typed_detail_is_masked_with_a_notice(transformer):
     with pytest.warns(ProtoLensWarning, match="stores no personal details"):
         assert transformer.name_prototype(0, "From ann@example.org").prototypes()[0].name == "From [email]"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Sent by Tamsin Orrow", "Sent by [name]"),
+        ("John Smith never called, nor did Priya.", "[name] never called, nor did [name]."),
+        ("Why is Deezer so slow, Google?",) * 2,
+        ("a new card in Georgia under the Fair Credit Reporting Act",) * 2,
+        ("It has no Bill Pay, unlike KeyBank.\nThanks, Amazon",) * 2,
+    ],
+)
+def test_people_are_masked_and_products_firms_and_places_stay(text, shown):
+    assert Masker().masked(text) == shown
+
+
+def test_the_other_texts_show_an_unknown_word_to_be_a_product():
+    masker = Masker.of(["my Zorbify is slow", "Why is Zorbify slow", "I like Zorbify", "Ask Dot", "a dot", "the dot"])
+    assert masker.masked("Why is Zorbify slow on the dot, Quillfeather?") == "Why is Zorbify slow on the dot, [name]?"
+
+
+def test_a_masked_explanation_keeps_its_figures(transformer):
+    original = transformer.explain([f"call 07700 900123 now {DATA[0][0]}, says Mrs Ashgrove"], key_words=True)[0]
+    masked = original.masked(Masker().details(original.text))
+    assert "07700" not in masked.text
+    assert masked.text.endswith("says Mrs [name]")
+    assert masked.logits == original.logits
+    assert [reason.support for reason in masked.reasons] == [reason.support for reason in original.reasons]
+    check_reasons(masked)
+
+
+def test_nothing_that_is_handed_on_holds_a_path_an_address_or_a_rare_words_hash(tmp_path):
+    texts = [f"{text}@example.org {'quillfeather' * (n < 4)}" for n, text in enumerate(DATA[0])]
+    data = write_csv(tmp_path / "train.csv", zip(texts, DATA[1], strict=True))
+    model, page = tmp_path / "model", tmp_path / "summary.html"
+    run("train", data, "--out", model, *options())
+    run("summary", model, data, "--out", page)
+    run("package", model, "--name", "handed_on", "--out", tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        packaged = b"".join(wheel.read(name) for name in wheel.namelist() if not name.endswith(".py"))
+    for stored in (contents(model), page.read_bytes(), packaged):
+        assert [x for x in (str(tmp_path), str(ROOT), "@example.org") if x.encode() in stored] == []
+    assert zlib.crc32(b"filth").to_bytes(4, "little") in packaged
+    assert zlib.crc32(b"quill").to_bytes(4, "little") not in packaged
+    assert not any(key.tobytes() in packaged for key in text_keys(texts))
+    assert "are masked here" in (model / "report.html").read_text()
+    assert ProtoLensClassifier.load(model).encoder == TINY_BERT

@@ -11,11 +11,11 @@ from synthetic import FIXTURES, PHRASES, TINY_BERT, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.config import AlignConfig
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.predicting import as_validated
 from protolens_jax.runtime.space import normalised, subject_part
-from protolens_jax.text.personal import Masker
 from protolens_jax.text.windows import Cutter
 from protolens_jax.training.anchors import realigned
 from protolens_jax.training.candidates import Candidates

@@ -219,7 +219,7 @@ PARTS += ["not", "but", "a", "bit", "I", "The", "far", "from", "yet", "to", "thi
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | TEXTS, max_size=4))
 def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
     cutter = Cutter(length=4)
-    words = [cutter._blanked(text)[start:end] for text in texts for start, end in cutter.word_spans(text)]
+    words = [cutter.blanked(text)[start:end] for text in texts for start, end in cutter.word_spans(text)]
     assert cutter.words(texts).spelled(slice(None)) == words
     assert cutter.words(texts).traits.tolist() == list(map(traits_of, words))
     assert len(set(zip(words, kinds := cutter.words(texts).kinds, strict=True))) == len(set(kinds))

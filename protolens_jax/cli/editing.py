@@ -42,7 +42,7 @@ def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None, 
         return own_page(model, arguments.out)
     predictor = predictor_of(model if arguments.test else as_validated(model), cached=True)
     review = Review(predictor, rows, predictor.logits(rows.texts))
-    source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data}", len(rows))
+    source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data.name}", len(rows))
     return review.page(
         source,
         review.cases(masker_of(known or rows)),
@@ -70,7 +70,7 @@ def edit(arguments: argparse.Namespace) -> None:
 def speed_up(arguments: argparse.Namespace) -> None:
     target = ModelTarget(arguments)
     old = open_model(arguments)
-    table = open_table(arguments.data, arguments, data_config(old), old.classes.tolist())
+    table = open_table(arguments.data, arguments, data_config(old), old)
     texts, labels = table.texts(), None
     if table.has_all_labels():
         try:

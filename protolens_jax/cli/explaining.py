@@ -34,7 +34,7 @@ _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
     "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
-    "thresholds", "reasons_by_label", "clipped", *REASON_COLUMNS,
+    "thresholds", "reasons_by_label", "clipped", "skipped", *REASON_COLUMNS,
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000
 
@@ -132,7 +132,7 @@ def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iter
     if arguments.limit is not None and arguments.limit < 1:
         raise ProtoLensError(f"--limit must be at least 1, not {arguments.limit}.")
     check_output(arguments.out, Path(source))
-    table = open_table(Path(source), arguments, data_config(model), model.classes.tolist())
+    table = open_table(Path(source), arguments, data_config(model), model)
     rows = table.check()
     total = min(rows, arguments.limit or rows)
     if kind == "csv" and arguments.out is not None:
@@ -157,11 +157,11 @@ def explain(arguments: argparse.Namespace) -> None:
         return
     with output(arguments.out) as file:
         if kind == "html":
-            source = source_of(model, arguments.model, arguments.source if rows else "", rows)
+            source = source_of(model, arguments.model, Path(arguments.source) if rows else "", rows)
             file.write(report(model.listed(), source, cases=list(cases)))
             return
         explanation: Any
-        for explanation, truth, row, columns in cases:
+        for explanation, truth, row, columns, _ in cases:
             if kind == "jsonl":
                 plain = explanation.to_dict(compact=arguments.compact)
                 cells = {

@@ -19,6 +19,7 @@ from protolens_jax.data.tables import Table
 from protolens_jax.extensions import Extensions, combined, extensions_in
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.values import is_blank
 from protolens_jax.storage import load_model
 from protolens_jax.text.batches import Item, chunks
@@ -44,17 +45,20 @@ def form_of(arguments: argparse.Namespace, usual: DataConfig) -> Form:
     return Form.of(usual)._replace(header=usual.header and not arguments.no_header, **flags)
 
 
-def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, classes: Sequence[Any] = ()) -> Table:
-    """Columns come from the flags, or else have the names in `usual`, or else a common name."""
+def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, model: Model | None = None) -> Table:
+    """Columns come from the flags, or else have the names in `usual`, or else a common name.
+
+    The labels are read as those of the `model`, if the table is for one.
+    """
     text = Wanted("text", tuple(filter(None, arguments.text_column)), usual.text_column)
-    label = Wanted(
-        "rating" if getattr(arguments, "rating", False) else "label", arguments.label_column, usual.label_column
-    )
-    return Table(path, text, label, form_of(arguments, usual), classes)
+    rates = getattr(arguments, "rating", False) or (model is not None and isinstance(model.targets, Rating))
+    label = Wanted("rating" if rates else "label", arguments.label_column, usual.label_column)
+    classes, several = ((), False) if model is None else (model.classes.tolist(), model.targets.several)
+    return Table(path, text, label, form_of(arguments, usual), classes, several=several)
 
 
 def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Examples:
-    texts, labels = open_table(path, arguments, data_config(model), model.classes.tolist()).labelled()
+    texts, labels = open_table(path, arguments, data_config(model), model).labelled()
     return examples_for(model, texts, labels)
 
 

@@ -16,7 +16,7 @@ from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Table
 from protolens_jax.data.writing import XLSX_ROWS, write_workbook
 from protolens_jax.evaluate.reporting import source_of
-from protolens_jax.files import atomically, write_text
+from protolens_jax.files import all_or_none, atomically, write_text
 from protolens_jax.predicting import predictor_of
 from protolens_jax.report.summary_page import summary_page
 from protolens_jax.report.terminal import summary_text
@@ -55,8 +55,9 @@ def _cells(table: pd.DataFrame) -> Iterator[list[list[Any]]]:
 def _write_tables(summary: Summary, out: Path) -> None:
     tables = {name: getattr(summary, name) for name in _TABLES}
     if out.suffix.lower() == ".csv":
-        for name, table in tables.items():
-            write_rows(_beside(out, name), list(table), _cells(table), types=[])
+        with all_or_none([_beside(out, name) for name in tables]) as drafts:
+            for draft, table in zip(drafts, tables.values(), strict=True):
+                write_rows(draft, list(table), _cells(table), types=[])
         return
     rows = tables.pop("rows")
     for part, start in enumerate(range(0, len(rows), XLSX_ROWS), 1):
@@ -73,13 +74,16 @@ def summarise(arguments: argparse.Namespace) -> None:
     for path in written:
         check_output(path, arguments.data)
     model = open_model(arguments)
-    table, texts, by = open_table(arguments.data, arguments, data_config(model)), TextSpool(), []
+    table = open_table(arguments.data, arguments, data_config(model))
     column, period = _group_column(table, arguments.by) if arguments.by else (None, None)
     table.check()
-    for record in table.records(notices=False):
+    texts, by = TextSpool(), []
+    for record in table.distinct_records():
         texts.append(record.text, record.number)
         by += [] if column is None else [record.cells[column]]
     groups = read_groups(None if column is None else by, len(texts), arguments.period or period, texts.rows)
+    if column is not None:
+        say(f"The column {table.names[column]!r} is read as {groups.reading}: {len(groups.names):,} in all.")
     summary = Summary(predictor_of(model), texts, groups, progress=True, rows=texts.rows)
     if ending in (".html", ".htm"):
         write_text(out, summary_page(summary, source_of(model, arguments.model, arguments.data, len(texts))))

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
 
 
 def _open_labelled(
-    arguments: argparse.Namespace, config: Config, classes: Sequence[Any] = ()
+    arguments: argparse.Namespace, config: Config, model: Model | None = None
 ) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
     keep_compiled_code(config.encoder.cache_dir)
@@ -69,7 +68,7 @@ def _open_labelled(
         if not described:
             raise ProtoLensError("Give a table with texts and labels, or --descriptions and --unlabelled.")
         return Labelled([], []), {}
-    table = open_table(arguments.data, arguments, config.data, classes)
+    table = open_table(arguments.data, arguments, config.data, model)
     say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
     form = form_of(arguments, config.data)
     read = {
@@ -107,7 +106,7 @@ def train(arguments: argparse.Namespace) -> None:
         fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions, **options)
     else:
         earlier = _earlier_model(arguments, extensions)
-        rows, read = _open_labelled(arguments, Config.of(earlier.settings), earlier.classes.tolist())
+        rows, read = _open_labelled(arguments, Config.of(earlier.settings), earlier)
         fitted = update(
             earlier,
             *rows,
@@ -123,7 +122,7 @@ def train(arguments: argparse.Namespace) -> None:
 
 def ignore(arguments: argparse.Namespace) -> None:
     target, model = ModelTarget(arguments), open_model(arguments)
-    rows, _ = _open_labelled(arguments, Config.of(model.settings), model.classes.tolist())
+    rows, _ = _open_labelled(arguments, Config.of(model.settings), model)
     edited = ignoring(model, arguments.phrases or None, rows.texts)
     fitted = update(edited, *rows, verbose=True, extra_loss=model.extensions.extra_loss, before=model)
     print("\n".join(map(edit_text, fitted.model.provenance.edits[-2:])) + "\n")
@@ -135,7 +134,7 @@ def _save_and_show(fitted: Fitted, target: ModelTarget, arguments: argparse.Name
     prototypes, metrics = model.listed(), fitted.validation_metrics()
     review = Review(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
     if len(fitted.task.validation):
-        source = source_of(model, arguments.out, f"the validation rows of {arguments.data}", len(held))
+        source = source_of(model, arguments.out, f"the validation rows of {arguments.data.name}", len(held))
         source = source._replace(validated=model.provenance.validated is not None)
         page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
     else:  # It has learned every row, so none would show how it does.

@@ -64,8 +64,8 @@ class WindowConfig:
     length: int = setting(0, "Words in a window; 0 takes the average text's, kept from 5 to 12", high=64)
     stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
-    tight: bool = setting(True, 'Cut clauses at every pause, and skip leading filler such as "and it was"')
-    rules: int = setting(3, "Version of the rules that cut and read windows", low=2, high=3)
+    tight: bool = setting(True, 'Cut clauses at every pause, and skip a leading "and"')
+    rules: int = setting(4, "Version of the rules that cut and read windows", low=2, high=4)
     short: int = setting(
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )

@@ -1,10 +1,17 @@
-"""What labelling and survey tools add to their exports: Label Studio, Prodigy and Qualtrics."""
+"""What labelling and survey tools really write: doccano, Label Studio, Prodigy, Qualtrics and SurveyMonkey."""
 
 import collections
 import contextlib
+import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+from protolens_jax.data.source import Grid, Row
+from protolens_jax.runtime.values import is_blank
+
+_OF_ONE_ANNOTATION = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "Comments"}
+"""Columns that differ between the annotations of one task, and are no answers."""
 
 
 def is_label_studio_task(record: Mapping[str, Any]) -> bool:
@@ -12,50 +19,128 @@ def is_label_studio_task(record: Mapping[str, Any]) -> bool:
 
 
 def chosen_labels(cell: Any) -> list[Any] | None:
-    """The labels in Label Studio's `{"choices": [...]}`, as an object or as its JSON. None for any other cell."""
-    if isinstance(cell, str) and cell.startswith("{"):
+    """The labels in one of Label Studio's answers, as an object or as its JSON. None for any other cell."""
+    if isinstance(cell, str) and cell.startswith(("{", "[{")):
         with contextlib.suppress(ValueError):
             cell = json.loads(cell)
+    if isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
     if not isinstance(cell, dict):
         return None
     if isinstance(cell.get("taxonomy"), list):
         return [" > ".join(map(str, path)) for path in cell["taxonomy"]]
+    if numbers := [cell[kind] for kind in ("rating", "number") if isinstance(cell.get(kind), int | float)]:
+        return numbers[:1]
     return cell["choices"] if isinstance(cell.get("choices"), list) else None
 
 
-def label_studio_record(task: Mapping[str, Any]) -> dict[str, Any]:
-    """A task as the tool's own CSV has it, with a column for each question. The only one is called `label`.
+def _as_a_cell(labels: Sequence[Any]) -> Any:
+    """One label stands bare, as in Label Studio's own CSV."""
+    return labels[0] if len(labels) == 1 else {"choices": sorted(labels, key=str)}
 
-    Where annotations differ, one marked as ground truth wins, and then the majority. A tie gives no label.
-    """
+
+def _majority(answers: Iterable[Any]) -> Any:
+    """The commonest answer that is not blank. A tie gives none."""
+    given = [answer for answer in answers if not is_blank(answer) and answer != []]
+    keys = [repr(sorted(answer, key=str) if isinstance(answer, list) else answer) for answer in given]
+    counts = collections.Counter(keys).most_common(2)
+    if not counts or (len(counts) > 1 and counts[0][1] == counts[1][1]):
+        return None
+    return given[keys.index(counts[0][0])]
+
+
+def label_studio_answers(task: Mapping[str, Any]) -> dict[str, Any]:
+    """The answer to each question of a task. An annotation that is marked as ground truth wins, then the majority."""
     kept = [annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")]
-    votes: dict[str, collections.Counter[tuple[Any, ...]]] = collections.defaultdict(collections.Counter)
+    votes = collections.defaultdict(list)
     for annotation in [one for one in kept if one.get("ground_truth")] or kept:
         for result in annotation.get("result", ()):
             if (labels := chosen_labels(result.get("value"))) is not None:
-                votes[result.get("from_name", "label")][tuple(sorted(labels))] += 1
-    answers = {}
-    for question, counts in votes.items():
-        (best, most), *others = counts.most_common(2)
-        tied = any(count == most for _, count in others)
-        answers[question] = None if tied else best[0] if len(best) == 1 else {"choices": list(best)}
-    only = {"label": next(iter(answers.values()))} if len(answers) == 1 else {}
-    return {"id": task.get("id"), **task["data"], **answers, **only}
+                votes[result.get("from_name", "label")].append(_as_a_cell(labels))
+    return {question: _majority(answers) for question, answers in votes.items()}
 
 
-def verdict_column(names: Sequence[str]) -> int | None:
-    """Where Prodigy would say whether a suggested label was accepted."""
-    return names.index("answer") if "answer" in names else None
+def _cell(row: Row, at: int) -> Any:
+    return row.cells[at] if at < len(row.cells) else None
 
 
-def is_turned_down(verdict: Any) -> bool:
-    return verdict in ("reject", "ignore")
+def _by_majority(grid: Grid, names: list[str]) -> Grid:
+    """One row for each task, from a row for each annotation."""
+    tasks, key = collections.defaultdict(list), names.index("id")
+    for row in grid.rows():
+        tasks[("row", row.number) if is_blank(task := _cell(row, key)) else str(task)].append(row)
+
+    def answer(rows: list[Row], at: int) -> Any:
+        cells = [_cell(row, at) for row in rows]
+        if names[at] in _OF_ONE_ANNOTATION:
+            return cells[0]
+        return _majority(cell if (labels := chosen_labels(cell)) is None else _as_a_cell(labels) for cell in cells)
+
+    merged = [Row(rows[0].number, [answer(rows, at) for at in range(len(names))]) for rows in tasks.values()]
+    notices = [f"each of the {len(merged):,} tasks takes the majority of its annotations, and a tie gives no label."]
+    repeated = any(len(rows) > 1 for rows in tasks.values())
+    return grid._replace(rows=lambda: iter(merged), notices=[*grid.notices, *notices * repeated])
 
 
-def further_header_rows(names: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
-    """How many of the first two `rows` are Qualtrics's: the questions' wording, and then their import ids."""
-    for count, cells in enumerate(rows[:2], 1):
-        if any(isinstance(cell, str) and cell.startswith(('{"ImportId":', "{'ImportId':")) for cell in cells):
+def _further_header_rows(names: list[str], rows: Sequence[Row]) -> int:
+    """Qualtrics has the questions' wording and their import ids. SurveyMonkey has the kind of each answer."""
+    for count, row in enumerate(rows, 1):
+        if any(isinstance(cell, str) and cell.startswith(('{"ImportId":', "{'ImportId':")) for cell in row.cells):
             return count
-    below = set(zip(names, map(str, rows[0]), strict=False)) if rows else set()
-    return int(bool(below & {("StartDate", "Start Date"), ("ResponseId", "Response ID")}))
+    below = dict(zip(names, rows[0].cells, strict=False)) if rows else {}
+    respondent = [cell for name, cell in below.items() if name.lower().replace("_", " ") == "respondent id"]
+    return int(
+        below.get("StartDate") == "Start Date"
+        or below.get("ResponseId") == "Response ID"
+        or "Open-Ended Response" in below.values()
+        or any(map(is_blank, respondent))
+    )
+
+
+def _survey_answers(grid: Grid, names: list[str]) -> Grid:
+    """Without a survey's further header rows, and without the previews of its own author."""
+    headers = _further_header_rows(names, list(itertools.islice(grid.rows(), 2)))
+    marks = [at for at, name in enumerate(names) if name in ("Status", "DistributionChannel")]
+    marks *= "ResponseId" in names or headers > 0
+
+    def is_preview(row: Row) -> bool:
+        return any(_cell(row, at) in ("Survey Preview", "Survey Test", "preview") for at in marks)
+
+    def rows() -> Iterator[Row]:
+        return itertools.filterfalse(is_preview, itertools.islice(grid.rows(), headers, None))
+
+    notices = [f"skipped the survey's {headers} further header row(s)."] * bool(headers)
+    if previews := sum(map(is_preview, grid.rows() if marks else ())):
+        notices.append(f"skipped {previews:,} row(s) that are previews of the survey.")
+    return grid._replace(rows=rows, notices=[*grid.notices, *notices]) if notices else grid
+
+
+def _is_doccano(grid: Grid, names: list[str]) -> bool:
+    first = next(grid.rows(), None)
+    listed = first is not None and "label" in names and isinstance(_cell(first, names.index("label")), list)
+    return listed and "id" in names and ("Comments" in names or set(names) <= {"id", "text", "data", "label"})
+
+
+def _is_prodigy(names: list[str]) -> bool:
+    return "answer" in names and ("label" in names or "accept" in names)
+
+
+def as_answered(grid: Grid) -> Grid:
+    """`grid` with one row for each real answer, and with the name of the labelling tool that wrote it, if one did."""
+    names = list(map(str, grid.names))
+    if _is_doccano(grid, names):
+        return _by_majority(grid, names)._replace(tool="doccano")
+    if {"id", "annotation_id"} <= set(names):
+        return _by_majority(grid, names)
+    return grid._replace(tool="prodigy") if _is_prodigy(names) else _survey_answers(grid, names)
+
+
+def class_names(schema: Any) -> dict[str, list[str]]:
+    """For each `ClassLabel` column of a Parquet file from the `datasets` library, the names of its numbers."""
+    described = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    found = {}
+    for name, feature in described.get("info", {}).get("features", {}).items():
+        inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        if isinstance(inner, dict) and inner.get("_type") == "ClassLabel":
+            found[name] = list(inner["names"])
+    return found

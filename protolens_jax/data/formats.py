@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.parquet
 
 from protolens_jax.data.delimited import head, read_delimited, read_lines
+from protolens_jax.data.exports import class_names
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.json_records import read_json
 from protolens_jax.data.source import Grid, Row, Source
@@ -19,14 +20,17 @@ _PARQUET_ROWS = 256
 
 
 def read_parquet(source: Source, text: Wanted, label: Wanted) -> Grid:
-    schema = pyarrow.parquet.read_schema(source.path).remove_metadata()
+    schema = pyarrow.parquet.read_schema(source.path)
 
     def cells() -> Iterator[Sequence[Any]]:
         with pyarrow.parquet.ParquetFile(source.path) as file:
             for batch in file.iter_batches(_PARQUET_ROWS):
                 yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
-    return Grid(schema.names, lambda: (Row(*row) for row in enumerate(cells(), 1)), schema=schema)
+    def rows() -> Iterator[Row]:
+        return (Row(*row) for row in enumerate(cells(), 1))
+
+    return Grid(schema.names, rows, schema=schema.remove_metadata(), class_names=class_names(schema))
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -82,6 +86,8 @@ def read(source: Source, text: Wanted, label: Wanted) -> Grid:
     """By the name's ending or, for a stream, by how it starts."""
     if source.path.is_dir():
         return read_folder(source, text, label)
+    if source.ending == ".zip":
+        source.unzip()
     if source.ending in READERS:
         return READERS[source.ending](source, text, label)
     with source.path.open("rb") as file:

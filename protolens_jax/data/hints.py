@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.data.labels import label_key
+from protolens_jax.data.masking import Masker
 from protolens_jax.runtime.errors import ProtoLensError, listing
 from protolens_jax.runtime.values import as_texts, is_blank
-from protolens_jax.text.personal import Masker
 
 _LONGEST_DESCRIPTION = 1000
 _SAYS_NOTHING = frozenset(

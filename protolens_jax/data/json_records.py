@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from protolens_jax.data.exports import is_label_studio_task, label_studio_record
+from protolens_jax.data.exports import is_label_studio_task, label_studio_answers
 from protolens_jax.data.header import Wanted, names_in
 from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
 from protolens_jax.runtime.errors import ProtoLensError, listing
@@ -87,8 +87,13 @@ def _grid(source: Source, items: Records, unit: str, *wanted: Wanted) -> Grid:
         for number, item in items():
             if not isinstance(item, dict):
                 raise ProtoLensError(f'{unit} {number} of {source} is not a JSON object, such as {{"text": "..."}}.')
-            yield number, label_studio_record(item) if is_label_studio_task(item) else item
+            if is_label_studio_task(item):
+                questions.update(answers := label_studio_answers(item))
+                only = {"label": next(iter(answers.values()), None)} if aliased else {}
+                item = {"id": item.get("id"), **item["data"], **answers, **only}
+            yield number, item
 
+    questions, aliased = set[str](), False
     names: dict[str, Any] = {}
     nested: dict[str, Any] = {}
     dotted = {name for column in wanted for name in column.names() if "." in name}
@@ -100,6 +105,8 @@ def _grid(source: Source, items: Records, unit: str, *wanted: Wanted) -> Grid:
             break
     if not names:
         raise ProtoLensError(f"{source} is empty.")
+    if aliased := len(questions) == 1:  # A task holds only the questions that were answered, so all must be seen first.
+        names["label"] = None
     keys = list(names if names_in(list(names), wanted[0]) else names | nested)  # So that the message lists them.
 
     def rows() -> Iterator[Row]:

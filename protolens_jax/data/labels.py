@@ -309,5 +309,5 @@ def examples_for(model: Model, texts: Sequence[str], labels: Labels, **options: 
     """Labelled texts for a finished model. The `options` are those of `number_labels`."""
     check_form(model.targets, labels)
     if isinstance(model.targets, Rating):
-        return Examples(texts, model.targets.numbered(as_ratings(labels)))
+        return Examples(texts, model.targets.numbered(as_ratings(labels, model.targets)))
     return Examples(texts, number_labels(labels, model.classes, **options))

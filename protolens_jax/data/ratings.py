@@ -9,19 +9,24 @@ import numpy as np
 
 from protolens_jax.runtime.errors import ProtoLensError, listing
 from protolens_jax.runtime.targets import Rating
+from protolens_jax.text.display import one_line
 
+_NUMBER = r"[-+]?\d{1,9}(?:\.\d+|,(?:\d{1,2}|\d{4,}))?(?!\d)"
+_OUT_OF = r"(?:/|out of|of|von|sur|de|su|av|van|af|z|из)"
 _WRITTEN = re.compile(
-    r"(?P<number>[-+]?\d+(?:\.\d+|,(?:\d{1,2}|\d{4,}))?)\s*(?:(?:/|out of|of)\s*(?P<top>\d+))?[\s-]*"
-    r"(?P<unit>stars?|points?|[*\u2605\u2b50%])?",
+    rf"(?:\D*[\s(:\[])?(?P<number>{_NUMBER})(?:[ -]?[^\W\d]*\s?{_OUT_OF}\s?(?P<top>{_NUMBER}))?(?![^\W\d]\b)\D*",
     re.IGNORECASE,
 )
+"""One number, perhaps with the top of its scale, and any words around them: "Rated 4 out of 5", "5 - Very good"."""
+_LONGEST_RATING = 60
 _STARS = re.compile("(?:[\u2605\u2b50*]\ufe0f?)+\u2606*")
 _MOST_STEPS = 11
+_FEWEST_TO_COMPARE = 5
 _SPREAD = 8.0
 """The range of the labels that the network sees, which suits the size of its weights."""
 
 
-def _read(label: Any) -> tuple[float, str | None] | None:
+def _read(label: Any) -> tuple[float, float | None] | None:
     """The number, and any top of the scale that is written with it."""
     if isinstance(label, numbers.Real) and not isinstance(label, bool):
         return (float(label), None) if np.isfinite(float(label)) else None
@@ -29,30 +34,40 @@ def _read(label: Any) -> tuple[float, str | None] | None:
         return None
     if _STARS.fullmatch(label := label.strip()):
         return float(len(re.sub("[\u2606\ufe0f]", "", label))), None
-    return (float(found["number"].replace(",", ".")), found["top"]) if (found := _WRITTEN.fullmatch(label)) else None
+    if len(label) > _LONGEST_RATING or not (found := _WRITTEN.fullmatch(" ".join(label.split()))):
+        return None
+    number, top = (float(x.replace(",", ".")) if x else None for x in (found["number"], found["top"]))
+    return None if number is None or number > (top or number) else (number, top)
 
 
-def as_ratings(labels: Any) -> np.ndarray:
+def as_ratings(labels: Any, scale: Rating | None = None) -> np.ndarray:
+    """With the `scale` of a model, a rating that lies far outside it is refused."""
     if not isinstance(labels, list):
         raise ProtoLensError("A rating is one number for each text, and these are a matrix.")
     read = {label: _read(label) for label in labels}
-    if odd := [label for label, found in read.items() if found is None]:
+    if odd := [one_line(label, 40) for label, found in read.items() if found is None]:
         raise ProtoLensError(f"These are not ratings: {listing(odd)}. Write each as a number, such as 4 or 4.5.")
     values = {label: found[0] for label, found in read.items() if found}
     if len(tops := {found[1] for found in read.values() if found and found[1]}) > 1:
         raise ProtoLensError(f"The ratings are on different scales, out of {listing(sorted(tops))}. Use one.")
     ratings = np.array([values[label] for label in labels])
-    _refuse_strays(ratings)
+    _refuse_strays(ratings, scale)
     return ratings
 
 
-def _refuse_strays(ratings: np.ndarray) -> None:
+def _refuse_strays(ratings: np.ndarray, scale: Rating | None) -> None:
     """A total, or a code for "no answer", lies far outside a scale of a few steps."""
-    low, high = np.quantile(ratings, [0.02, 0.98], method="nearest") if len(ratings) else (0, 0)
-    strays = np.abs(ratings - (low + high) / 2) > 3 * (high - low)
-    if low < high and strays.any() and len(np.unique(ratings[~strays])) <= _MOST_STEPS:
+    if len(ratings) < _FEWEST_TO_COMPARE and scale is None:
+        return
+    ordered, spare = np.sort(ratings), len(ratings) // 10 + 1
+    low, high = (scale.low, scale.high) if scale else (ordered[spare], ordered[-1 - spare])
+    # Most ratings can lie on one or two steps, and the scale still has five or ten.
+    reach = 1.5 * (high - low) if scale else 3 * max(high - low, min(abs(high), 4.0))
+    strays = np.abs(ratings - (low + high) / 2) > reach
+    if strays.any() and reach and (scale or len(np.unique(ratings[~strays])) <= _MOST_STEPS):
+        low, high = (low, high) if scale else (ratings[~strays].min(), ratings[~strays].max())
         raise ProtoLensError(
-            f"Nearly all ratings run from {low:g} to {high:g}, but not {listing(np.unique(ratings[strays]).tolist())}. "
+            f"The ratings run from {low:g} to {high:g}, but not {listing(np.unique(ratings[strays]).tolist())}. "
             "Correct or remove those rows."
         )
 
@@ -76,7 +91,7 @@ def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
 
 
 def scale_notices(classes: Sequence[Any]) -> list[str]:
-    values = [found[0] for name in classes if (found := _read(name))]
+    values = [found[0] for name in classes if (found := _read(name)) and (found[1] or not str(name)[0].isalpha())]
     if len(values) < max(len(classes), 3):
         return []
     plain = all(str(name).isdigit() for name in classes)

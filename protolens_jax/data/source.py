@@ -6,17 +6,19 @@ import os
 import shutil
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from protolens_jax.config import DataConfig
 from protolens_jax.files import is_stream, new_scratch, remove_scratch
-from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError, listing
 
 MAX_LINE = 16_000_000
 """Characters. It leaves room for the longest text with every character escaped."""
 MAX_COLUMNS = 16_384
+_MOST_UNZIPPED = 2_000_000_000
 
 
 class Form(NamedTuple):
@@ -60,6 +62,11 @@ class Grid(NamedTuple):
     schema: Any = None
     has_header: bool = True
     """False where the reader made the names up."""
+    notices: Sequence[str] = ()
+    tool: str = ""
+    """The labelling tool that wrote it, where that changes what its labels mean."""
+    class_names: Mapping[str, Sequence[str]] = {}
+    """By column, the names that its numbers stand for."""
 
 
 class Source:
@@ -87,6 +94,24 @@ class Source:
                 self._zipped = copied.read(2) == b"\x1f\x8b"
         elif not path.exists():
             raise ProtoLensError(f"There is no file {path}.")
+
+    def unzip(self) -> None:
+        """Stand for the one table in a zip file. doccano's has a file for each annotator, and those are joined."""
+        with zipfile.ZipFile(self.path) as archive:
+            parts = [x for x in archive.infolist() if not x.is_dir() and not Path(x.filename).name.startswith(".")]
+            endings = {Path(part.filename).suffix.lower() for part in parts}
+            if len(parts) != 1 and endings != {".jsonl"}:
+                names = listing([part.filename for part in parts]) or "nothing"
+                raise ProtoLensError(f"{self} holds {names}. Unpack it, and name one table.")
+            if sum(part.file_size for part in parts) > _MOST_UNZIPPED:
+                raise ProtoLensError(f"{self} unpacks to over {_MOST_UNZIPPED / 1e9:.0f} GB. Unpack it first.")
+            weakref.finalize(self, remove_scratch, scratch := new_scratch())
+            self.path, self.ending = scratch / "input", endings.pop()
+            with self.path.open("wb") as copy:
+                for part in parts:
+                    with archive.open(part) as content:
+                        shutil.copyfileobj(content, copy)
+                    copy.write(b"\n" * (len(parts) > 1))
 
     def __str__(self) -> str:
         return self.name

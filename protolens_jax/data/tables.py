@@ -3,7 +3,10 @@
 import collections
 import contextlib
 import errno
+import functools
+import hashlib
 import itertools
+import re
 import warnings
 import zipfile
 import zlib
@@ -11,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.data.exports import chosen_labels, further_header_rows, is_turned_down, verdict_column
+from protolens_jax.data.exports import as_answered, chosen_labels
 from protolens_jax.data.formats import read
 from protolens_jax.data.header import Wanted, filled, find_columns
 from protolens_jax.data.labels import (
@@ -32,6 +35,21 @@ from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first
 from protolens_jax.runtime.values import check_length, is_blank
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
+_SHORT_TEXT = 5
+"""In words. Two people may well write the same text of this length."""
+_TOTAL = re.compile(r"\W*(?:(?:grand|sub) ?)?(?:totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
+_AVERAGE = re.compile(r"\W*(?:average|avg|mean)(?: \w+)?\W*", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*%?")
+
+
+def _is_a_footer(cells: Sequence[Any]) -> bool:
+    """Whether a row holds only a word such as "Total" and numbers. A review that says "Average" has whole stars."""
+    filled_cells = [str(cell).strip() for cell in cells if not is_blank(cell)]
+    words = [cell for cell in filled_cells if not _NUMBER.fullmatch(cell)]
+    if len(words) != 1 or len(filled_cells) == 1 or len(words[0]) > 20:
+        return False
+    fractional = any(re.search(r"\d[.,]\d*[1-9]", cell) for cell in filled_cells)
+    return bool(_TOTAL.fullmatch(words[0]) or (fractional and _AVERAGE.fullmatch(words[0])))
 
 
 class Labelled(NamedTuple):
@@ -59,13 +77,22 @@ def _notice(message: str) -> None:
 class Table:
     """A source in one of the formats of `READERS`, read row by row. `path` is how messages name it.
 
-    `classes` are those of the model that it is for, which are never taken for missing labels.
+    `classes` are those of the model that it is for, which are never taken for missing labels. `several` says that
+    this model takes several labels for a text.
     """
 
     def __init__(
-        self, path: Path, text: Wanted, label: Wanted, form: Form | None = None, classes: Sequence[Any] = ()
+        self,
+        path: Path,
+        text: Wanted,
+        label: Wanted,
+        form: Form | None = None,
+        classes: Sequence[Any] = (),
+        *,
+        several: bool = False,
     ) -> None:
         self._source, self._label = Source(path, form or Form()), label
+        self._several = several or self._source.form.label_separator not in ("", NO_SEPARATOR)
         self._classes = set(map(label_key, classes))
         self.path = self._source.name
         with self._reading():
@@ -74,13 +101,12 @@ class Table:
                 raise ProtoLensError(f"{self.path} is over the limit of {MAX_COLUMNS:,} columns.")
             self.names = ["" if is_blank(name) else str(name) for name in self._grid.names]
             self.columns(text)
-            first = [row.cells for row in itertools.islice(self._grid.rows(), 2)]
-            self._further_headers = further_header_rows(self.names, first)
+            self._grid = as_answered(self._grid)
             self._kept = self._columns_in_use()
         self.names = [self.names[at] for at in self._kept]
         self.text_columns = self.columns(text)
         self.text_name = "+".join(self.names[at] for at in self.text_columns)
-        self._verdicts = verdict_column(self.names)
+        self._verdicts = self.names.index("answer") if self._grid.tool == "prodigy" else None
         if self._grid.above:
             _notice(f"{self.path}: skipped {self._grid.above} row(s) above the header.")
 
@@ -115,8 +141,9 @@ class Table:
         width, names, single = len(self._grid.names), list(self._grid.names), len(self.names) == 1
         empty: list[int] = []
         skipped: list[int] = []
+        footers: list[Record] = []
         with self._reading():
-            for number, row, formats in itertools.islice(self._grid.rows(), self._further_headers, None):
+            for number, row, formats in self._grid.rows():
                 if any(row[width:]) and filled(row[width:]):
                     raise ProtoLensError(
                         f"Row {number} of {self.path} has more cells than the first row's {width}. "
@@ -134,11 +161,37 @@ class Table:
                     skipped.append(number)
                     continue
                 cells = [row[at] if at < len(row) else None for at in self._kept]
-                yield Record(number, self._text(cells, number), cells, formats)
+                record = Record(number, self._text(cells, number), cells, formats)
+                if len(record.text) <= 20 and _is_a_footer(cells):  # It is one only if no other row follows.
+                    footers.append(record)
+                    continue
+                yield from (*footers, record)
+                footers.clear()
         if skipped and notices:
             _notice(f"{self.path}: skipped rows that are empty or repeat the header: {listing(skipped)}.")
-        if self._further_headers and notices:
-            _notice(f"{self.path}: skipped the survey's {self._further_headers} further header row(s).")
+        if footers and notices:
+            _notice(f"{self.path}: skipped the totals under the table, in rows {listing([x.number for x in footers])}.")
+        for notice in self._grid.notices if notices else ():
+            _notice(f"{self.path}: {notice}")
+
+    def distinct_records(self) -> Iterator[Record]:
+        """`records`, without those that repeat an earlier one in every column, and with a notice of those.
+
+        In a table of texts alone, nothing tells two people who both wrote "Great" apart, so short texts all count.
+        """
+        seen, repeats, alone = set[bytes](), [], len(self.names) == len(self.text_columns)
+        for record in self.records(notices=False):
+            key = hashlib.blake2b(ascii(list(record.cells)).encode(), digest_size=12).digest()
+            if key in seen and not (alone and len(record.text.split()) <= _SHORT_TEXT):
+                repeats.append(record.number)
+            else:
+                seen.add(key)
+                yield record
+        if repeats:
+            _notice(
+                f"{self.path}: {len(repeats):,} rows repeat an earlier one in every column, and count only once: "
+                f"rows {listing(repeats)}."
+            )
 
     def _check_calculated(self, cell: Any, number: int) -> None:
         if isinstance(cell, UncalculatedCell):
@@ -187,7 +240,8 @@ class Table:
             return None
 
     def _label_column(self) -> int:
-        column, *more = self.columns(self._label)
+        chosen = self._grid.tool == "prodigy" and "accept" in self.names and not self._label.given
+        column, *more = self.columns(Wanted("label", "accept") if chosen else self._label)
         if more:
             raise ProtoLensError("The labels must be in one column.")
         if column in self.text_columns:
@@ -205,8 +259,38 @@ class Table:
             )
         return key in MISSING or (key in PERHAPS_MISSING and choice == "missing")
 
+    @functools.cached_property
+    def _asked_about(self) -> Any:
+        """The label, if Prodigy asked of every text whether it has that one label. Otherwise None."""
+        if self._verdicts is None or "accept" in self.names:
+            return None
+        at = self.names.index("label")
+        labels = {str(record.cells[at]) for record in self.records(notices=False) if not is_blank(record.cells[at])}
+        return labels.pop() if len(labels) == 1 else None
+
+    def _verdict(self, record: Record, column: int) -> Any:
+        return None if self._verdicts in (None, column) else record.cells[self._verdicts or 0]
+
     def _is_turned_down(self, record: Record, column: int) -> bool:
-        return self._verdicts not in (None, column) and is_turned_down(record.cells[self._verdicts or 0])
+        verdict = self._verdict(record, column)
+        return bool(verdict == "ignore" or (verdict == "reject" and self._asked_about is None))
+
+    @functools.cached_property
+    def _lists_single_labels(self) -> bool:
+        """Whether a tool that always writes a list has written at most one label for each text."""
+        name = {"doccano": "label", "prodigy": "accept"}.get(self._grid.tool)
+        if self._several or name not in self.names:
+            return False
+        cells = (record.cells[self.names.index(name)] for record in self.records(notices=False))
+        return not any(isinstance(cell, list) and len(cell) > 1 for cell in cells)
+
+    def _named(self, cell: Any, column: int) -> Any:
+        """A `ClassLabel`'s name, in which -1 is none. A model that was trained on the numbers keeps them."""
+        if (names := self._grid.class_names.get(self.names[column])) is None or cell is None:
+            return cell
+        if isinstance(cell, list):
+            return [self._named(item, column) for item in cell if item >= 0]
+        return None if not 0 <= cell < len(names) else cell if label_key(cell) in self._classes else names[cell]
 
     def _written_labels(self, cell: Any) -> list[Any] | None:
         """The labels of a cell in which a program has written several as text or as an object."""
@@ -222,7 +306,14 @@ class Table:
         self._check_calculated(cell, record.number)
         if isinstance(cell, ErrorCell) or self._is_turned_down(record, column):
             return None
-        if (written := self._written_labels(cell)) is not None:
+        cell = self._named(cell, column)
+        if self._verdict(record, column) == "reject":
+            return f"not {self._asked_about}"
+        if self._grid.tool == "doccano" and not cell:  # Nobody has annotated it.
+            return None
+        if isinstance(cell, list) and self._lists_single_labels:
+            cell = cell[0] if cell else None
+        elif (written := self._written_labels(cell)) is not None:
             cell = written
         elif separator not in ("", NO_SEPARATOR) and not isinstance(cell, list):
             cell = [] if is_blank(cell) or self._is_missing(cell, record.number) else split_labels(str(cell), separator)
@@ -273,8 +364,11 @@ class Table:
                     several = several or not isinstance(record.cells[column], list)
         if several:  # A program that writes lists as text may write one label bare.
             labels = [label if isinstance(label, tuple) else (label,) for label in labels]
-        elif lists and len(lists) == len(labels) and self.names[column] == "accept" and set(map(len, labels)) == {1}:
-            labels, lists = [label for (label,) in labels], []  # Prodigy lists even a single choice.
+        elif notices and lists and not self._several and max(map(len, lists)) < 2:
+            _notice(
+                f"{self.path}: the labels are lists, so a text may have several or none, though no row has two. "
+                "For one label to a text, write each label without its list."
+            )
         check_one_form(labels, lambda at: f"row {texts.rows[at]} of {self.path}")
         for why, numbers in left_out.items() if notices else ():
             _notice(f"{self.path}: {why} in rows {listing(numbers)}, so these {len(numbers):,} are left out.")

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, give, listing
 from protolens_jax.runtime.heads import Linear, LinearHead
 from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.removed import Removed
-from protolens_jax.text.personal import Masker
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.themes import with_themes
 from protolens_jax.training.finish import with_fixed_weights

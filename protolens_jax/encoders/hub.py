@@ -11,6 +11,7 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 from protolens_jax.encoders.families.registry import FAMILIES, Family
+from protolens_jax.encoders.folders import LOCAL
 from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.sentence_config import DESCRIPTION, read_sentence_config
 from protolens_jax.runtime.errors import ProtoLensError, first_line
@@ -66,6 +67,11 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
 
     An unsupported one is refused before its weights load.
     """
+    if name.startswith(LOCAL):
+        raise ProtoLensError(
+            f"The model's encoder came from a folder on another machine ({name}). Train a new model, with --encoder "
+            "or `encoder=` naming that folder here."
+        )
     local = Path(name).expanduser().is_dir()
     source, _, revision = (name, "", "") if local else name.partition("@")
     folder = _fetch(source, _FIRST_FILES, revision or None)

@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.confusions import commonest_confusions
 from protolens_jax.predicting import explainer_of
@@ -15,7 +17,6 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import Confusion
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.text.personal import Masker
 
 _CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
 
@@ -40,7 +41,8 @@ class Review(NamedTuple):
     def cases(self, masker: Masker | None = None) -> list[Case]:
         """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that.
 
-        A page that goes with the model takes a `masker`. It explains masked texts, and none with a removed phrase.
+        A page that goes with the model takes a `masker`. It shows each text masked, with the figures of the
+        original, and shows none with a removed phrase.
         """
         examples, model = self.examples, self.model
         order = np.random.default_rng(0).permutation(len(examples))
@@ -48,12 +50,14 @@ class Review(NamedTuple):
         common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
         mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
-        texts = {at: masker.masked(examples.texts[at]) if masker else examples.texts[at] for at in chosen}
         if masker and (removed := model.provenance.removed):
-            chosen = list(itertools.compress(chosen, ~removed.within(texts.values())))
+            chosen = list(itertools.compress(chosen, ~removed.within(masker.masked(examples.texts[x]) for x in chosen)))
         truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
-        explanations = explainer_of(self.predictor)([texts[at] for at in chosen], key_words=True, rivals=truths)
-        return [Case(*parts) for parts in zip(explanations, truths, rows, strict=True)]
+        texts = [examples.texts[at] for at in chosen]
+        explanations = explainer_of(self.predictor)(texts, key_words=True, rivals=truths)
+        if masker:
+            explanations = [one.masked(masker.details(one.text)) for one in explanations]
+        return [Case(*parts, masked=masker is not None) for parts in zip(explanations, truths, rows, strict=True)]
 
     def page(
         self,
@@ -73,5 +77,9 @@ def own_page(model: Model, name: object) -> str:
 
 
 def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> Source:
-    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from."""
-    return Source(str(name), model.title, str(data), rows, model.provenance.edits, model.provenance.shortcuts)
+    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from.
+
+    A page is made to be sent on, so it gives no more of a path than its last part.
+    """
+    name, data = (Path(path).resolve().name if isinstance(path, Path) else str(path) for path in (name, data))
+    return Source(name, model.title, data, rows, model.provenance.edits, model.provenance.shortcuts)

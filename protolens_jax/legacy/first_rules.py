@@ -112,7 +112,7 @@ def _all_clauses(words: Words, edges: np.ndarray, length: int, *, tight: bool) -
 
 
 class FirstRulesCutter(Cutter):
-    def _blanked(self, text: str) -> str:
+    def blanked(self, text: str) -> str:
         return self.without_markup(text)
 
     def _read(self, blanked: str) -> str:
@@ -122,7 +122,7 @@ class FirstRulesCutter(Cutter):
         return _all_clauses(words, edges, self.length, tight=self.tight)
 
     def words(self, texts: Sequence[str]) -> Words:
-        return _all_words(list(map(self._blanked, texts)))
+        return _all_words(list(map(self.blanked, texts)))
 
     def word_spans(self, text: str) -> list[Span]:
-        return word_spans(self._blanked(text))
+        return word_spans(self.blanked(text))

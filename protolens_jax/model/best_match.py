@@ -5,6 +5,7 @@ from jaxtyping import Array, Float, Int
 
 from protolens_jax.model.mixture import Mixture
 from protolens_jax.model.nearest import Matched, competed
+from protolens_jax.model.similarity import first_highest
 from protolens_jax.runtime.matching import BEST_MATCH_GAIN
 
 _WIDTH = 0.5
@@ -16,7 +17,7 @@ def best_match(
     """A share only for each label's closest window and prototype. The mixture is one fixed Gaussian there."""
     won, excess, _ = competed(curve, counts, owners, threshold=threshold, soft=soft)
     matches = won * excess
-    places = (matches @ owners).argmax(axis=1)[:, owners.argmax(axis=1)][:, None]
+    places = first_highest(matches @ owners)[:, owners.argmax(axis=1)][:, None]
     shares = BEST_MATCH_GAIN * matches * (jnp.arange(curve.shape[1])[:, None] == places)
     present = shares.any(axis=1, keepdims=True).astype(curve.dtype)
     return Matched(shares, Mixture(present, places.astype(curve.dtype), jnp.full_like(present, _WIDTH)))

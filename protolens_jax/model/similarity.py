@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from protolens_jax.runtime.matching import TIE
+
 
 def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
     """`x` at length one. Zero stays zero, with a finite gradient."""
@@ -17,9 +19,14 @@ def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B 
     return unit(a) @ unit(b).T
 
 
+def first_highest(values: Float[Array, "B T K"]) -> Int[Array, "B K"]:
+    """The first window with the highest value. Rounding does not choose between two copies of a clause."""
+    return (values >= values.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
+
+
 def closest_windows(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Int[Array, "B K"]:
     """The window of each text that is most like each prototype."""
-    return jnp.where(jnp.arange(curve.shape[1])[:, None] < counts[:, None, None], curve, -2.0).argmax(axis=1)
+    return first_highest(jnp.where(jnp.arange(curve.shape[1])[:, None] < counts[:, None, None], curve, -2.0))
 
 
 def closest_cosines(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Float[Array, "B K"]:

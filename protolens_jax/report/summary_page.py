@@ -30,7 +30,7 @@ def _clauses(summary: Any) -> tuple[list[list[Any]], np.ndarray]:
     order = np.lexsort((-found.strengths, cells))
     order = order[np.argsort(np.arange(len(order)) - np.searchsorted(cells[order], cells[order]), kind="stable")]
     order = order[: _CLAUSE_BYTES // _BYTES_BESIDE_A_CLAUSE // 2]
-    texts = [one_line(text, 300) for text in summary.clauses(found, order)]
+    texts = [one_line(text, 300) for text in summary.clauses(found, order, masking=True)]
     kept = np.searchsorted(np.cumsum([len(text.encode()) + _BYTES_BESIDE_A_CLAUSE for text in texts]), _CLAUSE_BYTES)
     columns = (x.tolist() for x in (summary.row_numbers(found.rows[order]), found.themes[order], groups[order]))
     rows = list(map(list, zip(*columns, texts, strict=True)))[:kept]

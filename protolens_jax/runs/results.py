@@ -30,7 +30,7 @@ def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarr
     save_model(model, workdir / "model")
     metrics = {"validation": fitted.validation_metrics(), "test": metrics_of(model, logits, data.test)}
     review, prototypes = Review(predictor_of(model, cached=True), data.test, logits), model.listed()
-    origin = f"the test split of {model.settings['data.path'] or model.settings['data.name']}"
+    origin = f"the test split of {Path(model.settings['data.path']).name or model.settings['data.name']}"
     source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
     write_text(workdir / "report.html", review.page(source, cases, metrics, history))
     explanations = explanation_measures(review.predictor, data.test)

@@ -31,6 +31,8 @@ BEST_MATCH_GAIN = 7.0
 """With weights near one, a close match takes a rare label from its prior to near certainty."""
 MIN_WIDTH = 0.25
 """A density that is evaluated at whole positions grows without bound as its width goes to zero."""
+TIE = 1e-5
+"""Cosines that differ by less are equal but for rounding, as those of a repeated clause are. The first one wins."""
 _LONGEST_REACH = 8
 _COSINES_PER_BLOCK = 600_000
 
@@ -71,7 +73,7 @@ def _closest(cosines: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nda
     best[: sum(counts[:1])] = -2.0
     for step, count in enumerate(counts):
         row = cosines.take(edges[order[:count]] + step, 0)
-        np.maximum(places[:count], (row > best[:count]) * places.dtype.type(step), out=places[:count])
+        np.maximum(places[:count], (row > best[:count] + TIE) * places.dtype.type(step), out=places[:count])
         np.maximum(best[:count], row, out=best[:count])
     back = np.argsort(order)
     return best[back], places[back]
@@ -124,7 +126,9 @@ class Matcher:
     def _best_shares(self, found: Matches) -> np.ndarray:
         """`best_match`: zero for all but each label's first best match in each text."""
         cells = found.texts * len(self._model.classes) + self._model.params["owners"].argmax(axis=1)[found.prototypes]
-        order = np.lexsort((-found.cosines, cells))
+        highest = np.zeros(cells.max(initial=0) + 1, np.float32)
+        np.maximum.at(highest, cells, found.cosines)
+        order = np.lexsort((found.cosines < highest[cells] - TIE, cells))
         best, shares = order[np.diff(cells[order], prepend=-1) != 0], np.zeros_like(found.cosines)
         shares[best] = BEST_MATCH_GAIN * (found.cosines[best] - self._threshold)
         return shares

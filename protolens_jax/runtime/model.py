@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -86,10 +87,13 @@ class Model:
 
     @property
     def title(self) -> str:
-        """How a report names its encoder."""
+        """How a report names its encoder. Of a folder, it gives the last part alone."""
+        name = self.settings["encoder.name"]
+        if not re.fullmatch(r"[\w-][\w.-]*(?:/[\w.@-]+)?", name):
+            name = re.split(r"[/\\:]", name.rstrip("/\\"))[-1].partition("#")[0]
         if self.encoder is None:
-            return f"a student of {self.settings['encoder.name']}"
-        name = str(getattr(self.encoder, "title", self.settings["encoder.name"]))
+            return f"a student of {name}"
+        name = str(getattr(self.encoder, "title", name))
         return f"{name}, with the whole text in view" if self.caveat else name
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..text.quoting import without
 from ..text.traits import TURN_WORDS
 from .coverage import coverage
 from .errors import ProtoLensError, ProtoLensWarning
@@ -92,6 +93,7 @@ def likeness_of(model: Model, texts: Sequence[str], found: Prediction) -> np.nda
     closeness = totals / np.maximum(np.bincount(owners, weights, len(texts)), 1)
     if model.provenance.wording is None:
         return np.column_stack([0.75 * closeness, np.full(len(texts), 0.25)])
+    texts = [without(text, model.cutter.quotes(text)) for text in texts]
     predicted = model.targets.direction(model.head.logits(found.scores)) > 0
     used, native = model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
     return np.column_stack([(0.6 * closeness + 0.2 * used) * native, 0.2 * native])
@@ -118,7 +120,7 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
     short = (found.counts > 1) & (found.counts <= _FEW_WINDOWS)
     divided = short & (others < -_OPPOSITION * strongest)
     for row in np.flatnonzero(short & (others < _BACKING * strongest) & ~divided).tolist():
-        divided[row] = bool(_CONTRAST.search(texts[row]))
+        divided[row] = bool(_CONTRAST.search(without(texts[row], model.cutter.quotes(texts[row]))))
     return divided
 
 

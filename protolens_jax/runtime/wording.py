@@ -2,14 +2,14 @@
 
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..text.details import SEVERAL_TEXTS
 from ..text.markup import FILL, rendered
 from ..text.memo import Memo
-from ..text.personal import SEVERAL_TEXTS
 from ..text.ragged import lengths
 
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
@@ -19,6 +19,8 @@ _WORD_OF_FORMAT_3 = re.compile(r"\b\w{1,5}|[\u2600-\U0001faff]")
 _HASHES: Memo[str, int] = Memo(lambda word: zlib.crc32(word.encode("utf-8", "surrogatepass")))
 _CHARACTERS = 1000
 """Of each text. More tell no more, and take longer."""
+_MANY_TEXTS = 20
+"""A word that this many texts hold tells nothing of any one of them."""
 _FOREIGN = 0.75
 """A text starts to look foreign where it has less than this part of the usual share of known words."""
 
@@ -81,6 +83,14 @@ class Wording(NamedTuple):
             rarity = np.append(np.append(rarity[:-1], earlier.rarity[:-1])[firsts], rarity[-1])
             pairs = np.union1d(pairs, earlier.pairs)
         return cls(words, rarity, pairs, np.array(usual))
+
+    def without_rare_words(self, common: Iterable[str], classes: Sequence[Any]) -> "Wording":
+        """Without the words that are in few texts and are not among the `common` words of the language."""
+        in_texts = np.exp(self.rarity[-1] - self.rarity[:-1]) - 1
+        hashes = _Found.of([{start for word in common for start in _WORD.findall(word)}]).hashes
+        kept = (in_texts.round() >= _MANY_TEXTS) | ((in_texts.round() >= SEVERAL_TEXTS) & np.isin(self.words, hashes))
+        gone = self.words[~kept, None] ^ np.array([_HASHES[f"{name}\n"] for name in classes], np.uint32)
+        return Wording(self.words[kept], self.rarity[np.append(kept, True)], np.setdiff1d(self.pairs, gone), self.usual)
 
     def texts_with(self, words: Sequence[str]) -> tuple[np.ndarray, int]:
         """One more than the training texts that hold each of these `words_of` a text, and about how many there were."""

@@ -14,6 +14,7 @@ from protolens_jax.runtime.targets import Rating
 from protolens_jax.summary.changes import changes_of
 from protolens_jax.summary.groups import NO_GROUP, Groups
 from protolens_jax.summary.reading import Mentions, read_all
+from protolens_jax.text.details import find_details, masked
 from protolens_jax.text.display import one_line
 from protolens_jax.themes import themes_of
 
@@ -122,9 +123,10 @@ class Summary:
         last = {"significant": found.significant, "label": named.pop("label"), "mostly": [phrases[at] for at in mostly]}
         return pd.DataFrame(named | columns | last).infer_objects()
 
-    def clauses(self, mentions: Mentions, places: np.ndarray) -> list[str]:
+    def clauses(self, mentions: Mentions, places: np.ndarray, *, masking: bool = False) -> list[str]:
         rows = zip(*(x[places].tolist() for x in (mentions.rows, mentions.starts, mentions.ends)), strict=True)
-        return [self._texts[row][start:end] for row, start, end in rows]
+        details = functools.cache(lambda row: find_details(self._texts[row]) if masking else [])
+        return [masked(self._texts[row], details(row), start, end) for row, start, end in rows]
 
     def row_numbers(self, places: np.ndarray) -> np.ndarray:
         return self._numbers[places]
@@ -138,7 +140,11 @@ class Summary:
             [np.where(found.themes == one, found.strengths, 0).argmax() for one in subjects[order]], np.intp
         )
         return pd.DataFrame(
-            {"phrase": self.clauses(found, clearest), "texts": counts[order], "share": counts[order] / len(self._texts)}
+            {
+                "phrase": self.clauses(found, clearest, masking=True),
+                "texts": counts[order],
+                "share": counts[order] / len(self._texts),
+            }
         )
 
     @functools.cached_property

@@ -1,11 +1,19 @@
 """Know a stock clause again, whatever its letter case, punctuation, numbers and personal details."""
 
 import functools
+import itertools
 import re
 
-_MASK = r"\[(?:email|link|address|number|name)\]"
-_PART = re.compile(rf"({_MASK})|(\d+)|[^\W\d_]+")
+import regex
+
+from .details import FORMS, NAMES, NUMBER
+from .traits import FUNCTION_WORDS
+
+_PART = re.compile(r"\[(email|link|address|number|name)\]|(\d+)|[^\W\d_]+")
 _NOT_A_LETTER = re.compile(r"[\W\d_]+")
+_NO_NAME = rf"(?!(?i:{'|'.join(sorted(FUNCTION_WORDS))}|anyway|again|much)\b)"
+_KINDS = {**FORMS, "number": NUMBER, "name": _NO_NAME + NAMES}
+"""What each mask may stand for. A name has a capital, so "Thanks, [name]" is not "Thanks for nothing"."""
 
 
 def letters_of(clause: str) -> str:
@@ -14,11 +22,18 @@ def letters_of(clause: str) -> str:
 
 
 def _pattern(clause: str) -> str:
-    parts = (".{1,80}?" if part[1] else r"\d+" if part[2] else re.escape(part[0]) for part in _PART.finditer(clause))
-    return r"[\W_]*".join(["", *parts, ""])
+    parts = []
+    for (mask, digits), run in itertools.groupby(_PART.finditer(clause), lambda part: (part[1], bool(part[2]))):
+        if mask or digits:
+            # Nothing is given back once it has matched, so the time does not grow with the number of masks.
+            kind = mask or "number"
+            parts.append(rf"(?:[^\w\[]*?(?>\[{kind}\]|{_KINDS[kind]})){{1,{len(list(run))}}}+")
+        else:
+            parts += [rf"[\W_]*+(?i:{regex.escape(part[0])})" for part in run]
+    return "".join(parts) + r"[\W_]*+"
 
 
 @functools.lru_cache(maxsize=16)
-def any_of(lines: str) -> re.Pattern[str]:
+def any_of(lines: str) -> regex.Pattern[str]:
     """It matches, in full, a copy of one of the clauses in `lines`."""
-    return re.compile("|".join(_pattern(line) for line in lines.splitlines() if letters_of(line)) or "(?!)", re.I)
+    return regex.compile("|".join(_pattern(line) for line in lines.splitlines() if letters_of(line)) or "(?!)")

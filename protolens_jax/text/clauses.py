@@ -1,4 +1,4 @@
-"""Cut sentences where a reader would pause, by version 2 of the cutting rules.
+"""Cut sentences where a reader would pause.
 
 All the sentences of a batch are cut together. Each array has an entry for each word, about the gap before that word.
 """
@@ -67,8 +67,12 @@ class _Gaps:
         costs[self.pairs | (has(self.before, t.DOT) & ~self.pauses)] += _NEAR_COST
         return costs
 
+    def without_and(self, firsts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+        """Each run's first word, or its second if the first is "and". Any other word could change the meaning."""
+        return firsts + (has(self.word[firsts], t.AND) & has(self.word[firsts], t.AS_WRITTEN) & (firsts + 1 < stops))
+
     def without_filler(self, firsts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        """Each run's first word that is not filler, if it has one. A word in capitals, like "IT", is not."""
+        """Rules 2 and 3 skip all leading filler, such as "and it was". A word in capitals, like "IT", is none."""
         found, going, skipped = firsts.copy(), np.arange(len(firsts)), 0
         while len(going):
             at = firsts[going] + skipped
@@ -125,13 +129,21 @@ def _cheapest_cuts(costs: np.ndarray, longest: np.ndarray, edges: np.ndarray, le
     return np.flatnonzero(cuts)
 
 
-def clauses(words: Words, edges: np.ndarray, length: int, *, tight: bool) -> tuple[np.ndarray, np.ndarray]:
+def clauses(words: Words, edges: np.ndarray, length: int, *, tight: bool, rules: int) -> tuple[np.ndarray, np.ndarray]:
     """Where runs of up to `length` words start and stop, with the cuts that cost least. None crosses one of `edges`.
 
     A run may be up to twice as long where that keeps a negation with what it negates. `tight` runs end at every
-    pause that leaves no fragment, and skip the filler that they would start with.
+    pause that leaves no fragment, and skip an "and" that they would start with.
     """
     gaps = _Gaps(words.traits, edges)
     ties = gaps.ties()
     cuts = _cheapest_cuts(ties + gaps.costs(tight=tight), _longest(ties, edges, length), edges, length)
-    return gaps.without_filler(cuts[:-1], cuts[1:]) if tight else cuts[:-1], cuts[1:]
+    trimmed = gaps.without_and if rules >= 4 else gaps.without_filler
+    return trimmed(cuts[:-1], cuts[1:]) if tight else cuts[:-1], cuts[1:]
+
+
+def from_their_negation(words: Words, edges: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """`firsts`, each moved back to the negation that governs it, if one does."""
+    gaps = _Gaps(words.traits, edges)
+    free = (gaps.ties() == 0) & ~(gaps.pairs & gaps.inside)
+    return np.maximum(np.maximum.accumulate(np.where(free, np.arange(len(free)), 0))[firsts], firsts - _REACH)

@@ -22,16 +22,32 @@ _INLINE = (
 _FLAGS = (
     "hidden|nowrap|noshade|checked|disabled|selected|open|download|alt|class|style|itemscope|async|defer|data-[\\w-]+"
 )
-_ATTRIBUTE = rf"""\s++(?:[\w:.-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+'|[^\s<>]++)|{_FLAGS})"""
-# Only known tags count, so that "price <a third", "<nothing>" and "<ann@example.org>" stay text.
+_BOOLEANS = (
+    "allowfullscreen|autofocus|autoplay|controls|default|formnovalidate|inert|ismap|loop|multiple|muted|novalidate|"
+    "playsinline|readonly|required|reversed"
+)
+# Each part of a tag can match in one way only, so a tag that fails at its end is not tried again in other ways.
+_VALUE = r"""\s*+=\s*+(?>"[^"]*+"(?=[\s/>])|'[^']*+'(?=[\s/>])|[^\s<>]++)"""
+_NAMES = rf"(?P<block>{_BLOCKS})|{_INLINE}|{'|'.join(sorted(_UNSEEN))}"
+_NO_TAG = r"(?P<comment>!--(?!>))|(?P<declaration>(?:!doctype|\?xml|!\[(?:if|endif))[^<>]*+>)"
+_ANY_FLAG = r"""\s++[^\s"'<>/=]{1,80}+"""
+_HAS_A_VALUE = rf"(?=(?:{_ANY_FLAG}){{1,16}}+\s*+=)"
+# A tag has a known name and known flags, or else an attribute with a value. So "price <a third", "<nothing>" and
+# "<ann@example.org>" stay text.
 _PIECE = re.compile(
-    r"<(?:(?P<comment>!--(?!>))|(?P<declaration>(?:!doctype|\?xml|!\[(?:if|endif))[^<>]*+>)"
-    rf"|(?P<closing>/?)(?P<name>(?P<block>{_BLOCKS})|{_INLINE}|{'|'.join(sorted(_UNSEEN))})"
-    rf"(?P<attributes>(?:{_ATTRIBUTE}){{0,64}})\s*+/?>)",
+    rf"<(?:{_NO_TAG}|(?P<closing>/?)(?P<name>{_NAMES}|(?<=/)[a-z][\w:-]{{0,40}}+|[a-z][\w:-]{{0,40}}+{_HAS_A_VALUE})"
+    rf"(?P<attributes>{_HAS_A_VALUE}(?:{_ANY_FLAG}(?:{_VALUE})?+){{1,200}}+"
+    rf"|(?:\s++(?:{_FLAGS}|{_BOOLEANS})(?=[\s/>])){{0,16}}+)\s*+/?>)",
     re.IGNORECASE,
 )
+_PIECE_OF_RULES_3 = re.compile(
+    rf"<(?:{_NO_TAG}|(?P<closing>/?)(?P<name>{_NAMES})"
+    rf"(?P<attributes>(?:\s++(?>[\w:.-]++{_VALUE}|(?:{_FLAGS})(?=[\s/>]))){{0,64}}+)\s*+/?>)",
+    re.IGNORECASE,
+)
+_CITES = re.compile(r"""\stype=["']?cite|gmail_quote|yahoo_quoted""", re.IGNORECASE)
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all|\shidden(?![\w-])", re.IGNORECASE)
-_STYLE = re.compile(r"""\sstyle\s*=\s*("[^"]*"|'[^']*'|\S+)|=\s*(?:"[^"]*"|'[^']*')""", re.IGNORECASE)
+_STYLE = re.compile(r"""\sstyle\s*+=\s*+("[^"]*+"|'[^']*+'|\S+)|=\s*+(?:"[^"]*+"|'[^']*+')""", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:[a-zA-Z][a-zA-Z\d]{1,9}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
 _NO_INK = "\u200b\u200c\u200d\ufeff\u00ad\u034f"
 
@@ -41,14 +57,14 @@ def _hides(attributes: str) -> bool:
     return bool(_HIDING.search(declared))
 
 
-def _unseen(text: str) -> Iterator[tuple[int, int, bool]]:
+def _unseen(text: str, pieces: re.Pattern[str]) -> Iterator[tuple[int, int, bool]]:
     """Tags, comments and whole elements that show nothing, and whether each ends a paragraph. They may overlap.
 
     A comment or an element that is never closed hides nothing, so no text is lost to a stray tag.
     """
     opened: dict[str, list[int | None]] = collections.defaultdict(list)
     at, last_comment_end = 0, text.rfind("-->")
-    while piece := _PIECE.search(text, at):
+    while piece := pieces.search(text, at):
         start, at = piece.span()
         if piece["comment"]:
             if at > last_comment_end:
@@ -62,17 +78,36 @@ def _unseen(text: str) -> Iterator[tuple[int, int, bool]]:
         yield start, at, bool(piece["block"])
 
 
+def has_blocks(text: str) -> bool:
+    """Whether tags lay the text out, so that a line break in its source is only a space."""
+    return "<" in text and any(piece["block"] for piece in _PIECE.finditer(text))
+
+
+def cited(text: str) -> Iterator[tuple[int, int]]:
+    """The outermost `blockquote` elements in which a mail program quotes an earlier mail."""
+    start, depth = 0, 0
+    for piece in _PIECE.finditer(text):
+        if (piece["name"] or "").lower() != "blockquote":
+            continue
+        if not piece["closing"] and (depth or _CITES.search(piece["attributes"])):
+            start, depth = start if depth else piece.start(), depth + 1
+        elif piece["closing"] and depth and not (depth := depth - 1):
+            yield start, piece.end()
+    if depth:
+        yield start, len(text)
+
+
 def _decoded(entity: re.Match[str]) -> str:
     if len(shown := html.unescape(entity[0])) != 1:
         return entity[0]
     return " " * len(entity[0]) if shown.isspace() or shown in _NO_INK else shown.ljust(len(entity[0]), FILL)
 
 
-def rendered(text: str) -> str:
+def rendered(text: str, rules: int = 4) -> str:
     """`text` with spaces for all that a browser would not show, a line break for a block, and entities decoded."""
     if "<" in text:
         parts, done = [], 0
-        for start, end, breaks in sorted(_unseen(text)):
+        for start, end, breaks in sorted(_unseen(text, _PIECE if rules >= 4 else _PIECE_OF_RULES_3)):
             if end > done:
                 parts += [text[done:start], ("\n" if breaks else " ").ljust(end - max(start, done))]
                 done = end

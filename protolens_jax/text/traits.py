@@ -1,4 +1,4 @@
-"""All that version 2 of the cutting rules asks of one word, as bits.
+"""All that the cutting rules ask of one word, as bits.
 
 The word lists are English. Other languages are cut at punctuation, or else into even parts.
 """
@@ -64,8 +64,8 @@ _OPENER = re.compile(rf"(?:{_OPENERS})\b")
 (
     STOP, PAUSE, DOT, COMMA, BRACKET, ABBREVIATION, TITLE, BEFORE_A_NUMBER, NUMBER, OPENER, PRONOUN_I, SIGNS, JOIN,
     LEAD, AS_WRITTEN, TURN, YET, NEGATION, BEFORE_AN_EXCEPTION, STARTER, NEW_CLAUSE, OPINION, NEEDS_MORE, FILLER, BE,
-    CONJUNCTION, ARTICLE_A, AMOUNT, _FIRST_OF_A_PAIR,
-) = (1 << bit for bit in range(29))  # fmt: skip
+    CONJUNCTION, ARTICLE_A, AMOUNT, AND, _FIRST_OF_A_PAIR,
+) = (1 << bit for bit in range(30))  # fmt: skip
 _PAIRS = len(_NEGATING_PAIRS)
 
 
@@ -74,7 +74,7 @@ def _bits_of_keys() -> dict[str, int]:
     lists = {
         TURN: _TURNS, YET: ["yet"], NEGATION: _NEGATIONS, BEFORE_AN_EXCEPTION: _BEFORE_AN_EXCEPTION, STARTER: _STARTERS,
         NEW_CLAUSE: _NEW_CLAUSE, OPINION: _OPINIONS, NEEDS_MORE: _NEEDS_MORE, FILLER: _FILLER, BE: _BE,
-        CONJUNCTION: _set("and or so then"), ARTICLE_A: ["a"], AMOUNT: _AMOUNTS,
+        CONJUNCTION: _set("and or so then"), ARTICLE_A: ["a"], AMOUNT: _AMOUNTS, AND: ["and"],
     }  # fmt: skip
     for number, (first, second) in enumerate(_NEGATING_PAIRS.items()):
         lists |= {_FIRST_OF_A_PAIR << number: [first], _FIRST_OF_A_PAIR << number << _PAIRS: [second]}
@@ -85,6 +85,7 @@ def _bits_of_keys() -> dict[str, int]:
 
 
 _OF_KEY = _bits_of_keys()
+FUNCTION_WORDS = _NEEDS_MORE | _NEGATIONS | _FILLER
 FILLER_WORDS, TURN_WORDS = _FILLER | _BE, _TURNS | {"yet"}
 LISTED = re.findall("[a-z]+", " ".join([*_OF_KEY, _OPENERS.lower(), _TITLES, _ABBREVIATIONS, _OF_NUMBERS, "ph"]))
 """Other runs of two or more plain letters count by their length and case alone."""

@@ -12,11 +12,15 @@ from . import clauses, sentences
 from .batches import batches
 from .boilerplate import any_of
 from .emoji import spell_emoji
-from .markup import rendered
+from .lines import itemised, unwrapped
+from .markup import has_blocks, rendered
+from .quoting import quoted, without
 from .ragged import runs, split
 from .words import Span, Words, blank_markup, tidy
 
 _WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
+_LAST_PAUSE = re.compile(r"(?<=[^\s.,;:]) ?[.,;:]$")
+"""An encoder does not read it, so a clause has one embedding in a list, within a sentence and at the end of one."""
 
 
 def _slide(edges: np.ndarray, length: int, stride: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,29 +77,38 @@ class Cutter:
     stride: int = 0
     within_sentences: bool = True
     tight: bool = True
-    rules: int = 3
+    rules: int = 4
     short: int = 0
     whole: int = 0
     ignore: str = ""
 
+    def quotes(self, text: str) -> list[Span]:
+        """What the text quotes of an earlier mail, which is not read."""
+        return quoted(text) if self.rules >= 4 else []
+
     def without_markup(self, text: str) -> str:
         """`text` at the same length, with spaces for markup. From version 3 on, that is all that a browser hides."""
-        return blank_markup(rendered(text) if self.rules >= 3 else text)
+        return blank_markup(rendered(text, self.rules) if self.rules >= 3 else text)
 
-    def _blanked(self, text: str) -> str:
-        return self.without_markup(sentences.unwrapped(text))
+    def blanked(self, text: str) -> str:
+        """`text` at the same length, with spaces for all that is not read, and line breaks only where a clause ends."""
+        if self.rules < 4:
+            return self.without_markup(unwrapped(text))
+        shown = self.without_markup(unwrapped(text) if has_blocks(text) else itemised(text))
+        return without(shown, self.quotes(text))
 
     def _read(self, blanked: str) -> str:
-        return _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
+        string = _WRAPPED_HYPHEN.sub("-", tidy(spell_emoji(blanked)))
+        return _LAST_PAUSE.sub("", string) if self.rules >= 4 else string
 
     def _clauses(self, words: Words, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return clauses.clauses(words, edges, self.length, tight=self.tight)
+        return clauses.clauses(words, edges, self.length, tight=self.tight, rules=self.rules)
 
     def words(self, texts: Sequence[str]) -> Words:
-        return sentences.all_words(list(map(self._blanked, texts)))
+        return sentences.all_words(list(map(self.blanked, texts)), self.rules)
 
     def word_spans(self, text: str) -> list[Span]:
-        return sentences.words(self._blanked(text))
+        return sentences.words(self.blanked(text), self.rules)
 
     def sentence_spans(self, text: str) -> list[Span]:
         words = self.words([text])
@@ -105,8 +118,9 @@ class Cutter:
     def cut(self, texts: Sequence[str]) -> Windows:
         """Windows of about `length` words that together cover every word.
 
-        With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave leading filler uncovered.
-        A paragraph of up to `whole` words is not cut. Every run of `short` words is a window too, unless that is 0.
+        With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave a leading "and" uncovered.
+        A paragraph of up to `whole` words is not cut. Every run of `short` words is a window too, unless that is 0,
+        and reaches back to any negation that governs it.
         No window covers a word of a clause that is one of the lines of `ignore`.
         """
         words = self.words(texts)
@@ -117,6 +131,7 @@ class Cutter:
             firsts, stops = _whole_paragraphs(words, firsts, stops, self.whole)
         if self.short:
             (more, their_stops), base = _slide(edges, self.short, 1), len(words.starts) + 1
+            more = clauses.from_their_negation(words, edges, more) if self.rules >= 4 else more
             firsts, stops = np.divmod(np.union1d(firsts * base + stops, more * base + their_stops), base)
         if ignored.any():
             firsts, stops = _around(ignored, firsts, stops)
@@ -161,4 +176,4 @@ class Cutter:
 
     def phrase(self, phrase: str) -> str:
         """A whole phrase as an encoder reads it."""
-        return self._read(self._blanked(phrase))
+        return self._read(self.blanked(phrase))

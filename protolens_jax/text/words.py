@@ -15,7 +15,8 @@ from .markup import FILL
 
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
 _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"
-_ATTRIBUTES = r"""(?: +[\w-]{1,30}=(?:"[^"<>]{0,500}"|'[^'<>]{0,500}'|[^\s<>]{1,500})){0,10}"""
+_VALUE = r"""(?>"[^"<>]{0,500}+"(?=[ />])|'[^'<>]{0,500}+'(?=[ />])|[^\s<>]{1,500}+)"""
+_ATTRIBUTES = rf"(?: ++[\w-]{{1,30}}+={_VALUE}){{0,10}}+"
 _APOSTROPHE = "&(?:apos|#0?39|#x27|#8217);"  # Within a word it is not markup: "don&#39;t" must stay a negation.
 # Only known tags count, so that "price <a third" or "<nothing>" stays text.
 # Each branch starts with a plain character, which lets the search skip ahead.

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples, Origin, stratified_order
-from protolens_jax.text.personal import Masker
 from protolens_jax.text.windows import Cutter
 
 _NOT_WORD = re.compile(r"[\W_]+")

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from protolens_jax.config.combined import Config
 from protolens_jax.data.hints import named
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples, Origin, folds_of, stratified_sample
 from protolens_jax.extensions import Extensions
 from protolens_jax.heads.task import Scored
@@ -23,7 +24,6 @@ from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.provenance import Readings
 from protolens_jax.runtime.review import likeness_of
 from protolens_jax.text.copies import text_keys
-from protolens_jax.text.personal import Masker
 from protolens_jax.text.ragged import lengths
 from protolens_jax.training.finish import uncalibrated, with_calibrated_head
 from protolens_jax.training.guessing import BLOCK, with_guessed_rows

@@ -9,6 +9,7 @@ import numpy as np
 
 from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
+from protolens_jax.data.masking import common_english_words
 from protolens_jax.data.splits import Origin, stratified_sample
 from protolens_jax.heads.calibration import calibrated
 from protolens_jax.heads.linear import fit_competing, fit_linear, recentred
@@ -62,7 +63,7 @@ def _after_training(before: Provenance, task: Task, classes: np.ndarray, encoder
         before.having_learned(labelled.texts, task.validation.texts),
         wording=Wording.of(
             some.texts, task.targets.indicators(some.labels, len(classes)), classes.tolist(), before.wording
-        ),
+        ).without_rare_words(common_english_words(), classes.tolist()),
         trained=now(),
         version=__version__,
         revision=getattr(encoder, "revision", None),

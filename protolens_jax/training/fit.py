@@ -11,6 +11,7 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.hints import NO_HINTS, Hints, described
 from protolens_jax.data.labels import Labels, find_classes, targets_for
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.ratings import as_ratings, scale_of
 from protolens_jax.data.splits import Examples, Origin, training_split
 from protolens_jax.encoders.base import pretrained_of
@@ -23,7 +24,6 @@ from protolens_jax.runtime.heads import CompetingHead
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.text.copies import text_keys
-from protolens_jax.text.personal import Masker
 from protolens_jax.training.candidates import masker_of
 from protolens_jax.training.few_rows import calibrated_out_of_fold, cross_validated, few_rows, first_model, has_few_rows
 from protolens_jax.training.finish import finish, with_later_leaning, with_use_and_themes

@@ -9,9 +9,10 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from protolens_jax.config import AlignConfig, Config
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import Encoder
-from protolens_jax.text.personal import Masker, masked
+from protolens_jax.text.details import masked
 from protolens_jax.text.windows import Cutter
 from protolens_jax.training.candidates import Candidates, phrase_key
 

@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 
 from protolens_jax.data.labels import number_labels
+from protolens_jax.data.masking import Masker
 from protolens_jax.extensions import BUILT_IN
 from protolens_jax.heads.linear import cautious_head
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.space import normalised
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.personal import Masker
 from protolens_jax.training.anchors import assign, deal
 from protolens_jax.training.candidates import Candidates, phrase_key
 from protolens_jax.training.carry_over import room_for_more

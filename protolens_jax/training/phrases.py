@@ -3,9 +3,9 @@
 import functools
 import re
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Origin
-from protolens_jax.text.personal import Detail, Masker, masked
-from protolens_jax.text.sentences import unwrapped
+from protolens_jax.text.details import Detail, masked
 from protolens_jax.text.traits import FILLER_WORDS, TURN_WORDS
 from protolens_jax.text.windows import Cutter
 from protolens_jax.training.sample import Sample
@@ -27,7 +27,7 @@ class Grader:
     def __init__(self, sample: Sample, cutter: Cutter, masker: Masker) -> None:
         self._sample, self._cutter, self._masker = sample, cutter, masker
         self._guessed = sample.rows.of_origin(Origin.GUESSED)
-        self._shown = functools.cache(lambda row: cutter.without_markup(unwrapped(sample.texts[row])))
+        self._shown = functools.cache(lambda row: cutter.blanked(sample.texts[row]))
         self._details = functools.cache(lambda row: masker.details(sample.texts[row]))
 
     def is_whole(self, window: int) -> bool:

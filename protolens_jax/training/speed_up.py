@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples, Subset
 from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.heads.task import Scored
@@ -20,7 +21,7 @@ from protolens_jax.runtime.provenance import Readings
 from protolens_jax.runtime.student import Student
 from protolens_jax.text.batches import batches
 from protolens_jax.text.copies import text_keys
-from protolens_jax.text.personal import SEVERAL_TEXTS, Masker, without_addresses
+from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
 from protolens_jax.text.words import token_keys
 from protolens_jax.training.finish import with_calibrated_head

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from protolens_jax.data.labels import number_labels
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Origin
 from protolens_jax.heads.linear import even_layer
 from protolens_jax.model.leaning import subject_width
@@ -11,7 +12,6 @@ from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.space import centred, leanings_of, subjects_of
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.personal import Masker
 from protolens_jax.training.anchors import deal
 from protolens_jax.training.candidates import Candidates, phrase_key
 from protolens_jax.training.carry_over import room_for_more

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...text.windows import Cutter
 from ..heads import Head, Linear
 from ..records import Example, Reason
 from ..targets import ONE_LABEL, Targets
@@ -34,6 +35,7 @@ class Catalogue:
     targets: Targets = ONE_LABEL
     caveat: str | None = None
     html: Callable[[Any], str] | None = None
+    cutter: Cutter | None = None
 
     @functools.cached_property
     def summary(self) -> Linear:
@@ -55,7 +57,8 @@ class Catalogue:
         described = [(e.id, e.name, e.typed, e.guessed, [example.text for example in e.examples]) for e in self.entries]
         cosines = np.array([example.similarity for entry in self.entries for example in entry.examples], np.float32)
         packed = zlib.compress(json.dumps(described).encode(), 9)
-        return _unpacked, (self.classes, self.reader, packed, cosines, self.head, self.targets, self.caveat, self.html)
+        rest = self.head, self.targets, self.caveat, self.html, self.cutter
+        return _unpacked, (self.classes, self.reader, packed, cosines, *rest)
 
 
 def _unpacked(classes: list[Any], reader: str, described: bytes, cosines: np.ndarray, *rest: Any) -> Catalogue:

@@ -22,6 +22,8 @@ def phrase_text(text: str, shown: Any) -> str:
 def _marked(piece: Piece, colour: bool) -> str:
     """A listed reason as [text](row), and a weaker one as [text]+ or [text]-. Colour stands in for the brackets."""
     text = visible(piece.text)
+    if piece.skipped:
+        return "{quoted, and not read: " + one_line(text, 60) + "}\n"
     if piece.reason is None:
         return text
     support = piece.reason.support

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...text.details import Detail, masked_in_place
 from ..records import TOP, Evidence, KeyWord, Question, Reason, Span, by_name
 from .catalogue import Catalogue
 from .display import explanation_text
@@ -93,6 +94,32 @@ class Explanation:
     def reasons(self) -> Sequence[Reason]:
         """Every stretch of text that counts, once each, with the strongest for or against `label` first."""
         return Reasons(self.text, self._stretches, self._catalogue, self._key_words)
+
+    @functools.cached_property
+    def skipped(self) -> list[Span]:
+        """What the text quotes of an earlier mail. It was not read, and has no weight."""
+        cutter, windows = self._catalogue.cutter, self._scoring.windows
+        spans = cutter.quotes(self.text) if cutter else []
+        unread = (span for span in spans if not ((windows[:, 0] < span[1]) & (windows[:, 1] > span[0])).any())
+        return [Span(start, end, self.text[start:end], 0.0) for start, end in unread]
+
+    def masked(self, details: Sequence[Detail]) -> "Explanation":
+        """The same explanation, with the same figures, of the text with a mask for each of these personal details."""
+        text, moved = masked_in_place(self.text, details, self._scoring.windows)
+        scoring = self._scoring._replace(windows=moved(self._scoring.windows))
+        new = type(self)(text, scoring, self._catalogue, self.rival)
+        for ours, theirs in ((self, new), *zip(self.views, new.views, strict=True)):
+            key_words = {
+                reason: tuple(
+                    KeyWord(start, end, word.text)
+                    for word in words
+                    for start, end in [moved(np.array([word.start, word.end])).tolist()]
+                    if text[start:end] == word.text
+                )
+                for reason, words in ours._key_words.items()
+            }
+            theirs._set_key_words(key_words)
+        return new
 
     def _strongest_window(self, reason: int) -> tuple[int, int]:
         start, end = self._scoring.windows[self._stretches.places[reason, 3]].tolist()
@@ -188,6 +215,7 @@ class Explanation:
             "logits": by_name(self.logits, classes),
             "baseline": by_name(self.baseline, classes),
             "reasons": [reason.to_dict(classes) for reason in reasons],
+            **({"skipped": [{"start": span.start, "end": span.end} for span in self.skipped]} if self.skipped else {}),
         }
         if compact:
             return plain

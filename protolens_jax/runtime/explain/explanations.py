@@ -27,7 +27,9 @@ class Explainer:
         self.predictor, model = predictor, predictor.model
         entries = [Entry(p.id, p.name, p.typed, p.examples, p.guessed) for p in model.prototypes]
         self.catalogues = {
-            reader: Catalogue(model.classes.tolist(), reader, entries, model.head, model.targets, model.caveat, html)
+            reader: Catalogue(
+                model.classes.tolist(), reader, entries, model.head, model.targets, model.caveat, html, model.cutter
+            )
             for reader in (predictor.reader, "student")
         }
         if isinstance(model.targets, Rating):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ...text.display import one_line
-from ..records import Prototype, Question, Reason
+from ..records import Prototype, Question, Reason, Span
 from ..values import is_blank
 
 _FAINT = 0.4
@@ -41,6 +41,9 @@ class Explained(Protocol):
     def reasons(self) -> Sequence[Reason]: ...
 
     @property
+    def skipped(self) -> list[Span]: ...
+
+    @property
     def path(self) -> list[Question]: ...
 
 
@@ -51,6 +54,8 @@ class Case(NamedTuple):
     truth: Any = None
     row: int | None = None
     columns: Mapping[str, Any] | None = None
+    masked: bool = False
+    """Whether the text's personal details are masked."""
 
     @property
     def wrong(self) -> bool:
@@ -80,6 +85,8 @@ class Piece(NamedTuple):
     text: str
     reason: Reason | None = None
     mark: int = 0
+    skipped: bool = False
+    """Whether it is quoted from an earlier mail, and was not read."""
 
 
 class Summary(NamedTuple):
@@ -136,17 +143,22 @@ def key_word_parts(reason: Reason) -> list[tuple[str, bool]]:
     return [(reason.text[start:end], at % 2 == 1) for at, (start, end) in enumerate(pairs) if end > start]
 
 
-def _pieces(text: str, reasons: Sequence[Reason], rows: int) -> Iterator[Piece]:
+def _pieces(explanation: Explained, rows: int) -> Iterator[Piece]:
+    ranked = enumerate(explanation.reasons, 1)
+    marked = [(reason.start, Piece(reason.text, reason, rank * (rank <= rows))) for rank, reason in ranked]
+    marked += [(span.start, Piece(span.text, skipped=True)) for span in explanation.skipped]
     done = 0
-    for rank, reason in sorted(enumerate(reasons, 1), key=lambda ranked: ranked[1].start):
-        yield Piece(text[done : reason.start])
-        yield Piece(reason.text, reason, rank * (rank <= rows))
-        done = reason.end
-    yield Piece(text[done:])
+    for start, piece in sorted(marked, key=lambda pair: pair[0]):
+        if start >= done:  # A reason that joins the clauses on both sides of a quote holds it.
+            yield Piece(explanation.text[done:start])
+            yield piece
+            done = start + len(piece.text)
+    yield Piece(explanation.text[done:])
 
 
 def _quoted(reason: Reason) -> str:
-    return one_line(reason.text, _QUOTED).rstrip(".,;:!? ")
+    shown = one_line(reason.text, _QUOTED)
+    return shown.rstrip(".,;:!? ") or shown
 
 
 def origin(shown: Any) -> str:
@@ -184,7 +196,7 @@ def _of_a_rating(explanation: Explained, pieces: list[Piece], rows: list[Reason]
 
 def summarise(explanation: Explained) -> Summary:
     reasons, rows, label = explanation.reasons, listed(explanation), explanation.label
-    pieces = [piece for piece in _pieces(explanation.text, reasons, len(rows)) if piece.text]
+    pieces = [piece for piece in _pieces(explanation, len(rows)) if piece.text]
     rest = sum(reason.support for reason in reasons[len(rows) :])
     if explanation.scale:
         return _of_a_rating(explanation, pieces, rows, rest)

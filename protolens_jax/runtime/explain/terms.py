@@ -8,6 +8,7 @@ import numpy as np
 
 from ...text.ragged import lengths, split
 from ..heads import Head
+from ..matching import TIE
 
 
 class Shares(NamedTuple):
@@ -75,7 +76,7 @@ class _Piece:
 def _firsts_of_the_highest(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
     """In each run of `values` from one of `firsts`, the place of the first highest."""
     highest = np.repeat(np.maximum.reduceat(values, firsts), np.diff(firsts, append=len(values)))
-    places = np.flatnonzero(values == highest)
+    places = np.flatnonzero(values >= highest - TIE * np.abs(highest))
     return places[np.searchsorted(places, firsts)]
 
 
@@ -123,9 +124,16 @@ def _disjoint(texts: np.ndarray, offsets: np.ndarray, ranks: np.ndarray) -> tupl
 
 
 def _strongest_first(texts: np.ndarray, effects: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An order for each text's rows of `effects`, and their supports."""
+    """An order for each text's rows of `effects`, and their supports.
+
+    Supports that are equal but for rounding become equal, and keep the order of their rows.
+    """
     supports = np.einsum("nc,nc->n", effects, directions[texts])
-    return np.lexsort((-effects.max(axis=1), -np.abs(supports), texts)), supports
+    order = np.lexsort((-np.abs(supports), texts))
+    sizes = np.abs(supports[order])
+    opens = (np.diff(texts[order], prepend=-1) != 0) | (-np.diff(sizes, prepend=np.inf) > TIE * np.minimum(sizes, 1))
+    supports[order] = np.copysign(sizes[opens][np.cumsum(opens) - 1], supports[order])
+    return np.lexsort((-effects.max(axis=1) * (supports == 0), -np.abs(supports), texts)), supports
 
 
 def stretches_of(scorings: Sequence[Scoring], head: Head, directions: np.ndarray) -> list[Stretches]:

@@ -1,0 +1,102 @@
+"""Tell the line breaks that end an item of a list from those that only wrap a paragraph. No character moves."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+
+from .traits import COMMA, NEEDS_MORE, NEGATION, STOP, traits_of
+
+_LINE_BREAKS = re.compile(r"\n\s*+")
+_DOTS = "\u2022\u2023\u2043\u25aa\u25cf\u25e6\uf0b7"
+_DOT = re.compile(f"[{_DOTS}]")
+_BULLET = re.compile(r"[-*\u2013\u2014\u00b7]{1,2}(?:[^\S\n]|(?=[^\W\d]))")
+_NUMBER = re.compile(r"(?<!\S)\(?(\d{1,2}|[a-h])[.)](?:[^\S\n]|(?=[A-Z][a-z]))")
+_NARROWEST_WRAP = 40
+"""In characters. Mail programs wrap at 60 to 80, so a shorter line was ended on purpose unless its words say not."""
+_NARROWEST_PROSE = 28
+"""Narrower lines that all start with a capital are a list, even if they hold a full stop."""
+_INNER_STOP = re.compile(r"[a-z]{3}[.!?] ")
+_NEARLY_FULL = 0.85
+"""Of the widest line. Text that was wrapped in a proportional font is this ragged."""
+
+
+def unwrapped(text: str) -> str:
+    """`text` at the same length, with line breaks only where a blank line ends a paragraph."""
+    return _LINE_BREAKS.sub(lambda gap: gap[0] if "\n" in gap[0][1:] else " " * len(gap[0]), text)
+
+
+def _dangles(line: str) -> bool:
+    """Whether the line's last word needs another after it, as "the", "not" and "well-" do."""
+    word = line.rsplit(None, 1)[-1][-40:]
+    traits = traits_of(word)
+    return word.endswith("-") or bool(traits & COMMA or (traits & (NEEDS_MORE | NEGATION) and not traits & STOP))
+
+
+def _wraps(lines: Sequence[str]) -> list[bool]:
+    """For each line of a paragraph but the last, whether it only ended because the next word did not fit."""
+    width, pairs = max(map(len, lines)), list(itertools.pairwise(lines))
+    full = [len(line) + 1 + len(after.split(None, 1)[0]) > _NEARLY_FULL * width for line, after in pairs]
+    runs_on = [_dangles(line) and not after[0].isupper() for line, after in pairs]
+    all_capitals = not any(line[0].islower() for line in lines)
+    punctuated = lines[-1][-1] in ".!?" or any(map(_INNER_STOP.search, lines))
+    prose = punctuated and (width >= _NARROWEST_PROSE or not (all_capitals or lines[0][0].islower()))
+    if all(full) and (prose or any(runs_on)):
+        return full
+    return [
+        goes_on or (fills and len(line) >= _NARROWEST_WRAP and (_dangles(line) or not all_capitals))
+        for (line, _), fills, goes_on in zip(pairs, full, runs_on, strict=True)
+    ]
+
+
+def _numbers(text: str) -> Iterator[tuple[int, int]]:
+    """The numbers or letters of lists that count up from one, and start on a line of their own or after a colon."""
+    run: list[re.Match[str]] = []
+    for found in _NUMBER.finditer(text):
+        value = int(found[1]) if found[1].isdigit() else ord(found[1]) - ord("a") + 1
+        before = text[max(found.start() - 12, 0) : found.start()].rstrip(" \t")
+        if value == 1 and before[-1:] in ("", "\n", ":"):
+            yield from (one.span() for one in run if len(run) > 1)
+            run = [found]
+        elif run and value == len(run) + 1:
+            run.append(found)
+    yield from (one.span() for one in run if len(run) > 1)
+
+
+def _with_numbers_as_breaks(text: str) -> str:
+    parts, done = [], 0
+    for start, end in _numbers(text):
+        parts += [text[done:start], "\n\n".ljust(end - start)]
+        done = end
+    return "".join(parts) + text[done:]
+
+
+def _paragraph(paragraph: str) -> str:
+    raw = paragraph.split("\n")
+    filled = [at for at, line in enumerate(raw) if line.strip()]
+    if len(filled) < 2:
+        return paragraph
+    lines = [raw[at].strip() for at in filled]
+    bullets, wraps = [_BULLET.match(line) for line in lines], _wraps(lines)
+    # A wrapped line can start with a dash by chance, but two hardly do.
+    listed = sum(map(bool, bullets)) > 1
+    breaks = ["\n"] * len(raw)
+    for at, bullet, wrapped in zip(filled, bullets, [False, *wraps], strict=True):
+        if bullet and (listed or not wrapped):
+            raw[at] = raw[at].replace(bullet[0], " " * len(bullet[0]), 1)
+        elif wrapped or (listed and raw[at].startswith("  ")):
+            breaks[at] = " "
+    return "".join(itertools.chain.from_iterable(zip(breaks, raw, strict=True)))[1:]
+
+
+def itemised(text: str) -> str:
+    """`text` at the same length, with a line break before each item of a list and none within a wrapped paragraph.
+
+    Bullets and numbers become spaces.
+    """
+    if not text.isascii():
+        text = _DOT.sub("\n", re.sub(rf"[{_DOTS}][ \t]", "\n\n", text))
+    if "1." in text or "1)" in text or "a)" in text:
+        text = _with_numbers_as_breaks(text)
+    if "\n" not in text:
+        return text
+    return "".join(map(_paragraph, re.split(r"(\n[^\S\n]*+\n)", text)))
