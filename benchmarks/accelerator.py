@@ -32,7 +32,6 @@ from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import jax_engine
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runtime.tokens import Tokens
-from protolens_jax.training.estimate import matmul_flops
 
 TOLERANCES = {"float32": 1e-4, "bfloat16": 2e-2}
 MODES: dict[str, dict[str, object]] = {
@@ -42,6 +41,13 @@ MODES: dict[str, dict[str, object]] = {
 }
 TEN_MINUTES, KILLED_AT, MOST_MEMORY = 600, 30, 0.8
 PROBES = [text for text, _ in made_up.labelled(8, seed=3)]
+
+
+def matmul_flops(dtype: str, size: int = 1024, repeats: int = 5) -> float:
+    """The best rate of a square matrix product on one device, in FLOP/s."""
+    matrix = jax.numpy.ones((size, size), dtype)
+    product = jax.jit(lambda a, b: jax.numpy.dot(a, b, precision="highest", preferred_element_type="float32"))
+    return 2 * size**3 / min(timed(lambda: product(matrix, matrix).block_until_ready())[0] for _ in range(repeats + 1))
 
 
 def encoder_stage(folder: str, windows: str) -> dict[str, Any]:

@@ -41,7 +41,7 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
     Attributes:
         classes_: The sorted classes, which are the column order everywhere.
         validation_: After `fit`, the metrics on rows that it had not learned yet.
-        edit_: On a model that an edit returned, `accuracy_before`, `accuracy_after` and `rows`.
+        edit_: On a model that an edit returned, `accuracy_before`, `accuracy_after`, `rows` and `changed`.
         network_: The fitted Flax module, for `protolens_jax.functional.apply`.
         params_: Its parameters.
     """

@@ -22,8 +22,9 @@ from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
 from protolens_jax.data.labels import as_labels, examples_for, number_labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.editing import prototypes as editing
+from protolens_jax.editing.effects import Edit, changed_rows, changes_text
 from protolens_jax.editing.ignore import ignoring
-from protolens_jax.editing.refit import Edit, refit_and_compare
+from protolens_jax.editing.refit import refit_and_compare
 from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import encoder_of
@@ -191,6 +192,8 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         """
         texts = as_texts(X)
         new = self._updated(ignoring(self._fitted, phrases, texts), texts, y, None, NO_HINTS)
+        new.edit_ = new.edit_._replace(changed=changed_rows(self._fitted, new._model, new._examples(texts, y)))
+        print(changes_text(new.edit_.changed), file=sys.stderr)
         return new.set_params(settings={**(self.settings or {}), "windows.ignore": new._model.cutter.ignore})
 
     def _updated(self, model: Model, texts: Sequence[str], y: Any, sample_weight: Any, hints: Hints) -> Self:
@@ -199,7 +202,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
         )  # fmt: skip
         new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
-        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))
+        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields[:3]))
         print(edit_text(changes), file=sys.stderr)
         return new
 

@@ -2,8 +2,11 @@
 
 import dataclasses
 import functools
+import hashlib
+import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from protolens_jax.config import Config, ModelConfig, configure
@@ -19,6 +22,7 @@ from protolens_jax.text.windows import Cutter
 if TYPE_CHECKING:
     from protolens_jax.model.network import Network, Similarity
 
+_PACKAGE = Path(__file__).parent
 ROLES = ("encoder", "network", "similarity", "head", "extra_loss")
 
 
@@ -67,6 +71,19 @@ class Extensions:
         parts = {role: getattr(part, "func", part) for role in ROLES if (part := getattr(self, role)) is not None}
         names = {role: getattr(part, "__name__", type(part).__name__) for role, part in parts.items()}
         return {role: name for role, name in names.items() if training or role != "extra_loss"}
+
+    def digests(self) -> list[str]:
+        """A hash of the source file of each part, so that a run notices when one has been edited."""
+        files = set()
+        for part in (getattr(given, "func", given) for role in ROLES if (given := getattr(self, role)) is not None):
+            members = [part, *vars(part if isinstance(part, type) else type(part)).values()]
+            # A file that was run, and not imported, is known only to its functions.
+            functions = (inspect.unwrap(getattr(member, "__func__", member)) for member in members)
+            files |= {Path(one.__code__.co_filename) for one in functions if inspect.isfunction(one)}
+        own = (file for file in files if file.is_file() and "site-packages" not in file.parts)
+        return sorted(
+            hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in own if _PACKAGE not in file.parents
+        )
 
     @property
     def changes_the_network(self) -> bool:

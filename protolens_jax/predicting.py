@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from protolens_jax.encoders.precision import needs_jax
 from protolens_jax.runtime.explain.explanations import Explainer
 from protolens_jax.runtime.model import Model
@@ -35,6 +37,8 @@ def as_validated(model: Model) -> Model:
         return model
     earlier = dataclasses.replace(model, params=model.params | {"leaning": leaning}, student=None)
     vectors = predictor_of(earlier, cached=True).embed([prototype.phrase for prototype in model.prototypes])
+    if model.params["constants"]["mentions_apart"]:  # These prototypes are not their phrases' own vectors.
+        vectors = np.where((model.typed | model.targets.several)[:, None], model.params["prototypes"], vectors)
     return dataclasses.replace(model, params=earlier.params | {"prototypes": vectors})
 
 

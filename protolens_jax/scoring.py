@@ -18,16 +18,20 @@ from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.model.network import Network, apply_with_inner, embed
 from protolens_jax.model.similarity import closest_windows
-from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.heads import Head, Linear, LinearHead
+from protolens_jax.runtime.matching import Matcher
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.prediction import Matches, Prediction
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import EmbeddedWindows
+from protolens_jax.runtime.space import placed
 from protolens_jax.runtime.tensors import Params
+from protolens_jax.text.batches import chunks
 from protolens_jax.text.ragged import padded, split
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 WINDOWS_PER_ACCELERATOR_BATCH = 16_384
+_WINDOWS_PER_BLOCK = 4096
 _BATCHES_IN_FLIGHT, _BATCHES_OF_SHARES_IN_FLIGHT = 32, 4
 
 
@@ -118,12 +122,6 @@ class Scorer(NamedTuple):
                 matches,
             )  # fmt: skip
 
-    def predict(self, encoder: Encoder, texts: Sequence[str], rows: Rows, head: Head) -> Prediction:
-        """`rows` are what `encoder` read of `texts`."""
-        places, parts = zip(*self.predictions(rows, head, encoder.reader), strict=True)
-        found = Prediction.joined(parts).take(np.argsort(np.concatenate(places)))
-        return found._replace(offsets=_offsets(encoder, texts, rows))
-
     def embed_phrases(self, phrases: Rows) -> np.ndarray:
         """Each phrase's unit vector in the prototypes' space."""
         indices, vectors = np.arange(len(phrases.sizes)), np.empty((len(phrases.sizes), self.network.width), np.float32)
@@ -140,6 +138,46 @@ class Scorer(NamedTuple):
         for indices, batch in self._run(functools.partial(_embed, self.network), rows, self._plan(rows), 1):
             found |= {at: x[: rows.sizes[at, 0]].copy() for at, x in zip(indices.tolist(), batch, strict=True)}
         return [found[index] for index in range(len(found))]
+
+
+def flat_blocks(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Runs of texts whose batches are embeddings: their places, and their windows' embeddings end to end."""
+    counts = rows.sizes[:, 0].tolist()
+    for block in chunks(range(len(counts)), _WINDOWS_PER_BLOCK, _WINDOWS_PER_BLOCK, counts.__getitem__):
+        yield np.array(block), np.concatenate([rows.take(np.array([at]), (1, counts[at]))[0] for at in block])
+
+
+class HostScorer(NamedTuple):
+    """What `Scorer` does, for the default network on embeddings. It runs in NumPy, so nothing is compiled or padded."""
+
+    params: Params
+    matcher: Matcher
+
+    def predictions(self, rows: Rows, head: Head, reader: str) -> Iterator[tuple[np.ndarray, Prediction]]:
+        """Some of the texts at a time, with no detail, and with zeros for offsets."""
+        for indices, embeddings in flat_blocks(rows):
+            counts, vectors = rows.sizes[indices, 0], placed(embeddings, self.params)
+            matches, scores, closeness, *details = self.matcher(vectors, np.append(0, np.cumsum(counts)), detail=False)
+            yield indices, Prediction(
+                head.logits(scores), scores, np.full(len(indices), reader, object), np.zeros(len(indices)), details[0],
+                details[1], counts, np.zeros((len(vectors), 2), np.int32), closeness, vectors[:, :0], matches,
+            )  # fmt: skip
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        found = self.predictions(rows, LinearHead(Linear.of(self.params)), "")
+        return np.concatenate([np.empty((0, len(self.params["owners"])), "f4"), *(part.scores for _, part in found)])
+
+    def embed_phrases(self, phrases: Rows) -> np.ndarray:
+        return np.concatenate([placed(embeddings, self.params) for _, embeddings in flat_blocks(phrases)])
+
+
+def predict_rows(
+    scorer: Scorer | HostScorer, encoder: Encoder, texts: Sequence[str], rows: Rows, head: Head
+) -> Prediction:
+    """`rows` are what `encoder` read of `texts`."""
+    places, parts = zip(*scorer.predictions(rows, head, encoder.reader), strict=True)
+    found = Prediction.joined(parts).take(np.argsort(np.concatenate(places)))
+    return found._replace(offsets=_offsets(encoder, texts, rows))
 
 
 def _offsets(encoder: Encoder, texts: Sequence[str], rows: Rows) -> np.ndarray:
@@ -171,7 +209,7 @@ class NetworkPredictor(Predictor):
     def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         if not texts:
             return self.predict_chunk([""], detail).take(np.arange(0))
-        found = self._scorer.predict(self._encoder, texts, self._encoder.read(texts), self.model.head)
+        found = predict_rows(self._scorer, self._encoder, texts, self._encoder.read(texts), self.model.head)
         if self.model.student is None:
             return found
         return found._replace(unknown=self.model.student.read(self.model.cutter.cut(texts))[1])

@@ -19,7 +19,7 @@ from protolens_jax.encoders.own import restored_encoder
 from protolens_jax.encoders.precision import fastest_dtype, has_accelerator, has_vnni
 from protolens_jax.extensions import BUILT_IN, Extensions
 from protolens_jax.files import atomically, check_writable
-from protolens_jax.legacy.records import upgrade, with_old_encoder, with_old_parts
+from protolens_jax.legacy.records import upgrade, with_old_constants, with_old_encoder, with_old_parts
 from protolens_jax.predicting import predictor_of
 from protolens_jax.runtime.architecture import described_architecture
 from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
@@ -159,7 +159,8 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
     folder = Folder(path)
     # JAX would otherwise claim three quarters of a GPU's memory, even to predict one text.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    description = upgrade(folder.json(DESCRIPTION)) if folder.format < FORMAT else folder.json(DESCRIPTION)
+    description = folder.json(DESCRIPTION)
+    description = upgrade(description, folder.format) if folder.format < FORMAT else description
     settings = {
         **DEFAULTS,
         **description["settings"],
@@ -171,7 +172,8 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
         read_model(folder, description | {"settings": settings}, extensions.head),
         with_old_parts(extensions, settings),
     )
-    model = dataclasses.replace(model, extensions=extensions, cutter=extensions.cutter(Config.of(settings)))
+    cutter, params = extensions.cutter(Config.of(settings)), with_old_constants(model.params)
+    model = dataclasses.replace(model, extensions=extensions, cutter=cutter, params=params)
     if extensions.encoder is not None:
         model = dataclasses.replace(
             model, encoder=restored_encoder(extensions.encoder, model.cutter, folder.tensors(ENCODER))

@@ -6,12 +6,12 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from protolens_jax.cli.inputs import data_config, in_chunks, open_model, open_table
-from protolens_jax.cli.outputs import check_output, output, write_rows
+from protolens_jax.cli.outputs import check_output, distinct_names, output, write_rows
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.labels import as_matrix, label_key, number_labels
 from protolens_jax.data.ratings import as_ratings
@@ -72,23 +72,13 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
     # A display shows the label as the truth. A file keeps it like any other column.
     others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
     ours = _OURS | ({"caveat"} if model.caveat else set()) | set(model.targets.stored().keys() & {"rating"})
-    names = _distinct([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
+    names = distinct_names([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
     explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
     for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
         truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
         explanations = explainer(texts, key_words=key_words, rivals=truths)
         columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)
         yield from map(Case, explanations, truths, (record.number for record in chunk), columns)
-
-
-def _distinct(names: Sequence[str], taken: Collection[str]) -> list[str]:
-    """`names`, with "input_" before any that is `taken` or repeated."""
-    found: list[str] = []
-    for name in names:
-        while name in taken or name in found:
-            name = f"input_{name}"
-        found.append(name)
-    return found
 
 
 def _write_table(cases: Iterator[Case], out: Path | None) -> None:

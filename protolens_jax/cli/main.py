@@ -151,7 +151,7 @@ def _add_training(commands: Any) -> None:
     )
     audit = _command(commands, "audit", "training.audit", "Rank the rows whose label is probably wrong.", model=False)
     audit.add_argument("--out", type=Path, metavar="FILE", help=f"{_TABLE}, by its ending (default: CSV on stdout)")
-    train.add_argument("data", type=Path, nargs="?", help=f"a table with texts and labels: {_INPUT}")
+    train.add_argument("data", type=Path, nargs="*", help=f"one or more tables with texts and labels: {_INPUT}")
     train.add_argument("--unlabelled", type=Path, metavar="FILE", help="more texts, whose labels it may guess")
     train.add_argument(
         "--descriptions", type=Path, metavar="FILE", help="a table with a label and a description in each row"
@@ -315,7 +315,8 @@ def _add_shipping(commands: Any) -> None:
 def dispatch(handler: str, arguments: argparse.Namespace) -> None:
     """Import and call `module.function` of this package. What it writes is no more open than what it reads."""
     module, _, function = handler.partition(".")
-    given = [getattr(arguments, name, None) for name in _READ]
+    values = [getattr(arguments, name, None) for name in _READ]
+    given = [one for value in values for one in (value if isinstance(value, list) else [value])]
     inputs = [Path(name) for name in given if name == "-" or (name and os.path.exists(name)) or name == Path("-")]
     outs = [out for name in ("out", "report") if (out := getattr(arguments, name, None))] or [None]
     with closing(functools.reduce(operator.or_, (bits_to_close(inputs, out) for out in outs))):
@@ -336,9 +337,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_shipping(commands)
     arguments, rest = parser.parse_known_args(argv)
     # argparse gives up on an optional positional argument once it has seen a flag.
-    name = {"explain": "source", "train": "data"}.get(arguments.command)
-    if rest and name and getattr(arguments, name) is None and (rest[0] == "-" or not rest[0].startswith("-")):
-        setattr(arguments, name, rest.pop(0) if name == "source" else Path(rest.pop(0)))
+    while rest and (rest[0] == "-" or not rest[0].startswith("-")):
+        if arguments.command == "train":
+            arguments.data = [*arguments.data, Path(rest.pop(0))]
+        elif arguments.command == "explain" and arguments.source is None:
+            arguments.source = rest.pop(0)
+        else:
+            break
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return guarded(lambda: dispatch(arguments.handler, arguments))

@@ -6,7 +6,7 @@ import errno
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -72,6 +72,16 @@ def output(out: Path | None) -> Iterator[IO[str]]:
     else:
         with atomically(out) as draft, draft.open("w", encoding="utf-8") as file:
             yield file
+
+
+def distinct_names(names: Sequence[str], taken: Collection[str]) -> list[str]:
+    """`names`, with "input_" before any that is `taken` or repeated."""
+    found: list[str] = []
+    for name in names:
+        while name.lower() in taken or name in found:
+            name = f"input_{name}"
+        found.append(name)
+    return found
 
 
 def label_cell(label: Any, model_data: DataConfig, out: Path | None) -> Any:

@@ -2,23 +2,26 @@
 
 import argparse
 import functools
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow
 
 from protolens_jax.cli.inputs import data_config, form_of, open_model, open_table, read_extensions, read_hints
-from protolens_jax.cli.outputs import ModelTarget, check_output, label_cell, write_rows
+from protolens_jax.cli.outputs import ModelTarget, check_output, distinct_names, label_cell, write_rows
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
 from protolens_jax.config.recipes import RATING, encoder_choice, recipe_named
+from protolens_jax.data.labels import examples_for
 from protolens_jax.data.splits import Examples
-from protolens_jax.data.tables import Labelled
-from protolens_jax.data.writing import check_fits
+from protolens_jax.data.tables import Labelled, joined
+from protolens_jax.data.writing import check_fits, column_types
 from protolens_jax.editing import audit as auditing
 from protolens_jax.editing import suggest as suggesting
 from protolens_jax.editing.audit import Doubt
+from protolens_jax.editing.effects import changed_rows, changes_text
 from protolens_jax.editing.ignore import ignoring
 from protolens_jax.editing.update import update
 from protolens_jax.evaluate.reporting import Review, own_page, source_of
@@ -64,11 +67,12 @@ def _open_labelled(
     """The table's rows, and the settings that say how it was read."""
     keep_compiled_code(config.encoder.cache_dir)
     described = bool(getattr(arguments, "descriptions", None))
-    if arguments.data is None:
+    paths = [arguments.data] if isinstance(arguments.data, Path) else arguments.data
+    if not paths:
         if not described:
             raise ProtoLensError("Give a table with texts and labels, or --descriptions and --unlabelled.")
         return Labelled([], []), {}
-    table = open_table(arguments.data, arguments, config.data, model)
+    table, *others = (open_table(path, arguments, config.data, model) for path in paths)
     say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
     form = form_of(arguments, config.data)
     read = {
@@ -77,7 +81,7 @@ def _open_labelled(
         "data.label_separator": form.label_separator,
         "data.na_labels": form.na_labels,
     }
-    return table.labelled(needed=not described), read
+    return joined([one.labelled(needed=not described) for one in (table, *others)]), read
 
 
 def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Model:
@@ -125,7 +129,8 @@ def ignore(arguments: argparse.Namespace) -> None:
     rows, _ = _open_labelled(arguments, Config.of(model.settings), model)
     edited = ignoring(model, arguments.phrases or None, rows.texts)
     fitted = update(edited, *rows, verbose=True, extra_loss=model.extensions.extra_loss, before=model)
-    print("\n".join(map(edit_text, fitted.model.provenance.edits[-2:])) + "\n")
+    print("\n".join(map(edit_text, fitted.model.provenance.edits[-2:])))
+    print(changes_text(changed_rows(model, fitted.model, examples_for(fitted.model, *rows))) + "\n")
     _save_and_show(fitted, target, arguments)
 
 
@@ -134,7 +139,7 @@ def _save_and_show(fitted: Fitted, target: ModelTarget, arguments: argparse.Name
     prototypes, metrics = model.listed(), fitted.validation_metrics()
     review = Review(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
     if len(fitted.task.validation):
-        source = source_of(model, arguments.out, f"the validation rows of {arguments.data.name}", len(held))
+        source = source_of(model, arguments.out, "the validation rows", len(held))
         source = source._replace(validated=model.provenance.validated is not None)
         page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
     else:  # It has learned every row, so none would show how it does.
@@ -163,15 +168,24 @@ def audit(arguments: argparse.Namespace) -> None:
 
 
 def suggest(arguments: argparse.Namespace) -> None:
-    """The empty `label` column is for the user, and makes the table one to train on."""
-    out, names = arguments.out, ["row", "text", "label", "suggested", "why"]
+    """The empty `label` column is for the user, and makes the table one to train on. Other columns are kept."""
+    out, ours = arguments.out, ["row", "text", "label", "suggested", "why"]
     check_output(out, arguments.data)
     model = open_model(arguments)
-    texts = open_table(arguments.data, arguments, data_config(model)).texts()
+    table = open_table(arguments.data, arguments, data_config(model))
+    texts, others = table.texts(), [at for at in range(len(table.names)) if at not in table.text_columns]
+    names = [*ours, *distinct_names([table.names[at] or f"column_{at + 1}" for at in others], ours)]
     if out is not None:
-        check_fits(out, names, ((number, [text]) for number, text in enumerate(texts, 2)))
+        check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
     numbers = Examples(texts, np.zeros(len(texts))).rows().tolist()
     found = suggesting.suggest(predictor_of(model, cached=True), texts, arguments.n, progress=True)
-    rows = [[numbers[x.row], x.text, None, label_cell(x.suggested, data_config(model), out), x.why] for x in found]
-    write_rows(out, names, [rows], types=[pyarrow.int64(), None, None, None, None])
-    say(f"Fill in the column `label`, then: protolens train {out or 'FILE'} --from {arguments.model} --out NEW_MODEL")
+    chosen = {numbers[one.row]: one for one in found}
+    cells = {record.number: record.cells for record in table.records(notices=False) if record.number in chosen}
+    rows = [
+        [number, one.text, None, label_cell(one.suggested, data_config(model), out), one.why]
+        + [cells[number][at] for at in others]
+        for number, one in chosen.items()
+    ]
+    kept_types = column_types((row[len(ours) :] for row in rows), len(others))
+    write_rows(out, names, [rows], types=[pyarrow.int64(), None, None, None, None, *kept_types])
+    say(f"Fill in the column `label`. Then train on {out or 'this table'} together with all that you labelled before.")

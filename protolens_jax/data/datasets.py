@@ -35,6 +35,8 @@ class Dataset:
     validation: Examples
     test: Examples
     as_matrix: bool = False
+    rows: Examples | None = None
+    """The training table, before it was sampled and split."""
 
     @property
     def targets(self) -> Targets:
@@ -120,8 +122,9 @@ def load_dataset(
     classes, labels = find_classes(
         train.labels, in_order=isinstance(train.labels, LabelMatrix), separator=config.label_separator
     )
-    fitting = training_split(Examples(train.texts, labels), config, seed, copies_together=copies_together)
+    rows = Examples(train.texts, labels)
+    fitting = training_split(rows, config, seed, copies_together=copies_together)
     held = Examples(test.texts, number_labels(test.labels, classes))
     return Dataset(
-        classes, *fitting, stratified_sample(held, config.max_test, 0), isinstance(train.labels, LabelMatrix)
+        classes, *fitting, stratified_sample(held, config.max_test, 0), isinstance(train.labels, LabelMatrix), rows
     )

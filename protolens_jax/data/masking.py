@@ -71,11 +71,12 @@ def frequency(word: str) -> float:
     return float(wordfreq.zipf_frequency(word, "en"))
 
 
-def common_english_words() -> list[str]:
+@functools.cache
+def common_english_words() -> tuple[str, ...]:
     """The words that are too frequent to tell anything of a text that holds one."""
     import wordfreq
 
-    return list(wordfreq.top_n_list("en", _COMMON_WORDS))
+    return tuple(wordfreq.top_n_list("en", _COMMON_WORDS))
 
 
 @functools.cache

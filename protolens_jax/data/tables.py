@@ -21,6 +21,7 @@ from protolens_jax.data.labels import (
     MISSING,
     NO_SEPARATOR,
     PERHAPS_MISSING,
+    LabelMatrix,
     as_label,
     as_matrix,
     check_one_form,
@@ -56,6 +57,20 @@ class Labelled(NamedTuple):
     texts: Sequence[str]
     labels: Any
     """A label or a tuple of them for each text, or a `LabelMatrix`."""
+
+
+def joined(parts: Sequence[Labelled]) -> Labelled:
+    """The rows of several tables as one. Each keeps the number that it has in its own table."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(isinstance(part.labels, LabelMatrix) for part in parts):
+        raise ProtoLensError("Labels as lists of 0 and 1 must come in one table. Join the tables first.")
+    texts, labels = TextSpool(), [label for part in parts for label in part.labels]
+    for part in parts:
+        for text, row in zip(part.texts, getattr(part.texts, "rows", ()), strict=True):
+            texts.append(text, row)
+    check_one_form(labels, lambda at: f"row {texts.rows[at]} of one table")
+    return Labelled(texts, labels)
 
 
 class Record(NamedTuple):

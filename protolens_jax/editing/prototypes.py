@@ -15,6 +15,7 @@ from protolens_jax.runtime.heads import Linear, LinearHead
 from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.removed import Removed
+from protolens_jax.runtime.space import without_rival_classes
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.themes import with_themes
 from protolens_jax.training.finish import with_fixed_weights
@@ -105,7 +106,8 @@ def with_prototypes(model: Model, kept: list[int], added: Sequence[StoredPrototy
     stored, (kernel, bias, mean_score) = (*(model.prototypes[place] for place in kept), *added), model.summary
     params = resized_params(model, kept, len(added), len(model.classes))
     if added:
-        params["prototypes"][len(kept) :] = predictor_of(model).embed([one.phrase for one in added])
+        vectors, owners = predictor_of(model).embed([one.phrase for one in added]), np.array([x.owner for x in added])
+        params["prototypes"][len(kept) :] = without_rival_classes(vectors, owners, params)
     if "owners" in params:
         params["owners"] = np.eye(len(model.classes), dtype=np.float32)[[one.owner for one in stored]]
     room = (0, len(added))

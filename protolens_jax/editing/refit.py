@@ -1,12 +1,12 @@
 """Refit an edited model's head, and measure what the edit did."""
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import Examples, stratified_sample, training_split
+from protolens_jax.editing.effects import Edit, changed_rows
 from protolens_jax.editing.typed_weight import with_typed_weight
 from protolens_jax.heads.task import HeadTask, Scored
 from protolens_jax.predicting import as_validated, predictor_of
@@ -18,18 +18,6 @@ from protolens_jax.training.finish import HEAD_SAMPLE, fitted_head, with_calibra
 from protolens_jax.training.notices import leak_notices
 from protolens_jax.training.recalibrate import readings_of, recalibrated
 from protolens_jax.training.usage import with_usage
-
-
-class Edit(NamedTuple):
-    """The accuracy of a model and of its edited copy, on the same `rows`, which had no part in the edit."""
-
-    accuracy_before: float
-    accuracy_after: float
-    rows: int
-
-    def __str__(self) -> str:
-        change = f"{self.accuracy_before:.4f} before, {self.accuracy_after:.4f} after"
-        return f"Accuracy on {self.rows:,} held-out rows: {change}"
 
 
 def _accuracy(model: Model, examples: Examples) -> float:
@@ -82,7 +70,7 @@ def _refitted(old: Model, model: Model, train: Examples, tuning: Examples) -> Mo
     )
     model = with_calibrated_head(model, fitted_head(task, model.extensions.head), held_out)
     if model.next_id > old.next_id:
-        model = with_typed_weight(model, sample.texts, fitting, held_out)
+        model = with_typed_weight(model, sample.texts, fitting)
     return with_usage(model, predictor_of(model.without_student(), cached=True).each(sample.texts))
 
 
@@ -98,7 +86,7 @@ def _without_held_out_rows(old: Model, new: Model, data: Examples, refit: bool) 
         new = new.with_head(CompetingHead(new.summary))
     if new.next_id > old.next_id:
         scored = Scored.of(predictor_of(new, cached=True).scores(data.texts), data, new.class_weights)
-        new = with_typed_weight(new, data.texts, scored, scored)
+        new = with_typed_weight(new, data.texts, scored)
     new = recalibrated(new, readings)
     before, after = ((model.provenance.scores or {})["accuracy"] for model in (old, new))
     return new, Edit(before, after, len(readings.labels))
@@ -127,8 +115,9 @@ def refit_and_compare(
     if judged is not None:
         before, after = (_accuracy(model if test else as_validated(model), judged) for model in (old, new))
         edit = Edit(before, after, len(judged))
-    if edit is None:
+    if edit is None or (given := data or test) is None:
         raise TypeError("An edit is measured on data, a test table or both.")
     *earlier, last = new.provenance.edits
-    provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
+    provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit.figures()))
+    edit = edit._replace(changed=changed_rows(old, new, given))
     return dataclasses.replace(new, provenance=provenance), edit, judged

@@ -14,7 +14,7 @@ from protolens_jax.encoders.packing import Packed, pack
 from protolens_jax.encoders.reading import LaidOut
 from protolens_jax.runtime.tokens import Tokens
 from protolens_jax.text.batches import chunks
-from protolens_jax.text.ragged import round_up, split
+from protolens_jax.text.ragged import round_up, runs, split
 
 if TYPE_CHECKING:
     from protolens_jax.devices import Devices
@@ -44,20 +44,11 @@ def combined_rows(combine: Callable[..., Any], *parts: Rows) -> Rows:
 
 
 def some_rows(rows: Rows, chosen: np.ndarray) -> Rows:
-    return Rows(rows.sizes[chosen], lambda indices, shape: rows.take(chosen[indices], shape))
-
-
-def joined_rows(first: Rows, second: Rows) -> Rows:
-    """The texts of both, whose batches are arrays of embeddings."""
-
-    def take(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        late = indices >= len(first.sizes)
-        batch = np.zeros_like(own := first.take(indices[~late], shape))
-        batch[np.flatnonzero(~late)] = own[: (~late).sum()]
-        batch[np.flatnonzero(late)] = second.take(indices[late] - len(first.sizes), shape)[: late.sum()]
-        return batch
-
-    return Rows(np.concatenate([first.sizes, second.sizes]), take)
+    counts = rows.sizes[:, 0]
+    offsets = (
+        None if rows.offsets is None else rows.offsets[runs((np.cumsum(counts) - counts)[chosen], counts[chosen])[0]]
+    )
+    return Rows(rows.sizes[chosen], lambda indices, shape: rows.take(chosen[indices], shape), offsets)
 
 
 def lazy_rows(encoder: Encoder, texts: Sequence[str], devices: "Devices") -> Rows:

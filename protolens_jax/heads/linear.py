@@ -8,7 +8,7 @@ from scipy.optimize import Bounds, minimize
 from tqdm import tqdm
 
 from protolens_jax.heads.task import HeadTask
-from protolens_jax.model.nearest import MIN_WEIGHT, usual_weight
+from protolens_jax.model.network import MIN_WEIGHT, usual_weight
 from protolens_jax.runtime.heads import CompetingHead, Linear, LinearHead
 from protolens_jax.runtime.targets import Targets
 

@@ -10,14 +10,15 @@ from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.legacy.lexicon import MAX_TEXTS, LexicalEncoder, count_terms
 from protolens_jax.legacy.light import LightEncoder
-from protolens_jax.legacy.records import MARKS
+from protolens_jax.legacy.records import MARKS, with_old_constants
 from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.vocabulary import RESERVED, Vocabulary
 from protolens_jax.text.words import blank_markup, token_keys
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.finish import finish
+from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_use_and_themes
 from protolens_jax.training.fit import Fitted, restored
+from protolens_jax.training.folds import with_folds
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.setup import Setup, task_of
 from protolens_jax.training.speed_up import common_words, general_words
@@ -45,7 +46,7 @@ def from_best_checkpoint(setup: Setup, settings: Mapping[str, Any], monitor: Mon
         raise ProtoLensError("This run has no checkpoint, and its recipe is no longer trained. Pass a new --workdir.")
     give(["This run's recipe is no longer trained, so the model is that of its best checkpoint."])
     encoder: Encoder
-    if settings["encoder.light_table"] and setup.pretrained is not None:
+    if settings.get("encoder.light_table") and setup.pretrained is not None:
         encoder = _light_encoder(
             setup.train.texts, general_words(setup.pretrained), settings, progress.best.pop("encoder")
         )
@@ -54,13 +55,16 @@ def from_best_checkpoint(setup: Setup, settings: Mapping[str, Any], monitor: Mon
             tuned = dataclasses.replace(setup.pretrained, params=progress.best.pop("encoder"))
             setup = setup._replace(pretrained=tuned, config=setup.config.updated({"encoder.fine_tune": False}))
         encoder = setup.encoder(progress=monitor.verbose)
-    if settings["encoder.lexicon"]:
+    if settings.get("encoder.lexicon"):
         counted = stratified_sample(setup.train, MAX_TEXTS, setup.config.train.seed)
         source = encoder if setup.pretrained is None else VectorEncoder(setup.cutter, setup.pretrained)
         encoder = LexicalEncoder(source, count_terms(source, counted.texts, counted.labels, len(setup.classes)))
     task = task_of(setup, encoder, len(progress.owners), verbose=monitor.verbose)
-    model, logits = finish(task, progress, setup)
-    retired = {name: settings[name] for name in MARKS}
+    progress.best = with_old_constants(progress.best)
+    model, (fold,) = uncalibrated(task, progress, setup), with_folds(setup, encoder)[1]
+    model, _, logits = calibrated_on([scored(task, progress.best, model, fold)], model, task)
+    model = with_use_and_themes(model, task, progress.best)
+    retired = {name: settings.get(name, False) for name in MARKS}
     return Fitted(
         dataclasses.replace(model, settings={**model.settings, **retired}),
         progress,

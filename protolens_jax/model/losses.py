@@ -13,10 +13,6 @@ EPSILON = 1e-3
 """Of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
 
 
-NEUTRAL_WEIGHT, NEUTRAL_SAMPLE = 0.3, 32
-"""Of `neutral_loss`, and the windows that it takes in a step."""
-
-
 def cross_entropy_loss(logits: Float[Array, "B C"], labels: Int[Array, " B"]) -> Float[Array, " B"]:
     """The first term of Eq 15.
 
@@ -107,8 +103,3 @@ def pull_loss(prototypes: Float[Array, "K D"], anchors: Float[Array, "K D"]) -> 
         One number from 0 to 2.
     """
     return (1.0 - (unit(prototypes) * unit(anchors)).sum(axis=-1)).mean()
-
-
-def neutral_loss(leaning: Float[Array, "N C+1"]) -> Float[Array, ""]:
-    """For windows that should lean to no class."""
-    return -leaning[:, -1].mean()

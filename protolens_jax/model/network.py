@@ -1,29 +1,262 @@
-"""The default network, and the pure functions that run any network. `paper.py` has the paper's."""
+"""The default network, from top to bottom, and the pure functions that run any network. `paper.py` has the paper's.
+
+A window's embedding gives two things: what the window is about, and which class it points to.
+
+    subject = unit(whitened embedding)          measured once, and never trained
+    leaning = softmax(MLP(embedding))           over the classes and one neutral
+    vector  = [sqrt((1 - b) (1 - neutral)) subject, sqrt(neutral) subject, sqrt(b leaning)]
+
+The cosine with a phrase that leans wholly to class c is then about sqrt(leaning[c]) (b + (1 - b) cos(subjects)). The
+two are multiplied, so a mere mention of a phrase's subject does not match it. For each class, a window counts only
+through its nearest prototype of that class, and every match starts a component of that prototype's mixture.
+"""
 
 import dataclasses
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
-from protolens_jax.model.best_match import best_match
 from protolens_jax.model.inputs import Embedded
-from protolens_jax.model.leaning import Leaning, side_by_side, subject_width
-from protolens_jax.model.mixture import Mixture
-from protolens_jax.model.nearest import Matched, NearestMixture, usual_weight
-from protolens_jax.model.similarity import closest_cosines, unit
+from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
+from protolens_jax.model.similarity import closest_cosines, first_highest, unit
+from protolens_jax.runtime.matching import reach
 from protolens_jax.runtime.tensors import Params
 
-CONSTANTS = ("centre", "whitening", "mean_score", "owners")
-"""Parameters that are measured on the training data and never trained."""
+SCORE_CONSTANTS = {
+    # The b above. What is left, 0.35, is the default threshold of a match, so a subject alone never reaches it.
+    "class_share": 0.65,
+    # A neutral window's subject has coordinates of its own. Earlier models share them with the classes.
+    "mentions_apart": 1.0,
+    # A match fades in over this much cosine, divided by the classes. With many, faint matches must rank them.
+    "onset": 0.8,
+    # A stick fraction starts at 0.3, so that saying a thing twice counts somewhat less than twice.
+    "first_log_odds": math.log(0.3 / 0.7),
+    # With weights near one, a single close match decides a short text.
+    "gain": 8.0,
+    # From about two close matches on, the evidence grows as the root of their number.
+    "crowding": 32.0,
+    # A text of nothing but close matches reaches the end of a rating's scale.
+    "rating_gain": 7.0,
+    # A rating is a mean of its text's matches, with one more of this strength that says nothing.
+    "rating_prior": 0.4,
+    # With several labels, a close match takes a rare label from its prior to near certainty.
+    "best_match_gain": 7.0,
+}
+"""A model stores these as `params["constants"]`, so changing one here changes no stored model."""
+CONSTANTS = ("centre", "whitening", "mean_score", "owners", "constants")
+"""Parameters that are never trained."""
+MIN_WEIGHT = 0.1
+"""The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
+CLASS_MLP_WIDTH = 256
+MIXTURE_MLP_WIDTH = 16
+_SUBJECT_AXES = 128
+_TEMPERATURE = 0.05
+"""Of the softmax that stands for "nearest" in training."""
+_WIDTH_OF_A_BEST_MATCH = 0.5
 
-
+Constants = Mapping[str, Any]
 Similarity = Callable[[Float[Array, "B T D"], Float[Array, "K D"]], Float[Array, "B T K"]]
 """Compares unit windows with unit prototypes. Like a cosine, it runs up to one and is highest for equal vectors."""
+
+
+def score_constants() -> Params:
+    return {name: np.array(value, np.float32) for name, value in SCORE_CONSTANTS.items()}
+
+
+def subject_width(dim: int, n_classes: int) -> int:
+    """The axes of a subject. Where they can, two subjects and the classes fit in the length of an embedding."""
+    return min(_SUBJECT_AXES, max((dim - n_classes) // 2, dim // 4, 1))
+
+
+class ClassMlp(nn.Module):
+    """From centred unit embeddings to the log of their leaning. The last entry is that of leaning to no class."""
+
+    n_classes: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*B D"]) -> Float[Array, "*B C+1"]:
+        # The MLP works on coordinates near one, the size that initialisers and learning rates expect.
+        hidden = nn.gelu(nn.Dense(CLASS_MLP_WIDTH, name="hidden")(x * x.shape[-1] ** 0.5))
+        logits = nn.Dense(self.n_classes + 1, kernel_init=nn.initializers.zeros, name="classes")(hidden)
+        return nn.log_softmax(logits)
+
+
+def side_by_side(
+    subject: Float[Array, "*B S"], log_leaning: Float[Array, "*B C+1"], class_share: Array, width: int
+) -> Float[Array, "*B W"]:
+    """The unit vectors of the formula above, padded with zeros to `width`."""
+    classes, neutral = log_leaning[..., :-1], log_leaning[..., -1:]
+    parts = [
+        jnp.sqrt(1.0 - class_share) * jnp.exp(0.5 * jax.nn.logsumexp(classes, axis=-1, keepdims=True)) * subject,
+        jnp.exp(0.5 * neutral) * subject,
+        jnp.sqrt(class_share) * jnp.exp(0.5 * classes),
+    ]
+    room = jnp.zeros((*subject.shape[:-1], width - sum(part.shape[-1] for part in parts)))
+    return jnp.concatenate([*parts, room], axis=-1)
+
+
+def usual_weight(n_classes: int, *, several_labels: bool = False) -> float:
+    """Where weights start. It takes more evidence to single out one class among many."""
+    return 1.0 if several_labels else math.log2(max(n_classes, 2)) ** 0.25
+
+
+def nearest(curve: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[Array, "B T K"]:
+    """One for each window's nearest prototype of each class, and zero for the others."""
+    owner, (k, n_classes) = owners.argmax(axis=1), owners.shape
+    cosines, numbers = jnp.moveaxis(curve, -1, 0), jnp.arange(k)[:, None, None]
+    best = cosines == jax.ops.segment_max(cosines, owner, n_classes)[owner]
+    first = jax.ops.segment_min(jnp.where(best, numbers, k), owner, n_classes)[owner]
+    return jnp.moveaxis(numbers == first, 0, -1).astype(curve.dtype)
+
+
+def softly_nearest(curve: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[Array, "B T K"]:
+    """`nearest` as a softmax within each class, so that in training a runner-up learns too."""
+    scores = jnp.exp(curve / _TEMPERATURE)
+    return scores / (scores @ owners @ owners.T)
+
+
+def competed(
+    curve: Float[Array, "B T K"], counts: Int[Array, " B"], owners: Float[Array, "K C"], *, threshold: float, soft: bool
+) -> tuple[Float[Array, "B T K"], Float[Array, "B T K"]]:
+    """Which prototypes win each window, and each cosine's excess over `threshold`."""
+    real = jnp.arange(curve.shape[1])[:, None] < counts[:, None, None]
+    return (softly_nearest if soft else nearest)(curve, owners), jnp.where(real, jax.nn.relu(curve - threshold), 0.0)
+
+
+def stick_left(total: Array) -> Array:
+    """Eq 7 with no order: a component's weight is its hazard, -log(1 - nu), times `stick_left` of all hazards' total.
+
+    The weights add up to 1 - prod(1 - nu), as in Eq 7, but the components break the stick at the same time.
+    Two copies of a clause thus weigh the same, and each further copy adds less.
+    """
+    total = total + 1e-4
+    return -jnp.expm1(-total) / total
+
+
+def _shifted(x: Float[Array, "B T K"], by: int) -> Float[Array, "B T K"]:
+    """At each position, the value from `by` positions earlier, or zero beyond the ends."""
+    return jax.lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), (by, -by, 0), (0, 0, 0)])
+
+
+def grown(
+    weights: Float[Array, "B T K"],
+    widths: Float[Array, "B T K"],
+    matched: Float[Array, "B T K"],
+    *,
+    ramp: float,
+    reach: int,
+) -> Float[Array, "B T K"]:
+    """Eq 8: the weight that each window gets from the components around it.
+
+    A mask is read at a window's near edge, and stops at the first window that is not `matched`.
+    """
+    total = jnp.zeros_like(weights)
+    for direction in (1, -1):
+        unbroken = jnp.ones_like(weights)
+        for distance in range(1, min(reach, weights.shape[1] - 1) + 1):
+            mask = ramp_mask(distance - 0.5, widths, ramp=ramp)
+            total += unbroken * _shifted(weights * mask, direction * distance)
+            unbroken *= _shifted(matched, direction * distance)
+    return total
+
+
+def heaviest(weights: Float[Array, "B T K"], widths: Float[Array, "B T K"], n: int) -> Mixture:
+    """The `n` heaviest of the components that stand at each window."""
+    room = ((0, 0), (0, max(n - weights.shape[1], 0)), (0, 0))
+    weights, widths = jnp.pad(weights, room), jnp.pad(widths, room, mode="edge")
+    places = jax.lax.top_k(jax.lax.stop_gradient(weights).swapaxes(1, 2), n)[1].swapaxes(1, 2)
+    chosen, wide = (jnp.take_along_axis(x, places, axis=1) for x in (weights, widths))
+    return Mixture(chosen, places.astype(weights.dtype), wide)
+
+
+def crowded(matches: Float[Array, "B T K"], owners: Float[Array, "K C"], constants: Constants) -> Float[Array, "B T K"]:
+    """8 m / sqrt(1 + 32 sum_t mean_c m^2), so that one clause can decide a short text and many are needed in a long."""
+    crowd = jnp.square(matches @ owners).mean(axis=-1, keepdims=True).sum(axis=1, keepdims=True)
+    return constants["gain"] * matches * jax.lax.rsqrt(1.0 + constants["crowding"] * crowd)
+
+
+def averaged(matches: Float[Array, "B T K"], constants: Constants) -> Float[Array, "B T K"]:
+    """7 m / (0.4 + sum m), for a rating. More of the same praise makes a class surer, and a rating no higher."""
+    return constants["rating_gain"] * matches / (constants["rating_prior"] + matches.sum(axis=(1, 2), keepdims=True))
+
+
+class Matched(NamedTuple):
+    """What `Network.match` returns. A prototype's score is the sum of its `shares`, which are never negative."""
+
+    shares: Float[Array, "B T K"]
+    mixture: Mixture
+
+
+class NearestMixture(nn.Module):
+    """From cosines to each window's share in each prototype's score, through Eq 3 and Eq 5-8."""
+
+    components: int
+    threshold: float
+    ramp: float
+    max_width: float
+    rating: bool = False
+
+    @nn.compact
+    def __call__(
+        self,
+        curve: Float[Array, "B T K"],
+        counts: Int[Array, " B"],
+        owners: Float[Array, "K C"],
+        constants: Constants,
+        *,
+        training: bool,
+    ) -> Matched:
+        won, excess = competed(curve, counts, owners, threshold=self.threshold, soft=training)
+        matches, onset = won * excess, jnp.minimum(excess * owners.shape[1] / constants["onset"], 1.0)
+
+        # Eq 3 reads a match, and its neighbours' matches with the same prototype. It runs once for each class.
+        around = (matches, won * _shifted(matches, 1), won * _shifted(matches, -1))
+        hidden = 4.0 * jax.lax.stop_gradient(jnp.stack([part @ owners for part in around], axis=-1))
+        for name in ("hidden_1", "hidden_2"):
+            hidden = nn.gelu(nn.Dense(MIXTURE_MLP_WIDTH, name=name)(hidden))
+        fractions, widths = (
+            nn.Dense(1, kernel_init=nn.initializers.normal(0.01), name=name)(hidden)[..., 0]
+            for name in ("fractions", "widths")
+        )
+        # Eq 6, as softplus(x) = -log(1 - sigmoid(x)).
+        hazards = jax.nn.softplus(fractions + constants["first_log_odds"]) @ owners.T
+        widths = component_widths(widths - 2.0, max_width=self.max_width) @ owners.T
+
+        # Eq 7. A match counts by the part that it keeps of the weight that it would have alone, so a lone one in full.
+        active = hazards * onset * won
+        left = stick_left(active.sum(axis=1, keepdims=True))
+        far = reach(self.ramp, self.max_width)
+        weights = left / stick_left(active) + grown(active * left, widths, won * onset, ramp=self.ramp, reach=far)
+        # Eq 12 fits the mixture to the matches. They should not change to be easier to fit.
+        described = hazards * jax.lax.stop_gradient(onset * won)
+        mixture = heaviest(described * stick_left(described.sum(axis=1, keepdims=True)), widths, self.components)
+        matches *= onset * weights
+        return Matched(averaged(matches, constants) if self.rating else crowded(matches, owners, constants), mixture)
+
+
+def best_match(
+    curve: Float[Array, "B T K"],
+    counts: Int[Array, " B"],
+    owners: Float[Array, "K C"],
+    gain: Array,
+    *,
+    threshold: float,
+    soft: bool,
+) -> Matched:
+    """For several labels: a share only for each label's closest window and prototype, under one fixed Gaussian."""
+    won, excess = competed(curve, counts, owners, threshold=threshold, soft=soft)
+    matches = won * excess
+    places = first_highest(matches @ owners)[:, owners.argmax(axis=1)][:, None]
+    shares = gain * matches * (jnp.arange(curve.shape[1])[:, None] == places)
+    present = shares.any(axis=1, keepdims=True).astype(curve.dtype)
+    return Matched(shares, Mixture(present, places.astype(curve.dtype), jnp.full_like(present, _WIDTH_OF_A_BEST_MATCH)))
 
 
 class Output(NamedTuple):
@@ -74,7 +307,7 @@ class Network(nn.Module):
     @property
     def width(self) -> int:
         """The length of a vector in the prototypes' space. It is `dim`, unless the classes need more room."""
-        needed = subject_width(self.dim, self.n_classes) + self.n_classes
+        needed = 2 * subject_width(self.dim, self.n_classes) + self.n_classes
         return max(self.dim, needed) if self.tied and self.config.adapter else self.dim
 
     def setup(self) -> None:
@@ -90,13 +323,14 @@ class Network(nn.Module):
 
     def setup_space(self) -> None:
         self.whitening = self.param("whitening", lambda _: jnp.eye(self.dim, subject_width(self.dim, self.n_classes)))
-        self.leaning = Leaning(self.n_classes, self.config.dropout)
+        self.leaning = ClassMlp(self.n_classes)
 
     def setup_score(self) -> None:
         config, usual = self.config, usual_weight(self.n_classes, several_labels=self.several_labels)
         if config.score != "nearest":
             raise ValueError(f"The score {config.score} needs a PaperNetwork.")
         in_turn = jax.nn.one_hot(jnp.arange(config.n_prototypes) % self.n_classes, self.n_classes)
+        self.constants = self.param("constants", lambda _: score_constants())
         self.owners = self.param("owners", lambda _: in_turn)
         self.mixture: nn.Module = NearestMixture(
             config.components, config.match_threshold, config.ramp, config.max_width, self.rating
@@ -113,7 +347,7 @@ class Network(nn.Module):
         if not self.config.adapter:
             return x
         x = unit(x - self.centre)
-        return side_by_side(unit(x @ self.whitening), self.leaning(x, training=training), self.width)
+        return side_by_side(unit(x @ self.whitening), self.leaning(x), self.constants["class_share"], self.width)
 
     def compare(self, windows: Float[Array, "B T D"]) -> Float[Array, "B T K"]:
         """The similarity of every window with every prototype."""
@@ -124,8 +358,9 @@ class Network(nn.Module):
         """Each window's share in each prototype's score. It is zero on padding."""
         owners = jax.lax.stop_gradient(self.owners)
         if self.several_labels:
-            return best_match(curve, counts, owners, threshold=self.config.match_threshold, soft=training)
-        matched: Matched = self.mixture(curve, counts, owners, training=training)
+            gain, threshold = self.constants["best_match_gain"], self.config.match_threshold
+            return best_match(curve, counts, owners, gain, threshold=threshold, soft=training)
+        matched: Matched = self.mixture(curve, counts, owners, self.constants, training=training)
         return matched
 
     def __call__(self, inputs: Any, counts: Int[Array, " B"], *, training: bool = False) -> Output:

@@ -1,6 +1,7 @@
 """One run of `train.py`: from a configuration to a work folder with a model, a report and metrics."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Collection, Iterator
@@ -27,6 +28,7 @@ from protolens_jax.runs.workdir import (
     as_settled,
     check_workdir,
     claim_workdir,
+    is_of_todays_format,
     load_data,
     stored_sample,
     stored_settings,
@@ -36,6 +38,7 @@ from protolens_jax.text.ragged import round_up
 from protolens_jax.training.fit import fit
 from protolens_jax.training.monitor import Stopwatch
 from protolens_jax.training.notices import overlap_notices, result_notices, shortcut_notices
+from protolens_jax.training.rows import split_rows
 from protolens_jax.training.setup import Setup, open_encoder, prepare
 
 
@@ -52,11 +55,11 @@ def _locked(workdir: Path) -> Iterator[None]:
 
 def _announce(setup: Setup, data: Dataset) -> None:
     light = "--config.encoder.kind=light, " * (setup.pretrained is not None and setup.config.encoder.kind != "light")
+    disk = "" if (size := setup.gigabytes(len(data.test))) is None else f" It needs {max(size, 0.1):.1f} GB of disk."
     print(
         f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
-        f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).\n"
-        f"{setup.estimate(len(data.test))} "
-        f"To cut them: {light}--config.data.max_train=N, --config.data.max_test=N, --config.train.epochs=N.",
+        f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).{disk}\n"
+        f"For a shorter run: {light}--config.data.max_train=N, --config.data.max_test=N.",
         file=sys.stderr,
     )
 
@@ -97,7 +100,12 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
         data = load_data(workdir, config)
     if first and config.data != whole.data:
         print(sample_notice(whole, config, workdir), file=sys.stderr)
-    fingerprint = "-".join([data.fingerprint(), weights, *extensions.names(training=True).values()])
+    parts = [data.fingerprint(), weights, *extensions.names(training=True).values()]
+    if is_of_todays_format(workdir):
+        parts += extensions.digests()
+        train, validation = split_rows(config, data.rows or data.train, data.classes, extensions)
+        data = dataclasses.replace(data, train=train, validation=validation)
+    fingerprint = "-".join(parts)
     with _locked(workdir) if first else contextlib.nullcontext():
         check_workdir(workdir, config, fingerprint)
         if (workdir / METRICS).exists():

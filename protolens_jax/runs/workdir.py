@@ -16,7 +16,7 @@ from protolens_jax.files import write_text
 from protolens_jax.legacy.records import upgrade_settings
 from protolens_jax.runtime.errors import ProtoLensError
 
-FORMAT = 4
+FORMAT = 5
 LOCK = ".lock"
 _FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
@@ -50,7 +50,9 @@ def _read_record(record: Path) -> _Record:
 def stored_settings(workdir: Path) -> dict[str, Any]:
     """Those that the run was asked for, by today's names."""
     record = _read_record(workdir / "config.json")
-    return upgrade_settings(record.settings) if record.format < FORMAT else {**DEFAULTS, **record.settings}
+    return (
+        upgrade_settings(record.settings, record.format) if record.format < FORMAT else {**DEFAULTS, **record.settings}
+    )
 
 
 def config_of(workdir: Path) -> Config:
@@ -106,6 +108,11 @@ def stored_sample(workdir: Path) -> dict[str, int] | None:
     return _read_record(record).sample if record.is_file() else None
 
 
+def is_of_todays_format(workdir: Path) -> bool:
+    record = workdir / "config.json"
+    return not record.is_file() or _read_record(record).format == FORMAT
+
+
 def load_data(workdir: Path, config: Config) -> Dataset:
     """A run keeps the split and the sample that its format had."""
     record = workdir / "config.json"
@@ -135,7 +142,9 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
         return
     _refuse_changes(workdir, stored_settings(workdir), config.flat())
     if fingerprint not in (None, _read_record(record).fingerprint):
-        raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
+        raise ProtoLensError(
+            f"{workdir} holds a run on different data, encoder weights or code of your own. {_ELSEWHERE}"
+        )
 
 
 def claim_workdir(workdir: Path, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:

@@ -21,7 +21,7 @@ from .student import Student
 from .targets import stored_targets
 from .tensors import Params, read_tensors
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST, DESCRIPTION, WEIGHTS, ROWS = "manifest.json", "model.json", "weights.safetensors", "rows.safetensors"
 ENCODER, TOKENIZER = "encoder.safetensors", "tokenizer.json"
 STUDENT_WEIGHTS, STUDENT_WORDS = "student.safetensors", "student_words.json"

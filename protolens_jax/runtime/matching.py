@@ -1,34 +1,22 @@
 """The default score for prediction, on the windows of many texts end to end.
 
 A window matches at most one prototype of each class, so this works on those matches alone: no padding, nothing to
-compile, and no array of windows by prototypes beyond the cosines. A property test holds it equal to `model/nearest.py`.
+compile, and no array of windows by prototypes beyond the cosines. A property test holds it equal to `model/network.py`.
 """
 
 import itertools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..text.ragged import longest_first
-from .model import Model
 from .prediction import Matches
 from .space import dense, gelu, normalised
-from .targets import Rating
+from .targets import Rating, Targets
 from .tensors import Params
 
-ONSET = 0.8
-"""A match fades in over this much cosine above the threshold, divided by the number of classes.
-
-With two classes, that leaves the verdict to a few close matches. With many, faint ones are needed to rank them.
-"""
-FIRST_LOG_ODDS = math.log(0.3 / (1.0 - 0.3))
-"""Of a stick fraction, before training."""
-GAIN, CROWDING = 8.0, 32.0
-RATING_GAIN, RATING_PRIOR = 7.0, 0.4
-"""A rating is a mean of its text's matches, with one more of this strength that says nothing."""
-BEST_MATCH_GAIN = 7.0
-"""With weights near one, a close match takes a rare label from its prior to near certainty."""
 MIN_WIDTH = 0.25
 """A density that is evaluated at whole positions grows without bound as its width goes to zero."""
 TIE = 1e-5
@@ -88,23 +76,26 @@ def _stick_and_width(x: np.ndarray, params: Params) -> tuple[np.ndarray, np.ndar
 class Matcher:
     """From windows' unit vectors, or their coordinates in `basis`, to the table of matches."""
 
-    def __init__(self, model: Model, basis: np.ndarray | None = None) -> None:
-        self._model, self._members = model, by_class(model.params["owners"])
-        self._columns = np.unique(self._members, return_index=True)[1]
-        prototypes = normalised(model.params["prototypes"][self._members.ravel()]).T
+    def __init__(
+        self, params: Params, settings: Mapping[str, Any], targets: Targets, basis: np.ndarray | None = None
+    ) -> None:
+        self._params, self._targets, self._members = params, targets, by_class(params["owners"])
+        self._constants = {name: float(value) for name, value in params["constants"].items()}
+        self._columns, self._n_classes = np.unique(self._members, return_index=True)[1], params["owners"].shape[1]
+        prototypes = normalised(params["prototypes"][self._members.ravel()]).T
         self._prototypes = prototypes if basis is None else basis @ prototypes
         self._threshold, self._ramp, self._max_width = (
-            model.settings[f"model.{name}"] for name in ("match_threshold", "ramp", "max_width")
+            settings[f"model.{name}"] for name in ("match_threshold", "ramp", "max_width")
         )
 
     def _nearest_shares(self, found: Matches) -> np.ndarray:
         """`NearestMixture`."""
-        k, n_classes, ramp = len(self._columns), len(self._model.classes), self._ramp
+        k, n_classes, ramp, constants = len(self._columns), self._n_classes, self._ramp, self._constants
         excess, sides = found.cosines - self._threshold, _neighbours(found, k)
-        onset, beside = np.minimum(excess * (n_classes / ONSET), 1.0), np.append(excess, np.float32(0))
+        onset, beside = np.minimum(excess * (n_classes / constants["onset"]), 1.0), np.append(excess, np.float32(0))
         around = np.column_stack([excess, *(beside[side[:-1]] for side in sides)])
-        fractions, widths = _stick_and_width(4.0 * around, self._model.params["mixture"])
-        active, room = np.logaddexp(fractions + FIRST_LOG_ODDS, 0.0) * onset, self._max_width - MIN_WIDTH
+        fractions, widths = _stick_and_width(4.0 * around, self._params["mixture"])
+        active, room = np.logaddexp(fractions + constants["first_log_odds"], 0.0) * onset, self._max_width - MIN_WIDTH
         widths = MIN_WIDTH + room * (0.5 + 0.5 * np.tanh((widths - 2.0 - math.log(room)) / 2))
         cells = found.texts * k + found.prototypes
         left = _stick_left(np.bincount(cells, active)[cells])
@@ -116,21 +107,23 @@ class Matcher:
                 weights += unbroken * sources[at] * np.clip((ramp + widths[at] - (distance - 0.5)) / ramp, 0.0, 1.0)
                 at, unbroken = side[at], unbroken * onsets[at]
         matched = excess * onset * weights
-        if isinstance(self._model.targets, Rating):
-            return (RATING_GAIN * matched / (RATING_PRIOR + np.bincount(found.texts, matched)[found.texts])).astype(
-                np.float32
-            )
+        if isinstance(self._targets, Rating):
+            return (
+                constants["rating_gain"]
+                * matched
+                / (constants["rating_prior"] + np.bincount(found.texts, matched)[found.texts])
+            ).astype(np.float32)
         crowd = np.bincount(found.texts, np.square(matched))[found.texts] / n_classes
-        return (GAIN * matched / np.sqrt(1.0 + CROWDING * crowd)).astype(np.float32)
+        return (constants["gain"] * matched / np.sqrt(1.0 + constants["crowding"] * crowd)).astype(np.float32)
 
     def _best_shares(self, found: Matches) -> np.ndarray:
         """`best_match`: zero for all but each label's first best match in each text."""
-        cells = found.texts * len(self._model.classes) + self._model.params["owners"].argmax(axis=1)[found.prototypes]
+        cells = found.texts * self._n_classes + self._params["owners"].argmax(axis=1)[found.prototypes]
         highest = np.zeros(cells.max(initial=0) + 1, np.float32)
         np.maximum.at(highest, cells, found.cosines)
         order = np.lexsort((found.cosines < highest[cells] - TIE, cells))
         best, shares = order[np.diff(cells[order], prepend=-1) != 0], np.zeros_like(found.cosines)
-        shares[best] = BEST_MATCH_GAIN * (found.cosines[best] - self._threshold)
+        shares[best] = self._constants["best_match_gain"] * (found.cosines[best] - self._threshold)
         return shares
 
     def _block(self, codes: np.ndarray, edges: np.ndarray, detail: bool) -> tuple[np.ndarray, ...]:
@@ -141,7 +134,7 @@ class Matcher:
         windows, classes = np.divmod(above := np.flatnonzero(best > self._threshold), len(members))
         texts = np.repeat(np.arange(n), np.diff(edges))[windows]
         found = Matches(texts, windows - edges[texts], members[classes, places[above]], best[above], best[above])
-        shares = self._best_shares(found) if self._model.targets.several else self._nearest_shares(found)
+        shares = self._best_shares(found) if self._targets.several else self._nearest_shares(found)
         scores = np.bincount(texts * k + found.prototypes, shares, n * k).astype(np.float32).reshape(n, k)
         details = (
             [x.take(self._columns, 1) for x in _closest(cosines, edges)] if detail else [np.empty((n, 0), np.int8)] * 2

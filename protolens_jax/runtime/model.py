@@ -13,6 +13,7 @@ from .heads import Head, Linear
 from .pretrained import Pretrained
 from .provenance import Provenance
 from .records import Example, Prototype
+from .space import without_rival_classes
 from .student import Student
 from .targets import Rating, Targets
 from .tensors import Params
@@ -86,6 +87,10 @@ class Model:
         return np.array([prototype.owner for prototype in self.prototypes])
 
     @property
+    def typed(self) -> np.ndarray:
+        return np.array([prototype.typed for prototype in self.prototypes])
+
+    @property
     def title(self) -> str:
         """How a report names its encoder. Of a folder, it gives the last part alone."""
         name = self.settings["encoder.name"]
@@ -126,7 +131,8 @@ class Model:
         vectors = self.params["prototypes"].copy()
         if typed := [place for place, prototype in enumerate(self.prototypes) if prototype.typed]:
             codes, unknown = self.student.read(self.cutter.uncut([self.prototypes[place].phrase for place in typed]))
-            vectors[np.array(typed)[unknown == 0]] = (codes @ self.student.basis)[unknown == 0]
+            placed = without_rival_classes(codes @ self.student.basis, self.owners[typed], self.params)
+            vectors[np.array(typed)[unknown == 0]] = placed[unknown == 0]
         return dataclasses.replace(self, encoder=None, params=self.params | {"prototypes": vectors})
 
     def listed(self) -> list[Prototype]:

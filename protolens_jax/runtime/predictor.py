@@ -81,7 +81,7 @@ class _InNumpy(Predictor):
 
     def __init__(self, model: Model, basis: np.ndarray | None = None) -> None:
         super().__init__(model)
-        self._basis, self._matcher = basis, Matcher(model, basis)
+        self._basis, self._matcher = basis, Matcher(model.params, model.settings, model.targets, basis)
 
     @abc.abstractmethod
     def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:

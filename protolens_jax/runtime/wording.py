@@ -1,8 +1,9 @@
 """Which words the training texts of each class use, as hashes. Rare words and numbers are left out."""
 
+import functools
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,11 @@ def words_of(text: str) -> set[str]:
     return set(_WORD.findall(shown[:_CHARACTERS].lower()))
 
 
+@functools.lru_cache(maxsize=1)
+def _hashes_of(words: tuple[str, ...]) -> np.ndarray:
+    return _Found.of([set(_WORD.findall(" ".join(words)))]).hashes
+
+
 def _places(ordered: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = np.searchsorted(ordered, keys)
     return places, np.searchsorted(ordered, keys, "right") > places
@@ -84,10 +90,10 @@ class Wording(NamedTuple):
             pairs = np.union1d(pairs, earlier.pairs)
         return cls(words, rarity, pairs, np.array(usual))
 
-    def without_rare_words(self, common: Iterable[str], classes: Sequence[Any]) -> "Wording":
+    def without_rare_words(self, common: tuple[str, ...], classes: Sequence[Any]) -> "Wording":
         """Without the words that are in few texts and are not among the `common` words of the language."""
         in_texts = np.exp(self.rarity[-1] - self.rarity[:-1]) - 1
-        hashes = _Found.of([{start for word in common for start in _WORD.findall(word)}]).hashes
+        hashes = _hashes_of(common)
         kept = (in_texts.round() >= _MANY_TEXTS) | ((in_texts.round() >= SEVERAL_TEXTS) & np.isin(self.words, hashes))
         gone = self.words[~kept, None] ^ np.array([_HASHES[f"{name}\n"] for name in classes], np.uint32)
         return Wording(self.words[kept], self.rarity[np.append(kept, True)], np.setdiff1d(self.pairs, gone), self.usual)

@@ -3,15 +3,19 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from protolens_jax.config import MAX_PROTOTYPES
 from protolens_jax.data.labels import number_labels
 from protolens_jax.data.splits import Examples, Origin
+from protolens_jax.model.network import subject_width
 from protolens_jax.runtime.model import Model, StoredPrototype
+from protolens_jax.runtime.provenance import Provenance
 from protolens_jax.runtime.targets import Targets
+from protolens_jax.runtime.tensors import Params
+from protolens_jax.training.reshaping import resized_params
 
 _MOST_REHEARSED = 2000
 
@@ -50,23 +54,62 @@ def earlier_phrases(earlier: Model, classes: np.ndarray, texts: Sequence[str], *
     ]
 
 
-def room_for_more(wanted: int, held: int, earlier: Model | None, n_classes: int) -> int:
-    """The prototypes that may be added to those `held`. A class that is new gets as many as an earlier one has."""
-    room = wanted - held
-    if earlier is not None:
-        each = max(len(earlier.prototypes) // len(earlier.classes), 1)
-        room = max(room, each * (n_classes - len(earlier.classes)))
-    return max(min(room, MAX_PROTOTYPES - held), 0)
+@dataclasses.dataclass(frozen=True)
+class Inherited:
+    """What an update takes from its earlier model. Training from nothing has the defaults, so no stage asks which it is.
+
+    Attributes:
+        prototypes: They are pinned, and their `owner` is a number among the new classes.
+        space: The subjects' axes and the class MLP to start from.
+        provenance: It has the phrases that were removed, which are banned.
+        next_id: For the first new prototype.
+        n_classes: How many classes the earlier model had.
+        params: Gives its other parameters for so many prototypes and classes.
+    """
+
+    prototypes: tuple[StoredPrototype, ...] = ()
+    space: Params = dataclasses.field(default_factory=dict)
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
+    next_id: int = 0
+    n_classes: int = 0
+    params: Callable[[int, int], Params] = lambda n_prototypes, n_classes: {}
+
+    @classmethod
+    def of(cls, earlier: Model, classes: np.ndarray) -> "Inherited":
+        places, held = number_labels(earlier.classes.tolist(), classes).tolist(), len(earlier.prototypes)
+        prototypes = tuple(dataclasses.replace(one, owner=places[one.owner]) for one in earlier.prototypes)
+
+        def params(n_prototypes: int, n_classes: int) -> Params:
+            return resized_params(earlier, range(held), n_prototypes - held, n_classes)
+
+        space = _space(earlier, places, len(classes)) if "leaning" in earlier.params else {}
+        return cls(prototypes, space, earlier.provenance, earlier.next_id, len(earlier.classes), params)
+
+    def bans(self, phrases: Sequence[str]) -> np.ndarray:
+        """Whether each phrase holds one that was removed."""
+        removed = self.provenance.removed
+        return np.zeros(len(phrases), bool) if removed is None else removed.within(phrases)
+
+    def room(self, wanted: int, held: int, n_classes: int) -> int:
+        """The prototypes that may be added to those `held`. A new class gets as many as an earlier one has."""
+        each = max(len(self.prototypes) // self.n_classes, 1) if self.n_classes else 0
+        return max(min(max(wanted - held, each * (n_classes - self.n_classes)), MAX_PROTOTYPES - held), 0)
+
+    def with_ids(self, prototypes: Sequence[StoredPrototype]) -> tuple[StoredPrototype, ...]:
+        """`prototypes` with the earlier model's ids, names and typed phrases, and with new ids for the rest."""
+        kept = (
+            dataclasses.replace(old, examples=prototype.examples[: 1 if old.typed else None])
+            for old, prototype in zip(self.prototypes, prototypes, strict=False)
+        )
+        others = enumerate(prototypes[len(self.prototypes) :], self.next_id)
+        return (*kept, *(dataclasses.replace(prototype, id=number) for number, prototype in others))
 
 
-def carried_prototypes(prototypes: Sequence[StoredPrototype], earlier: Model) -> tuple[StoredPrototype, ...]:
-    """`prototypes` with the earlier model's ids, names and typed phrases, and with new ids for the rest."""
-    kept = (
-        dataclasses.replace(old, owner=prototype.owner, examples=prototype.examples[: 1 if old.typed else None])
-        for old, prototype in zip(earlier.prototypes, prototypes, strict=False)
-    )
-    new = (
-        dataclasses.replace(prototype, id=n)
-        for n, prototype in enumerate(prototypes[len(earlier.prototypes) :], earlier.next_id)
-    )
-    return (*kept, *new)
+def _space(earlier: Model, places: list[int], n_classes: int) -> Params:
+    """Its subjects' axes, and its class MLP as that was before it learned from the validation rows."""
+    params, leaning = earlier.params, earlier.provenance.validated or earlier.params["leaning"]
+    layer = {name: np.repeat(x.mean(-1, keepdims=True), n_classes + 1, -1) for name, x in leaning["classes"].items()}
+    for name, x in leaning["classes"].items():
+        layer[name][..., [*places, n_classes]] = x
+    whitening = params["whitening"][:, : subject_width(len(params["centre"]), n_classes)]
+    return {"centre": params["centre"], "whitening": whitening, "leaning": leaning | {"classes": layer}}

@@ -1,11 +1,9 @@
-"""Say how long a run will take and how much disk it needs, before it starts."""
+"""Reckon the work and the disk that a run needs, before it starts. The progress bars say how long it takes."""
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from protolens_jax.config import Config
 from protolens_jax.data.splits import sample_texts
@@ -13,10 +11,6 @@ from protolens_jax.encoders.building import streams
 from protolens_jax.encoders.cache import EmbeddingCache, cache_folder
 from protolens_jax.encoders.reading import keys_of
 from protolens_jax.encoders.vectors import VectorEncoder
-
-_START_UP_SECONDS = 50
-"""Compiling and choosing candidates, on two CPU cores."""
-
 
 # Fitted to runs on two CPU cores: the share of peak speed that each kind of work reaches, and the cost of a step.
 _ENCODING_EFFICIENCY, _EIGHT_BIT_EFFICIENCY, _STREAMING_EFFICIENCY = 0.7, 1.4, 0.4
@@ -59,26 +53,3 @@ def cost_of(config: Config, encoder: VectorEncoder, train: Sequence[str], others
         whole = sum(map(len, pretrained.tokenizer(list(map(encoder.cutter.phrase, sample))))) / len(sample)
         each, disk = each * (1 + whole / max(tokens, 1)), 2 * disk
     return Cost(unseen * each + steps, weights + unseen * disk, (len(train) + others - unseen) * each)
-
-
-def matmul_flops(dtype: str, size: int = 1024, repeats: int = 5) -> float:
-    """The best rate of a square matrix product on one device, in FLOP/s."""
-    matrix = jnp.ones((size, size), dtype)
-    product = jax.jit(lambda a, b: jnp.dot(a, b, precision="highest", preferred_element_type=jnp.float32))
-    seconds = []
-    for _ in range(repeats + 1):
-        began = time.perf_counter()
-        product(matrix, matrix).block_until_ready()
-        seconds.append(time.perf_counter() - began)
-    return 2 * size**3 / min(seconds)
-
-
-def _duration(seconds: float) -> str:
-    return f"{max(seconds / 60, 1):.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} hours"
-
-
-def estimate(config: Config, cost: Cost) -> str:
-    on_cpu, dtype = jax.default_backend() == "cpu", "bfloat16" if config.encoder.dtype == "bfloat16" else "float32"
-    speed = matmul_flops(dtype, 1024) if on_cpu else matmul_flops(dtype, 4096) * jax.device_count()
-    seconds = _START_UP_SECONDS + cost.flops / speed
-    return f"Expect roughly {_duration(seconds)} and {max(cost.disk / 1e9, 0.1):.1f} GB of disk."

@@ -1,23 +1,33 @@
 """Guess labels for unlabelled rows: a kernel regression, smoothed over nearest neighbours."""
 
-from collections.abc import Sequence
+import os
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from protolens_jax.data.splits import Examples, Origin, Subset, stratified_sample
 from protolens_jax.runtime.space import normalised
-from protolens_jax.training.sample import embeddings_of
-from protolens_jax.training.setup import Setup, task_of
 
-BLOCK = 15_000
-"""Unlabelled rows that see each other. More go a block at a time, so time and memory grow with the rows."""
-_MOST_LABELLED, _ENOUGH_TO_COMPARE = 4000, 10
-_NEIGHBOURS, _SMOOTHING, _SMOOTHINGS = 16, 0.8, 6
-_KEPT, _STRANGE = 0.75, 0.03
-_WEIGHT = 0.4
-"""Of a guessed row, beside a labelled one."""
+G = dict(w=0.4, pw=2, bal=1, it=1, kept=0.75) | eval(os.environ.get("G", "{}"))
+_NEIGHBOURS = 16
+_CANDIDATES = 48
+"""Each text's neighbours are chosen among this many, which are found once for all folds."""
+_SMOOTHING = 0.8
+"""The share of a text's chances that comes from its neighbours."""
+_SMOOTHINGS = 6
+_STRANGE = 0.03
+"""A text is of no class if it is further from the labelled ones than all but this share of those are."""
+_ENOUGH_TO_COMPARE = 10
+_LIKELY_ENOUGH = 0.4
+"""With several labels, the chance at which one is guessed."""
+
+
+class Guesses(NamedTuple):
+    """For every text, its `labels` as indicators, [N, C], and whether the guess is `sure` enough to learn from."""
+
+    labels: np.ndarray
+    sure: np.ndarray
 
 
 def _regression(known: np.ndarray, wanted: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -26,28 +36,13 @@ def _regression(known: np.ndarray, wanted: np.ndarray, others: np.ndarray) -> np
     return np.exp(1.5 * (others @ known.T - 1)) @ np.linalg.solve(kernel, wanted - wanted.mean(axis=0))
 
 
-def _smoothed(vectors: np.ndarray, wanted: np.ndarray, chances: np.ndarray) -> np.ndarray:
-    """`chances`, each mixed with its neighbours' again and again. The first `vectors` have the labels `wanted`."""
-    k, places, weights = min(_NEIGHBOURS, len(vectors) - 1), [], []
-    for start in range(0, len(vectors), 1000):
-        cosines = vectors[start : start + 1000] @ vectors.T
-        np.fill_diagonal(cosines[:, start:], -1.0)
-        places.append(np.argpartition(cosines, -k)[:, -k:].copy())
-        weights.append(np.take_along_axis(cosines, places[-1], axis=1).clip(1e-3) ** 3)
-    graph = sparse.csr_array(
-        (np.vstack(weights).ravel(), np.vstack(places).ravel(), k * np.arange(len(vectors) + 1)), (len(vectors),) * 2
-    )
-    graph, smooth = (graph + graph.T)[len(wanted) :], chances
-    for _ in range(_SMOOTHINGS):
-        around = graph @ np.vstack([wanted, smooth]) / graph.sum(axis=1)[:, None]
-        smooth = _SMOOTHING * around + (1 - _SMOOTHING) * chances
-    return smooth
-
-
 def _surest(sureness: np.ndarray, groups: np.ndarray, allowed: np.ndarray) -> np.ndarray:
-    """The same share of each group's `allowed` rows."""
-    members = (np.flatnonzero(allowed & (groups == group)) for group in np.unique(groups))
-    return np.concatenate([own[np.argsort(-sureness[own])[: round(_KEPT * len(own))]] for own in members])
+    """Whether each row is among the surest of its group's `allowed` rows."""
+    sure = np.zeros(len(groups), bool)
+    for group in np.unique(groups):
+        own = np.flatnonzero(allowed & (groups == group))
+        sure[own[np.argsort(-sureness[own])[: round(G["kept"] * len(own))]]] = True
+    return sure
 
 
 def _discriminating(vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,70 +54,85 @@ def _discriminating(vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray) -
     return normalised(vectors @ whitening), normalised(centres @ whitening)
 
 
-def _like_the_labelled(labelled: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A text that is further from the labelled ones than they are from each other probably has none of the classes."""
-    if len(labelled) < _ENOUGH_TO_COMPARE:
-        return np.ones(len(others), bool)
-    nearest = np.concatenate([(x @ labelled.T).max(axis=1) for x in np.array_split(others, len(others) // 1000 + 1)])
-    return nearest >= np.quantile(np.sort(labelled @ labelled.T)[:, -2], _STRANGE)
+def _balanced(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """`chances` moved towards these `shares` of the classes. Some classes would otherwise swallow others."""
+    for _ in range(G["it"]):
+        chances = chances * (shares / (chances.mean(axis=0) + 1e-9)) ** (0.5 * G["bal"])
+        chances /= chances.sum(axis=1, keepdims=True)
+    return chances
 
 
-def guess(
-    known: np.ndarray, wanted: np.ndarray, typed: np.ndarray, others: np.ndarray, *, several: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The places of the `others` that are worth learning from, and their labels. `wanted` are indicators, [N, C].
+class Guesser:
+    """Holds one vector for each text, labelled or not. The `typed` ones are names and descriptions."""
 
-    Names and descriptions share a style that no text has, so the `typed` ones among the `known` lose their mean.
+    def __init__(self, vectors: np.ndarray, typed: np.ndarray, *, several: bool) -> None:
+        vectors = vectors - vectors.mean(axis=0)
+        # Names and descriptions share a style that no text has.
+        vectors[typed] -= vectors[typed].sum(axis=0) / (typed.sum() + _ENOUGH_TO_COMPARE)
+        self._vectors, self._typed, self._several = normalised(vectors), typed, several
+        k, near = min(_CANDIDATES, len(vectors) - 1), []
+        for start in range(0, len(vectors), 1000):
+            cosines = self._vectors[start : start + 1000] @ self._vectors.T
+            np.fill_diagonal(cosines[:, start:], -2.0)
+            near.append(np.argpartition(cosines, -k)[:, -k:].copy())
+        self._near = np.vstack(near)
+        self._first_graph = self._graph(self._vectors)
+
+    def _graph(self, space: np.ndarray) -> sparse.csr_array:
+        """Each text's nearest neighbours in `space`, with weights that add up to one."""
+        n, k = len(space), min(_NEIGHBOURS, self._near.shape[1])
+        blocks = np.array_split(np.arange(n), n // 64 + 1)
+        cosines = np.vstack([(space[self._near[rows]] @ space[rows, :, None])[..., 0] for rows in blocks])
+        best = np.argpartition(cosines, -k)[:, -k:]
+        weights, places = (np.take_along_axis(x, best, axis=1).ravel() for x in (cosines.clip(1e-3) ** 3, self._near))
+        graph = sparse.csr_array((weights, places, k * np.arange(n + 1)), (n, n))
+        graph += graph.T
+        return sparse.csr_array(graph / graph.sum(axis=1)[:, None])
+
+    def _like_the_labelled(self, known: np.ndarray) -> np.ndarray:
+        labelled = self._vectors[known[~self._typed[known]]]
+        if len(labelled) < _ENOUGH_TO_COMPARE:
+            return np.ones(len(self._vectors), bool)
+        nearest = (self._vectors @ labelled.T).max(axis=1)
+        return nearest >= np.quantile(np.sort(labelled @ labelled.T)[:, -2], _STRANGE)
+
+    def guess(self, known: np.ndarray, wanted: np.ndarray) -> Guesses:
+        """From the texts at the places `known`, whose labels are the indicators `wanted`."""
+        vectors, allowed = self._vectors, self._like_the_labelled(known)
+        allowed[known] = False
+
+        def smoothed(graph: sparse.csr_array, chances: np.ndarray) -> np.ndarray:
+            smooth = chances.copy()
+            for _ in range(_SMOOTHINGS):
+                smooth[known] = wanted
+                smooth = _SMOOTHING * (graph @ smooth) + (1 - _SMOOTHING) * chances
+            return smooth
+
+        def decided(graph: sparse.csr_array, scores: np.ndarray) -> Guesses:
+            chances = smoothed(graph, _balanced(softmax(scores, axis=1), wanted.mean(axis=0)))
+            best = chances.argmax(axis=1)
+            return Guesses(best[:, None] == np.arange(wanted.shape[1]), _surest(chances.max(axis=1), best, allowed))
+
+        scores = _regression(vectors[known], wanted, vectors)
+        if self._several:
+            chances = smoothed(self._first_graph, (scores + wanted.mean(axis=0)).clip(0, 1))
+            sureness = np.abs(chances - _LIKELY_ENOUGH).min(axis=1)
+            return Guesses(chances > _LIKELY_ENOUGH, _surest(sureness, chances.argmax(axis=1), allowed))
+        # The first guesses show how one class's texts vary, and the second are made without those directions.
+        first = decided(self._first_graph, scores / (scores.std() + 1e-9))
+        rows, labels = np.append(known, np.flatnonzero(first.sure)), np.vstack([wanted, first.labels[first.sure]])
+        space, centres = _discriminating(vectors, rows, labels.astype(np.float32))
+        by_rows, by_centres = _regression(space[known], wanted, space), space @ centres.T
+        return decided(self._graph(space), by_rows / (by_rows.std() + 1e-9) + by_centres / (by_centres.std() + 1e-9))
+
+
+def guessed_weight(guessed: np.ndarray, truth: np.ndarray) -> float:
+    """What a guessed row weighs beside a labelled one, from the guesses for held-out rows whose `truth` is known.
+
+    It falls with the square of the guesses' skill, which is 0 if they are no better than chance and 1 if all are right.
     """
-    n, vectors = len(known), np.vstack([known, others])
-    vectors -= vectors.mean(axis=0)
-    vectors[:n][typed] -= vectors[:n][typed].sum(axis=0) / (typed.sum() + _ENOUGH_TO_COMPARE)
-    vectors = normalised(vectors)
-    allowed = _like_the_labelled(vectors[:n][~typed], vectors[n:])
-    scores = _regression(vectors[:n], wanted, vectors[n:])
-    if several:
-        chances = _smoothed(vectors, wanted, (scores + wanted.mean(axis=0)).clip(0, 1))
-        kept = _surest(np.abs(chances - 0.4).min(axis=1), chances.argmax(axis=1), allowed)
-        return kept, chances[kept] > 0.4
-    space, scores = vectors, scores / (scores.std() + 1e-9)
-    for last in (False, True):
-        chances = softmax(scores, axis=1)
-        chances *= np.sqrt(wanted.mean(axis=0) / chances.mean(axis=0))  # Some classes would otherwise swallow others.
-        chances = _smoothed(space, wanted, chances / chances.sum(axis=1, keepdims=True))
-        kept = _surest(chances.max(axis=1), guesses := chances.argmax(axis=1), allowed)
-        if not last:
-            labels = np.vstack([wanted, np.eye(wanted.shape[1], dtype=np.float32)[guesses[kept]]])
-            space, centres = _discriminating(vectors, np.append(np.arange(n), n + kept), labels)
-            by_rows, by_centres = _regression(space[:n], wanted, space[n:]), space[n:] @ centres.T
-            scores = by_rows / (by_rows.std() + 1e-9) + by_centres / (by_centres.std() + 1e-9)
-    return kept, guesses[kept]
-
-
-def with_guessed_rows(setup: Setup, *, progress: bool) -> Setup:
-    if not len(setup.unlabelled):
-        return setup
-    rows, encoder = stratified_sample(setup.train, _MOST_LABELLED, 0), setup.encoder(progress=progress)
-    task = task_of(setup._replace(train=rows, validation=rows.take(np.arange(0))), encoder, 2, verbose=progress)
-
-    def means(texts: Sequence[str]) -> np.ndarray:
-        """Of each text's windows."""
-        read = encoder.read(texts)
-        owners = np.repeat(np.arange(len(texts)), read.sizes[:, 0])
-        members = sparse.csr_array(
-            (np.ones(len(owners), np.float32), (owners, np.arange(len(owners)))), (len(texts), len(owners))
-        )
-        return normalised(members @ embeddings_of(task, read).astype(np.float32))
-
-    known, train = means(rows.texts), setup.train
-    wanted = setup.targets.indicators(rows.labels, len(setup.classes)).astype(np.float32)
-    for block in np.array_split(np.arange(len(setup.unlabelled)), -(-len(setup.unlabelled) // BLOCK)):
-        kept, labels = guess(
-            known,
-            wanted,
-            rows.of_origin(Origin.TYPED),
-            means(Subset(setup.unlabelled, block)),
-            several=setup.targets.several,
-        )
-        weights, origins = np.full(len(kept), _WEIGHT), np.full(len(kept), Origin.GUESSED, np.int8)
-        train = train.then(Examples(Subset(setup.unlabelled, block[kept]), labels, weights, origins))
-    return setup._replace(train=train, unlabelled=())
+    if not truth.any():
+        return G["w"]
+    f1 = 2 * (guessed & truth).sum() / (guessed.sum() + truth.sum())
+    by_chance = truth.mean(axis=0) @ truth.mean(axis=0) / truth.mean(axis=0).sum()
+    return G["w"] * float(np.clip((f1 - by_chance) / (1 - by_chance + 1e-9), 0, 1)) ** G["pw"]

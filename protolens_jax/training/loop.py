@@ -9,12 +9,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from protolens_jax.data.batches import Planned, lengthened, plan_epoch, prefetched
+from protolens_jax.data.batches import Planned, bucket, lengthened, plan_epoch, prefetched
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.base import Rows
-from protolens_jax.encoders.rows import joined_rows, some_rows
 from protolens_jax.model.paper import PaperNetwork
 from protolens_jax.runtime.errors import ProtoLensError, StoppedError
 from protolens_jax.runtime.heads import Linear
@@ -23,10 +22,8 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.scoring import in_tokens, read_batch
 from protolens_jax.text.ragged import padded
 from protolens_jax.training.anchors import align_on_devices, assign, realigned
-from protolens_jax.training.leaning import settles_early
 from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.neutral import neutral_of
-from protolens_jax.training.optimiser import cosine_rate, make_optimiser, rate_factor
+from protolens_jax.training.optimiser import make_optimiser, rate_factor
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
 from protolens_jax.training.task import Task
@@ -38,7 +35,10 @@ _BRIER_NOISE = 0.15
 
 Competing prototypes go on improving as the learning rate falls, so an earlier epoch must win by more than that.
 """
-_HELD_OUT_PASSES, _HELD_OUT_RATE = 3, 0.5
+_ROWS_FOR_THE_WEIGHTS = 1024
+"""In an epoch that trains only the mixture and one weight for each prototype. More rows move those no further."""
+_SHORT_ENOUGH = 0.75
+"""Such an epoch leaves out texts longer than this share of them, rounded up, so that it compiles for one shape."""
 _COMPILATION_COST = 1.5e8
 """Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
@@ -66,25 +66,28 @@ class Loop:
         sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
         spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
         self._sizes = by_rung(sizes) if self._in_tokens else lengthened(sizes, spare)
-        self._state = self._state_at(progress.params, progress.opt_state)
+        self._places = np.arange(len(sizes))
+        if task.is_plain and task.freezes_class_mlp:
+            longest = bucket(np.quantile(sizes[:, 0], _SHORT_ENOUGH, method="higher").clip(2))
+            self._places, self._sizes = np.flatnonzero(sizes[:, 0] <= longest), np.full_like(sizes, longest)
+        self._state = self._first_state()
         self._set_anchors(progress.chosen)
 
-    def _state_at(self, params: Params, opt_state: list[np.ndarray] | None) -> TrainState:
+    def _first_state(self) -> TrainState:
         task, progress = self._task, self._progress
         key, signs = jax.random.PRNGKey(task.config.train.seed), task.signs(progress.owners)
-        state = init_state(params | task.frozen, self._optimiser, key, signs=signs, train_encoder=not task.frozen)
-        if "leaning" in params and settles_early(task.network.n_classes, task.targets):
-            trained = {name: x for name, x in state.params.items() if name != "leaning"}
-            frozen = state.frozen | {"leaning": params["leaning"]}
-            state = state._replace(params=trained, frozen=frozen, opt_state=self._optimiser.init(trained))
-        if opt_state is not None:
-            state = state._replace(opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), opt_state))
-        if "leaning" in state.params:
-            state = state._replace(neutral=neutral_of(task, params))
+        params, kept = progress.params | task.frozen, {}
+        if task.freezes_class_mlp:
+            kept = {name: params.pop(name) for name in ("leaning", "prototypes") if name in params}
+        begin = functools.partial(init_state, optimizer=self._optimiser, train_encoder=not task.frozen)
+        state = jax.jit(begin)(params, key=key, signs=signs)
+        state = state._replace(frozen=state.frozen | kept, step=np.int32(progress.step))
+        if progress.opt_state is not None:
+            state = state._replace(
+                opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
+            )
         # Copies, because a step gives up its input's memory.
-        copied: TrainState = task.devices.replicate(
-            jax.tree.map(np.array, state._replace(step=state.step + progress.step))
-        )
+        copied: TrainState = task.devices.replicate(jax.tree.map(np.array, state))
         return copied
 
     def run(self) -> None:
@@ -98,27 +101,14 @@ class Loop:
         finally:
             self._monitor.end()
 
-    def with_held_out_rows(self) -> Params:
-        """The best leaning after one more pass, in which the held-out rows come several times among the others."""
-        task, progress = self._task, self._progress
-        train, held = task.train, task.validation
-        both = train.then(held)
-        order = np.concatenate([np.arange(len(train)), *[len(train) + np.arange(len(held))] * _HELD_OUT_PASSES])
-        rows = some_rows(joined_rows(task.train_rows, task.validation_rows), order)
-        self._state = self._state_at(progress.best, None)
-        vectors = task.embed(progress.best, self._phrases)
-        self._set_anchors(assign(progress.best["prototypes"], progress.owners, vectors, progress.candidates))
-        plan = self._plan(task.config.train.epochs, np.maximum(rows.sizes, self._sizes.min(axis=0)))
-        for done, batch in enumerate(prefetched(self._loader(rows, both.take(order)), plan, depth=4)):
-            self._step(batch, _HELD_OUT_RATE * cosine_rate((done + 0.5) / len(plan)))
-        leaning: Params = self._host_params()["leaning"]
-        return leaning
-
-    def _plan(self, epoch: int, sizes: np.ndarray | None = None) -> list[Planned]:
-        config, sizes = self._task.config.train, self._sizes if sizes is None else sizes
+    def _plan(self, epoch: int) -> list[Planned]:
+        task, config, places = self._task, self._task.config.train, self._places
+        rng = np.random.default_rng([config.seed, epoch])
+        if task.is_plain and task.freezes_class_mlp:
+            places = rng.permutation(places)[: max(_ROWS_FOR_THE_WEIGHTS, 32 * config.batch_size)]
         plan = plan_epoch_of_tokens if self._in_tokens else plan_epoch
-        multiple = self._task.devices.count * config.accumulate
-        return plan(sizes, config.batch_size, multiple, np.random.default_rng([config.seed, epoch]))
+        found = plan(self._sizes[places], config.batch_size, task.devices.count * config.accumulate, rng)
+        return [Planned(places[indices], shape) for indices, shape in found]
 
     def _loader(self, rows: Rows, examples: Examples) -> Callable[[Planned], Batch]:
         weights = examples.row_weights(self._task.class_weights).astype(np.float32)
@@ -183,12 +173,27 @@ class Loop:
         return copies
 
     def _set_anchors(self, chosen: np.ndarray) -> None:
-        self._state = self._state._replace(anchors=self._task.anchor_inputs(self._phrases, chosen))
+        """Tie each prototype to its candidate. Where the vectors are fixed, it is simply set to that one's."""
+        task = self._task
+        if task.freezes_class_mlp:
+            fixed = {"prototypes": task.devices.replicate(self._fixed_vectors[chosen])}
+            self._state = self._state._replace(frozen=self._state.frozen | fixed)
+        else:
+            self._state = self._state._replace(anchors=task.anchor_inputs(self._phrases, chosen))
+
+    def _vectors(self, params: Params) -> np.ndarray:
+        vectors = self._task.embed(params, self._phrases)
+        candidates = self._progress.candidates
+        return self._task.as_prototypes(params, vectors, candidates.labels, candidates.typed)
+
+    @functools.cached_property
+    def _fixed_vectors(self) -> np.ndarray:
+        return self._vectors(self._progress.params)
 
     def _aligned(self, params: Params) -> np.ndarray:
         """Align, and return the prototypes that the model would have if training finished here."""
         task, progress, config = self._task, self._progress, self._task.config.align
-        vectors = task.embed(params, self._phrases)
+        vectors = self._fixed_vectors if task.freezes_class_mlp else self._vectors(params)
         if task.network.tied:
             final = vectors[progress.chosen]
             if config.enabled and progress.epoch + 1 < task.config.train.epochs:  # The weights must follow.
@@ -234,3 +239,9 @@ class Loop:
         self._monitor.save(self._progress)
         if stop:
             raise StoppedError(f"Stopped at step {self._progress.step}. The same command goes on from there.")
+
+
+def train_epochs(task: Task, progress: Progress, monitor: Monitor) -> None:
+    """Bring `progress` to the last epoch. With five folds there are no epochs, since no rows could judge them."""
+    if progress.epoch < task.config.train.epochs:
+        Loop(task, progress, monitor).run()

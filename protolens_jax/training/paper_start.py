@@ -14,7 +14,7 @@ from protolens_jax.runtime.space import normalised
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.training.anchors import assign, deal
 from protolens_jax.training.candidates import Candidates, phrase_key
-from protolens_jax.training.carry_over import room_for_more
+from protolens_jax.training.carry_over import Inherited
 from protolens_jax.training.paper_candidates import initial_prototypes, sample_phrases, typical
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.reshaping import adapted, resized_params
@@ -74,7 +74,7 @@ def _from_earlier(task: Task, phrases: Candidates, earlier: Model, classes: np.n
     if len(allowed := np.flatnonzero(_allowed(earlier, phrases, vectors, ~np.isin(phrases.labels, places)))):
         allowed = allowed[typical(vectors[allowed], phrases.labels[allowed], task.config.align, wanted, seed)]
     fresh, pinned = phrases.take(allowed), len(held)
-    added = deal(fresh.labels, room_for_more(wanted, pinned, earlier, len(classes)), held.tolist())
+    added = deal(fresh.labels, Inherited.of(earlier, classes).room(wanted, pinned, len(classes)), held.tolist())
     texts, owners = [prototype.phrase for prototype in earlier.prototypes], np.concatenate([held, added])
     candidates = Candidates(texts + fresh.phrases, np.concatenate([held, fresh.labels]), pinned)
     task = task.with_prototypes(len(owners))

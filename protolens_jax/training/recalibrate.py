@@ -86,7 +86,9 @@ def recalibrated(model: Model, readings: Readings) -> Model:
     measured = None
     if len(labels) and not readings.drawn:
         measured = {k: v for k, v in measure(targets, logits, labels, model.classes).items() if k != "confusion_matrix"}
-        if readings.folds is not None:
+        if readings.folds is not None and "interval" not in measured:
+            measured["folds"] = int(readings.folds)
+        elif readings.folds is not None:
             # Each fold's model had fewer rows. With few rows, the error falls at most as the root of their number.
             (low, high), folds = measured["interval"], int(readings.folds)
             measured |= {"folds": folds, "interval": [low, 1 - (1 - high) * (1 - 1 / folds) ** 0.5]}

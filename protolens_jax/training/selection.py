@@ -10,7 +10,9 @@ from protolens_jax.training.anchors import SAME_SUBJECT
 from protolens_jax.training.candidates import phrase_key
 from protolens_jax.training.phrases import FRAGMENT, WEAK, Grader
 
-SOME_LEANING, _CLEAR_LEANING = 0.05, 0.5
+SOME_LEANING = 0.05
+_CLEAR_LEANING = 0.9
+"""A phrase that leans less is partly a mention, and would match other mentions of its subject."""
 _UNRELATED, _COVERED = 0.25, 0.6
 """A phrase covers a window in part from the first cosine of their subjects, and in full from the second."""
 _FEWEST = 3

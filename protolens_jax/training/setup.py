@@ -23,8 +23,8 @@ from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.text.copies import text_keys
 from protolens_jax.text.windows import Cutter
-from protolens_jax.training.carry_over import earlier_phrases, typed_rows, with_rehearsal
-from protolens_jax.training.estimate import cost_of, estimate
+from protolens_jax.training.carry_over import Inherited, earlier_phrases, typed_rows, with_rehearsal
+from protolens_jax.training.estimate import cost_of
 from protolens_jax.training.notices import data_notices, leak_notices
 from protolens_jax.training.own_parts import check_head, check_network
 from protolens_jax.training.sizing import windows_per_text, with_epochs, with_windows
@@ -36,7 +36,7 @@ _TEACHER_WINDOWS, _HELD_OUT_SHARE = 100_000, 0.2
 class Setup(NamedTuple):
     """`config` has no setting left to choose. `pretrained` is None beside an encoder of the user's own.
 
-    `untaught` are the further training rows of the light recipe, which only its student reads. `typed` phrases, with
+    `student_only` are the further training rows of the light recipe, which only its student reads. `typed` phrases, with
     their classes' numbers, become prototypes. With few rows there is no `validation`, and `config` has no epochs.
     """
 
@@ -45,7 +45,7 @@ class Setup(NamedTuple):
     extensions: Extensions
     train: Examples
     validation: Examples
-    untaught: Examples
+    student_only: Examples
     classes: np.ndarray
     class_weights: np.ndarray
     targets: Targets
@@ -53,6 +53,7 @@ class Setup(NamedTuple):
     notices: list[str]
     typed: Sequence[tuple[str, int]] = ()
     unlabelled: Sequence[str] = ()
+    inherited: Inherited = Inherited()
 
     @property
     def cutter(self) -> Cutter:
@@ -66,14 +67,12 @@ class Setup(NamedTuple):
             return self.earlier.encoder
         return fitted_encoder(self.extensions.encoder, self.cutter, self.train.texts)
 
-    def estimate(self, others: int = 0) -> str:
-        """One sentence on the cost of training, and of scoring `others` more texts."""
+    def gigabytes(self, others: int) -> float | None:
+        """The disk that training takes, with `others` more texts to score. A user's own encoder gives None."""
         if self.pretrained is None:
-            return "The time and disk that this takes depend on your encoder."
-        others = len(self.validation) + len(self.unlabelled) + others * (self.config.encoder.kind != "light")
-        return estimate(
-            self.config, cost_of(self.config, VectorEncoder(self.cutter, self.pretrained), self.train.texts, others)
-        )
+            return None
+        others = len(self.validation) + others * (self.config.encoder.kind != "light")
+        return cost_of(self.config, VectorEncoder(self.cutter, self.pretrained), self.train.texts, others).disk / 1e9
 
 
 def open_encoder(
@@ -122,9 +121,9 @@ def prepare(
     typed, unlabelled = described(hints.descriptions, classes), _unseen(hints.unlabelled, train, validation)
     texts = train.texts if len(train) >= len(unlabelled) else unlabelled
     config = with_windows(config, texts, len(classes), targets)
-    cutter, untaught = extensions.cutter(config), train.take(np.arange(0))
+    cutter, student_only = extensions.cutter(config), train.take(np.arange(0))
     if not extensions.bases:  # A run of a retired recipe keeps the rows that it had.
-        (train, untaught), (validation, _) = (
+        (train, student_only), (validation, _) = (
             teacher_rows(config, cutter, train),
             teacher_rows(config, cutter, validation, _HELD_OUT_SHARE),
         )
@@ -135,45 +134,27 @@ def prepare(
             pretrained, fallbacks = with_safe_dtype(config, VectorEncoder(cutter, pretrained), texts)
             notices += fallbacks
         config = config.updated({"encoder.dtype": pretrained.dtype})
+    inherited = Inherited() if earlier is None else Inherited.of(earlier, classes)
+    of_classes = not isinstance(targets, Rating)
     if earlier is not None and len(validation):
         notices += leak_notices(earlier.provenance.split, validation)
-        train = train if isinstance(targets, Rating) else with_rehearsal(train, earlier, classes)
-    elif earlier is not None:  # Its phrases are most of the few rows that it had.
+        train = with_rehearsal(train, earlier, classes) if of_classes else train
+    elif earlier is not None and of_classes:  # Its phrases are most of the few rows that it had.
         typed = [*earlier_phrases(earlier, classes, [], typed=True), *typed]
-        train = train.then(
-            typed_rows(earlier_phrases(earlier, classes, train.texts, typed=False), len(classes), targets)
-        )
+        phrases = earlier_phrases(earlier, classes, train.texts, typed=False)
+        train = train.then(typed_rows(phrases, len(classes), targets))
+    if of_classes and not len(validation):  # Beside a few rows, even a class's name says something new.
+        typed += [name for name in named(classes) if not inherited.bans(name[:1])[0]]
     typed = list(dict.fromkeys(typed))
     train = train.then(typed_rows(typed, len(classes), targets))
     weights = weigh_classes(config.train.class_weight if class_weight is None else class_weight, train.labels, classes)
     return Setup(
-        config,
-        pretrained,
-        extensions,
-        train,
-        validation,
-        untaught,
-        classes,
-        weights,
-        targets,
-        earlier,
-        notices,
-        typed,
-        unlabelled,
-    )
+        config, pretrained, extensions, train, validation, student_only, classes, weights, targets, earlier, notices,
+        typed, unlabelled, inherited,
+    )  # fmt: skip
 
 
-def with_names(setup: Setup) -> Setup:
-    """With the classes' names as typed phrases, where they mean something."""
-    removed = setup.earlier and setup.earlier.provenance.removed
-    names = [
-        one for one in named(setup.classes) if one not in setup.typed and not (removed and removed.within(one[:1])[0])
-    ]
-    train = setup.train.then(typed_rows(names, len(setup.classes), setup.targets))
-    return setup._replace(train=train, typed=[*setup.typed, *names])
-
-
-def task_of(setup: Setup, encoder: Encoder, n_prototypes: int, *, verbose: bool) -> Task:
+def task_of(setup: Setup, encoder: Encoder, n_prototypes: int, *, verbose: bool = False) -> Task:
     """This reads the texts, which is most of the work."""
     config, extensions, devices = setup.config, setup.extensions, Devices(everywhere=setup.config.distributed.enabled)
     network = extensions.build_network(config.model, n_prototypes, len(setup.classes), encoder, setup.targets)

@@ -25,14 +25,14 @@ class Shortcut(NamedTuple):
     share: float
 
 
-def find_shortcuts(sample: Sample, labels: np.ndarray) -> list[Shortcut]:
+def find_shortcuts(sample: Sample, labels: np.ndarray, given: np.ndarray) -> list[Shortcut]:
     """Clauses that many different texts of one class hold in the same place, and hardly any other text does.
 
-    `labels` are booleans, [N, C]. The place is counted from a text's start or from its end.
+    `labels` are booleans, [N, C], and only the `given` rows count. The place is counted from a text's start or from its end.
     """
     copies, owners = collections.defaultdict(list), sample.owners
     distinct = np.isin(np.arange(len(labels)), np.unique(text_keys(sample.texts), return_index=True)[1])
-    for window in np.flatnonzero((distinct & (sample.counts > 1))[owners]).tolist():
+    for window in np.flatnonzero((given & distinct & (sample.counts > 1))[owners]).tolist():
         copies[letters_of(sample.string(window))].append(window)
     stops, found = np.cumsum(sample.counts), []
     for letters, windows in copies.items():

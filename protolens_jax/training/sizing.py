@@ -54,7 +54,7 @@ def with_epochs(config: Config, cutter: Cutter, train: Examples) -> Config:
     more_windows, more_epochs = (1.5, 4) if train.labels.ndim == 2 else (1, 1)
     most = min(_FEWEST_EPOCHS + len(train.classes()), _MOST_EPOCHS) * more_epochs
     passes = round(more_windows * _WINDOWS_TO_TRAIN_ON / max(len(train) * windows_per_text(cutter, train.texts), 1))
-    if config.model.score == "nearest" and train.labels.ndim == 1:  # Its leaning has been trained before these.
+    if config.model.score == "nearest":  # Its class MLP has been trained before these.
         passes = most = 2
     return config.updated({"train.epochs": config.train.epochs or min(max(passes, _FEWEST_EPOCHS), most)})
 

@@ -11,19 +11,14 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import LossConfig
-from protolens_jax.model.leaning import Leaning, Neutral
 from protolens_jax.model.losses import (
-    NEUTRAL_SAMPLE,
-    NEUTRAL_WEIGHT,
     diversity_loss,
     gmm_loss,
     label_loss,
-    neutral_loss,
     paper_loss,
     pull_loss,
 )
-from protolens_jax.model.nearest import MIN_WEIGHT
-from protolens_jax.model.network import CONSTANTS, Network, Output, apply, embed
+from protolens_jax.model.network import CONSTANTS, MIN_WEIGHT, Network, Output, apply, embed
 from protolens_jax.runtime.targets import ONE_LABEL, Targets
 from protolens_jax.runtime.tensors import Params
 
@@ -52,7 +47,7 @@ class TrainState(NamedTuple):
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
     weights above zero (1) or below it (-1), or leave it free (0). In the default network, they only
-    say which class each belongs to. `neutral` is what must not sway the leaning.
+    say which class each belongs to.
     """
 
     step: Int[Array, ""]
@@ -62,7 +57,6 @@ class TrainState(NamedTuple):
     anchors: Any
     signs: Any
     key: Array
-    neutral: Neutral | None = None
 
 
 ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
@@ -170,14 +164,7 @@ def _gradients(objective: Objective, state: TrainState, batch: Batch) -> tuple[P
     def of_piece(piece: Batch, number: Array | int) -> Any:
         def loss(params: Params) -> Any:
             key = jax.random.fold_in(jax.random.fold_in(state.key, state.step), number)
-            total, terms = total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
-            if state.neutral is not None:
-                some = jax.random.choice(jax.random.fold_in(key, 2), state.neutral.windows, (NEUTRAL_SAMPLE,))
-                logs: Any = Leaning(objective.network.n_classes, 0.0).apply(
-                    {"params": params["leaning"]}, some, training=False
-                )
-                total += NEUTRAL_WEIGHT * neutral_loss(logs)
-            return total, terms
+            return total_loss(objective, state.frozen | params, piece, anchors=state.anchors, key=key)
 
         return jax.grad(loss, has_aux=True)(state.params)
 
@@ -216,8 +203,6 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
-    if state.neutral is not None:
-        params["leaning"] = state.neutral.blinded(params["leaning"])
     if state.anchors is not None and objective.network.tied and "encoder" not in state.frozen | params:
         params["prototypes"] = embed(objective.network, state.frozen | params, state.anchors)[:, 0]
     kernel = params["head"]["kernel"]

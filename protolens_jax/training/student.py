@@ -14,10 +14,10 @@ from tqdm import tqdm
 from protolens_jax.data.batches import prefetched
 from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.model.losses import label_loss
+from protolens_jax.model.network import SCORE_CONSTANTS
 from protolens_jax.model.pooling import pooled
 from protolens_jax.model.similarity import unit
 from protolens_jax.model.student import WORD_DIM, StudentNetwork, Tokens
-from protolens_jax.runtime.matching import GAIN, ONSET
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.text.vocabulary import RESERVED
@@ -55,9 +55,9 @@ def _excess(vectors: jax.Array, teacher: _Teacher) -> jax.Array:
 def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
     """Of a plain form of the model's score, under a head that is thrown away."""
     if targets.several:
-        scores = GAIN * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
+        scores = SCORE_CONSTANTS["gain"] * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
     else:
-        matches = excess * jnp.minimum(excess * excess.shape[1] / ONSET, 1.0)
+        matches = excess * jnp.minimum(excess * excess.shape[1] / SCORE_CONSTANTS["onset"], 1.0)
         scores = pooled(matches, jnp.asarray(batch.texts), TEXTS, targets)
     losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels), targets)
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)

@@ -1,0 +1,244 @@
+"""Train the class MLP, which says how far a window leans to each class. It is frozen afterwards.
+
+There are no prototypes yet, so a text's logits come straight from its windows' leanings. Nothing is padded to the
+longest text, every step has one shape, and all folds share one compilation.
+"""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from protolens_jax.model.losses import label_loss
+from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, subject_width
+from protolens_jax.model.pooling import pooled
+from protolens_jax.model.similarity import unit
+from protolens_jax.runtime.space import centred, normalised
+from protolens_jax.runtime.targets import Rating, Targets
+from protolens_jax.runtime.tensors import Params
+from protolens_jax.text.ragged import padded, runs
+from protolens_jax.training.mood import ClauseLabels
+from protolens_jax.training.optimiser import cosine_rate
+from protolens_jax.training.sample import Sample
+
+H = dict(
+    cl=0.07,
+    cv=0.2,
+    t=0.2,
+    pe=1,
+    un=0.3,
+    ps=6,
+    nz=3.5,
+    sc=16,
+    dv=1,
+    ms=220,
+    tp=0.37,
+    sev=3,
+    g=0.4,
+    al=1,
+    lr=3e-3,
+    pr=1,
+    b=0,
+    G=8,
+    lg=0.1,
+)
+H |= eval(os.environ.get("H", "{}"))
+
+_MEASURED_WINDOWS = 30_000
+_MOST_STEPS = 3000
+_NOISE_ROWS = 4096
+"""Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
+_FRAMED, _PEOPLE, _UNDONE = 96, 32, 32
+_OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
+
+
+class _Batch(NamedTuple):
+    """Windows end to end, and the text of each. Padding belongs to a text past the last."""
+
+    embeddings: Any
+    texts: Any
+    labels: Any
+    weights: Any
+    made_up: ClauseLabels | None
+
+
+class _Fixed(NamedTuple):
+    centre: Any
+    noise: Any
+    frames_weight: Any
+    h: Any
+
+
+def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
+    """The `centre`, and the `whitening`: principal axes at equal variance. Few windows give axes that are shrunk."""
+    some = embeddings[:: len(embeddings) // _MEASURED_WINDOWS + 1].astype(np.float32)
+    centre = some.mean(axis=0)
+    x, dim = normalised(some - centre), some.shape[1]
+    # A spread that is the same along every axis counts as much as one window for each dimension.
+    variances, axes = np.linalg.eigh((x.T @ x + np.eye(dim)) / (len(x) + dim))
+    top = slice(None, -subject_width(dim, n_classes) - 1, -1)
+    return {"centre": centre, "whitening": (axes[:, top] / np.sqrt(variances[top])).astype(np.float32)}
+
+
+def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, h: Any) -> jax.Array:
+    """[texts]: the loss under a plain form of the model's score."""
+    leanings, texts = jnp.exp(logs[:, :-1]), batch.texts
+    count, n_classes = leanings.shape
+    if targets.several:
+        best = jnp.maximum(jax.ops.segment_max(logs[:, :-1], texts, count), -30.0)
+        return label_loss(
+            h["prior"] * h["pr"] + h["b"] + h["G"] * jnp.exp(0.5 * best) + h["lg"] * best, batch.labels, targets
+        )
+    # A bounded sum takes far too long to single out one class of many, so it gives way to a log as they grow.
+    bounded = h["al"] / math.log2(n_classes)
+    logits = bounded * pooled(h["g"] * leanings, texts, count, targets)
+    logits += (1 - bounded) * jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
+
+    # A window should lean to its text's class or else be neutral, and a text's only window cannot be neutral.
+    sizes = jnp.maximum(jax.ops.segment_sum(jnp.ones(count), texts, count), 1)
+    sides = batch.labels > 0 if isinstance(targets, Rating) else batch.labels
+    own = (leanings * jax.nn.one_hot(sides.astype(int), n_classes)[texts % count]).sum(axis=1)
+    neutral = h["cv"] * jnp.exp(logs[:, -1]) * (sizes[texts % count] > 1)
+    of_windows = jax.ops.segment_sum(-jnp.log(own + neutral + 0.1), texts, count) / sizes
+    return label_loss(logits, batch.labels, targets) + h["cl"] * of_windows
+
+
+def _made_up_loss(logs: list[jax.Array], allowed: Any, frames_weight: Any, h: Any) -> jax.Array:
+    framed, people, negated, undone = logs
+    in_frames = -jax.nn.logsumexp(jnp.where(allowed, framed, -1e9), axis=1).mean()
+    same_way = jax.lax.stop_gradient(jnp.exp(negated[:, :-1])) * -jnp.log1p(-0.999 * jnp.exp(undone[:, :-1]))
+    return frames_weight * in_frames - h["pe"] * people[:, -1].mean() + h["un"] * same_way.sum() / _UNDONE
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: _Fixed, start: Any, rate: Any) -> Any:
+    (params, opt_state), made_up = state, batch.made_up
+    parts = [batch.embeddings, *((made_up.framed, made_up.people, made_up.negated, made_up.undone) if made_up else ())]
+    x = unit(jnp.concatenate(parts).astype("float32") - fixed.centre)
+    x += jax.lax.dynamic_slice_in_dim(fixed.noise, start, len(x))
+
+    def loss(params: Params) -> jax.Array:
+        every: Any = module.apply({"params": params}, x)
+        logs, *others = jnp.split(every, np.cumsum(list(map(len, parts[:-1]))).tolist())
+        total = _text_loss(logs, batch, targets, fixed.h) @ batch.weights / batch.weights.sum()
+        return total + (_made_up_loss(others, made_up.allowed, fixed.frames_weight, fixed.h) if made_up else 0.0)
+
+    updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
+    return optax.tree.add_scale(params, rate, updates), opt_state
+
+
+def _some(made_up: ClauseLabels, rng: np.random.Generator) -> ClauseLabels:
+    framed, people = rng.integers(len(made_up.framed), size=_FRAMED), rng.integers(len(made_up.people), size=_PEOPLE)
+    pairs = rng.integers(len(made_up.undone) or 1, size=_UNDONE * bool(len(made_up.undone)))
+    places = (framed, framed, people, pairs, pairs)
+    return ClauseLabels(*(part[own] for part, own in zip(made_up, places, strict=True)))
+
+
+def _batches(
+    sample: Sample, labels: np.ndarray, weights: np.ndarray, made_up: ClauseLabels | None, rng: np.random.Generator
+) -> Iterator[_Batch]:
+    """Without end, in shuffled passes over the rows that have weight. A text that does not fit gives its start."""
+    size = _batch_size(sample)
+    counts, firsts = np.minimum(sample.counts, size), np.cumsum(sample.counts) - sample.counts
+    while True:
+        order = rng.permutation(np.flatnonzero(counts * weights))
+        while len(order):
+            fitting = np.searchsorted(np.cumsum(counts[order[:size]]), size, "right")
+            rows, order = order[:fitting], order[fitting:]
+            windows, texts = runs(firsts[rows], counts[rows])
+            yield _Batch(
+                padded(sample.embeddings[windows], size),
+                np.append(texts, np.full(size - len(texts), size)).astype(np.int32),
+                padded(labels[rows], size),
+                padded(weights[rows].astype(np.float32), size),
+                made_up and _some(made_up, rng),
+            )
+
+
+def _batch_size(sample: Sample) -> int:
+    """Windows in a step: enough for some dozens of texts, and no more than a quarter of all that there are."""
+    wanted = min(48 * sample.counts.mean(), sample.counts.sum() / 4)
+    return int(np.clip(2 ** round(math.log2(max(wanted, 1))), 128, 1024))
+
+
+def _noise(
+    sample: Sample, members: np.ndarray, centre: np.ndarray, dropout: float, rng: np.random.Generator
+) -> np.ndarray:
+    """What is added to the embeddings, so that the MLP does not learn them by heart.
+
+    There is more of it for more classes, and for fewer windows in each. Where windows are scarce, part of it is how
+    windows differ from their class's mean, since one class's texts vary in wording much as another's do.
+    """
+    n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.any(axis=1)[sample.owners])
+    scarcity = H["sc"] / (H["sc"] + members.sum() / n_classes)
+    variance = H["nz"] * dropout * math.log2(n_classes) ** 0.5 * (1 + scarcity)
+    noise = rng.standard_normal((_NOISE_ROWS, dim), np.float32) * np.float32((variance / dim) ** 0.5)
+    windows = rng.choice(used, _NOISE_ROWS)
+    x, classes = centred(sample.embeddings[windows], {"centre": centre}), members[sample.owners[windows]].astype("f4")
+    means = classes.T @ x / np.maximum(classes.sum(axis=0), 1)[:, None]
+    deviations = x - classes @ means / classes.sum(axis=1, keepdims=True)
+    return noise + np.float32(H["dv"] * scarcity**0.5) * deviations * rng.standard_normal((_NOISE_ROWS, 1), np.float32)
+
+
+def first_params(dim: int, n_classes: int, seed: int) -> Params:
+    """Those of a `ClassMlp` that leans to every class alike. NumPy draws them, which needs no compiling."""
+    kernel = np.random.default_rng(seed).standard_normal((dim, CLASS_MLP_WIDTH), np.float32) / np.float32(dim**0.5)
+    classes = np.zeros((CLASS_MLP_WIDTH, n_classes + 1), np.float32)
+    return {
+        "hidden": {"kernel": kernel, "bias": np.zeros(CLASS_MLP_WIDTH, np.float32)},
+        "classes": {"kernel": classes, "bias": classes[0].copy()},
+    }
+
+
+def trained_class_mlp(
+    sample: Sample,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    made_up: ClauseLabels | None,
+    space: Params,
+    targets: Targets,
+    *,
+    dropout: float,
+    seed: int,
+) -> Params:
+    """The MLP's parameters, trained on from those in `space`. A row of the `sample` with no weight is left out."""
+    params, rng = space["leaning"], np.random.default_rng(seed)
+    n_classes, used = len(params["classes"]["bias"]) - 1, (weights > 0) & (sample.counts > 0)
+    members = targets.indicators(labels, n_classes) & used[:, None]
+    if not members.any():
+        return params
+    bits = math.log2(n_classes)
+    passes = H["ps"] * bits**0.9 * (H["sev"] if targets.several else 1)
+    steps = int(
+        np.clip(
+            passes * (sample.counts @ np.minimum(weights, 1)) / _batch_size(sample), H["ms"] * bits**0.5, _MOST_STEPS
+        )
+    )
+    frames_weight = np.float32(H["t"] + 150 / (50 + weights.sum()))
+    noise = _noise(sample, members, space["centre"], dropout, rng)
+    fixed = jax.device_put(
+        _Fixed(
+            space["centre"],
+            noise,
+            frames_weight,
+            {k: np.float32(v) for k, v in H.items()}
+            | {"prior": targets.prior_logits(labels, weights, n_classes).astype("f4")},
+        )
+    )
+    moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
+    state = jax.device_put(jax.tree.map(np.array, (params, moments)), may_alias=False)
+    for done, batch in enumerate(itertools.islice(_batches(sample, labels, weights, made_up, rng), steps)):
+        start, rate = (
+            np.int32(rng.integers(_NOISE_ROWS - 1300)),
+            np.float32(cosine_rate((done + 0.5) / steps) * H["lr"] / 3e-3),
+        )
+        state = _step(ClassMlp(n_classes), targets, state, batch, fixed, start, rate)
+    found = jax.tree.map(np.array, state[0])
+    return found | {"classes": {name: x / np.float32(bits ** H["tp"]) for name, x in found["classes"].items()}}
