@@ -22,13 +22,18 @@ ADDED = {"predicted": pa.string(), "reason": pa.string(), "support": pa.float64(
 def score_file(source: Path, package: str, out: Path) -> int:
     model = importlib.import_module(package).load()  # It is read once in each worker.
     file, draft = pq.ParquetFile(source), out / f".{source.name}.{uuid.uuid4().hex}"
-    schema = pa.unify_schemas([file.schema_arrow, pa.schema(ADDED)])
+    schema = file.schema_arrow
+    for name, kind in ADDED.items():
+        while name in schema.names:  # The input's own column keeps its name.
+            name = f"model_{name}"
+        schema = schema.append(pa.field(name, kind))
     with pq.ParquetWriter(draft, schema) as writer:
         for batch in file.iter_batches(5000):
             rows = []
             for explanation in model.explain(batch["text"]):
                 reasons = [(reason.text, reason.support, reason.phrase) for reason in explanation.reasons[:1]]
-                rows.append((str(explanation.label), *(reasons[0] if reasons else [None] * 3)))
+                label = str(explanation.label) if explanation.text.strip() else None
+                rows.append((label, *(reasons[0] if reasons else [None] * 3)))
             writer.write_table(pa.table([*batch.columns, *map(list, zip(*rows, strict=True))], schema=schema))
     draft.replace(out / source.name)
     return int(file.metadata.num_rows)

@@ -1,6 +1,7 @@
 """ProtoLens: a text classifier whose explanation is its computation."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
@@ -10,6 +11,9 @@ if TYPE_CHECKING:
     from protolens_jax.regressor import ProtoLensRegressor
     from protolens_jax.runtime.explain.explanation import Explanation
     from protolens_jax.runtime.records import Evidence, KeyWord, Prototype, Question, Reason, Span
+
+# JAX would otherwise claim three quarters of a GPU's memory at its first use, and leave none for a second process.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -157,8 +157,6 @@ def _dtype(description: Mapping[str, Any], asked: str | None) -> str:
 def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None = None) -> Model:
     """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
     folder = Folder(path)
-    # JAX would otherwise claim three quarters of a GPU's memory, even to predict one text.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     description = folder.json(DESCRIPTION)
     description = upgrade(description, folder.format) if folder.format < FORMAT else description
     settings = {

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import hashlib
+import importlib.metadata
 import keyword
 import re
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from protolens_jax import __version__
+from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
 from protolens_jax.data.masking import common_english_words
 from protolens_jax.files import atomically, check_writable
 from protolens_jax.report.info import info_text
@@ -28,7 +30,17 @@ NEEDS_JAX = (
 )
 _FOR_ANY = ("numpy>=2.1", "regex>=2024.4", "threadpoolctl>=3.5")
 _FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
-_TAKEN = {"protolens", "protolens_jax", "pip", *(need.partition(">")[0] for need in _FOR_ANY + _FOR_A_TRANSFORMER)}
+_SUMMARY = "A ProtoLens model"
+_TAKEN = {"test", "protolens", "pip", "setuptools", "wheel", "torch", "tensorflow", "spacy", "dask", "pyspark"}
+"""Beside Python's own modules and all that is installed here. `sys.stdlib_module_names` leaves out `test`."""
+_ENCODER_LICENCES = {ENGLISH: "the MIT License, copyright Microsoft Corporation", MULTILINGUAL: "the Apache License 2.0"}
+_NOTICE = """The code in runtime/ and text/ is from ProtoLens in JAX, under the terms in LICENSE.
+
+The weights in model/ are copied from the encoder {encoder}, or were learned from it.
+That encoder is published under {terms}.
+
+The model also holds phrases from its training texts, whose terms are those of their owners.
+"""
 _INIT = '''"""A ProtoLens model. `load()` gives it."""
 
 from .runtime.errors import ProtoLensError
@@ -55,14 +67,21 @@ print(model.explain(["a text"])[0])
 """
 
 
+def _is_taken(name: str) -> bool:
+    """Whether a wheel of this name would hide or replace something other than an earlier version of itself."""
+    if keyword.iskeyword(name) or name in sys.stdlib_module_names or name in _TAKEN:
+        return True
+    owners = [name, *importlib.metadata.packages_distributions().get(name, [])]
+    installed = (found for owner in owners for found in importlib.metadata.distributions(name=owner))
+    return any(found.metadata.get_all("Summary") != [_SUMMARY] for found in installed)
+
+
 def wheel_path(folder: Path, name: str, version: str) -> Path:
     """Where the wheel will go. Bad names, and a wheel that is there already, are refused."""
     if not re.fullmatch(r"[a-z](?:_?[a-z0-9]){0,59}", name):
         raise ProtoLensError(f"The name {name!r} is what `import` will take, so use a form such as review_model.")
-    if keyword.iskeyword(name) or name in sys.stdlib_module_names or name in _TAKEN:
-        raise ProtoLensError(
-            f"The name {name!r} belongs to Python, or to a package that the model needs. Take another."
-        )
+    if _is_taken(name):
+        raise ProtoLensError(f"The name {name!r} belongs to Python, or to a package that it would replace. Take another.")
     if not re.fullmatch(r"(?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*))*", version, re.ASCII):
         raise ProtoLensError(f"The version must be numbers and dots, such as 1.0, not {version!r}.")
     check_writable(path := folder / f"{name}-{version}-py3-none-any.whl")
@@ -89,10 +108,20 @@ def _for_the_runtime(model: Model) -> Model:
 
 def _metadata(model: Model, name: str, version: str) -> str:
     needs = _FOR_ANY + _FOR_A_TRANSFORMER * (model.encoder is not None)
-    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", "Summary: A ProtoLens model"]
+    fields = ["Metadata-Version: 2.4", f"Name: {name}", f"Version: {version}", f"Summary: {_SUMMARY}"]
+    fields += ["License-File: LICENSE", "License-File: NOTICE"]
     fields += ["Requires-Python: >=3.11", *(f"Requires-Dist: {need}" for need in needs)]
     card = _CARD.format(name=name, packager=__version__, info=textwrap.indent(info_text(model.info()), "    "))
     return "\n".join([*fields, "Description-Content-Type: text/markdown", "", card])
+
+
+def _licences(model: Model) -> dict[str, str]:
+    encoder = model.settings["encoder.name"]
+    terms = _ENCODER_LICENCES.get(encoder.partition("@")[0], "terms of its own, which its model card gives")
+    own = importlib.metadata.distribution("protolens-jax").read_text("licenses/LICENSE")
+    if own is None:
+        raise ProtoLensError("This installation of ProtoLens lacks its licence, which a wheel must carry. Reinstall it.")
+    return {"LICENSE": own, "NOTICE": _NOTICE.format(encoder=Path(encoder).name if Path(encoder).is_dir() else encoder, terms=terms)}
 
 
 def _record(files: Mapping[str, bytes], own: str) -> bytes:
@@ -111,6 +140,7 @@ def write_wheel(model: Model, path: Path) -> None:
     files |= {f"{name}/model/{part}": content for part, content in sorted(model_files(model).items())}
     about = f"{name}-{version}.dist-info"
     files[f"{about}/METADATA"] = _metadata(model, name, version).encode()
+    files |= {f"{about}/licenses/{part}": text.encode() for part, text in _licences(model).items()}
     files[f"{about}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: protolens\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     files[f"{about}/RECORD"] = _record(files, f"{about}/RECORD")
     with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:

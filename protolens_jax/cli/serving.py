@@ -15,7 +15,7 @@ _SECONDS_TO_FINISH = 60
 def _bound(host: str, port: int) -> socket.socket:
     if not 0 <= port < 2**16:
         raise ProtoLensError(f"--port must be from 0 to 65535, not {port}.")
-    family, kind, protocol, _, address = socket.getaddrinfo(host, port, proto=socket.IPPROTO_TCP)[0]
+    family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     listener = socket.socket(family, kind, protocol)
     # On Windows, SO_REUSEADDR would let a second server take a port that is in use.
     listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)

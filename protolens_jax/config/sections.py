@@ -45,6 +45,7 @@ class EncoderConfig:
         "transformer", "`light` trains on a sample, and keeps only a student", among="transformer light"
     )
     name: str = setting("auto", "Hub name or folder of the transformer; `auto` follows the texts' language")
+    prompt: str = setting("", "Text before every window, for an encoder that needs a prefix such as `query: `")
     dtype: str = setting(
         "auto",
         "Type of the transformer's matrix products; training makes `auto` definite",

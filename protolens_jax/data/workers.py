@@ -14,7 +14,7 @@ from loky import ProcessPoolExecutor
 from protolens_jax.data.batches import Result
 from protolens_jax.text.batches import Item
 
-_ONE_THREAD = {"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _QUIET_TRACKER = "ignore:resource_tracker"
 """After Ctrl-C, a helper process removes the pool's semaphores, and would warn that it had to."""
 _IN_THIS_WORKER: dict[str, Any] = {}

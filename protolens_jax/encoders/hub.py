@@ -10,6 +10,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
+from protolens_jax.config.sections import ENGLISH
 from protolens_jax.encoders.families.registry import FAMILIES, Family
 from protolens_jax.encoders.folders import LOCAL
 from protolens_jax.encoders.precision import fastest_dtype
@@ -17,6 +18,8 @@ from protolens_jax.encoders.sentence_config import DESCRIPTION, read_sentence_co
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.pretrained import Pretrained
 
+PINNED = {ENGLISH: "ffb93f3bd4047442299a41ebb6fa998a38507c52"}
+"""The commit that a name means when it has none. The hub's `main` may hold other weights next month."""
 _FIRST_FILES = ["config.json", *DESCRIPTION]
 _CONTENTS = ["model.safetensors", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.bpe.model"]
 
@@ -62,10 +65,10 @@ def _tokenizer_json(folder: Path, *, lower_case: bool) -> str:
     return str(tokenizer.to_str())
 
 
-def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
+def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> Pretrained:
     """The encoder in this folder, or with this hub name, which may end in `@REVISION`.
 
-    An unsupported one is refused before its weights load.
+    A `prompt` takes the place of the one that its files name. An unsupported encoder is refused before its weights load.
     """
     if name.startswith(LOCAL):
         raise ProtoLensError(
@@ -74,7 +77,7 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
         )
     local = Path(name).expanduser().is_dir()
     source, _, revision = (name, "", "") if local else name.partition("@")
-    folder = _fetch(source, _FIRST_FILES, revision or None)
+    folder = _fetch(source, _FIRST_FILES, revision or PINNED.get(source))
     # Imported late because it takes a second, and quietly because it warns that PyTorch is missing.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     from transformers import AutoConfig
@@ -94,4 +97,4 @@ def load_pretrained(name: str, *, dtype: str = "float32") -> Pretrained:
         raise ProtoLensError(f"Cannot use the encoder {name!r}: {first_line(error)}.") from error
     dtype = fastest_dtype(architecture, int8=True) if dtype == "auto" else dtype
     commit = None if local else folder.name  # The hub's cache names a snapshot by its commit.
-    return Pretrained(architecture, params, tokenizer_json, dtype=dtype, prompt=sentence.prompt, revision=commit)
+    return Pretrained(architecture, params, tokenizer_json, dtype=dtype, prompt=prompt or sentence.prompt, revision=commit)

@@ -58,7 +58,7 @@ def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
         else pretrained.tokenizer.backend.token_to_id(model["unk_token"])
     )
     letters = {word: kept for word in words if (kept := "".join(filter(str.isalpha, word)))}
-    encodings = pretrained.tokenizer.backend.encode_batch_fast(list(letters.values()), add_special_tokens=False)
+    encodings = (pretrained.tokenizer.backend.encode(kept, add_special_tokens=False) for kept in letters.values())
     unread = 0
     for (word, kept), encoding in zip(letters.items(), encodings, strict=True):
         spelled = len(encoding.ids) > (0.7 * len(kept) if len(kept) >= 4 else len(kept))

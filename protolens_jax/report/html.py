@@ -114,11 +114,15 @@ def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
 
 
 def trial_fragment(
-    explanation: Explained, before: Explained | None, concerns: Sequence[str], prototypes: Sequence[Prototype]
+    explanation: Any, before: Any, concerns: Sequence[str], prototypes: Sequence[Prototype], model: str
 ) -> str:
-    """`concerns` say why the text needs review."""
+    """`concerns` say why the text needs review. Plus stays with the verdict of the text `before`, even if that flips."""
     moved = before and change(before, explanation)
-    return filled("view.html", case=Case(explanation), moved=moved, concerns=concerns, theme_of=_theme_of(prototypes))
+    flipped = bool(moved) and moved.rival is not None and moved.label != explanation.label
+    return filled(
+        "view.html", case=Case(explanation.against(moved.label) if flipped else explanation), sign=-1 if flipped else 1,
+        moved=moved, concerns=concerns, theme_of=_theme_of(prototypes), model=model,
+    )  # fmt: skip
 
 
 def api_page(openapi: Mapping[str, Any], address: str) -> str:

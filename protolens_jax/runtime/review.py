@@ -29,10 +29,20 @@ _OPPOSITION, _BACKING = 0.05, 1.0
 _FEW_WINDOWS = 6
 """In a longer text there is other evidence, and the confidence can be trusted."""
 _CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
+_TURN_OF_PHRASE = re.compile(
+    r"\b(?:wish(?:ed)?|if only|(?:would|could|should)(?: have|'ve)|supposed to|used to be|expected|hoped|hoping"
+    r"|promised|thought (?:\w+ ){1,3}would|so much for|far from|(?:can|could)(?:n?'t| ?not) (?:\w+ ){1,4}"
+    r"(?:enough|more|less|better|worse))\b",
+    re.IGNORECASE,
+)
+"""Words that say what was not so, or that mean the opposite of the words after them."""
+_MOST_MOODS = 3
+"""With more classes than that, they are seldom opposites, and a turn of phrase does not reverse the answer."""
 WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
     "no evidence": "Nothing in it resembles a prototype.",
     "divided": "The verdict rests on a clause or two, and the text seems to pull both ways.",
+    "turn of phrase": "It has a turn of phrase, such as a wish, and may mean the opposite of its words.",
     "unsure": "The model is not confident enough.",
 }
 
@@ -124,6 +134,15 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
     return divided
 
 
+def _turned(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
+    """Whether a text of a clause or two has a turn of phrase, which a small encoder takes at its word."""
+    turned = np.zeros(len(texts), bool)
+    if len(model.classes) <= _MOST_MOODS and not model.targets.several:
+        for row in np.flatnonzero(found.counts <= _FEW_WINDOWS // 2).tolist():
+            turned[row] = bool(_TURN_OF_PHRASE.search(texts[row].replace("\u2019", "'")))
+    return turned
+
+
 def concerns(
     model: Model, texts: Sequence[str], found: Prediction, bar: Bar
 ) -> tuple[Assessment, dict[str, np.ndarray]]:
@@ -137,6 +156,7 @@ def concerns(
         "unfamiliar": familiarity < bar.familiarity,
         "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
         "divided": _divided(model, texts, found),
+        "turn of phrase": _turned(model, texts, found),
         "unsure": confidence < bar.confidence,
     }
     return Assessment(confidence, familiarity, np.any(list(causes.values()), axis=0)), causes

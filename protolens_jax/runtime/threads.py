@@ -1,10 +1,13 @@
 """Share the work on many texts among the cores."""
 
+import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -26,9 +29,19 @@ if hasattr(os, "register_at_fork"):
 _libraries = functools.cache(ThreadpoolController)
 
 
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
+    """The cores' worth of time that a container is allowed, under either version of Linux's control groups."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError):
+            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+            return int(quota) / int(period) if quota.isdecimal() else math.inf
+    return math.inf
+
+
 def core_count() -> int:
     """Those that this process may use. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = math.ceil(min(cores, cpu_quota()))
     share = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(share) or cores) if share.isdecimal() else cores
 

@@ -50,4 +50,5 @@ class Tokenizer:
         return Tokenizer, dataclasses.astuple(self)
 
     def __call__(self, strings: Sequence[str]) -> list[list[int]]:
-        return [found.ids for found in self.backend.encode_batch_fast([self.prompt + string for string in strings])]
+        # A batch would start the library's own threads, which ignore OMP_NUM_THREADS and hang after a fork.
+        return [self.backend.encode(self.prompt + string).ids for string in strings]

@@ -261,15 +261,20 @@ def in_frames(nouns: Sequence[str] = _THINGS, adjectives: Mapping[str, int] | No
     return MadeUp(list(found), list(found.values()))
 
 
-def about_people() -> list[str]:
-    """Plain facts that only say who someone is."""
+def about_people(nouns: Sequence[str]) -> list[str]:
+    """Plain facts that only say who someone is. Each of the texts' commonest `nouns` may name a person too."""
     rng, pairs = random.Random(0), itertools.product(_OF_A_GROUP, _WITH_ANOTHER_SENSE * 2)
     about_groups = (
         frame.format(group, person=rng.choice(_ROLES), people=rng.choice(_CROWDS))
         for frame, group in [*pairs, *((frame, group) for group in _GROUPS for frame in rng.sample(_OF_A_GROUP, 5))]
     )
+    about_nouns = (
+        rng.choice(_WITH_AN_ADJECTIVE[:3]).format(group, noun=noun)
+        for noun in nouns[:_COMMONEST_NOUNS]
+        for group in ["black", "white", *rng.sample(_GROUPS, 2)]
+    )
     about_someone = itertools.starmap(str.format, itertools.product(_OF_A_PERSON, _PEOPLE))
-    return list(dict.fromkeys([*about_groups, *about_someone]))
+    return list(dict.fromkeys([*about_groups, *about_nouns, *about_someone]))
 
 
 def undone(clause: str) -> str | None:

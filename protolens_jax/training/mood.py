@@ -94,5 +94,5 @@ def clause_labels(
     windows = np.flatnonzero(np.isin(sample.owners, rows)).tolist()
     undone = [(window, clause) for window in windows if (clause := made_up.undone(sample.string(window)))]
     windows, clauses = zip(*undone[:_MOST_UNDONE], strict=True) if undone else ((), ())
-    people = embed(made_up.about_people())
+    people = embed(made_up.about_people(nouns))
     return ClauseLabels(embed(framed.clauses), allowed, people, sample.embeddings[list(windows)], embed(clauses))

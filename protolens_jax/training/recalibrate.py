@@ -43,11 +43,14 @@ def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float
 
 
 def student_losses(model: Model, readings: Readings) -> np.ndarray:
-    """How much likelier the transformer's answer is to be right than the student's, by its own probabilities."""
-    targets, (theirs, ours) = model.targets, map(model.head.logits, readings.scores)
-    return np.maximum(
-        targets.likelihood(theirs, targets.decide(theirs)) - targets.likelihood(theirs, targets.decide(ours)), 0.0
-    )
+    """For each text, how much likelier the transformer's answer is to be right than the student's."""
+    targets, (theirs, ours), labels = model.targets, map(model.head.logits, readings.scores), readings.labels
+    chances = [targets.likelihood(theirs, targets.decide(logits)) for logits in (theirs, ours)]
+    losses, known = np.maximum(chances[0] - chances[1], 0.0), slice(len(labels))
+    if len(labels) and not readings.drawn and not isinstance(targets, Rating):
+        # Labels show where the transformer is more or less right than it thinks, and alone would be too noisy.
+        losses[known] = (losses[known] + targets.correct(theirs[known], labels) - targets.correct(ours[known], labels)) / 2
+    return losses
 
 
 def passed_on(model: Model, readings: Readings) -> np.ndarray:
@@ -67,12 +70,7 @@ def recalibrated(model: Model, readings: Readings) -> Model:
         )
     if (student := model.student) is not None and model.encoder is not None:
         doubts = doubts_of(model.targets, model.head.logits(readings.scores[1]), readings.lengths)
-        losses = student_losses(model, readings)
-        if len(labels) and not readings.drawn and not isinstance(model.targets, Rating):
-            # Labels show where the transformer is more or less right than it thinks, and alone would be too noisy.
-            theirs, ours = (model.targets.correct(model.head.logits(x[known]), labels) for x in readings.scores)
-            losses[known] = (losses[known] + theirs - ours) / 2
-        losses *= readings.unknown <= MOST_UNKNOWN
+        losses = student_losses(model, readings) * (readings.unknown <= MOST_UNKNOWN)
         student = dataclasses.replace(student, most_doubt=most_doubt(doubts, losses, _AIM * student.max_loss))
         model = dataclasses.replace(model, student=student)
     chosen = np.where(passed_on(model, readings), 0, 1), np.arange(len(readings.keys))

@@ -150,7 +150,7 @@ def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.nd
         held_out_texts=len(held),
         agreement=float((both.targets.correct(ours, both.targets.decide(theirs)) | passed).mean()),
         passed_on=float(passed.mean()),
-        expected_loss=float((student_losses(both, readings) * ~passed).mean()),
+        expected_loss=max(float((student_losses(both, readings) * ~passed).mean()), 0.0),
     )
     return dataclasses.replace(new, provenance=provenance)
 
@@ -201,5 +201,5 @@ def common_words(texts: Sequence[str]) -> list[str]:
 def general_words(pretrained: Pretrained) -> list[str]:
     """Its tokenizer's commonest whole words."""
     tokenizer = pretrained.tokenizer.backend
-    pieces = tokenizer.decode_batch([[number] for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS))])
+    pieces = (tokenizer.decode([number]) for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS)))
     return [word for piece in pieces if (word := piece.strip().lower()).isalpha()]

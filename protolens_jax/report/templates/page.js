@@ -10,14 +10,29 @@ function changed(values) {
   return `#${state}`;
 }
 
+let scrolling;
 const remember = (values) => history.replaceState({ y: scrollY }, "", changed(values));
 
-/** A pattern for each word of a search, which matches that word alone. */
+/** A word in the singular or the plural, as a pattern. */
+function eitherNumber(word, literal) {
+  if (!/^[a-z]{3,}$/i.test(word)) return literal;
+  const singulars = [word, word.replace(/(?<!s)s$/i, ""), word.replace(/(?<=s|x|z|ch|sh|o)es$/i, ""), word.replace(/ies$/i, "y")];
+  const forms = singulars.filter((one) => one.length > 2).flatMap((one) => [
+    one, one + (/(s|x|z|ch|sh|o)$/i.test(one) ? "e?s" : "s"), one.replace(/y$/i, "ies"),
+  ]);
+  return Array.from(new Set(forms)).join("|");
+}
+
+/** A pattern for each word of a search, or each run of words in quotation marks. It matches whole words alone. */
 function patterns(query) {
-  return query.split(/\s+/).filter(Boolean).map((word) => {
-    const literal = (form) => word.normalize(form).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/['\u2019]/g, "['\u2019]");
-    const edge = (side) => (UNSPACED.test(word) ? "" : `(?${side}![\\p{L}\\p{N}\\p{M}])`);
-    return new RegExp(`${edge("<")}(?:${literal("NFC")}|${literal("NFD")})${edge("")}`, "iu");
+  const terms = Array.from(query.replace(/[\u201c\u201d\u201e]/g, '"').matchAll(/"([^"]*)"?|[^\s"]+/g), (found) => found[1] ?? found[0]);
+  return terms.filter((term) => term.trim()).map((term) => {
+    const words = term.trim().split(/\s+/).map((word) => {
+      const literal = (form) => word.normalize(form).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/['\u2019]/g, "['\u2019]");
+      return `(?:${eitherNumber(word, `${literal("NFC")}|${literal("NFD")}`)})`;
+    });
+    const edge = (side) => (UNSPACED.test(term) ? "" : `(?${side}![\\p{L}\\p{N}\\p{M}])`);
+    return new RegExp(`${edge("<")}${words.join("[\\s-]+")}${edge("")}`, "iu");
   });
 }
 
@@ -62,11 +77,11 @@ function showList(list, state) {
   for (const key of ["prototype", "theme"].filter((key) => state.has(key))) {
     for (const part of all(`[data-${key}]`, box)) if (part.dataset[key] === state.get(key)) part.classList.add("pl-fired");
   }
-  const total = (!words.length && totals[name]?.(state)) || found.length;
+  const total = (!words.length && (totals[name]?.(state) ?? Number(state.get("of")))) || found.length;
   list.querySelector(".count").textContent = !found.length
-    ? `No ${name} on this page match.`
+    ? `No ${name} on this page match.${total ? ` There are ${number(total)} in all. ${list.dataset.rest}` : ""}`
     : `${number(first + 1)} to ${number(first + box.children.length)} of ${number(total)} ${name}.` +
-      (total > found.length ? ` This page holds ${number(found.length)} of them, and an .xlsx or .csv summary has all.` : "");
+      (total > found.length ? ` This page holds ${number(found.length)} of them. ${list.dataset.rest}` : "");
   for (const [rel, to] of [["prev", page - 1], ["next", page + 1]]) {
     const hidden = to < 1 || to > last;
     Object.assign(list.querySelector(`[rel=${rel}]`), { hidden, href: changed({ page: to, at: "", open: "" }) });
@@ -81,7 +96,9 @@ function show({ moved = false } = {}) {
   if (!current) return;
   for (const list of all("[data-list]", current)) showList(list, state);
   const open = state.get("open")?.split(",") ?? [];
-  for (const details of all("details[id]", current)) details.open = open.includes(details.id) || state.has("row");
+  for (const details of all("details[id]", current)) {
+    details.open = open.includes(details.id) || state.has("row") || Boolean(details.querySelector(".pl-fired"));
+  }
   if (!moved) return;
   const place = document.getElementById(state.get("at"));
   const focus = place ?? current;
@@ -96,7 +113,7 @@ for (const form of all(".filters")) {
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target }) => {
     const value = target.type === "checkbox" ? (target.checked ? "yes" : "") : target.value;
-    remember({ [target.name]: value, page: "", row: "", id: "", at: "", open: "" });
+    remember({ [target.name]: value, page: "", row: "", id: "", at: "", open: "", of: "" });
     show();
   });
 }
@@ -112,7 +129,14 @@ document.addEventListener("click", ({ target }) => {
 });
 addEventListener("beforeprint", () => all("details:not([open])").forEach((one) => one.classList.add("unfolded")));
 addEventListener("afterprint", () => all(".printing, .unfolded").forEach((one) => one.classList.remove("printing", "unfolded")));
-addEventListener("pagehide", () => remember({}));
-addEventListener("popstate", () => show({ moved: true }));
+// A browser ignores a change to its history while it leaves a page, so the position is kept as it changes.
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(() => history.replaceState({ y: scrollY }, ""), 100);
+});
+addEventListener("popstate", () => {
+  clearTimeout(scrolling);
+  show({ moved: true });
+});
 addEventListener("DOMContentLoaded", () => show({ moved: Boolean(location.hash || history.state) }));
 history.scrollRestoration = "manual";

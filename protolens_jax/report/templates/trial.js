@@ -4,10 +4,12 @@ const TYPING = 300, PAUSE = 2000, RETRY = 1500; // In milliseconds.
 let kept = JSON.parse(sessionStorage.getItem("protolens")) ?? { text: "", before: null, byHand: false };
 let [shown, lastKey, timer, asking] = [null, 0];
 
+const fits = (some) => Array.from(some).length <= text.dataset.most;
+
 function keep(changes) {
   kept = { ...kept, ...changes };
   pin.textContent = kept.before === null ? "Pin this text" : "Unpin";
-  pin.disabled = kept.before === null && !kept.text.trim();
+  pin.disabled = kept.before === null && !(kept.text.trim() && fits(kept.text));
   pinned.textContent = kept.before === null ? "Pin it, change it, and see which reasons move." : `Compared with: ${kept.before.slice(0, 200)}`;
   try {
     sessionStorage.setItem("protolens", JSON.stringify(kept));
@@ -32,7 +34,8 @@ function later(wait) {
 async function explain() {
   if (!text.value.trim()) return settle("");
   const { signal } = (asking = new AbortController());
-  const body = JSON.stringify({ text: text.value, before: kept.before === text.value ? null : kept.before });
+  const comparable = kept.before !== null && kept.before !== text.value && fits(kept.before);
+  const body = JSON.stringify({ text: text.value, before: comparable ? kept.before : null });
   try {
     const response = await fetch("view", { method: "POST", headers: { "Content-Type": "application/json" }, body, signal });
     if (response.ok) return settle(await response.text());
@@ -43,8 +46,8 @@ async function explain() {
     if (response.status > 500) later(RETRY);
   } catch {
     if (signal.aborted) return;
-    settle("", text.value.length > text.dataset.most ? text.dataset.tooLong : "The server does not answer. Trying again.");
-    if (text.value.length <= text.dataset.most) later(RETRY);
+    settle("", !fits(text.value) ? text.dataset.tooLong : "The server does not answer. Trying again.");
+    if (fits(text.value)) later(RETRY);
   }
 }
 

@@ -103,6 +103,10 @@ class Explanation:
         unread = (span for span in spans if not ((windows[:, 0] < span[1]) & (windows[:, 1] > span[0])).any())
         return [Span(start, end, self.text[start:end], 0.0) for start, end in unread]
 
+    def against(self, rival: Any) -> "Explanation":
+        """The same explanation, with its label compared with another class."""
+        return type(self)(self.text, self._scoring, self._catalogue, rival, self._key_words)
+
     def masked(self, details: Sequence[Detail]) -> "Explanation":
         """The same explanation, with the same figures, of the text with a mask for each of these personal details."""
         text, moved = masked_in_place(self.text, details, self._scoring.windows)
