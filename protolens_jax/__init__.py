@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from protolens_jax.regressor import ProtoLensRegressor
     from protolens_jax.runtime.explain.explanation import Explanation
     from protolens_jax.runtime.records import Evidence, KeyWord, Prototype, Question, Reason, Span
+    from protolens_jax.summary.summary import summarise
 
 # JAX would otherwise claim three quarters of a GPU's memory at its first use, and leave none for a second process.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -28,6 +29,7 @@ __all__ = [
     "Question",
     "Reason",
     "Span",
+    "summarise",
 ]
 
 # Imported on first use, so that `protolens --help` does not wait for JAX.
@@ -41,6 +43,7 @@ _HOMES = {
     "Reason": "runtime.records",
     "Span": "runtime.records",
     "Prototype": "runtime.records",
+    "summarise": "summary.summary",
 }
 
 

@@ -50,6 +50,7 @@ from protolens_jax.runtime.values import as_texts, as_weights
 from protolens_jax.scoring import network_of, read_batch
 from protolens_jax.storage import REPORT, load_model, save_model
 from protolens_jax.summary.groups import read_groups
+from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.summary.summary import Summary
 from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.speed_up import speed_up
@@ -242,16 +243,17 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         columns = review_columns(self._fitted, as_texts(X), self._predictor, accuracy)
         return pd.DataFrame(columns, X.index if isinstance(X, pd.Series | pd.DataFrame) else None)
 
-    def summarise(self, X: Any, by: Any = None, *, period: str | None = None) -> Summary:
-        """What the texts say, as themes whose impacts add up to the model's mean output.
+    def summarise(self, X: Any, by: Any = None, period: str | None = None, subjects: Any = None) -> Summary:
+        """What the texts talk about, with this model's labels, and impacts that add up to its mean output.
 
         Args:
             X: The texts.
             by: A group or a date for each, to see what differs or has changed.
             period: "day", "week", "month", "quarter" or "year". None suits it to the range of the dates.
+            subjects: A data frame or a file with `subject` and `words`. None finds them in the texts.
         """
-        texts = as_texts(X)
-        return Summary(self._predictor, texts, read_groups(by, len(texts), period), progress=bool(self.verbose))
+        texts, chosen = as_texts(X), None if subjects is None else read_subjects(subjects)
+        return Summary(self._predictor, texts, read_groups(by, len(texts), period), chosen, progress=bool(self.verbose))
 
     def info(self) -> dict[str, Any]:
         """The model's encoder, classes, date, version, rows, held-out scores and edits, as plain JSON values."""

@@ -33,7 +33,10 @@ _FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
 _SUMMARY = "A ProtoLens model"
 _TAKEN = {"test", "protolens", "pip", "setuptools", "wheel", "torch", "tensorflow", "spacy", "dask", "pyspark"}
 """Beside Python's own modules and all that is installed here. `sys.stdlib_module_names` leaves out `test`."""
-_ENCODER_LICENCES = {ENGLISH: "the MIT License, copyright Microsoft Corporation", MULTILINGUAL: "the Apache License 2.0"}
+_ENCODER_LICENCES = {
+    ENGLISH: "the MIT License, copyright Microsoft Corporation",
+    MULTILINGUAL: "the Apache License 2.0",
+}
 _NOTICE = """The code in runtime/ and text/ is from ProtoLens in JAX, under the terms in LICENSE.
 
 The weights in model/ are copied from the encoder {encoder}, or were learned from it.
@@ -81,7 +84,9 @@ def wheel_path(folder: Path, name: str, version: str) -> Path:
     if not re.fullmatch(r"[a-z](?:_?[a-z0-9]){0,59}", name):
         raise ProtoLensError(f"The name {name!r} is what `import` will take, so use a form such as review_model.")
     if _is_taken(name):
-        raise ProtoLensError(f"The name {name!r} belongs to Python, or to a package that it would replace. Take another.")
+        raise ProtoLensError(
+            f"The name {name!r} belongs to Python, or to a package that it would replace. Take another."
+        )
     if not re.fullmatch(r"(?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*))*", version, re.ASCII):
         raise ProtoLensError(f"The version must be numbers and dots, such as 1.0, not {version!r}.")
     check_writable(path := folder / f"{name}-{version}-py3-none-any.whl")
@@ -120,8 +125,13 @@ def _licences(model: Model) -> dict[str, str]:
     terms = _ENCODER_LICENCES.get(encoder.partition("@")[0], "terms of its own, which its model card gives")
     own = importlib.metadata.distribution("protolens-jax").read_text("licenses/LICENSE")
     if own is None:
-        raise ProtoLensError("This installation of ProtoLens lacks its licence, which a wheel must carry. Reinstall it.")
-    return {"LICENSE": own, "NOTICE": _NOTICE.format(encoder=Path(encoder).name if Path(encoder).is_dir() else encoder, terms=terms)}
+        raise ProtoLensError(
+            "This installation of ProtoLens lacks its licence, which a wheel must carry. Reinstall it."
+        )
+    return {
+        "LICENSE": own,
+        "NOTICE": _NOTICE.format(encoder=Path(encoder).name if Path(encoder).is_dir() else encoder, terms=terms),
+    }
 
 
 def _record(files: Mapping[str, bytes], own: str) -> bytes:

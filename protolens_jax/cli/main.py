@@ -16,7 +16,7 @@ from protolens_jax.permissions import bits_to_close, close_stdout, closing
 
 _TABLE = "CSV, TSV, JSON Lines, Parquet or xlsx"
 _INPUT = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, a folder of classes, or - for stdin"
-_READ = ("data", "test", "source", "rationales", "model", "earlier", "unlabelled", "descriptions")
+_READ = ("data", "test", "source", "rationales", "model", "earlier", "unlabelled", "descriptions", "subjects")
 """The arguments that name an input."""
 _EXAMPLES = {
     "": ["train reviews.csv --out model", "predict model new.csv", 'explain model --text "The room was filthy."'],
@@ -31,8 +31,9 @@ _EXAMPLES = {
     ],
     "suggest": ["suggest model more.csv -n 20 --out next.xlsx"],
     "summary": [
-        "summary model new.csv --by month --out summary.html",
-        "summary model new.csv --by shop --out summary.xlsx",
+        "summary reviews.csv --by month --out summary.html",
+        "summary reviews.csv --subjects subjects.csv --out summary.xlsx",
+        "summary model new.csv --by shop --out summary.html",
     ],
     "package": ["package fast --name review_model --out dist"],
     "audit": ["audit reviews.csv --out doubtful.csv"],
@@ -77,11 +78,14 @@ def _examples(name: str) -> str:
     return "examples:\n" + "\n".join(f"  protolens {example}" for example in _EXAMPLES[name])
 
 
-def _command(commands: Any, name: str, handler: str, summary: str, *, model: bool = True) -> Parser:
+def _command(commands: Any, name: str, handler: str, summary: str, *, model: bool | str = True) -> Parser:
+    """With a `model` of "?", the command works without one too."""
     parser: Parser = commands.add_parser(name.split()[-1], help=summary, description=summary, epilog=_examples(name))
     parser.set_defaults(handler=handler)
     if model:
-        parser.add_argument("model", type=Path, help="the folder of a saved model")
+        parser.add_argument(
+            "model", type=Path, nargs=None if model is True else "?", help="the folder of a saved model"
+        )
         parser.add_argument(
             "--dtype", choices=SETTINGS["encoder.dtype"].metadata["among"],
             help="the transformer's precision (default: the model's encoder.dtype)",
@@ -211,8 +215,11 @@ def _add_scoring(commands: Any) -> None:
     )
     predict.add_argument("--reasons", type=int, default=0, metavar="N", help="add the N strongest reasons")
     add_columns(predict)
-    summary = _command(commands, "summary", "summarising.summarise", "Say what many texts are about, and what changed.")
+    summary = _command(
+        commands, "summary", "summarising.summarise", "Say what many texts are about, and what changed.", model="?"
+    )
     summary.add_argument("data", type=Path, help=f"a table with texts: {_INPUT}")
+    summary.add_argument("--subjects", type=Path, metavar="FILE", help="a table with `subject` and `words`")
     summary.add_argument(
         "--by", metavar="COLUMN", help="of groups or dates; or a period, if there is one column of dates"
     )
@@ -340,6 +347,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     while rest and (rest[0] == "-" or not rest[0].startswith("-")):
         if arguments.command == "train":
             arguments.data = [*arguments.data, Path(rest.pop(0))]
+        elif arguments.command == "summary" and arguments.model is None:
+            arguments.model, arguments.data = arguments.data, Path(rest.pop(0))
         elif arguments.command == "explain" and arguments.source is None:
             arguments.source = rest.pop(0)
         else:

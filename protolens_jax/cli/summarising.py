@@ -11,21 +11,24 @@ import pandas as pd
 from protolens_jax.cli.inputs import data_config, open_model, open_table
 from protolens_jax.cli.outputs import check_output, write_rows
 from protolens_jax.cli.shell import say
+from protolens_jax.config import DataConfig
 from protolens_jax.data.header import Wanted
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Table
 from protolens_jax.data.writing import XLSX_ROWS, write_workbook
-from protolens_jax.evaluate.reporting import source_of
 from protolens_jax.files import all_or_none, atomically, write_text
 from protolens_jax.predicting import predictor_of
+from protolens_jax.report.html import Source
 from protolens_jax.report.summary_page import summary_page
 from protolens_jax.report.terminal import summary_text
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.storage import is_model
 from protolens_jax.summary.groups import PERIODS, are_dates, read_groups
+from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.summary.summary import Summary
 
 _ENDINGS = (".html", ".htm", ".xlsx", ".csv")
-_TABLES = ("themes", "changes", "emerging", "rows")
+_TABLES = ("subjects", "themes", "changes", "emerging", "rows")
 
 
 def _beside(out: Path, table: str) -> Path:
@@ -73,8 +76,13 @@ def summarise(arguments: argparse.Namespace) -> None:
     written = [_beside(out, name) for name in _TABLES] if ending == ".csv" else [out]
     for path in written:
         check_output(path, arguments.data)
-    model = open_model(arguments)
-    table = open_table(arguments.data, arguments, data_config(model))
+        if arguments.subjects:
+            check_output(path, arguments.subjects)
+    if arguments.data.is_dir() and is_model(arguments.data):
+        raise ProtoLensError(f"{arguments.data} is a model. Name a table of texts after it.")
+    subjects = read_subjects(arguments.subjects) if arguments.subjects else None
+    model = open_model(arguments) if arguments.model else None
+    table = open_table(arguments.data, arguments, data_config(model) if model else DataConfig())
     column, period = _group_column(table, arguments.by) if arguments.by else (None, None)
     table.check()
     texts, by = TextSpool(), []
@@ -84,9 +92,11 @@ def summarise(arguments: argparse.Namespace) -> None:
     groups = read_groups(None if column is None else by, len(texts), arguments.period or period, texts.rows)
     if column is not None:
         say(f"The column {table.names[column]!r} is read as {groups.reading}: {len(groups.names):,} in all.")
-    summary = Summary(predictor_of(model), texts, groups, progress=True, rows=texts.rows)
+    predictor = model and predictor_of(model, cached=True)
+    summary = Summary(predictor, texts, groups, subjects, progress=True, rows=texts.rows)
     if ending in (".html", ".htm"):
-        write_text(out, summary_page(summary, source_of(model, arguments.model, arguments.data, len(texts))))
+        source = Source(arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(texts))
+        write_text(out, summary_page(summary, source))
     elif out:
         _write_tables(summary, out)
     print(summary_text(summary))

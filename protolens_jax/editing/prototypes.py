@@ -17,7 +17,6 @@ from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.removed import Removed
 from protolens_jax.runtime.space import without_rival_classes
 from protolens_jax.text.words import blank_markup, word_spans
-from protolens_jax.themes import with_themes
 from protolens_jax.training.finish import with_fixed_weights
 from protolens_jax.training.recalibrate import recalibrated
 from protolens_jax.training.reshaping import encoded, resized_params
@@ -102,7 +101,6 @@ def refitted(model: Model) -> Model:
 
 def with_prototypes(model: Model, kept: list[int], added: Sequence[StoredPrototype] = ()) -> Model:
     """The prototypes at the places `kept`, and the `added` ones. Until a refit, the head is their linear summary."""
-    model = with_themes(model)  # A model of an earlier format gets them before it changes.
     stored, (kernel, bias, mean_score) = (*(model.prototypes[place] for place in kept), *added), model.summary
     params = resized_params(model, kept, len(added), len(model.classes))
     if added:
@@ -157,5 +155,5 @@ def with_phrase(model: Model, phrase: str, owner: int, name: str | None) -> Mode
     if same := [one.id for one in model.prototypes if one.phrase.casefold().split() == phrase.casefold().split()]:
         raise ProtoLensError(f"Prototype {same[0]} is that phrase already.")
     one = StoredPrototype(model.next_id, owner, (Example(phrase, 1.0),), name=name, typed=True)
-    added = with_themes(with_prototypes(model, list(range(len(model.prototypes))), [one]))
+    added = with_prototypes(model, list(range(len(model.prototypes))), [one])
     return _noted(added, "add", id=one.id, phrase=phrase, label=model.classes[owner].item())

@@ -49,7 +49,9 @@ def update(
     if model.encoder is None:
         revision = model.provenance.revision
         name = f"{config.encoder.name.partition('@')[0]}@{revision}" if revision else config.encoder.name
-        model = dataclasses.replace(model, encoder=load_pretrained(name, dtype=config.encoder.dtype, prompt=config.encoder.prompt), student=None)
+        model = dataclasses.replace(
+            model, encoder=load_pretrained(name, dtype=config.encoder.dtype, prompt=config.encoder.prompt), student=None
+        )
     model = erased(model)
     if model.student is not None:
         give(["Training on moves the transformer's vectors, so the new model has no student. Speed it up again."])

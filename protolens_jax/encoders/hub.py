@@ -97,4 +97,6 @@ def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> P
         raise ProtoLensError(f"Cannot use the encoder {name!r}: {first_line(error)}.") from error
     dtype = fastest_dtype(architecture, int8=True) if dtype == "auto" else dtype
     commit = None if local else folder.name  # The hub's cache names a snapshot by its commit.
-    return Pretrained(architecture, params, tokenizer_json, dtype=dtype, prompt=prompt or sentence.prompt, revision=commit)
+    return Pretrained(
+        architecture, params, tokenizer_json, dtype=dtype, prompt=prompt or sentence.prompt, revision=commit
+    )

@@ -73,6 +73,10 @@ def upgrade_settings(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
 def upgrade(record: Mapping[str, Any], version: int) -> dict[str, Any]:
     """The `model.json` of an earlier format, as today's would have it."""
     new = {**record, "settings": upgrade_settings(record["settings"], version)}
+    # Format 4 grouped the prototypes for summaries, which now find their subjects in the texts.
+    new["prototypes"] = [
+        {k: x for k, x in one.items() if k not in ("subject", "theme")} for one in record["prototypes"]
+    ]
     if version == 4:
         return new
     new |= {"provenance": (provenance := record.get("provenance", {})), "close_call": 0.0}

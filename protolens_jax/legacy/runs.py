@@ -16,7 +16,7 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.vocabulary import RESERVED, Vocabulary
 from protolens_jax.text.words import blank_markup, token_keys
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_use_and_themes
+from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
 from protolens_jax.training.fit import Fitted, restored
 from protolens_jax.training.folds import with_folds
 from protolens_jax.training.monitor import Monitor
@@ -63,7 +63,7 @@ def from_best_checkpoint(setup: Setup, settings: Mapping[str, Any], monitor: Mon
     progress.best = with_old_constants(progress.best)
     model, (fold,) = uncalibrated(task, progress, setup), with_folds(setup, encoder)[1]
     model, _, logits = calibrated_on([scored(task, progress.best, model, fold)], model, task)
-    model = with_use_and_themes(model, task, progress.best)
+    model = with_training_usage(model, task, progress.best)
     retired = {name: settings.get(name, False) for name in MARKS}
     return Fitted(
         dataclasses.replace(model, settings={**model.settings, **retired}),

@@ -10,12 +10,7 @@ import numpy as np
 
 from protolens_jax.report.changes import change
 from protolens_jax.report.templating import filled
-from protolens_jax.runtime.explain.summary import (
-    Case,
-    Explained,
-    influence,
-    theme_phrase,
-)
+from protolens_jax.runtime.explain.summary import Case, Explained, influence
 from protolens_jax.runtime.records import Confusion, Prototype
 from protolens_jax.runtime.values import MAX_CHARACTERS
 
@@ -38,35 +33,12 @@ class Source(NamedTuple):
     """Whether the page shows the model as it was before it learned from those rows."""
 
 
-def _theme_of(prototypes: Sequence[Prototype]) -> dict[int, int]:
-    """By id. A prototype of an earlier format is a theme of its own."""
-    return {prototype.id: prototype.id if prototype.theme is None else prototype.theme for prototype in prototypes}
-
-
 def _gallery(prototypes: Sequence[Prototype], fired: collections.Counter[int]) -> dict[str, Any]:
     """What `prototypes.html` needs. `fired` counts the page's texts in which each is a reason."""
-    ranked, theme_of, members = (
-        sorted(prototypes, key=influence, reverse=True),
-        _theme_of(prototypes),
-        collections.defaultdict(list),
-    )
-    for prototype in ranked:
-        members[theme_of[prototype.id]].append(prototype)
-    themes: list[dict[str, Any]] = [
-        {
-            "id": theme,
-            "phrase": theme_phrase(theme, [(one.id, one.name, one.text, one.n_texts) for one in own]),
-            "label": own[0].label,
-            "influence": sum(map(influence, own)),
-            "on_page": any(fired[one.id] for one in own),
-        }
-        for theme, own in members.items()
-    ]
+    ranked = sorted(prototypes, key=influence, reverse=True)
     return {
         "ranked": [(prototype, influence(prototype) / (influence(ranked[0]) or 1)) for prototype in ranked],
-        "themes": sorted(themes, key=lambda theme: -theme["influence"]),
         "classes": list(prototypes[0].weights),
-        "theme_of": theme_of,
         "fired": fired,
     }
 
@@ -93,12 +65,10 @@ def report(
 ) -> str:
     """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
     cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
-    theme_of = _theme_of(prototypes)
     own = [sorted({reason.prototype for view in case.explanation.views for reason in view.reasons}) for case in cases]
     return filled(
         "report.html", "page.js", source=source, prototypes=prototypes, cases=cases, metrics=metrics or {},
-        reasons=[{"prototypes": ids, "themes": sorted({theme_of[one] for one in ids})} for ids in own],
-        confusions=confusions, **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
+        reasons=own, confusions=confusions, **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
         charts={title: _chart(history, series) for title, series in _CHARTS.items()} if len(history) > 1 else {},
     )  # fmt: skip
 
@@ -113,15 +83,13 @@ def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
     return filled("trial.html", "page.js", "trial.js", source=source, most=MAX_CHARACTERS, **gallery)
 
 
-def trial_fragment(
-    explanation: Any, before: Any, concerns: Sequence[str], prototypes: Sequence[Prototype], model: str
-) -> str:
+def trial_fragment(explanation: Any, before: Any, concerns: Sequence[str], model: str) -> str:
     """`concerns` say why the text needs review. Plus stays with the verdict of the text `before`, even if that flips."""
     moved = before and change(before, explanation)
     flipped = bool(moved) and moved.rival is not None and moved.label != explanation.label
     return filled(
         "view.html", case=Case(explanation.against(moved.label) if flipped else explanation), sign=-1 if flipped else 1,
-        moved=moved, concerns=concerns, theme_of=_theme_of(prototypes), model=model,
+        moved=moved, concerns=concerns, model=model,
     )  # fmt: skip
 
 

@@ -1,66 +1,97 @@
 """A `Summary` as a page."""
 
-import itertools
+import collections
 from typing import Any
 
 import numpy as np
 
+from protolens_jax.data.masking import Masker
+from protolens_jax.data.splits import Subset
 from protolens_jax.report.html import Source
 from protolens_jax.report.templating import filled
+from protolens_jax.text.details import masked_in_place
 from protolens_jax.text.display import one_line
 
-_CLAUSE_BYTES, _BYTES_BESIDE_A_CLAUSE = 3_500_000, 20
+_TEXT_CHARACTERS = 3_000_000
+_BESIDE_A_TEXT = 100
+"""About what a text's clauses add to the page, in characters."""
 _PLOTS = 6
+_SIDE_BY_SIDE = 3
+"""With more classes than this, they are topics, and each lists its own subjects."""
 
 
-def _clauses(summary: Any) -> tuple[list[list[Any]], np.ndarray]:
-    """As many as fit, taken from each theme and group in turn, and how many each really has.
-
-    Emerging subjects are numbered after the themes.
-    """
-    themes, new = summary.findings.mentions, summary.findings.emerging
-    numbers = np.zeros(new.themes.max(initial=0) + 1, np.int32)
-    numbers[summary.emerging_subjects] = len(summary.counts) + np.arange(len(summary.emerging))
-    found = type(themes)(*map(np.concatenate, zip(themes, new._replace(themes=numbers[new.themes]), strict=True)))
-    groups, shape = (
-        summary.groups.numbers[found.rows],
-        (len(summary.counts) + len(summary.emerging), len(summary.sizes)),
+def _shown_rows(summary: Any) -> np.ndarray:
+    """As many texts as fit, taken from each subject, label and group in turn."""
+    found = summary.mentions
+    cells = np.ravel_multi_index(
+        (found.subjects, found.labels, summary.groups.numbers[found.rows]), summary.counts.shape
     )
-    cells = np.ravel_multi_index((found.themes, groups), shape)
     order = np.lexsort((-found.strengths, cells))
     order = order[np.argsort(np.arange(len(order)) - np.searchsorted(cells[order], cells[order]), kind="stable")]
-    order = order[: _CLAUSE_BYTES // _BYTES_BESIDE_A_CLAUSE // 2]
-    texts = [one_line(text, 300) for text in summary.clauses(found, order, masking=True)]
-    kept = np.searchsorted(np.cumsum([len(text.encode()) + _BYTES_BESIDE_A_CLAUSE for text in texts]), _CLAUSE_BYTES)
-    columns = (x.tolist() for x in (summary.row_numbers(found.rows[order]), found.themes[order], groups[order]))
-    rows = list(map(list, zip(*columns, texts, strict=True)))[:kept]
-    return rows, np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+    rows = found.rows[order]
+    rows = rows[np.sort(np.unique(rows, return_index=True)[1])][: _TEXT_CHARACTERS // _BESIDE_A_TEXT]
+    sizes = np.cumsum([len(summary.texts[row]) + _BESIDE_A_TEXT for row in rows.tolist()])
+    return np.sort(rows[: max(np.searchsorted(sizes, _TEXT_CHARACTERS), 1)])
+
+
+def _texts_and_clauses(summary: Any) -> tuple[list[list[Any]], list[list[int]]]:
+    """Each text's row number, group and masked words. Each clause's text, subject, label, start and end."""
+    rows, found, texts, clauses = _shown_rows(summary), summary.mentions, [], []
+    masker = Masker.of(Subset(summary.texts, rows))
+    for place, row in enumerate(rows.tolist()):
+        own = found.take(np.arange(*np.searchsorted(found.rows, [row, row + 1])))
+        spans = np.column_stack([own.starts, own.ends])
+        text, moved = masked_in_place(summary.texts[row], masker.details(summary.texts[row]), spans)
+        texts.append(
+            [int(summary.row_numbers[row]), int(summary.groups.numbers[row]), text.encode("utf-8", "replace").decode()]
+        )
+        columns = zip(
+            own.strengths.tolist(), own.subjects.tolist(), own.labels.tolist(), moved(spans).tolist(), strict=True
+        )
+        clauses += [(-strength, [place, subject, label, *span]) for strength, subject, label, span in columns]
+    return texts, [clause for _, clause in sorted(clauses)]
 
 
 def summary_page(summary: Any, source: Source) -> str:
-    themes = summary.overall.assign(place=summary.order).to_dict("records")
-    by_id, changes = {theme["theme"]: theme for theme in themes}, summary.changes.to_dict("records")
-    significant, groups = [change for change in changes if change["significant"]], summary.compared
-    plots = [
-        by_id[theme]
-        | {
-            "shares": (summary.counts[by_id[theme]["place"]] / summary.sizes)[: len(groups)].tolist(),
-            "significant": [change["group"] for change in significant if change["theme"] == theme],
-        }
-        for theme in list(dict.fromkeys(change["theme"] for change in changes))[:_PLOTS]
-    ]
-    emerging, (clauses, counts) = summary.emerging.to_dict("records"), _clauses(summary)
-    phrases = [one["phrase"] for one in [*sorted(themes, key=lambda theme: theme["place"]), *emerging]]
-    two_sided = not isinstance(summary.mean, dict)
+    n_classes, groups = len(summary.classes), summary.compared
+
+    def placed(row: dict[str, Any]) -> dict[str, Any]:
+        return row | dict(zip(("place", "side"), divmod(row["theme"], n_classes), strict=True))
+
+    themes = [placed(theme) for theme in summary.overall.to_dict("records") if theme["texts"]]
+    of_subject = collections.defaultdict(dict)
+    for theme in themes:
+        of_subject[theme["place"]][theme["side"]] = theme
+    totals = summary.subject_counts.sum(axis=1)
     subjects = [
-        sorted(own, key=lambda theme: two_sided and summary.classes.index(theme["label"]))
-        for _, own in itertools.groupby(themes, lambda theme: theme["subject"])
+        {"place": at, "name": summary.names[at], "texts": totals[at], "themes": of_subject[at]}
+        for at in [*summary.order.tolist(), len(summary.order)]
     ]
-    data = {"clauses": clauses, "counts": counts.tolist(), "phrases": [one_line(phrase, 120) for phrase in phrases]}
+    significant = list(map(placed, summary.changes[summary.changes.significant].to_dict("records")))
+    plots = [
+        theme
+        | {
+            "shares": (summary.counts[theme["place"], theme["side"]] / summary.sizes)[: len(groups)].tolist(),
+            "significant": [change["group"] for change in significant if change["theme"] == theme["theme"]],
+        }
+        for theme in map(placed, summary.changes.drop_duplicates("theme").head(_PLOTS).to_dict("records"))
+    ]
+    texts, clauses = _texts_and_clauses(summary)
+    cells = np.argwhere(summary.counts)
+    data = {
+        "texts": texts,
+        "clauses": clauses,
+        "counts": np.column_stack([cells, summary.counts[tuple(cells.T)]]).tolist(),
+        "subjectCounts": summary.subject_counts.tolist(),
+        "subjects": [one_line(name, 120) for name in summary.names],
+        "labels": [*map(one_line, summary.classes), "no clear label"],
+        "groups": list(map(one_line, summary.groups.names)),
+    }
+    # Complaints stand beside praise, and what is neutral comes last.
+    sides = sorted(range(n_classes), key=lambda side: summary.classes[side] == "neutral")
     return filled(
-        "summary.html", "page.js", "summary.js", summary=summary, source=source, subjects=subjects, two_sided=two_sided,
-        largest=summary.overall.share.max(), groups=groups, significant=significant, plots=plots,
-        places={theme["theme"]: theme["place"] for theme in themes},
-        emerging=[one | {"place": place} for place, one in enumerate(emerging, len(themes))],
-        data=data | {"groups": list(map(one_line, summary.groups.names))},
+        "summary.html", "page.js", "summary.js", summary=summary, source=source, subjects=subjects, themes=themes,
+        sides=sides if n_classes <= _SIDE_BY_SIDE else [], significant=significant, groups=groups, plots=plots, data=data,
+        largest=max((theme["share"] for theme in themes if theme["place"] < len(summary.order)), default=1),
+        top=max((max(plot["shares"]) for plot in plots), default=0) or 1, emerging=summary.emerging.to_dict("records"),
     )  # fmt: skip

@@ -180,25 +180,32 @@ def runs_text(runs: Sequence[Mapping[str, Any]]) -> str:
 
 def summary_text(summary: Any, n: int = 12) -> str:
     """The top of a `Summary`."""
-    top = summary.overall.sort_values("texts", ascending=False, kind="stable").head(n).itertuples()
-    rows = (
-        [f"{x.texts:,}", f"{x.share:.1%}", f"{x.impact:+.3f}", one_line(x.label, 24), one_line(x.phrase, 60)]
-        for x in top
-    )
-    lines = [f"The commonest of {len(summary.overall)} themes in {summary.sizes.sum():,} texts. {summary.sum_text}"]
-    lines += _columns([["texts", "share", "impact", "label", "theme"], *rows], left=(3, 4))
+    total, lines = len(summary.texts), []
     if len(summary.changes):
-        moved = summary.changes[summary.changes.significant].head(n).itertuples()
-        cells = [
-            [one_line(x.group, 24), f"{x.share_before:.1%}", f"{x.share:.1%}", one_line(x.mostly, 60)] for x in moved
+        header = ["subject", "label", "changed in", "before" if summary.groups.in_order else "others", "share"]
+        moved = [
+            [
+                one_line(x.subject, 40),
+                one_line(x.label, 24),
+                one_line(x.group, 24),
+                f"{x.share_before:.1%}",
+                f"{x.share:.1%}",
+            ]
+            for x in summary.changes[summary.changes.significant].head(n // 2).itertuples()
         ]
-        header = ["changed in", "before" if summary.groups.in_order else "others", "share", "mostly like"]
         lines += [
+            *(_columns([header, *moved], left=(0, 1, 2)) if moved else ["No subject differs by more than chance."]),
             "",
-            *(_columns([header, *cells], left=(0, 3)) if cells else ["No theme differs by more than chance."]),
         ]
-    if new := [
-        [f"{x.texts:,}", f"{x.share:.1%}", one_line(x.phrase, 70)] for x in summary.emerging.head(5).itertuples()
-    ]:
-        lines += ["", *_columns([["texts", "share", "emerging: no prototype covers it"], *new], left=(2,))]
-    return "\n".join(lines)
+    if len(summary.emerging):
+        lines += ["New subjects: " + "; ".join(one_line(name, 40) for name in summary.emerging.subject[:5]), ""]
+    lines.append(
+        f"Of {total:,} texts, {summary.without_subject:,} name no subject. "
+        + (f"The commonest of {len(summary.subjects)} subjects:" if len(summary.subjects) else "None was found.")
+    )
+    rows = []
+    for name, _, texts, share, *counts in summary.subjects.head(n).itertuples(index=False):
+        ranked = sorted(zip(counts, summary.classes, strict=True), key=lambda pair: -pair[0])
+        labels = ", ".join(f"{count:,} {one_line(label, 24)}" for count, label in ranked[:3] if count)
+        rows.append([one_line(name, 40), f"{texts:,}", f"{share:.1%}", labels])
+    return "\n".join(lines + (_columns([["subject", "texts", "share", "labels"], *rows], left=(0, 3)) if rows else []))

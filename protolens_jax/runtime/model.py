@@ -39,8 +39,6 @@ class StoredPrototype:
     """The weight that the user set, or that a typed phrase was given. Refitting keeps it."""
     guessed: bool = False
     """Whether its phrase is from a row whose label the model guessed."""
-    subject: int | None = None
-    theme: int | None = None
 
     @property
     def phrase(self) -> str:
@@ -149,7 +147,6 @@ class Model:
                 p.typed,
                 p.n_texts,
                 p.guessed,
-                p.theme,
             )
             for p, row in zip(self.prototypes, self.summary.kernel.tolist(), strict=True)
         ]

@@ -127,7 +127,7 @@ class Prototype:
     `label` is the class of the text that the phrase came from. `weights` give the change in each class's logit
     for a unit of score. `n_texts` is the number of training texts in which it was a reason, or None in a model from
     before they were counted. `usage` is the share of them all in which it is among the five strongest prototypes.
-    `guessed` says that the phrase is from an unlabelled row. `theme` is as in a summary.
+    `guessed` says that the phrase is from an unlabelled row.
     """
 
     id: int
@@ -139,7 +139,6 @@ class Prototype:
     typed: bool
     n_texts: int | None = None
     guessed: bool = False
-    theme: int | None = None
 
     @property
     def text(self) -> str:

@@ -101,7 +101,7 @@ def create_app(model: Model, name: str, allowed_hosts: Collection[str] = ()) -> 
     async def view(request: schemas.ViewRequest, client: Request) -> HTMLResponse:
         texts = [request.text] if request.before is None else [request.text, request.before]
         (now, concerns), *earlier = await results(client, answers.for_display, texts)
-        return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, concerns, shown, name))
+        return HTMLResponse(trial_fragment(now, earlier[0][0] if earlier else None, concerns, name))
 
     @app.get("/docs", include_in_schema=False)
     async def docs(client: Request) -> HTMLResponse:

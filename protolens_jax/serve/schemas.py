@@ -105,7 +105,6 @@ class Prototype(BaseModel):
     typed: bool
     n_texts: int | None
     guessed: bool
-    theme: int | None
 
 
 class Prototypes(BaseModel):

@@ -9,7 +9,10 @@ FALSE_DISCOVERY_RATE = 0.05
 
 
 class Changes(NamedTuple):
-    """One entry for each theme and each group that has others to compare with, the least likely by chance first."""
+    """One entry for each theme and each group that has others to compare with.
+
+    Significant rises come first, and otherwise those that are least likely by chance.
+    """
 
     themes: np.ndarray
     groups: np.ndarray
@@ -35,5 +38,5 @@ def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Chan
     p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
     significant = false_discovery_control(p) <= FALSE_DISCOVERY_RATE if len(p) else np.empty(0, bool)
     shares, before = own / size, rest / their_size
-    order = np.lexsort((-np.abs(shares - before), p))
+    order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))
     return Changes(*(x[order] for x in (themes, groups, shares, before, np.atleast_1d(significant))))

@@ -1,101 +1,114 @@
 """One pass over the texts. It keeps each text's clearest clause for each theme, and adds up the impacts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.splits import Subset
 from protolens_jax.runtime.prediction import Prediction
-from protolens_jax.runtime.predictor import Predictor, with_subjects
-from protolens_jax.runtime.space import subject_part, unwhitened
-from protolens_jax.summary.emerging import Clauses, NewSubjects, new_subjects
+from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.summary.subjects import Subjects
 from protolens_jax.text.batches import chunks
+from protolens_jax.text.ragged import lengths, runs
 
-_SAME_SUBJECT, _CLEAR_MATCH = 0.3, 0.1
-"""A clause raises a theme if its subject has this cosine with the phrase's, and it matches by this much."""
-_SAMPLED_TEXTS, _SAMPLED_CHARACTERS, _CHUNK_CHARACTERS = 20_000, 3_000_000, 1_000_000
+_CLEAR_MATCH = 0.2
+"""A clause has a label if its cosine with a prototype of that label is this far over the model's threshold."""
+_CHUNK_TEXTS = 4096
+_CHUNK_CHARACTERS = 1_000_000
 
 
 class Mentions(NamedTuple):
-    """One entry for each text and each theme, or emerging subject, that it raises, with its clearest clause."""
+    """One entry for each text and each subject and label that it raises, with its clearest clause.
+
+    The subject after the last is the general one, and the label after the last is that of a clause with no clear one.
+    """
 
     rows: np.ndarray
-    themes: np.ndarray
+    subjects: np.ndarray
+    labels: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     strengths: np.ndarray
 
+    def take(self, places: np.ndarray) -> "Mentions":
+        return Mentions(*(column[places] for column in self))
 
-def _clearest(rows: np.ndarray, themes: np.ndarray, offsets: np.ndarray, strengths: np.ndarray) -> Mentions:
-    order = np.lexsort((-strengths, themes, rows))
-    kept = order[(np.diff(rows[order], prepend=-1) != 0) | (np.diff(themes[order], prepend=-1) != 0)]
-    columns = (x.astype(np.int32) for x in (rows[kept], themes[kept], *offsets[kept].T))
-    return Mentions._make([*columns, strengths[kept].astype(np.float32)])
+    def clearest(self) -> "Mentions":
+        ordered = self.take(np.lexsort((-self.strengths, self.labels, self.subjects, self.rows)))
+        return ordered.take(np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0))
 
 
 class Findings(NamedTuple):
-    """`scores`, [groups, K], and `outputs`, [groups, C], are the sums over each group's texts."""
+    """`impacts`, [subjects + 1, classes, groups], and `outputs`, [classes], are sums over the texts."""
 
     mentions: Mentions
-    emerging: Mentions
-    scores: np.ndarray
+    impacts: np.ndarray
     outputs: np.ndarray
 
 
-class _Reader:
-    def __init__(self, predictor: Predictor, themes: np.ndarray) -> None:
-        self._predictor, self._themes, model = predictor, themes, predictor.model
-        self.phrases = subject_part(model.params["prototypes"], model.params)
-        self._least = model.settings["model.match_threshold"] + _CLEAR_MATCH
+class _Named(NamedTuple):
+    """The `subjects` of all windows, end to end, and the `counts` of each window's. Every window has at least one."""
 
-    def mentions(self, found: Prediction, subjects: np.ndarray, rows: np.ndarray) -> Mentions:
-        """A clause counts for the theme of its best match or, with several labels, of each."""
-        texts, windows, prototypes, cosines, _ = found.matches
-        windows = found.edges[texts] + windows
-        clear = cosines >= (
-            self._least if self._predictor.model.targets.several else found.closeness[windows].clip(self._least)
-        )
-        texts, windows, prototypes, cosines = (x[clear] for x in (texts, windows, prototypes, cosines))
-        own, theirs = (unwhitened(x, self._predictor.model.params) for x in (subjects[windows], self.phrases))
-        kept = np.einsum("ws,ws->w", own, theirs[prototypes]) >= _SAME_SUBJECT
-        return _clearest(rows[texts[kept]], self._themes[prototypes[kept]], found.offsets[windows[kept]], cosines[kept])
+    subjects: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, subjects: Subjects, texts: Sequence[str], found: Prediction) -> "_Named":
+        windows = zip(np.repeat(np.arange(len(texts)), found.counts).tolist(), found.offsets.tolist(), strict=True)
+        general = {len(subjects.names)}
+        named = [subjects.named_in(texts[row][start:end]) or general for row, (start, end) in windows]
+        return cls(np.array([subject for own in named for subject in own], np.int32), lengths(named))
+
+    def spread(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each subject of each of these windows: that subject, and the window's place among them."""
+        entries, places = runs((np.cumsum(self.counts) - self.counts)[windows], self.counts[windows])
+        return self.subjects[entries], places
 
 
-def _parts(texts: Sequence[str]) -> Iterator[np.ndarray]:
-    """The places of the texts, a part at a time. The first is a random sample, in which emerging subjects are found."""
-    order = np.random.default_rng(0).permutation(len(texts))
-    sizes = np.cumsum([len(texts[at]) for at in order[:_SAMPLED_TEXTS].tolist()])
-    first = max(int(np.searchsorted(sizes, _SAMPLED_CHARACTERS)), 1)
-    yield np.sort(order[:first])
-    for chunk in chunks(np.sort(order[first:]).tolist(), 8192, _CHUNK_CHARACTERS, lambda at: len(texts[at])):
-        yield np.array(chunk)
+def _labelled(predictor: Predictor, found: Prediction, unclear: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Windows, their labels and the strength of each. A window has its best match's label or, with several, each."""
+    model, (texts, windows, prototypes, cosines, _) = predictor.model, found.matches
+    windows, least = found.edges[texts] + windows, model.settings["model.match_threshold"] + _CLEAR_MATCH
+    clear = cosines >= (least if model.targets.several else found.closeness[windows].clip(least))
+    others = np.setdiff1d(np.arange(len(found.offsets)), windows[clear])
+    labels = np.append(model.owners[prototypes[clear]], np.full(len(others), unclear))
+    return np.append(windows[clear], others), labels, np.append(cosines[clear], -found.closeness[others])
 
 
 def read_all(
-    predictor: Predictor, texts: Sequence[str], themes: np.ndarray, groups: np.ndarray, *, progress: bool
+    predictor: Predictor,
+    texts: Sequence[str],
+    subjects: Subjects,
+    groups: np.ndarray,
+    slopes: np.ndarray,
+    *,
+    unclear: int,
+    progress: bool,
 ) -> Findings:
-    """`themes` has the number of each prototype's theme, and `groups` that of each text's group."""
-    reader, model = _Reader(predictor, themes), predictor.model
-    new: NewSubjects | None = None
-    scores, outputs = (np.zeros((groups.max() + 1, width)) for width in (len(themes), len(model.classes)))
-    mentions, emerging = [], []
+    """`groups` has the number of each text's group, and `slopes` what a unit of each prototype's score adds.
+
+    A clause with no clear label gets the label `unclear`. One that names several subjects shares its impact evenly.
+    """
+    model, general, first, mentions = predictor.model, len(subjects.names), 0, []
+    impacts, outputs = np.zeros((general + 1, len(model.classes), groups.max() + 1)), np.zeros(len(model.classes))
     with tqdm(desc="Reading", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
-        for rows in _parts(texts):
-            parts = []
-            for chunk in predictor.chunks(Subset(texts, rows)):
-                parts.append(with_subjects(predictor, chunk))
-                bar.update(len(chunk))
-            found, subjects = Prediction.joined([x for x, _ in parts]), np.concatenate([x for _, x in parts])
-            membership = (groups[rows] == np.arange(len(scores))[:, None]).astype(np.float64)
-            scores, outputs = scores + membership @ found.scores, outputs + membership @ found.logits
-            mentions.append(reader.mentions(found, subjects, rows))
-            clauses = Clauses(
-                Subset(texts, rows), np.repeat(np.arange(len(rows)), found.counts), found.offsets, subjects
-            )
-            new = new or new_subjects(clauses, model.provenance.wording, reader.phrases)
-            windows, own, cosines = new.members(clauses)
-            emerging.append(_clearest(rows[clauses.owners[windows]], own, found.offsets[windows], cosines))
-    joined = (Mentions(*map(np.concatenate, zip(*parts, strict=True))) for parts in (mentions, emerging))
-    return Findings(next(joined), next(joined), scores, outputs)
+        for chunk in chunks(texts, _CHUNK_TEXTS, min(predictor.chunk_characters, _CHUNK_CHARACTERS), len):
+            found = predictor.predict(chunk)
+            named, matches = _Named.of(subjects, chunk, found), found.matches
+            rows = np.repeat(first + np.arange(len(chunk)), found.counts)
+
+            windows = found.edges[matches.texts] + matches.windows
+            own, at = named.spread(windows)
+            parts = matches.shares * slopes[matches.prototypes] / named.counts[windows]
+            np.add.at(impacts, (own, model.owners[matches.prototypes[at]], groups[rows[windows[at]]]), parts[at])
+            outputs += found.logits.sum(axis=0, dtype=np.float64)
+
+            windows, labels, strengths = _labelled(predictor, found, unclear)
+            own, at = named.spread(windows)
+            columns = (x.astype(np.int32) for x in (rows[windows[at]], own, labels[at], *found.offsets[windows[at]].T))
+            raised = Mentions._make([*columns, strengths[at].astype(np.float32)])
+            mentions.append(raised.take((raised.subjects < general) | (raised.labels != unclear)).clearest())
+            first += len(chunk)
+            bar.update(len(chunk))
+    return Findings(Mentions(*map(np.concatenate, zip(*mentions, strict=True))), impacts, outputs)

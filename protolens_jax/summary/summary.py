@@ -1,5 +1,6 @@
 """The summary of many texts, as tables."""
 
+import collections
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -7,171 +8,279 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.data.splits import Subset
+from protolens_jax.encoders.language import foreign_share
+from protolens_jax.predicting import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, give
 from protolens_jax.runtime.heads import LinearHead
 from protolens_jax.runtime.predictor import Predictor
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.space import subject_part, unwhitened
 from protolens_jax.runtime.targets import Rating
+from protolens_jax.runtime.values import as_texts
+from protolens_jax.runtime.wording import words_of
 from protolens_jax.summary.changes import changes_of
-from protolens_jax.summary.groups import NO_GROUP, Groups
+from protolens_jax.summary.discovery import find_subjects
+from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
+from protolens_jax.summary.mood import NEUTRAL, mood_model
 from protolens_jax.summary.reading import Mentions, read_all
+from protolens_jax.summary.subjects import GENERAL, Subjects, read_subjects, words_in
 from protolens_jax.text.details import find_details, masked
 from protolens_jax.text.display import one_line
-from protolens_jax.themes import themes_of
+
+_SAMPLED_TEXTS = 20_000
+_SAMPLED_CHARACTERS = 8_000_000
+"""Subjects are found in a sample of at most this size, so that memory does not grow with the rows."""
+_MOSTLY_FOREIGN = 0.3
+_TYPICAL_AMONG = 25
+_TIMES_AS_COMMON = 4
+_FEWEST_EMERGING = 5
+"""An emerging subject is `_TIMES_AS_COMMON` as it was, and is in at least this many texts."""
+
+
+def summarise(
+    texts: Any, by: Any = None, period: str | None = None, subjects: Any = None, *, verbose: bool = True
+) -> "Summary":
+    """What English texts talk about, with praise and complaints for each subject. It needs no labels and no model.
+
+    Args:
+        texts: Any sequence of strings.
+        by: A group or a date for each, to see what differs or has changed.
+        period: "day", "week", "month", "quarter" or "year". None suits it to the range of the dates.
+        subjects: A data frame or a file with `subject` and `words`, such as an earlier summary's `subjects`.
+            None finds them in the texts.
+        verbose: Whether to show progress.
+    """
+    texts, chosen = as_texts(texts), None if subjects is None else read_subjects(subjects)
+    return Summary(None, texts, read_groups(by, len(texts), period), chosen, progress=verbose)
+
+
+def _sample(texts: Sequence[str]) -> Sequence[str]:
+    order = np.random.default_rng(0).permutation(len(texts))[:_SAMPLED_TEXTS]
+    sizes = np.cumsum([len(texts[at]) for at in order.tolist()])
+    return Subset(texts, order[: max(np.searchsorted(sizes, _SAMPLED_CHARACTERS), 1)])
+
+
+def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
+    """The encoder's own embeddings or, from a student, the part of its vectors that says what a word is about."""
+    model = predictor.model
+    if isinstance(model.encoder, Pretrained):
+        return model.encoder.encode(words)
+    return unwhitened(subject_part(predictor.embed(words), model.params), model.params)
+
+
+def _reader_and_subjects(
+    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, progress: bool
+) -> tuple[Predictor, Subjects]:
+    """Those that were given, and in place of a missing one the mood model, or the subjects that the texts name."""
+    if predictor is not None and subjects is not None:
+        return predictor, subjects
+    sample = _sample(texts)
+    share, language = foreign_share(sample)
+    not_english = f"{share:.0%} of the texts are not in English (most of those look like {language!r})"
+    if predictor is None:
+        if share >= _MOSTLY_FOREIGN:
+            raise ProtoLensError(
+                f"{not_english}, and a summary with no model reads English alone. Train a model on some labelled "
+                "rows, and summarise with that and a table of your own subjects."
+            )
+        teacher, reader = mood_model(texts, sample, progress=progress)
+        predictor, for_words = predictor_of(reader, cached=True), predictor_of(teacher)
+    elif share >= _MOSTLY_FOREIGN:
+        give([f"{not_english}, and subjects are found in English alone. Give a table of your own subjects."])
+        return predictor, Subjects({})
+    else:
+        for_words = predictor
+    return predictor, subjects or find_subjects(sample, functools.partial(_word_vectors, for_words))
 
 
 class Summary:
-    """What a model finds in many texts. For each output and group, `baseline` plus the impacts is the `mean`.
+    """What many texts say. A theme is a subject and a label, and a clause with no subject is "general".
 
-    The output is the rating, or with two classes the second's logit less the first's. Then `baseline` and `mean` are
-    numbers. Otherwise each label's logit is an output, they are dicts by label, and a theme moves its own label alone.
+    For each output and group, `baseline` plus the impacts is the `mean`. The output is the rating, or with two classes
+    the second's logit less the first's. Then `baseline` and `mean` are numbers. Otherwise each label's logit is an
+    output, they are dicts by label, and a theme moves its own label alone.
 
     Attributes:
-        themes: `theme`, `phrase`, `label`, `texts`, `share`, `impact`, `subject` and, with groups, `group`. A theme
-            has one label, and those of one `subject` come together, the most raised first.
+        subjects: `subject`, `words`, `texts`, `share` and the texts for each label, the commonest first.
+        themes: `theme`, `subject`, `phrase`, `label`, `texts`, `share`, `impact` and, with groups, `group`. The
+            `phrase` is the theme's most typical clause.
         overall: `themes` for all the groups together.
-        changes: `theme`, `phrase`, `group`, `share`, `share_before`, `significant` and `label`, clearest first.
-            `mostly` is the phrase of the theme's prototype that moved most.
-        emerging: `phrase`, `texts` and `share`, for subjects that no prototype covers.
+        changes: `theme`, `subject`, `phrase`, `label`, `group`, `share`, `share_before` and `significant`, with the
+            clearest rise first. `mostly` is the theme's most typical clause in that group.
+        emerging: `subject`, `phrase`, `texts` and `share`, of subjects that training or the earlier periods hardly had.
+        without_subject: How many texts name no subject.
         baseline: The output for a text with no reasons.
         mean: The mean output over all the texts, before any clipping of a rating.
     """
 
     def __init__(
         self,
-        predictor: Predictor,
+        predictor: Predictor | None,
         texts: Sequence[str],
         groups: Groups,
+        subjects: Subjects | None,
         *,
         progress: bool,
         rows: Sequence[int] | None = None,
     ) -> None:
+        if not any(text.strip() for text in texts):
+            raise ProtoLensError("There are no texts to summarise.")
+        self.has_model = predictor is not None
+        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, progress)
         model = predictor.model
         if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
             raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
-        if not len(texts):
-            raise ProtoLensError("There are no texts to summarise.")
-        self._texts, self._numbers = texts, np.arange(len(texts)) if rows is None else np.array(rows)
-        self.groups, self.sizes, (self._themes, of_prototypes) = groups, np.bincount(groups.numbers), themes_of(model)
-        self.findings = found = read_all(predictor, texts, of_prototypes, groups.numbers, progress=progress)
+        self.texts, self.row_numbers = texts, np.arange(len(texts)) if rows is None else np.array(rows)
+        self.groups, self.sizes, self._subjects = groups, np.bincount(groups.numbers), subjects
+        self.is_rating, self.classes = isinstance(model.targets, Rating), model.classes.tolist()
+        self.names = [*subjects.names, GENERAL]
 
-        direction, (baseline, effects) = (
-            model.targets.output(len(model.classes)),
-            model.head.effects(np.ones(len(of_prototypes))),
-        )
+        direction = model.targets.output(len(self.classes))
+        baseline, effects = model.head.effects(np.ones(len(model.prototypes)))
         slopes = effects[np.arange(len(effects)), model.owners] if direction is None else effects @ direction[0]
-        self._totals = np.zeros((len(self._themes), len(self.sizes)))
-        np.add.at(self._totals, of_prototypes, (found.scores * slopes).T)
-        self.counts = np.zeros(self._totals.shape, np.int64)
-        np.add.at(self.counts, (found.mentions.themes, groups.numbers[found.mentions.rows]), 1)
+        unclear = len(self.classes) if self.has_model else self.classes.index(NEUTRAL)
+        found = read_all(predictor, texts, subjects, groups.numbers, slopes, unclear=unclear, progress=progress)
+        self.mentions = found.mentions
 
         def as_output(logits: np.ndarray) -> Any:
             if direction is None:
-                return dict(zip(model.classes.tolist(), logits.tolist(), strict=True))
+                return dict(zip(self.classes, logits.tolist(), strict=True))
             return float(logits @ direction[0] + direction[1])
 
-        self.baseline, self.mean = as_output(baseline), as_output(found.outputs.sum(axis=0) / len(texts))
-        self.is_rating, self.classes = isinstance(model.targets, Rating), model.classes.tolist()
-        self.overall = self._table(self.counts.sum(axis=1), self._totals.sum(axis=1), len(texts))
-        raised = self.overall.groupby("subject").texts.transform("sum")
-        self.order = np.lexsort((-self.overall.texts, self.overall.subject, -raised))
-        each = [
-            self._table(self.counts[:, at], self._totals[:, at], self.sizes[at]).iloc[self.order].assign(group=name)
-            for at, name in enumerate(groups.names)
-        ]
-        self.overall = self.overall.iloc[self.order].reset_index(drop=True)
-        self.themes = pd.concat(each, ignore_index=True) if each else self.overall
-        phrases = [prototype.name or prototype.phrase for prototype in model.prototypes]
-        self.changes, self.emerging = self._changes(of_prototypes, phrases), self._emerging()
+        self.baseline, self.mean = as_output(baseline), as_output(found.outputs / len(texts))
+        self._count()
+        self.subjects = self._subject_table()
+        self.overall, self.themes = self._theme_tables(found.impacts)
+        self.changes = self._changes()
+        self.emerging = self._emerging(model.provenance.wording if self.has_model else None)
+
+    def _count(self) -> None:
+        """`counts`, [subjects, labels, groups], and `subject_counts`, [subjects, groups], are of texts."""
+        rows, subjects, labels, *_ = self.mentions
+        self.counts = np.zeros((len(self.names), len(self.classes) + 1, len(self.sizes)), np.int64)
+        np.add.at(self.counts, (subjects, labels, self.groups.numbers[rows]), 1)
+        first = np.diff([rows, subjects], prepend=-1).any(axis=0)
+        self.subject_counts = np.zeros((len(self.names), len(self.sizes)), np.int64)
+        np.add.at(self.subject_counts, (subjects[first], self.groups.numbers[rows[first]]), 1)
+        self.without_subject = len(self.texts) - len(np.unique(rows[subjects < len(self.names) - 1]))
+        self._by_subject = np.lexsort((-self.mentions.strengths, subjects))
+        self._edges = np.searchsorted(subjects[self._by_subject], np.arange(len(self.names) + 1))
 
     @property
     def sum_text(self) -> str:
         """What an impact is a part of."""
         if isinstance(self.mean, dict):
-            return "An impact is a theme's part of the mean logit of its own label."
-        output = "rating" if self.is_rating else "log odds of {1} against {0}".format(*map(one_line, self.classes))
-        return f"The baseline, {self.baseline:.2f}, plus all impacts is the mean {output}, {self.mean:.2f}."
-
-    def _named(self, themes: np.ndarray) -> dict[str, Any]:
-        return {
-            name: np.array([getattr(one, name) for one in self._themes], object)[themes]
-            for name in ("theme", "phrase", "label")
-        }
-
-    def _table(self, counts: np.ndarray, totals: np.ndarray, size: int) -> pd.DataFrame:
-        figures = {"texts": counts, "share": counts / size, "impact": totals / size}
-        subjects = [one.subject for one in self._themes]
-        return pd.DataFrame(self._named(np.arange(len(counts))) | figures | {"subject": subjects}).infer_objects()
+            return "An impact is how much a theme adds, on average, to the model's score for its own label."
+        output = "rating" if self.is_rating else "score for {1} over {0}".format(*map(one_line, self.classes))
+        return f"The baseline, {self.baseline:.2f}, plus all impacts is the model's mean {output}, {self.mean:.2f}."
 
     @property
     def compared(self) -> list[Any]:
         """The groups that take part in `changes`."""
         return [name for name in self.groups.names if name != NO_GROUP]
 
-    def _changes(self, of_prototypes: np.ndarray, phrases: list[str]) -> pd.DataFrame:
+    def clauses(self, mentions: Mentions, *, masking: bool = False) -> list[str]:
+        spans = zip(mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist(), strict=True)
+        details = functools.cache(lambda row: find_details(self.texts[row]) if masking else [])
+        return [masked(self.texts[row], details(row), start, end) for row, start, end in spans]
+
+    def _typical(self, subject: int, label: int | None = None, group: int | None = None) -> str:
+        """Of the clearest clauses, the one that shares most of its words with the others."""
+        own = self._by_subject[self._edges[subject] : self._edges[subject + 1]]
+        own = own if label is None else own[self.mentions.labels[own] == label]
+        own = own if group is None else own[self.groups.numbers[self.mentions.rows[own]] == group]
+        clearest = self.mentions.take(own[:_TYPICAL_AMONG])
+        words = [set(words_in(clause)) for clause in self.clauses(clearest)]
+        uses = collections.Counter(word for some in words for word in some)
+        shared = [sum(uses[word] - 1 for word in some) / (len(some) + 3) for some in words]
+        return self.clauses(clearest.take(np.argmax(shared, keepdims=True)), masking=True)[0] if words else ""
+
+    def _subject_table(self) -> pd.DataFrame:
+        texts, words = self.subject_counts[:-1].sum(axis=1), list(map(", ".join, self._subjects.words.values()))
+        columns = {"subject": self.names[:-1], "words": words, "texts": texts, "share": texts / len(self.texts)}
+        for label, counts in zip(self.classes, self.counts[:-1].sum(axis=2).T, strict=False):
+            columns[f"{label} (label)" if label in columns else label] = counts
+        self.order = np.argsort(-texts, kind="stable")
+        return pd.DataFrame(columns).iloc[self.order].reset_index(drop=True)
+
+    def _named(self, subjects: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+        """The columns that say which theme each row is of. A row with no clear label has none."""
+        themes, clear = subjects * len(self.classes) + labels, labels < len(self.classes)
+        return {
+            "theme": pd.Series(themes, dtype="Int64").where(clear).array,
+            "subject": np.array(self.names, object)[subjects],
+            "phrase": self._phrases[subjects, labels],
+            "label": np.array([*self.classes, None], object)[labels],
+        }
+
+    def _theme_tables(self, impacts: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+        order, counts = np.append(self.order, len(self.order)), self.counts[:, :-1]
+        places, labels = np.nonzero((counts.any(axis=2) | impacts.any(axis=2))[order])
+        subjects, self._phrases = order[places], np.full(self.counts.shape[:2], None, object)
+        self._phrases[subjects, labels] = list(map(self._typical, subjects, labels))
+        named, counts, impacts = self._named(subjects, labels), counts[subjects, labels], impacts[subjects, labels]
+
+        def table(texts: np.ndarray, totals: np.ndarray, size: int) -> pd.DataFrame:
+            figures = {"texts": texts, "share": texts / size, "impact": totals / size}
+            return pd.DataFrame(named | figures).astype({"theme": int}).infer_objects()
+
+        overall = table(counts.sum(axis=1), impacts.sum(axis=1), len(self.texts))
+        each = [
+            table(counts[:, at], impacts[:, at], self.sizes[at]).assign(group=name)
+            for at, name in enumerate(self.groups.names)
+        ]
+        return overall, pd.concat(each, ignore_index=True) if each else overall
+
+    def _changes(self) -> pd.DataFrame:
         names = self.compared
-        found = changes_of(self.counts[:, : len(names)], self.sizes[: len(names)], in_order=self.groups.in_order)
-        named = self._named(found.themes)
+        counts = self.counts[:-1, :-1, : len(names)].reshape(len(self.order) * len(self.classes), len(names))
+        found = changes_of(counts, self.sizes[: len(names)], in_order=self.groups.in_order)
+        subjects, labels = np.divmod(found.themes, len(self.classes))
+        named, mostly = self._named(subjects, labels), self._phrases[subjects, labels]
+        for at in np.flatnonzero(found.significant):
+            mostly[at] = self._typical(subjects[at], labels[at], found.groups[at]) or mostly[at]
         columns = {
             "group": [names[at] for at in found.groups],
             "share": found.shares,
             "share_before": found.shares_before,
+            "significant": found.significant,
+            "mostly": mostly,
         }
-        scores = self.findings.scores
-        excess = scores / self.sizes[:, None] - scores.sum(axis=0) / self.sizes.sum()
-        moves = excess[found.groups] * np.sign(found.shares - found.shares_before)[:, None]
-        mostly = np.where(found.themes[:, None] == of_prototypes, moves, -np.inf).argmax(axis=1)
-        last = {"significant": found.significant, "label": named.pop("label"), "mostly": [phrases[at] for at in mostly]}
-        return pd.DataFrame(named | columns | last).infer_objects()
+        return pd.DataFrame(named | columns).astype({"theme": int}).infer_objects()
 
-    def clauses(self, mentions: Mentions, places: np.ndarray, *, masking: bool = False) -> list[str]:
-        rows = zip(*(x[places].tolist() for x in (mentions.rows, mentions.starts, mentions.ends)), strict=True)
-        details = functools.cache(lambda row: find_details(self._texts[row]) if masking else [])
-        return [masked(self._texts[row], details(row), start, end) for row, start, end in rows]
-
-    def row_numbers(self, places: np.ndarray) -> np.ndarray:
-        return self._numbers[places]
-
-    def _emerging(self) -> pd.DataFrame:
-        found = self.findings.emerging
-        subjects, counts = np.unique(found.themes, return_counts=True)
-        order = np.argsort(-counts, kind="stable")
-        self.emerging_subjects = subjects[order]
-        clearest = np.array(
-            [np.where(found.themes == one, found.strengths, 0).argmax() for one in subjects[order]], np.intp
-        )
-        return pd.DataFrame(
-            {
-                "phrase": self.clauses(found, clearest, masking=True),
-                "texts": counts[order],
-                "share": counts[order] / len(self._texts),
-            }
-        )
+    def _emerging(self, wording: Any) -> pd.DataFrame:
+        """`wording` has the words of the model's training texts."""
+        texts, new = self.subject_counts[:-1].sum(axis=1), np.zeros(len(self.order), bool)
+        if self.groups.in_order:
+            periods = len(self.compared)
+            found = changes_of(self.subject_counts[:-1, :periods], self.sizes[:periods], in_order=True)
+            new[found.themes[found.significant & (found.shares >= _TIMES_AS_COMMON * found.shares_before)]] = True
+        if wording is not None and wording.usual is not None:
+            for at, words in enumerate(self._subjects.words.values()):
+                # A run of words was in no more training texts than its rarest word was.
+                known = [wording.texts_with(sorted(own)) for word in words if (own := words_of(word))]
+                before = sum(counts.min() / rows for counts, rows in known)
+                new[at] |= bool(known) and texts[at] / len(self.texts) >= _TIMES_AS_COMMON * before
+        chosen = self.order[(new & (texts >= _FEWEST_EMERGING))[self.order]]
+        named = {"subject": [self.names[at] for at in chosen], "phrase": list(map(self._typical, chosen))}
+        return pd.DataFrame(named | {"texts": texts[chosen], "share": texts[chosen] / len(self.texts)})
 
     @functools.cached_property
     def rows(self) -> pd.DataFrame:
-        """A row for each text and theme, the clearest first:
-        `row`, `theme`, `phrase`, `label`, the clearest `clause`, its `start` and
-        `end`, and any `group`. An emerging subject has a phrase and no theme, and a text with neither has a blank row.
+        """A row for each text and each subject and label that it raises, with its clearest clause first.
+
+        The columns are `row`, `theme`, `subject`, `phrase`, `label`, `clause`, its `start` and `end`, and any `group`.
+        A clause with no clear label has a subject and no theme, and a text with neither has a blank row.
         """
-        parts, (themes, emerging, *_) = [], self.findings
-        phrases = dict(zip(self.emerging_subjects.tolist(), self.emerging.phrase, strict=True))
-        for found, named in (
-            (themes, self._named(themes.themes)),
-            (emerging, {"phrase": [phrases[x] for x in emerging.themes.tolist()]}),
-        ):
-            clauses = {
-                "clause": self.clauses(found, np.arange(len(found.rows))),
-                "start": found.starts,
-                "end": found.ends,
-            }
-            parts.append(pd.DataFrame({"row": found.rows} | named | clauses).iloc[np.argsort(-found.strengths)])
-        parts.append(
-            pd.DataFrame({"row": np.setdiff1d(np.arange(len(self._texts)), np.append(themes.rows, emerging.rows))})
-        )
-        table = pd.concat(parts).sort_values("row", kind="stable", ignore_index=True)
+        found = self.mentions.take(np.argsort(-self.mentions.strengths, kind="stable"))
+        clauses = {"clause": self.clauses(found), "start": found.starts, "end": found.ends}
+        raised = pd.DataFrame({"row": found.rows} | self._named(found.subjects, found.labels) | clauses)
+        others = pd.DataFrame({"row": np.setdiff1d(np.arange(len(self.texts)), found.rows)})
+        table = pd.concat([raised, others]).sort_values("row", kind="stable", ignore_index=True)
         if self.groups.names:
             table["group"] = np.array(self.groups.names, object)[self.groups.numbers[table.row]]
-        return table.assign(row=self._numbers[table.row]).astype(dict.fromkeys(["theme", "start", "end"], "Int64"))
+        return table.assign(row=self.row_numbers[table.row]).astype(dict.fromkeys(["theme", "start", "end"], "Int64"))
 
     def __repr__(self) -> str:
-        return f"<Summary of {len(self._texts):,} texts in {len(self._themes)} themes>"
+        return f"<Summary of {len(self.texts):,} texts in {len(self.subjects)} subjects>"

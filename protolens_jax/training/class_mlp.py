@@ -7,7 +7,6 @@ longest text, every step has one shape, and all folds share one compilation.
 import functools
 import itertools
 import math
-import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -28,35 +27,40 @@ from protolens_jax.training.mood import ClauseLabels
 from protolens_jax.training.optimiser import cosine_rate
 from protolens_jax.training.sample import Sample
 
-H = dict(
-    cl=0.07,
-    cv=0.2,
-    t=0.2,
-    pe=1,
-    un=0.3,
-    ps=6,
-    nz=3.5,
-    sc=16,
-    dv=1,
-    ms=220,
-    tp=0.37,
-    sev=3,
-    g=0.4,
-    al=1,
-    lr=3e-3,
-    pr=1,
-    b=0,
-    G=8,
-    lg=0.1,
-)
-H |= eval(os.environ.get("H", "{}"))
-
 _MEASURED_WINDOWS = 30_000
+"""The subjects' axes are measured on about this many."""
+_PASSES = 8
+"""Over the windows, for each bit that it takes to name a class. Several labels take twice as many."""
+_FEWEST_STEPS = 220
+"""For two classes. Fewer leave a small data set unlearned."""
 _MOST_STEPS = 3000
+_OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
+_NOISE = 3.5
+"""The variance of the noise on a unit embedding, in units of `model.dropout`."""
 _NOISE_ROWS = 4096
 """Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
-_FRAMED, _PEOPLE, _UNDONE = 96, 32, 32
-_OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
+_SCARCE = 16
+"""With this many rows for each class, half of the noise that is meant for scarce rows is added."""
+_FLATTENING = 0.37
+"""Among many classes the logits are scaled down by this power of the bits, so that a runner-up still matches."""
+
+_GAIN = 0.7
+"""From a window's leaning to its match with a prototype, roughly."""
+_BEST_MATCH_GAIN = 5.0
+"""With several labels, what a window that leans wholly to a label adds to its logit, roughly."""
+_WINDOW_WEIGHT = 0.03
+"""Of the loss on each window alone. More makes mere mentions count."""
+_NEUTRAL_CREDIT = 0.2
+"""In that loss, what leaning to no class is worth beside leaning to the text's own."""
+
+_FRAMED = 96
+_PEOPLE = 32
+_UNDONE = 32
+"""How many made-up clauses of each kind are in a step."""
+_PEOPLE_WEIGHT = 1.5
+_UNDONE_WEIGHT = 0.1
+_LEAST_FRAMES_WEIGHT = 0.05
+"""Frames weigh more where rows are few. With many rows, four times this cost Yelp a point of accuracy."""
 
 
 class _Batch(NamedTuple):
@@ -73,7 +77,7 @@ class _Fixed(NamedTuple):
     centre: Any
     noise: Any
     frames_weight: Any
-    h: Any
+    prior_logits: Any
 
 
 def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
@@ -87,34 +91,32 @@ def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
     return {"centre": centre, "whitening": (axes[:, top] / np.sqrt(variances[top])).astype(np.float32)}
 
 
-def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, h: Any) -> jax.Array:
+def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, prior_logits: Any) -> jax.Array:
     """[texts]: the loss under a plain form of the model's score."""
     leanings, texts = jnp.exp(logs[:, :-1]), batch.texts
     count, n_classes = leanings.shape
     if targets.several:
         best = jnp.maximum(jax.ops.segment_max(logs[:, :-1], texts, count), -30.0)
-        return label_loss(
-            h["prior"] * h["pr"] + h["b"] + h["G"] * jnp.exp(0.5 * best) + h["lg"] * best, batch.labels, targets
-        )
+        return label_loss(prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
     # A bounded sum takes far too long to single out one class of many, so it gives way to a log as they grow.
-    bounded = h["al"] / math.log2(n_classes)
-    logits = bounded * pooled(h["g"] * leanings, texts, count, targets)
+    bounded = 1 / math.log2(n_classes)
+    logits = bounded * pooled(_GAIN * leanings, texts, count, targets)
     logits += (1 - bounded) * jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
 
     # A window should lean to its text's class or else be neutral, and a text's only window cannot be neutral.
     sizes = jnp.maximum(jax.ops.segment_sum(jnp.ones(count), texts, count), 1)
     sides = batch.labels > 0 if isinstance(targets, Rating) else batch.labels
     own = (leanings * jax.nn.one_hot(sides.astype(int), n_classes)[texts % count]).sum(axis=1)
-    neutral = h["cv"] * jnp.exp(logs[:, -1]) * (sizes[texts % count] > 1)
+    neutral = _NEUTRAL_CREDIT * jnp.exp(logs[:, -1]) * (sizes[texts % count] > 1)
     of_windows = jax.ops.segment_sum(-jnp.log(own + neutral + 0.1), texts, count) / sizes
-    return label_loss(logits, batch.labels, targets) + h["cl"] * of_windows
+    return label_loss(logits, batch.labels, targets) + _WINDOW_WEIGHT * of_windows
 
 
-def _made_up_loss(logs: list[jax.Array], allowed: Any, frames_weight: Any, h: Any) -> jax.Array:
+def _made_up_loss(logs: list[jax.Array], allowed: Any, frames_weight: Any) -> jax.Array:
     framed, people, negated, undone = logs
     in_frames = -jax.nn.logsumexp(jnp.where(allowed, framed, -1e9), axis=1).mean()
     same_way = jax.lax.stop_gradient(jnp.exp(negated[:, :-1])) * -jnp.log1p(-0.999 * jnp.exp(undone[:, :-1]))
-    return frames_weight * in_frames - h["pe"] * people[:, -1].mean() + h["un"] * same_way.sum() / _UNDONE
+    return frames_weight * in_frames - _PEOPLE_WEIGHT * people[:, -1].mean() + _UNDONE_WEIGHT * same_way.sum() / _UNDONE
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
@@ -127,8 +129,8 @@ def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: 
     def loss(params: Params) -> jax.Array:
         every: Any = module.apply({"params": params}, x)
         logs, *others = jnp.split(every, np.cumsum(list(map(len, parts[:-1]))).tolist())
-        total = _text_loss(logs, batch, targets, fixed.h) @ batch.weights / batch.weights.sum()
-        return total + (_made_up_loss(others, made_up.allowed, fixed.frames_weight, fixed.h) if made_up else 0.0)
+        total = _text_loss(logs, batch, targets, fixed.prior_logits) @ batch.weights / batch.weights.sum()
+        return total + (_made_up_loss(others, made_up.allowed, fixed.frames_weight) if made_up else 0.0)
 
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
     return optax.tree.add_scale(params, rate, updates), opt_state
@@ -177,14 +179,14 @@ def _noise(
     windows differ from their class's mean, since one class's texts vary in wording much as another's do.
     """
     n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.any(axis=1)[sample.owners])
-    scarcity = H["sc"] / (H["sc"] + members.sum() / n_classes)
-    variance = H["nz"] * dropout * math.log2(n_classes) ** 0.5 * (1 + scarcity)
+    scarcity = _SCARCE / (_SCARCE + members.sum() / n_classes)
+    variance = _NOISE * dropout * math.log2(n_classes) ** 0.5 * (1 + scarcity)
     noise = rng.standard_normal((_NOISE_ROWS, dim), np.float32) * np.float32((variance / dim) ** 0.5)
     windows = rng.choice(used, _NOISE_ROWS)
     x, classes = centred(sample.embeddings[windows], {"centre": centre}), members[sample.owners[windows]].astype("f4")
     means = classes.T @ x / np.maximum(classes.sum(axis=0), 1)[:, None]
     deviations = x - classes @ means / classes.sum(axis=1, keepdims=True)
-    return noise + np.float32(H["dv"] * scarcity**0.5) * deviations * rng.standard_normal((_NOISE_ROWS, 1), np.float32)
+    return noise + np.float32(scarcity**0.5) * deviations * rng.standard_normal((_NOISE_ROWS, 1), np.float32)
 
 
 def first_params(dim: int, n_classes: int, seed: int) -> Params:
@@ -215,30 +217,20 @@ def trained_class_mlp(
     if not members.any():
         return params
     bits = math.log2(n_classes)
-    passes = H["ps"] * bits**0.9 * (H["sev"] if targets.several else 1)
-    steps = int(
-        np.clip(
-            passes * (sample.counts @ np.minimum(weights, 1)) / _batch_size(sample), H["ms"] * bits**0.5, _MOST_STEPS
-        )
-    )
-    frames_weight = np.float32(H["t"] + 150 / (50 + weights.sum()))
-    noise = _noise(sample, members, space["centre"], dropout, rng)
-    fixed = jax.device_put(
-        _Fixed(
-            space["centre"],
-            noise,
-            frames_weight,
-            {k: np.float32(v) for k, v in H.items()}
-            | {"prior": targets.prior_logits(labels, weights, n_classes).astype("f4")},
-        )
+    windows = _PASSES * bits * (1 + targets.several) * (sample.counts @ np.minimum(weights, 1))
+    steps = int(np.clip(windows / _batch_size(sample), _FEWEST_STEPS * bits**0.5, _MOST_STEPS))
+    fixed = _Fixed(
+        centre=space["centre"],
+        noise=_noise(sample, members, space["centre"], dropout, rng),
+        frames_weight=np.float32(_LEAST_FRAMES_WEIGHT + 150 / (50 + weights.sum())),
+        prior_logits=targets.prior_logits(labels, weights, n_classes).astype(np.float32),
     )
     moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
-    state = jax.device_put(jax.tree.map(np.array, (params, moments)), may_alias=False)
+    fixed, state = jax.device_put((fixed, jax.tree.map(np.array, (params, moments))), may_alias=False)
+    latest_start = _NOISE_ROWS - _batch_size(sample) - _FRAMED - _PEOPLE - 2 * _UNDONE
     for done, batch in enumerate(itertools.islice(_batches(sample, labels, weights, made_up, rng), steps)):
-        start, rate = (
-            np.int32(rng.integers(_NOISE_ROWS - 1300)),
-            np.float32(cosine_rate((done + 0.5) / steps) * H["lr"] / 3e-3),
-        )
+        start, rate = np.int32(rng.integers(latest_start)), np.float32(cosine_rate((done + 0.5) / steps))
         state = _step(ClassMlp(n_classes), targets, state, batch, fixed, start, rate)
     found = jax.tree.map(np.array, state[0])
-    return found | {"classes": {name: x / np.float32(bits ** H["tp"]) for name, x in found["classes"].items()}}
+    scale = np.float32(1 if targets.several else bits**-_FLATTENING)
+    return found | {"classes": {name: x * scale for name, x in found["classes"].items()}}

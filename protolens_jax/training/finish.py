@@ -26,7 +26,6 @@ from protolens_jax.runtime.wording import Wording
 from protolens_jax.scoring import predict_rows
 from protolens_jax.text.copies import text_keys
 from protolens_jax.text.ragged import lengths
-from protolens_jax.themes import with_themes
 from protolens_jax.training.anchors import describe
 from protolens_jax.training.folds import Fold
 from protolens_jax.training.progress import Progress
@@ -157,6 +156,6 @@ def calibrated_on(folds: Sequence[ScoredFold], model: Model, task: Task) -> tupl
     return model, rows, model.head.logits(scores)
 
 
-def with_use_and_themes(model: Model, task: Task, params: Params) -> Model:
+def with_training_usage(model: Model, task: Task, params: Params) -> Model:
     used = task.scorer(params).predictions(task.sample(HEAD_SAMPLE)[0], model.head, task.encoder.reader)
-    return with_themes(with_usage(model, (part for _, part in used)))
+    return with_usage(model, (part for _, part in used))

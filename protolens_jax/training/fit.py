@@ -29,7 +29,7 @@ from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.training import class_mlp
 from protolens_jax.training.candidates import masker_of
-from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_use_and_themes
+from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
 from protolens_jax.training.folds import Fold, with_folds
 from protolens_jax.training.loop import train_epochs
 from protolens_jax.training.monitor import Monitor
@@ -175,7 +175,7 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
         model = uncalibrated(task, progress, setup)
         found = [scored(task, _params_of_fold(fold, mlps, task, progress, model), model, fold) for fold in folds]
         model, held_out, logits = calibrated_on(found, model, task)
-        model = with_use_and_themes(model, task, progress.best)
+        model = with_training_usage(model, task, progress.best)
         if task.learns_validation_rows:
             params = _with_class_mlp(task, model.params, mlps.trained(validation=True), model)
             provenance = dataclasses.replace(model.provenance, validated=model.params["leaning"])

@@ -1,6 +1,5 @@
 """Guess labels for unlabelled rows: a kernel regression, smoothed over nearest neighbours."""
 
-import os
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +8,10 @@ from scipy.special import softmax
 
 from protolens_jax.runtime.space import normalised
 
-G = dict(w=0.4, pw=2, bal=1, it=1, kept=0.75) | eval(os.environ.get("G", "{}"))
+_GUESSED_WEIGHT = 0.4
+"""What a guessed row weighs beside a labelled one, if the guesses for held-out rows were all right."""
+_KEPT = 0.75
+"""The share of each class's guesses, the surest, that is learned from."""
 _NEIGHBOURS = 16
 _CANDIDATES = 48
 """Each text's neighbours are chosen among this many, which are found once for all folds."""
@@ -41,7 +43,7 @@ def _surest(sureness: np.ndarray, groups: np.ndarray, allowed: np.ndarray) -> np
     sure = np.zeros(len(groups), bool)
     for group in np.unique(groups):
         own = np.flatnonzero(allowed & (groups == group))
-        sure[own[np.argsort(-sureness[own])[: round(G["kept"] * len(own))]]] = True
+        sure[own[np.argsort(-sureness[own])[: round(_KEPT * len(own))]]] = True
     return sure
 
 
@@ -56,10 +58,8 @@ def _discriminating(vectors: np.ndarray, rows: np.ndarray, labels: np.ndarray) -
 
 def _balanced(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """`chances` moved towards these `shares` of the classes. Some classes would otherwise swallow others."""
-    for _ in range(G["it"]):
-        chances = chances * (shares / (chances.mean(axis=0) + 1e-9)) ** (0.5 * G["bal"])
-        chances /= chances.sum(axis=1, keepdims=True)
-    return chances
+    chances = chances * np.sqrt(shares / (chances.mean(axis=0) + 1e-9))
+    return chances / chances.sum(axis=1, keepdims=True)
 
 
 class Guesser:
@@ -132,7 +132,7 @@ def guessed_weight(guessed: np.ndarray, truth: np.ndarray) -> float:
     It falls with the square of the guesses' skill, which is 0 if they are no better than chance and 1 if all are right.
     """
     if not truth.any():
-        return G["w"]
+        return _GUESSED_WEIGHT
     f1 = 2 * (guessed & truth).sum() / (guessed.sum() + truth.sum())
     by_chance = truth.mean(axis=0) @ truth.mean(axis=0) / truth.mean(axis=0).sum()
-    return G["w"] * float(np.clip((f1 - by_chance) / (1 - by_chance + 1e-9), 0, 1)) ** G["pw"]
+    return _GUESSED_WEIGHT * float(np.clip((f1 - by_chance) / (1 - by_chance + 1e-9), 0, 1)) ** 2

@@ -49,7 +49,9 @@ def student_losses(model: Model, readings: Readings) -> np.ndarray:
     losses, known = np.maximum(chances[0] - chances[1], 0.0), slice(len(labels))
     if len(labels) and not readings.drawn and not isinstance(targets, Rating):
         # Labels show where the transformer is more or less right than it thinks, and alone would be too noisy.
-        losses[known] = (losses[known] + targets.correct(theirs[known], labels) - targets.correct(ours[known], labels)) / 2
+        losses[known] = (
+            losses[known] + targets.correct(theirs[known], labels) - targets.correct(ours[known], labels)
+        ) / 2
     return losses
 
 

@@ -82,7 +82,11 @@ def open_encoder(
     if extensions.encoder is not None:
         return config, None, []
     config, notices = with_chosen_encoder(config, texts)
-    return config, load_pretrained(config.encoder.name, dtype=config.encoder.dtype, prompt=config.encoder.prompt), notices
+    return (
+        config,
+        load_pretrained(config.encoder.name, dtype=config.encoder.dtype, prompt=config.encoder.prompt),
+        notices,
+    )
 
 
 def teacher_rows(config: Config, cutter: Cutter, rows: Examples, share: float = 1.0) -> tuple[Examples, Examples]:

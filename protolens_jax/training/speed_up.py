@@ -24,6 +24,7 @@ from protolens_jax.text.copies import text_keys
 from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
 from protolens_jax.text.words import token_keys
+from protolens_jax.training import made_up
 from protolens_jax.training.finish import with_calibrated_head
 from protolens_jax.training.recalibrate import passed_on, readings_of, recalibrated, student_losses
 from protolens_jax.training.sizing import windows_per_text
@@ -35,6 +36,9 @@ _MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
 """Windows that the transformer reads, and that the student trains on with labels."""
 _ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
 _WORDS = 40_000
+_MOST_MOODS = 3
+_TEXTS_FOR_NOUNS = 2000
+_MADE_UP_REPEATS = 2
 
 
 def _source(model: Model) -> Pretrained:
@@ -89,6 +93,10 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
     )
     if wanted > 0 and (windows := cutter.strings(cutter.cut(list(read)))):
         phrases = phrases + _recombined(windows, wanted, rng)
+    if len(teacher.classes) <= _MOST_MOODS and not teacher.targets.several:
+        # Its own texts seldom praise what they mostly complain of, so it would not learn that the teacher can tell.
+        nouns = made_up.nouns_of(read[:_TEXTS_FOR_NOUNS])
+        phrases = phrases + [*made_up.in_frames(nouns).clauses, *made_up.about_people(nouns)] * _MADE_UP_REPEATS
     vectors = []
     with tqdm(desc="Encoding", total=len(phrases) + len(read), delay=2, disable=not progress) as bar:
         for batch in batches(phrases, 50_000):

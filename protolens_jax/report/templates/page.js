@@ -67,16 +67,15 @@ function showList(list, state) {
   const words = patterns(state.get("q") ?? "");
   const filters = Array.from(state);
   const found = (items[name] ?? []).filter(
-    ({ text, keys }) => filters.every(([key, value]) => keys[key]?.includes(value) ?? true) && words.every((word) => word.test(text)),
+    ({ text, keys, skipped }) =>
+      !skipped?.(state) && filters.every(([key, value]) => keys[key]?.includes(value) ?? true) && words.every((word) => word.test(text)),
   );
   const last = Math.max(Math.ceil(found.length / size), 1);
   const page = Math.min(Math.max(parseInt(state.get("page")) || 1, 1), last);
   const [first, box] = [(page - 1) * size, list.querySelector(".items")];
   box.replaceChildren(...found.slice(first, first + size).map((item) => item.make()));
   if (words.length) markHits(box, words);
-  for (const key of ["prototype", "theme"].filter((key) => state.has(key))) {
-    for (const part of all(`[data-${key}]`, box)) if (part.dataset[key] === state.get(key)) part.classList.add("pl-fired");
-  }
+  for (const reason of all("[data-prototype]", box)) reason.classList.toggle("pl-fired", reason.dataset.prototype === state.get("prototype"));
   const total = (!words.length && (totals[name]?.(state) ?? Number(state.get("of")))) || found.length;
   list.querySelector(".count").textContent = !found.length
     ? `No ${name} on this page match.${total ? ` There are ${number(total)} in all. ${list.dataset.rest}` : ""}`

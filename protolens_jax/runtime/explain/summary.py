@@ -214,12 +214,6 @@ def influence(prototype: Prototype) -> float:
     return max(prototype.weights[prototype.label], 0.0) * often
 
 
-def theme_phrase(theme: int, prototypes: Sequence[tuple[int, str | None, str, int | None]]) -> str:
-    """From the id, name, phrase and texts of a theme's prototypes: a user's name, or else the phrase of its lead."""
-    ordered = sorted(prototypes, key=lambda one: (one[0] != theme, -(one[3] or 0)))
-    return next((name for _, name, _, _ in ordered if name), ordered[0][2])
-
-
 def leading(prototypes: list[Prototype], n: int = 8) -> list[Prototype]:
     """The `n` prototypes with the most influence."""
     return sorted(prototypes, key=influence, reverse=True)[:n]
