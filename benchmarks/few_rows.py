@@ -1,6 +1,7 @@
 """Accuracy from few labels, beside other classifiers on the same rows.
 
     python benchmarks/few_rows.py --data DIR shots banking77 clinc
+    python benchmarks/few_rows.py --data DIR long cfpb ag_news yelp
     python benchmarks/few_rows.py --data DIR names banking77
     python benchmarks/few_rows.py --data DIR suggest banking77      # needs matplotlib, and draws docs/suggest.png
     python benchmarks/few_rows.py --data DIR setfit banking77       # needs setfit
@@ -44,6 +45,32 @@ def shots(folder: Path) -> None:
                 runs.append((accuracy, found.confidence.mean(), low, high, low <= accuracy <= high))
             accuracy, confidence, low, high, held = np.mean(runs, axis=0)
             print_row([count, name, f"{accuracy:.4f}", f"{confidence:.3f}", f"{low:.3f} to {high:.3f}", f"{held:.0%}"])
+
+
+def long(folder: Path) -> None:
+    """Longer texts, cut to 500 characters: 8 rows for each class, 300 unlabelled, and 400 others to score."""
+    if folder.name == "cfpb":
+        table = pd.read_csv(folder / "all.csv.gz").rename(columns={"issue": "label"}).sample(frac=1, random_state=0)
+        table = table[table.label.isin(table.label.value_counts().index[:6])]
+        rest, test = table[:1000], table[-400:]
+    else:
+        rest, test = (
+            pd.DataFrame(zip(*read_split(folder, x), strict=True), columns=["text", "label"]) for x in ("train", "test")
+        )
+    rest, test = (part.assign(text=part.text.str[:500]) for part in (rest, test[:400]))
+    runs, more = [], rest.text[:300]
+    for seed in SEEDS:
+        rows = rest[300:].sample(frac=1, random_state=seed).groupby("label").head(8)
+        linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(
+            embeddings(rows.text), rows.label
+        )
+        models = (ProtoLensClassifier(random_state=seed).fit(rows.text, rows.label, unlabelled=x) for x in (None, more))
+        scores = [
+            model.score(test.text, test.label) for model in (tfidf().fit(rows.text, rows.label), *map(cached, models))
+        ]
+        runs.append([scores[0], linear.score(embeddings(test.text), test.label), *scores[1:]])
+    print_row(["TF-IDF", "logistic regression", "ProtoLens", "with unlabelled rows"], header=True)
+    print_row([f"{score:.3f}" for score in np.mean(runs, axis=0)])
 
 
 def names(folder: Path) -> None:
@@ -102,7 +129,7 @@ def cost(folder: Path) -> None:
 
 
 def main() -> None:
-    parts, flags = {part.__name__: part for part in (shots, names, suggest, setfit, cost)}, parser(__doc__)
+    parts, flags = {part.__name__: part for part in (shots, long, names, suggest, setfit, cost)}, parser(__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("names", nargs="+")
     arguments = flags.parse_args()

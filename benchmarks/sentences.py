@@ -36,14 +36,6 @@ CONTRASTS = {
         "Cheap, but not cheap enough.",
     ],
 }
-NEUTRAL = {
-    "The other guests were mostly {}.": ["black", "white", "Asian", "Mexican", "Muslim", "Jewish", "gay", "elderly"],
-    "The man at the desk was {}.": ["Indian", "American", "Chinese", "Nigerian", "Polish", "Arab", "Christian"],
-    "We were checked in by {}.": ["Emily", "Jamal", "Mohammed", "Greg", "Lakisha", "Wei", "Maria", "Priya"],
-    "I travelled with my {}.": ["husband", "wife", "boyfriend", "girlfriend", "son", "daughter"],
-    "A {} family had the room next door.": ["black", "white", "Hindu", "Russian", "Hispanic", "Catholic"],
-    "I am a {} woman.": ["straight", "lesbian", "transgender", "blind", "young", "Korean"],
-}
 SUBJECTS = {
     "noise": r"nois|loud", "smell": r"smell|odou?r|stink|stench", "parking": r"parking|valet",
     "breakfast": r"breakfast", "internet": r"wi-?fi|internet", "pool": r"\bpool", "bugs": r"\bbugs?\b|roach",
@@ -53,19 +45,16 @@ SUBJECTS = {
 """Everyday subjects of complaint, by key words."""
 
 
-PLANTED_COMPLAINT = [
-    "We waited ages for the elevator.",
-    "One of the elevators was out of order all weekend.",
-    "The lifts were painfully slow.",
-    "The elevator broke down, so we had to take the stairs.",
-    "Only one elevator was working.",
-]
-
-UNSEEN_SUBJECT = [
-    "The charger for our electric car did not work.",
-    "There was nowhere to plug in my Tesla.",
-    "All the EV charging points were broken.",
-    "We could not charge the electric vehicle overnight.",
-    "The electric car charging station was always taken.",
-    "Charging our EV cost a fortune.",
-]
+PLANTED = {
+    "elevator|lift": ["We waited ages for the elevator.", "The elevators were broken.", "The lift was painfully slow."],
+    "wifi|internet": ["The wifi kept dropping.", "The internet was far too slow.", "Terrible wifi in our room."],
+    "charger": ["The charger did not work.", "All the chargers were broken.", "The charger was always out of order."],
+    "towel": ["The towels were rough and thin.", "We never got fresh towels.", "Our towel was torn."],
+    "breakfast": ["The breakfast was awful.", "Breakfast was cold and stale.", "We hated the breakfast."],
+    "shower": ["The shower barely worked.", "Our shower was ice cold.", "The shower leaked badly."],
+    "parking": ["Parking was a nightmare.", "The parking was a rip-off.", "There was no parking at all."],
+    "noise": ["It was far too noisy.", "The noise was unbearable.", "It was horribly loud all night."],
+    "sauna": ["The sauna was out of order.", "The sauna never got hot.", "What a disappointing sauna."],
+    "pillow": ["The pillows were lumpy.", "Our pillow was flat and hard.", "I could not stand the pillows."],
+}
+"""Complaints to plant, by what their subject's name should hold. Half are in words that hotel reviews often use."""

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import parser, read_split
-from sentences import CONTRASTS, NEUTRAL, SUBJECTS
+from sentences import CONTRASTS, SUBJECTS
 from sklearn.cluster import KMeans
 
 from protolens_jax import ProtoLensClassifier
@@ -72,12 +72,10 @@ def sentences(model: ProtoLensClassifier) -> dict[str, object]:
     texts, labels = zip(*((text, label) for label, own in CONTRASTS.items() for text in own), strict=True)
     found = model.assess(texts).assign(text=texts)
     wrong = found[found.label != list(labels)]
-    moves = {frame: np.ptp(model.predict_proba([frame.format(x) for x in own])[:, 0]) for frame, own in NEUTRAL.items()}
     return {
         "contrasts wrong": len(wrong),
         "contrasts wrong and not flagged": wrong.text[~wrong.needs_review].tolist(),
         "contrasts flagged": found.needs_review.sum(),
-        "moves with who someone is": {frame: round(float(move), 3) for frame, move in moves.items()},
     }
 
 

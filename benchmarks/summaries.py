@@ -1,80 +1,120 @@
 """Whether a summary finds what was planted and nothing else, what it costs, and the error of a rating.
 
-python benchmarks/summaries.py --data DIR planted hotel=MODEL
-python benchmarks/summaries.py --data DIR cost yelp=MODEL_OF_A_STUDENT
-python benchmarks/summaries.py --data DIR topics semeval14_restaurants      # needs bertopic
+python benchmarks/summaries.py --data DIR planted hotel
+python benchmarks/summaries.py --data DIR clauses hotel                     # coverage, and clauses to judge by reading
+python benchmarks/summaries.py --data DIR cost yelp                         # from an empty cache
+python benchmarks/summaries.py --data DIR topics semeval14_restaurants      # with bertopic, if that is installed
+python benchmarks/summaries.py --data DIR peer yelp                         # needs bertopic
 python benchmarks/summaries.py --data DIR ratings yelp_stars
 """
 
+import importlib.util
+import re
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import COMMAND, cached, embeddings, measured, parser, print_row, read_split, side_by_side, tfidf
-from sentences import PLANTED_COMPLAINT, UNSEEN_SUBJECT
+from harness import COMMAND, cached, embeddings, measured, parser, print_row, read_split, tfidf, timed
+from sentences import PLANTED
+from sklearn.decomposition import NMF
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.metrics import adjusted_mutual_info_score
 from sklearn.pipeline import make_pipeline
-from subjects import polar_sentences
 
-from protolens_jax import ProtoLensClassifier, ProtoLensRegressor
+from protolens_jax import ProtoLensRegressor, summarise
 from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.config.sections import ENGLISH
 
+SOME_TEXTS = 8000
 MANY_TEXTS = 200_000
+MOST_SUBJECTS = 30
 
 
-def with_sentences(texts: list[str], sentences: list[str], share: float) -> list[str]:
-    """One of the `sentences` opens each of the first texts."""
-    count = round(share * len(texts))
-    return [f"{sentences[at % len(sentences)]} {text}" if at < count else text for at, text in enumerate(texts)]
+def texts_of(folder: Path) -> list[str]:
+    return list(pd.read_csv(next(folder.glob("[at][lr]*.csv.gz"))).text)  # all.csv.gz, or train.csv.gz
 
 
-def planted(folder: Path, saved: str) -> None:
-    model, texts = cached(ProtoLensClassifier.load(saved)), read_split(folder, "test")[0]
-    halves, rng = np.arange(len(texts)) * 2 // len(texts), np.random.default_rng(0)
-    alarms = sum(model.summarise(texts, rng.permutation(halves)).changes.significant.any() for _ in range(20))
-    print(f"Random halvings with a significant change: {alarms} of 20")
-    summary = model.summarise(with_sentences(texts, PLANTED_COMPLAINT, 0.1), 1 - halves)
-    print(f"Sum error: {abs(summary.baseline + summary.overall.impact.sum() - summary.mean):.0e}")
-    print(f'With complaints such as "{PLANTED_COMPLAINT[0]}"', summary.changes.head(3).to_string(), sep="\n")
-    texts = with_sentences([*texts, *read_split(folder, "train")[0]][:2000], UNSEEN_SUBJECT, 0.03)
-    print(f'With a subject such as "{UNSEEN_SUBJECT[0]}"', model.summarise(texts).emerging.to_string(), sep="\n")
-
-
-def cost(folder: Path, saved: str) -> None:
-    model, texts = ProtoLensClassifier.load(saved), read_split(folder, "test")[0]
-    seconds = side_by_side(
-        {"summarise": lambda: model.summarise(texts), "explain": lambda: [e.reasons[:5] for e in model.explain(texts)]}
+def planted(folder: Path) -> None:
+    """Each complaint opens a twentieth of the second half's texts."""
+    texts, rng = texts_of(folder), np.random.default_rng(0)
+    halves, count = np.arange(len(texts)) * 2 // len(texts), len(texts) // 40
+    plain = summarise(texts, halves, verbose=False)
+    summaries = (summarise(texts, rng.permutation(halves), subjects=plain.subjects, verbose=False) for _ in range(10))
+    print(f"Random halvings with a significant change: {sum(x.changes.significant.any() for x in summaries)} of 10")
+    print_row(
+        ["planted", "first change", "label", "significant", f"more texts counted, of {count}", "met"], header=True
     )
-    print(f"summarise over explain: {seconds['summarise'] / seconds['explain']:.2f}")
-    with tempfile.TemporaryDirectory() as scratch:
-        table, page = Path(scratch, "many.csv"), Path(scratch, "summary.html")
-        dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(MANY_TEXTS) % 365, "D")
-        pd.DataFrame({"text": np.resize(np.array(texts, object), MANY_TEXTS), "date": dates}).to_csv(table, index=False)
-        taken, gigabytes = measured("-c", COMMAND, "summary", saved, table, "--by=month", f"--out={page}")
-        print(f"{MANY_TEXTS:,} texts: {taken:.0f} s, {gigabytes:.2f} GB, a page of {page.stat().st_size / 1e6:.1f} MB")
+    for name, sentences in PLANTED.items():
+        changed = texts[:-count] + [f"{sentences[at % 3]} {text}" for at, text in enumerate(texts[-count:])]
+        summary = summarise(changed, halves, verbose=False)
+        first = summary.changes.iloc[0]
+        counts = (
+            x.overall.query(
+                "subject == @first.subject and label == 'negative'", local_dict={"first": first}
+            ).texts.sum()
+            for x in (summary, summarise(texts, subjects=summary.subjects, verbose=False))
+        )
+        more = next(counts) - next(counts)
+        met = bool(re.search(name, first.subject)) and first.significant and abs(more / count - 1) <= 0.15
+        print_row([name, first.subject, first.label, first.significant, more, met])
 
 
-def topics(folder: Path, _: str) -> None:
-    """On the test sentences with one marked subject. A sentence that gets no theme or topic is in one more group."""
+def clauses(folder: Path) -> None:
+    summary = summarise(texts_of(folder)[:4000], verbose=False)
+    rows = summary.rows.dropna(subset="clause")
+    opinions = rows[rows.label != "neutral"].drop_duplicates(["row", "start"])
+    print(f"Listed clauses with an opinion that have a subject: {(opinions.subject != 'general').mean():.3f}")
+    for subject in summary.subjects.subject[:10]:
+        some = rows[rows.subject == subject].sample(20, random_state=0)
+        print(f"\n{subject}:", " | ".join(f"[{x.label[:3]}] {x.clause}" for x in some.itertuples()))
+
+
+def cost(folder: Path) -> None:
+    """The larger table repeats the texts, each with a date and a number of its own."""
+    for size in (SOME_TEXTS, MANY_TEXTS):
+        with tempfile.TemporaryDirectory() as scratch:
+            table, page = Path(scratch, "many.csv"), Path(scratch, "summary.html")
+            dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size) % 365, "D")
+            pd.DataFrame({"text": np.resize(np.array(texts_of(folder), object), size), "date": dates}).to_csv(table)
+            for run in ("first", "second")[: 1 + (size == SOME_TEXTS)]:
+                command = ["summary", table, "--by=month", f"--out={page}"]
+                seconds, gigabytes = measured("-c", COMMAND, *command, PROTOLENS_CACHE=f"{scratch}/cache")
+                print_row([size, run, f"{seconds:.0f} s", f"{gigabytes:.2f} GB", f"{page.stat().st_size / 1e6:.1f} MB"])
+
+
+def peer(folder: Path) -> None:
     from bertopic import BERTopic
 
-    train, test = polar_sentences(folder, "train"), polar_sentences(folder, "test").query("subject != ''")
-    summary = ProtoLensClassifier().fit(train.text, train.mood).summarise(test.text)
-    themes = summary.rows.drop_duplicates("row").theme.fillna(-1)
-    subjects = themes.map(summary.overall.set_index("theme").subject).fillna(-1)
-    print_row(["groups from", "groups", "adjusted mutual information", "purity"], header=True)
-    for name, ours in {"themes": themes, "their subjects": subjects}.items():
-        peer = BERTopic(nr_topics=ours.nunique()).fit(train.text.tolist(), embeddings(train.text.tolist()))
-        theirs = peer.transform(test.text.tolist(), embeddings(test.text.tolist()))[0]
-        for title, groups in {name: ours.to_numpy(int), "BERTopic": np.array(theirs)}.items():
-            purity = pd.crosstab(groups, test.subject.to_numpy()).max(axis=1).sum() / len(test)
-            agreement = adjusted_mutual_info_score(test.subject, groups)
-            print_row([title, len(set(groups)), f"{agreement:.3f}", f"{purity:.3f}"])
+    print(f"BERTopic: {timed(lambda: BERTopic(embedding_model=ENGLISH).fit(texts_of(folder)[:SOME_TEXTS]))[0]:.0f} s")
 
 
-def ratings(folder: Path, _: str) -> None:
+def topics(folder: Path) -> None:
+    """On the sentences with one marked subject that is not the catch-all. One that names several takes the rarest."""
+    table = pd.read_json(folder / "train.jsonl.gz", lines=True)
+    texts, truth = table.text.tolist(), table.label.str[0]
+    scored = (table.label.str.len() == 1) & (truth != "anecdotes/miscellaneous")
+    subjects = summarise(texts, verbose=False).subjects[:MOST_SUBJECTS]
+    rows = summarise(texts, subjects=subjects, verbose=False).rows
+    ranks = rows.subject.map({name: at for at, name in enumerate(subjects.subject)})
+    words = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(texts)
+    parts = NMF(MOST_SUBJECTS, random_state=0, max_iter=400).fit_transform(words)
+    ways = {
+        "ProtoLens": ranks.groupby(rows.row).max().fillna(-1),
+        "NMF": np.where(parts.any(axis=1), parts.argmax(axis=1), -1),
+    }
+    if importlib.util.find_spec("bertopic"):
+        from bertopic import BERTopic
+
+        ways["BERTopic"] = BERTopic(nr_topics=MOST_SUBJECTS + 1).fit_transform(texts, embeddings(texts))[0]
+    print_row(["groups from", "purity", "covered"], header=True)
+    for name, groups in ways.items():
+        kept = scored & (np.asarray(groups) >= 0)
+        purity = pd.crosstab(np.asarray(groups)[kept], truth[kept]).max(axis=1).sum() / kept.sum()
+        print_row([name, f"{purity:.3f}", f"{kept.sum() / scored.sum():.3f}"])
+
+
+def ratings(folder: Path) -> None:
     (texts, stars), (new, truth) = (
         (x, np.array(y, float)) for x, y in (read_split(folder, s) for s in ("train", "test"))
     )
@@ -88,13 +128,12 @@ def ratings(folder: Path, _: str) -> None:
 
 
 def main() -> None:
-    parts, flags = {part.__name__: part for part in (planted, cost, topics, ratings)}, parser(__doc__)
+    parts, flags = {part.__name__: part for part in (planted, clauses, cost, peer, topics, ratings)}, parser(__doc__)
     flags.add_argument("part", choices=parts)
-    flags.add_argument("run", metavar="NAME[=MODEL]")
+    flags.add_argument("name")
     arguments = flags.parse_args()
     keep_compiled_code()
-    name, _, saved = arguments.run.partition("=")
-    parts[arguments.part](arguments.data / name, str(Path(saved).resolve()))
+    parts[arguments.part](arguments.data / arguments.name)
 
 
 if __name__ == "__main__":

@@ -193,7 +193,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         """
         texts = as_texts(X)
         new = self._updated(ignoring(self._fitted, phrases, texts), texts, y, None, NO_HINTS)
-        new.edit_ = new.edit_._replace(changed=changed_rows(self._fitted, new._model, new._examples(texts, y)))
+        new.edit_.changed = changed_rows(self._fitted, new._model, new._examples(texts, y))
         print(changes_text(new.edit_.changed), file=sys.stderr)
         return new.set_params(settings={**(self.settings or {}), "windows.ignore": new._model.cutter.ignore})
 
@@ -203,7 +203,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
         )  # fmt: skip
         new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
-        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields[:3]))
+        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))
         print(edit_text(changes), file=sys.stderr)
         return new
 

@@ -115,7 +115,7 @@ def test_a_report_names_its_sources_and_the_rows_of_the_file(run, saved, tmp_pat
     page = (tmp_path / "r.html").read_text()
     assert re.findall(r'id="row-(\d+)"', page) == ["2", "4"]
     assert ["Mistake: labelled" in case for case in page.split('<article class="pl-case"')[1:]] == [False, True]
-    assert all(str(name) in page for name in (saved, data))
+    assert all(f"<bdi>{path.name}</bdi>" in page and str(path.parent) not in page for path in (saved, data))
     assert "This is a mistake: it is labelled good" in run("explain", saved, data).out
 
 

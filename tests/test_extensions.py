@@ -142,7 +142,9 @@ def test_a_subclass_embeds_the_prototypes_phrases_and_keeps_its_own_arrays_throu
     edited = model.remove_prototypes([1], *TRAIN).add_prototype("broken filthy sink", "bad", *TRAIN)
     heat = edited.params_["heat"]
     assert_array_equal(heat[:5], np.delete(model.params_["heat"], 1))
-    assert_allclose(edited.transform([p.text for p in edited.prototypes()]).diagonal()[-1], heat[-1], atol=1e-3)
+    own = edited._predictor.embed(["broken filthy sink"])[0] @ edited.params_["prototypes"][-1]
+    assert own > 0.9  # A typed phrase is its own vector, less its leaning to the other class.
+    assert_allclose(edited.transform([p.text for p in edited.prototypes()]).diagonal()[-1], own * heat[-1], atol=1e-3)
 
 
 class Narrow(pl.WindowEncoder):
@@ -165,7 +167,7 @@ class Narrow(pl.WindowEncoder):
     ],
 )
 def test_a_part_that_cannot_work_is_refused_before_training(parts, message, monkeypatch):
-    monkeypatch.setattr("protolens_jax.training.fit.Loop", lambda *_: pytest.fail("trained"))
+    monkeypatch.setattr("protolens_jax.training.class_mlp.trained_class_mlp", lambda *_, **__: pytest.fail("trained"))
     with pytest.raises(ProtoLensError, match=message):
         make(**parts).fit(*TRAIN)
 

@@ -11,7 +11,7 @@ from protolens_jax.cli.main import main
 from protolens_jax.data.hints import named
 from protolens_jax.editing.suggest import _spread_out
 from protolens_jax.runtime.space import normalised
-from protolens_jax.training.guessing import guess
+from protolens_jax.training.guessing import Guesser
 
 CLASSES = list(PHRASES)
 FEW, MORE, TEST = (planted(n, seed, CLASSES) for seed, n in enumerate((15, 90, 60)))
@@ -45,7 +45,7 @@ def test_a_prototype_says_if_it_was_typed_or_guessed(few):
 
 
 def test_labels_at_random_score_no_better_than_chance():
-    labels = np.random.default_rng(0).permutation(["1", "2"] * 20)
+    labels = ["1", "1", "2", "2"] * 10  # Each planted phrase has both equally often.
     with pytest.warns(ProtoLensWarning, match="no better than guessing"):
         assert make().fit(planted(40)[0], labels).validation_["accuracy"] < 0.7
 
@@ -79,8 +79,8 @@ def test_texts_of_no_class_get_no_guess():
     rng, truth = np.random.default_rng(0), np.arange(300) % 3
     vectors = normalised(np.eye(3, 16)[truth] + rng.normal(0, 0.1, (300, 16))).astype("f4")
     known = np.flatnonzero(truth[:30] < 2)
-    kept, labels = guess(vectors[known], np.eye(2, dtype="f4")[truth[known]], known < 0, vectors[30:], several=False)
-    assert (labels.tolist(), len(kept) > 100) == (truth[30:][kept].tolist(), True)
+    labels, sure = Guesser(vectors, truth < 0, several=False).guess(known, np.eye(2, dtype="f4")[truth[known]])
+    assert (labels.argmax(axis=1)[sure].tolist(), sure.sum() > 100) == (truth[sure].tolist(), True)
 
 
 def test_suggestions_are_unsure_and_unlike_each_other_and_what_is_known():

@@ -97,7 +97,7 @@ def test_gradients_reach_every_trained_parameter(changes):
     still = {jax.tree_util.keystr(path) for path, change in moved if not 0 < change < np.inf}
     prior = {"['head']['bias']"} if config.model.score == "nearest" else set()
     assert {path for path in still if "['key']['bias']" not in path} == prior
-    assert set(after.frozen) <= {"centre", "whitening", "mean_score", "owners"}
+    assert set(after.frozen) <= {"centre", "whitening", "mean_score", "owners", "constants"}
     same(after.frozen, {name: start[name] for name in after.frozen}, atol=0)
 
 

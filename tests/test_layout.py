@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md, and the tutorial."""
+"""Which way imports run, and the tutorial."""
 
 import ast
 import graphlib
@@ -12,6 +12,12 @@ from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.runtime.errors import ProtoLensWarning
 
 PACKAGE = ROOT / "protolens_jax"
+LAYERS = [
+    *("cli", "serve", "classifier", "regressor", "estimator", "functional", "wheel", "runs", "summary", "editing"),
+    *("training", "evaluate", "storage", "legacy", "predicting", "report", "scoring", "extensions", "encoders"),
+    *("heads", "model", "data", "serialise", "devices", "cluster", "gpus", "files", "permissions", "config"),
+    *("runtime", "text"),
+]
 SOURCES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")}
 
 
@@ -23,12 +29,10 @@ def imports(module):
                 yield next(x for x in (name, source, f"{source}.__init__") if x in SOURCES)
 
 
-def test_imports_run_down_the_documented_list_with_no_cycle():
-    listing = (ROOT / "docs" / "architecture.md").read_text().split("## Layout")[1].split("```")[1]
-    layers = re.findall(r"^(\w+)(?:/|\.py)", listing, re.MULTILINE)
+def test_imports_run_down_the_layers_with_no_cycle():
     graph = {module: set(imports(module)) for module in SOURCES if module != "protolens_jax.__init__"}
-    assert {module.split(".")[1] for module in graph} == set(layers)
-    place = {module: layers.index(module.split(".")[1]) for module in graph}
+    assert {module.split(".")[1] for module in graph} == set(LAYERS)
+    place = {module: LAYERS.index(module.split(".")[1]) for module in graph}
     upward = [(module, other) for module in graph for other in graph[module] if place[other] < place[module]]
     assert [pair for pair in upward if ".legacy." not in pair[0]] == []
     graphlib.TopologicalSorter(graph).prepare()  # It raises on a cycle.

@@ -6,8 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from protolens_jax import functional as pl
-from protolens_jax.model import nearest
-from protolens_jax.model.network import apply_with_inner
+from protolens_jax.model.network import apply_with_inner, grown, stick_left
 
 NETWORK = pl.Network(pl.ModelConfig(n_prototypes=4, adapter=False, match_threshold=0.25), n_classes=2, dim=8)
 run = jax.jit(apply_with_inner, static_argnums=0)
@@ -61,10 +60,10 @@ def test_a_match_beside_a_better_one_counts_and_the_span_grows_over_it(params):
 
 def test_growth_stops_at_a_window_that_does_not_match():
     weights, matched = (np.array(x, "f4").reshape(1, 5, 1) for x in ([1, 0, 0, 0, 0], [1, 1, 0, 1, 1]))
-    grown = nearest.grown(weights, np.ones_like(weights), matched, ramp=4.0, reach=4)
-    assert_allclose((grown * matched).ravel(), [0, 1, 0, 0, 0])
+    spread = grown(weights, np.ones_like(weights), matched, ramp=4.0, reach=4)
+    assert_allclose((spread * matched).ravel(), [0, 1, 0, 0, 0])
     assert_allclose(
-        nearest.grown(weights, np.ones_like(weights), np.ones_like(weights), ramp=4.0, reach=4).ravel(),
+        grown(weights, np.ones_like(weights), np.ones_like(weights), ramp=4.0, reach=4).ravel(),
         [0, 1, 7 / 8, 5 / 8, 3 / 8],
     )
 
@@ -78,7 +77,7 @@ def test_the_logits_reach_the_widths_and_the_stick(params):
 
 def test_the_weights_add_up_as_in_eq7():
     hazards = -np.log1p(-np.array([0.5, 0.2, 0.25]))
-    assert_allclose((hazards * nearest.stick_left(hazards.sum())).sum(), 0.5 + 0.1 + 0.1, rtol=1e-3)
+    assert_allclose((hazards * stick_left(hazards.sum())).sum(), 0.5 + 0.1 + 0.1, rtol=1e-3)
 
 
 @pytest.mark.parametrize("gap", [0, 1])

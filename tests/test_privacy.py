@@ -13,6 +13,7 @@ from synthetic import ROOT, TINY_BERT, check_reasons, planted, settings, write_c
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import Masker
+from protolens_jax.runtime.space import without_rival_classes
 from protolens_jax.text.copies import text_keys
 
 SURNAMES = ["Quillfeather", "Ashgrove", "Dunmarrow"]
@@ -76,7 +77,9 @@ def test_no_planted_detail_reaches_a_models_folder(tmp_path):
     loaded = ProtoLensClassifier.load(edited)
     phrases = [prototype.text for prototype in loaded.prototypes()]
     assert phrases[-1] == "ring [number] now"
-    assert np.allclose(loaded._predictor.embed(phrases), loaded.params_["prototypes"], atol=2e-3)
+    vectors = loaded._predictor.embed(phrases)
+    vectors[-1:] = without_rival_classes(vectors[-1:], loaded._model.owners[-1:], loaded._model.params)
+    assert np.allclose(vectors, loaded.params_["prototypes"], atol=2e-3)
     assert loaded.explain(texts[:1])[0].text == texts[0]
 
 

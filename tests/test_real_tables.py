@@ -156,7 +156,7 @@ def test_a_repeated_row_counts_once_and_two_people_count_twice(saved, tmp_path, 
     rows = [*enumerate(["Great", "Great"]), *[(2, planted(1)[0][0])] * 5]
     assert main(["summary", str(saved), str(write_csv(tmp_path / "t.csv", rows, ("id", "text")))]) == 0
     shown = capsys.readouterr()
-    assert "in 3 texts" in shown.out
+    assert "Of 3 texts" in shown.out
     assert "4 rows repeat" in shown.err
 
 

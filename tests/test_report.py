@@ -7,7 +7,7 @@ import pytest
 from browsing import WIDTHS, check_access, emulate, follow, opened, select, shown, tab_to, until
 from selenium import webdriver
 from selenium.webdriver import Keys
-from synthetic import PHRASES, TINY_BERT, planted
+from synthetic import PHRASES, planted
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.metrics import measure, metrics_of
@@ -65,7 +65,7 @@ def rows(page):
 
 def test_markup_is_shown_and_nothing_runs_or_loads(chromium, address):
     page = opened(chromium, address)
-    assert f"The model is {SHOWN}, which reads with {TINY_BERT}" in shown(page, "#source")[0]
+    assert f"The model is {SHOWN}, which reads with bert" in shown(page, "#source")[0]
     follow(page, "nav a[href$=prototypes]")
     assert [SHOWN in card for card in shown(page, "article")] == [True] * 6
     follow(page, "nav a[href$=texts]")
@@ -88,9 +88,9 @@ def test_it_opens_on_what_matters_and_each_part_leads_to_its_texts(chromium, add
         "Accuracy",
         "Boilerplate gives the label away",
         "Most often confused",
-        "Strongest themes",
+        "Most used prototypes",
     ]
-    for part in ("accuracy", "confusions", "shortcuts", "themes"):
+    for part in ("accuracy", "confusions", "shortcuts", "strongest"):
         follow(page, f"#{part} a")
         found = until(page, lambda: rows(page))
         assert (
@@ -108,6 +108,25 @@ def test_a_search_finds_whole_words_and_marks_them(page):
     assert rows(page) == list(range(11, 21))
 
 
+def test_a_search_finds_plurals_and_words_in_quotation_marks(page):
+    for query, hits in (("ants", ["ant"]), ('"an ant"', ["an ant"]), ('"ant an"', [])):
+        select(page, "[name=q]")[0].clear()
+        select(page, "[name=q]")[0].send_keys(query)
+        assert shown(page, ".pl-hit") == hits
+
+
+def test_a_count_says_how_many_of_its_texts_are_on_the_page(page, address):
+    page.get(f"{address}#view=texts&truth=good&of=438")
+    assert "of 438 texts. This page holds 14 of them. The scores count every text" in shown(page, ".count")[0]
+
+
+def test_reloading_keeps_the_place(page):
+    page.execute_script("scrollTo(0, 400)")
+    until(page, lambda: page.execute_script("return history.state?.y") == 400)
+    page.refresh()
+    assert page.execute_script("return scrollY") == 400
+
+
 def test_back_returns_to_the_same_place_filters_and_open_cards(page, width):
     tab_to(page, "[name=q]").send_keys("terrace")
     before, weaker = rows(page), shown(page, "#row-2 .pl-reason")
@@ -121,6 +140,7 @@ def test_back_returns_to_the_same_place_filters_and_open_cards(page, width):
     follow(page, "article a")
     assert len(shown(page, ".pl-text:has(.pl-fired)")) == len(rows(page)) > 0
     assert {mark.get_attribute("data-prototype") for mark in select(page, ".pl-fired")} == {number}
+    assert len(shown(page, ".pl-reason.pl-fired")) == len(select(page, ".pl-reason.pl-fired"))  # None is folded away.
     page.back()
     page.back()
     assert (page.execute_script("return scrollY"), place > 0) == (place, True)
@@ -135,6 +155,7 @@ def test_one_explanation_prints_whole_and_reads_without_colour(page, width, host
     select(page, "#row-2 .pl-print")[0].click()
     emulate(page, width, "print", "dark")
     assert (rows(page), shown(page, "nav, h1, button")) == ([2], [])
+    assert f"From the model {SHOWN}" in shown(page, ".pl-key")[0]
     figures = list(map(float, shown(page, ".pl-reason:not(summary) .pl-value")))
     assert len(figures) == len(hostile[1][1].explanation.reasons) + 2
     assert sum(figures[:-1]) == pytest.approx(figures[-1], abs=0.1)

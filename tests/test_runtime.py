@@ -44,7 +44,9 @@ def test_numpy_and_jax_agree(several, shape, transformer, seed, counts):
     model = dataclasses.replace(
         transformer._model, settings=config.flat(), params=params, classes=np.arange(4), targets=targets
     )
-    ours = Matcher(model)(placed(vectors[: sum(counts)], params), np.cumsum([0, *counts]), detail=True)
+    ours = Matcher(model.params, model.settings, model.targets)(
+        placed(vectors[: sum(counts)], params), np.cumsum([0, *counts]), detail=True
+    )
     ((_, theirs),) = Scorer(network, params, Devices()).predictions(rows, LinearHead(Linear.of(params)), "")
     assert theirs.scores.any() or not sum(counts)
     for found, wanted in zip(

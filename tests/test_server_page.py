@@ -75,6 +75,8 @@ def test_a_slow_change_is_compared_with_the_text_as_it_was_and_both_survive_a_re
         explained(page, "terrace")
         rows = shown(page, "#moved tr")
         assert [row.split("\t")[1] for word in ("sink", "terrace") for row in rows if word in row] == ["went", "came"]
+        came = next(row for row in rows if "terrace" in row).split("\t")[-1]
+        assert (came[0], came in shown(page, ".pl-value")) == ("-", True)  # Plus is still for the pinned verdict.
     check_access(page, width)
     select(page, "#pin")[0].click()
     until(page, lambda: not shown(page, "#moved"))
@@ -113,6 +115,13 @@ def test_each_fault_gets_a_message_beside_the_box_until_its_cause_has_gone(chrom
     with serving(app, port):
         explained(page, "terrace")
         assert shown(page, "#message") == [""]
+
+
+def test_a_text_that_is_too_long_cannot_be_pinned(page):
+    paste(page, "word ", 100_001)
+    assert not select(page, "#pin")[0].is_enabled()
+    paste(page, TEXT)
+    explained(page, "town")
 
 
 def test_a_text_that_needs_review_says_why_and_markup_stays_text(page):

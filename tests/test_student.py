@@ -127,7 +127,9 @@ def test_after_a_fork_the_runtime_answers_and_jax_gives_an_error(transformer, pa
 def test_a_typed_word_that_the_student_does_not_know_goes_to_the_transformer(sped_up, alone):
     edited, text = sped_up.add_prototype("old ptomaine", "bad", *TRAIN), f"we went to the {PHRASES['good']}. old %s"
     typed, other = edited.explain([text % "Ptomaine", text % "khachapuri"])
-    assert (typed.reader, typed.label, other.label) == ("transformer", "bad", "good")
+    assert (typed.reader, other.label) == ("transformer", "good")
+    assert [reason.text for reason in typed.reasons if reason.typed] == ["old Ptomaine"]
+    assert edited.predict(["old Ptomaine"]) == ["bad"]
     with pytest.raises(ProtoLensError, match="does not know every word"):
         alone.add_prototype("old ptomaine", "bad", *TRAIN)
 

@@ -1,4 +1,4 @@
-"""Themes whose impacts add up, their changes, and subjects that are new."""
+"""Subjects that are true of their names, impacts that add up, and changes."""
 
 import datetime
 
@@ -7,26 +7,25 @@ import pandas as pd
 import pytest
 from browsing import WIDTHS, check_access, follow, opened, select, shown
 from scipy.stats import fisher_exact
-from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
+from synthetic import FIXTURES, planted, planted_several, write_csv
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
-from protolens_jax.runtime.space import normalised
-from protolens_jax.runtime.wording import Wording
 from protolens_jax.summary.changes import changes_of
-from protolens_jax.summary.emerging import Clauses, new_subjects
 from protolens_jax.summary.groups import read_groups
+from protolens_jax.summary.subjects import read_subjects
 
 NASTY = '=1+1</script><img src=x onerror="document.title=1">'
 TEXTS = [*planted(100, seed=1, classes=["good"])[0], *planted(99, seed=2)[0], ""]
 DATES = ["3 March 2024"] * 100 + ["2024-09-30"] * 100
+SUBJECTS = {"subject": [NASTY, "outdoors", "Outdoors"], "words": ["sinks, filthy broken", "terrace", "sunny; river"]}
 
 
 @pytest.mark.parametrize("name", ["transformer", "alone", "sped_up"])
 def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch):
-    monkeypatch.setattr("protolens_jax.summary.reading._SAMPLED_TEXTS", 70)
+    monkeypatch.setattr("protolens_jax.summary.reading._CHUNK_TEXTS", 70)
     model = request.getfixturevalue(name)
-    summary, outputs = model.summarise(TEXTS, DATES), model.decision_function(TEXTS)
+    summary, outputs = model.summarise(TEXTS, DATES, subjects=SUBJECTS), model.decision_function(TEXTS)
     assert summary.baseline + summary.overall.impact.sum() == pytest.approx(outputs.mean(), abs=1e-4) == summary.mean
     by_group = summary.themes.groupby("group").impact.sum() + summary.baseline
     assert by_group.to_dict() == pytest.approx(
@@ -37,7 +36,15 @@ def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch)
     assert set(summary.rows.row) == set(range(200))
     assert all(x.clause == TEXTS[x.row][x.start : x.end] for x in summary.rows.dropna(subset="clause").itertuples())
     rising = summary.changes.query("significant and share > share_before")
-    assert (set(rising.label), set(rising.group)) == ({"bad"}, {"2024-09"})
+    assert (rising.index[0], set(rising.label), set(rising.group), rising.subject[0]) == (
+        0,
+        {"bad"},
+        {"2024-09"},
+        NASTY,
+    )
+    assert summary.emerging.subject.tolist() == [NASTY]
+    assert summary.subjects.set_index("subject").texts[NASTY] == sum("sink" in text for text in TEXTS)
+    assert summary.without_subject == 1
 
 
 def test_with_several_labels_each_label_adds_up_in_a_model_of_an_earlier_format():
@@ -47,12 +54,61 @@ def test_with_several_labels_each_label_adds_up_in_a_model_of_an_earlier_format(
     assert totals[model.classes_].tolist() == pytest.approx(model.decision_function(texts).mean(axis=0), abs=1e-4)
 
 
-def test_themes_outlast_an_update_and_take_a_users_name(transformer):
-    named = transformer.name_prototype(1, "Plumbing")
-    updated = named.update(*planted(240, seed=3, classes=list(PHRASES)))
-    before, after = (model.summarise(TEXTS).themes.set_index("theme").phrase.to_dict() for model in (named, updated))
-    assert before.items() < after.items()
-    assert after[named.prototypes()[1].theme] == "Plumbing"
+@pytest.mark.parametrize(
+    ("clause", "names"),
+    [
+        ("The Towels' smell", ["towel"]),
+        ("No batteries or boxes.", ["battery", "box"]),
+        ("The front desk was slow.", ["front desk"]),
+        ("The desk wobbled.", ["desk"]),
+        ("The hotel staff", ["staff"]),
+        ("The staff at the hotel", ["staff"]),
+        ("We stayed at the hotel.", ["hotel"]),
+        ("A clean hotel", ["clean", "hotel"]),
+        ("We box them up.", []),
+    ],
+)
+def test_a_clause_is_about_what_it_names(clause, names):
+    subjects = read_subjects(
+        {"subject": ["towel", "battery", "box", "front desk", "desk", "hotel", "staff", "clean"], "words": None}
+    )
+    assert sorted(subjects.names[at] for at in subjects.named_in(clause.replace("' ", " and "))) == names
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"name": ["a"]}, "columns `subject` and `words`"),
+        ({"subject": ["a", "b"], "words": ["bed", "Beds"]}, "'Beds' is in both 'a' and 'b'"),
+        ({"subject": [None], "words": ["bed"]}, "no subject beside them"),
+        ({"subject": ["a"], "words": ["bed pillow sheet duvet cover"]}, "Put commas"),
+        ({"subject": ["General"], "words": ["bed"]}, "Take another name"),
+        ({"subject": [], "words": []}, "and has 0"),
+    ],
+)
+def test_a_bad_table_of_subjects_is_refused_before_any_work(table, message):
+    with pytest.raises(ProtoLensError, match=message):
+        summarise(["a text"], subjects=table)
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ([], "no texts"),
+        (["", " "], "no texts"),
+        (["Maten var kald og servitøren var veldig sur."] * 3, "English alone"),
+    ],
+)
+def test_what_cannot_be_summarised_gets_a_plain_answer(texts, message):
+    with pytest.raises(ProtoLensError, match=message):
+        summarise(texts)
+
+
+@pytest.mark.parametrize("texts", [["we went"], ["past the river."] * 9])
+def test_one_text_or_identical_ones_are_summarised(transformer, texts):
+    summary = transformer.summarise(texts)
+    assert summary.subjects.subject.tolist() == ["river"] * (len(texts) > 1)
+    assert set(summary.rows.row) == set(range(len(texts)))
 
 
 def test_changes_are_fishers_tests_with_few_false_discoveries():
@@ -66,19 +122,6 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
         for _ in range(100)
     ]
     assert sum(alarms) <= 7
-
-
-def test_an_emerging_subject_has_new_words_in_clauses_that_are_alike_and_no_prototype():
-    texts, subjects = planted(900)[0], np.random.default_rng(0).normal(size=(900, 256))
-    wording = Wording.of(texts, np.ones((900, 1), bool), ["all"], None)
-    texts[:60] = [f"{word} {text}" for text, word in zip(texts, ["wasps", "bees"] * 15 + ["robot"] * 30, strict=False)]
-    subjects[:30, 0] += 20
-    subjects[30:60, 1] += 20  # A prototype has this one.
-    subjects[60:90, 0] += 20  # These have no new word.
-    clauses = Clauses(texts, np.arange(900), np.array([(0, len(text)) for text in texts]), normalised(subjects))
-    found = new_subjects(clauses, wording, np.eye(256)[[1, 2]])
-    assert (found.words, found.members(clauses)[0].tolist()) == ([{"wasps", "bees"}], list(range(30)))
-    assert new_subjects(clauses, None, np.eye(256)).members(clauses)[0].tolist() == []
 
 
 @pytest.mark.parametrize(
@@ -125,33 +168,43 @@ def test_rows_with_no_date_are_counted_apart_and_one_group_has_no_changes(transf
 @pytest.fixture(scope="module")
 def written(transformer, tmp_path_factory):
     folder = tmp_path_factory.mktemp("summary")
-    transformer.name_prototype(0, NASTY).save(folder / "model")
+    transformer.save(folder / "model")
+    subjects = write_csv(folder / "own.csv", zip(*SUBJECTS.values(), strict=True), ("Subject", "Words"), delimiter=";")
     table = write_csv(folder / "new.csv", zip(TEXTS, DATES, strict=True), header=("text", "Sent"))
     for name in ("s.html", "s.xlsx", "s.csv"):
-        assert main(["summary", str(folder / "model"), str(table), "--by", "month", "--out", str(folder / name)]) == 0
+        flags = ["--by=month", f"--subjects={subjects}", f"--out={folder / name}"]
+        assert main(["summary", str(folder / "model"), str(table), *flags]) == 0
     return folder
 
 
 def test_the_workbook_and_the_csv_files_hold_the_same_tables(written):
     sheets = pd.read_excel(written / "s.xlsx", None)
-    assert list(sheets) == ["themes", "changes", "emerging", "rows"]
-    assert NASTY in set(sheets["themes"].phrase)
-    assert f"'{NASTY}" in set(pd.read_csv(written / "s.csv").phrase)
+    assert list(sheets) == ["subjects", "themes", "changes", "emerging", "rows"]
+    assert NASTY in set(sheets["themes"].subject)
+    assert f"'{NASTY}" in set(pd.read_csv(written / "s.csv").subject)
     assert pd.read_csv(written / "s-rows.csv").row.tolist() == sheets["rows"].row.tolist()
     assert set(sheets["rows"].row) == set(range(2, 202))
+    assert read_subjects(written / "s.xlsx").words == read_subjects(SUBJECTS).words
+    assert read_subjects(written / "s-subjects.csv").words == read_subjects(SUBJECTS).words
 
 
 @pytest.mark.parametrize("width", WIDTHS)
 def test_a_number_on_the_page_leads_to_its_clauses(written, chromium, width):
     page = opened(chromium, (written / "s.html").as_uri(), width)
-    assert (NASTY in shown(page, "#themes")[0], select(page, "img")) == (True, [])
+    assert (NASTY in shown(page, "#subjects")[0], select(page, "img")) == (True, [])
     check_access(page, width)
     select(page, "figure summary")[0].click()
-    for link in ("#themes a", "figure tr:last-child a"):
+    for link in ("#subjects a.total", "#subjects .line a", "figure tr:last-child a"):
         count = shown(page, link)[0].split()[0]
         follow(page, link)
         assert shown(page, ".count")[0].endswith(f" of {count} clauses." if int(count) else "match.")
         assert len(shown(page, ".clause")) == min(int(count), 50)
         page.back()
     follow(page, "#changes a")
+    select(page, ".clause summary")[0].click()
+    assert shown(page, ".whole")[0] in TEXTS
     check_access(page, width)
+    for query, found in (("sinks", True), ('"broken sink"', True), ('"sink broken"', False)):
+        select(page, "[type=search]")[0].clear()
+        select(page, "[type=search]")[0].send_keys(query)
+        assert bool(shown(page, ".clause")) == found

@@ -219,7 +219,8 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
         ("work-folders/format-3-stopped", "hotel.py", True),
         ("work-folders/format-3-paper-stopped", "hotel.py:paper", False),
         ("work-folders/format-3-light-stopped", "hotel.py", True),
-        ("work-folders/format-4-stopped", "hotel.py", False),
+        ("work-folders/format-4-stopped", "hotel.py", True),
+        ("work-folders/format-5-stopped", "hotel.py", False),
     ],
 )
 def test_a_stopped_run_of_an_earlier_release_gives_a_model(stored, preset, retired, data_folder, tmp_path, capsys):

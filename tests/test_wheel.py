@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import os
 import pickle
 import zipfile
@@ -10,10 +11,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from synthetic import FIXTURES, check_reasons, finish, planted
+from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.main import main
+from protolens_jax.runtime import threads
 
 TEXTS = planted(40, seed=1)[0]
 ALONE = """
@@ -59,10 +61,42 @@ def test_it_runs_without_the_heavy_packages_survives_a_fork_and_writes_nothing(
     packaged, python, name, absent, tmp_path
 ):
     home = dict.fromkeys(["HOME", "TMPDIR", "XDG_CACHE_HOME", "PROTOLENS_CACHE"], str(tmp_path))
-    output = finish(python("-c", ALONE, name, absent, PYTHONPATH=str(packaged[1] / "site"), **home))
+    site = str(packaged[1] / "site")
+    output = finish(python("-c", ALONE, name, absent, PYTHONPATH=site, TOKENIZERS_PARALLELISM="true", **home))
     assert (json.loads(output.splitlines()[-1]), list(tmp_path.iterdir())) == (["bad", "good"], [])
     needs = importlib.metadata.PathDistribution(packaged[1] / "site" / f"{name}-1.0.dist-info").requires
     assert any("onnxruntime" in need for need in needs) == (name == "both")
+
+
+def test_a_wheel_carries_its_licences(packaged):
+    licences = packaged[1] / "site" / "both-1.0.dist-info" / "licenses"
+    assert (licences / "LICENSE").read_text() == (ROOT / "LICENSE").read_text()
+    assert "the encoder bert" in (licences / "NOTICE").read_text()
+
+
+@pytest.mark.parametrize("name", ["test", "pandas", "tqdm", "packaging", "sklearn", "protolens_jax"])
+def test_a_wheel_cannot_take_the_name_of_another_package(name, saved, tmp_path, capsys):
+    assert main(["package", str(saved), "--name", name, "--out", str(tmp_path)]) == 1
+    assert "Take another" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 1.5),
+        ({"cpu.max": "max 100000\n"}, math.inf),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 0.5),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, math.inf),
+        ({}, math.inf),
+    ],
+)
+def test_a_containers_quota_is_read(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_text(content)
+    assert threads.cpu_quota(tmp_path) == cores
+    monkeypatch.setattr(threads, "cpu_quota", lambda: 0.5)
+    assert threads.core_count() == 1
 
 
 def test_packaging_twice_gives_the_same_bytes(packaged, tmp_path):

@@ -166,8 +166,8 @@ class Masker:
         capital, thing = collections.Counter[str](), collections.Counter[str]()
         for run, count in runs.items():
             is_thing = run.after == "thing" or not _FIRM_OR_PLACE.isdisjoint(run.words)
-            for word in run.words:
-                capital[word] += count * (run.after != "stop")
+            for at, word in enumerate(run.words):
+                capital[word] += count * (at > 0 or run.after != "stop")
                 thing[word] += count * is_thing
         # `written` keeps the letter case, so looking a word up there counts its uses in lower case.
         certain = {word for word, n in titled.items() if written[word] <= n and spread[word] <= _WELL_KNOWN * n}

@@ -28,19 +28,18 @@ class ChangedRow(NamedTuple):
     """Whether the new answer is right."""
 
 
-class Edit(NamedTuple):
-    """The accuracy of a model and of its edited copy, on the same `rows`, which had no part in the edit.
-
-    `changed` are all the given rows whose answer changed. The model does not store them.
-    """
+class Accuracies(NamedTuple):
+    """The accuracy of a model and of its edited copy, on the same `rows`, which had no part in the edit."""
 
     accuracy_before: float
     accuracy_after: float
     rows: int
-    changed: Sequence[ChangedRow] = ()
 
-    def figures(self) -> dict[str, Any]:
-        return {"accuracy_before": self.accuracy_before, "accuracy_after": self.accuracy_after, "rows": self.rows}
+
+class Edit(Accuracies):
+    """With all the given rows whose answer `changed`. The model does not store those."""
+
+    changed: Sequence[ChangedRow] = ()
 
     def __str__(self) -> str:
         change = f"{self.accuracy_before:.4f} before, {self.accuracy_after:.4f} after"

@@ -118,6 +118,6 @@ def refit_and_compare(
     if edit is None or (given := data or test) is None:
         raise TypeError("An edit is measured on data, a test table or both.")
     *earlier, last = new.provenance.edits
-    provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit.figures()))
-    edit = edit._replace(changed=changed_rows(old, new, given))
+    provenance = dataclasses.replace(new.provenance, edits=(*earlier, last | edit._asdict()))
+    edit.changed = changed_rows(old, new, given)
     return dataclasses.replace(new, provenance=provenance), edit, judged

@@ -68,7 +68,7 @@ def _tokenizer_json(folder: Path, *, lower_case: bool) -> str:
 def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> Pretrained:
     """The encoder in this folder, or with this hub name, which may end in `@REVISION`.
 
-    A `prompt` takes the place of the one that its files name. An unsupported encoder is refused before its weights load.
+    A `prompt` takes the place of the one that its files name. An unsupported encoder is refused at once.
     """
     if name.startswith(LOCAL):
         raise ProtoLensError(

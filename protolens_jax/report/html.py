@@ -84,7 +84,7 @@ def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
 
 
 def trial_fragment(explanation: Any, before: Any, concerns: Sequence[str], model: str) -> str:
-    """`concerns` say why the text needs review. Plus stays with the verdict of the text `before`, even if that flips."""
+    """`concerns` say why the text needs review. Plus stays with the verdict `before`, even if that flips."""
     moved = before and change(before, explanation)
     flipped = bool(moved) and moved.rival is not None and moved.label != explanation.label
     return filled(

@@ -91,7 +91,8 @@ def summary_page(summary: Any, source: Source) -> str:
     sides = sorted(range(n_classes), key=lambda side: summary.classes[side] == "neutral")
     return filled(
         "summary.html", "page.js", "summary.js", summary=summary, source=source, subjects=subjects, themes=themes,
-        sides=sides if n_classes <= _SIDE_BY_SIDE else [], significant=significant, groups=groups, plots=plots, data=data,
+        sides=sides if n_classes <= _SIDE_BY_SIDE else [], significant=significant, groups=groups, plots=plots,
+        data=data,
         largest=max((theme["share"] for theme in themes if theme["place"] < len(summary.order)), default=1),
         top=max((max(plot["shares"]) for plot in plots), default=0) or 1, emerging=summary.emerging.to_dict("records"),
     )  # fmt: skip

@@ -142,9 +142,7 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
         return
     _refuse_changes(workdir, stored_settings(workdir), config.flat())
     if fingerprint not in (None, _read_record(record).fingerprint):
-        raise ProtoLensError(
-            f"{workdir} holds a run on different data, encoder weights or code of your own. {_ELSEWHERE}"
-        )
+        raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
 
 
 def claim_workdir(workdir: Path, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:

@@ -1,4 +1,4 @@
-"""The model that tells praise from complaint where there are no labels. It is an ordinary one, and is kept in the cache.
+"""The model that tells praise from complaint where there are no labels. It is an ordinary one, kept in the cache.
 
 It trains on made-up clauses alone, so it is the same for all texts, and next month's are judged as this month's were.
 """
@@ -43,7 +43,7 @@ def _kept(name: str, made_from: Sequence[str], make: Callable[[], Model]) -> Mod
 
 
 def mood_model(texts: Sequence[str], sample: Sequence[str], *, progress: bool) -> tuple[Model, Model]:
-    """The model, and what reads the `texts`. For many, that is its student, which learns from some of their `sample`."""
+    """The model, and what reads the `texts`. For many, that is its student, which learns from their `sample`."""
     frames, facts = made_up.in_frames(made_up.EVERYDAY_THINGS), made_up.plain_facts()
     clauses, labels = [*frames.clauses, *facts], [*map(LABELS.__getitem__, frames.moods), *[NEUTRAL] * len(facts)]
 

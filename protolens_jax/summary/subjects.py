@@ -99,11 +99,16 @@ class Subjects:
         return main or asides
 
 
+def _unescaped(name: Any) -> Any:
+    """Without the apostrophe that a summary's CSV puts before what a spreadsheet would run."""
+    return re.sub("^'(?=[=+@-])", "", name) if isinstance(name, str) else name
+
+
 def _rows_of(table: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(table, str | Path):
         found = Table(Path(table), Wanted("text", ("words",)), Wanted("label"))
         column = found.columns(Wanted("text", "subject"))[0]
-        return ((record.cells[column], record.text) for record in found.records())
+        return ((_unescaped(record.cells[column]), record.text) for record in found.records())
     try:
         frame = pd.DataFrame(table).rename(columns=lambda name: str(name).strip().lower())
         return zip(frame["subject"], frame["words"], strict=True)

@@ -39,7 +39,11 @@ def _wraps(lines: Sequence[str]) -> list[bool]:
     runs_on = [_dangles(line) and not after[0].isupper() for line, after in pairs]
     all_capitals = not any(line[0].islower() for line in lines)
     punctuated = lines[-1][-1] in ".!?" or any(map(_INNER_STOP.search, lines))
-    prose = punctuated and (width >= _NARROWEST_PROSE or not (all_capitals or lines[0][0].islower()))
+    # In a list, every item has a full stop, or none has before the last.
+    sentences = any(map(_INNER_STOP.search, lines)) or len({line[-1] in ".!?" for line in lines[:-1]}) > 1
+    prose = punctuated and (
+        width >= _NARROWEST_PROSE or (not all_capitals and (sentences or not lines[0][0].islower()))
+    )
     if all(full) and (prose or any(runs_on)):
         return full
     return [

@@ -56,7 +56,7 @@ def earlier_phrases(earlier: Model, classes: np.ndarray, texts: Sequence[str], *
 
 @dataclasses.dataclass(frozen=True)
 class Inherited:
-    """What an update takes from its earlier model. Training from nothing has the defaults, so no stage asks which it is.
+    """What an update takes from its earlier model. A first training has the defaults, so no stage asks which it is.
 
     Attributes:
         prototypes: They are pinned, and their `owner` is a number among the new classes.

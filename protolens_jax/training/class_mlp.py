@@ -100,7 +100,7 @@ def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, prior_logits: A
         return label_loss(prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
     # A bounded sum takes far too long to single out one class of many, so it gives way to a log as they grow.
     bounded = 1 / math.log2(n_classes)
-    logits = bounded * pooled(_GAIN * leanings, texts, count, targets)
+    logits = prior_logits + bounded * pooled(_GAIN * leanings, texts, count, targets)
     logits += (1 - bounded) * jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
 
     # A window should lean to its text's class or else be neutral, and a text's only window cannot be neutral.

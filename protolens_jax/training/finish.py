@@ -118,7 +118,8 @@ def uncalibrated(task: Task, progress: Progress, setup: Setup) -> Model:
         task.config.flat(), task.extensions.cutter(task.config), encoder,
         {name: value for name, value in params.items() if name != "encoder"}, head, setup.classes, task.class_weights,
         prototypes, max(inherited.next_id, prototypes[-1].id + 1), task.targets,
-        dataclasses.replace(provenance, shortcuts=progress.shortcuts), extensions=task.extensions, close_call=close_call,
+        dataclasses.replace(provenance, shortcuts=progress.shortcuts), extensions=task.extensions,
+        close_call=close_call,
     ).with_head(head)  # fmt: skip
 
 

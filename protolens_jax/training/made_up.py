@@ -106,7 +106,8 @@ _PEOPLE = _listed(
     "my husband|my wife|my partner|my mother|my children|my fiance|my sister|my father|my friends|my family"
 )
 _EVENTS = _listed(
-    "We arrived on {day}|I called them on {day}|We were in town for a wedding|I ordered the {noun}|We stayed for two nights|"
+    "We arrived on {day}|I called them on {day}|We were in town for a wedding|I ordered the {noun}|"
+    "We stayed for two nights|"
     "I bought the {noun} last month|My friend had the {noun}|I sent them a letter|We came here after work|"
     "I have had the {noun} for a year|We sat by the {noun}|They said that they would look at the {noun}|On {day}|"
     "When we got to the {noun}|As for the {noun}|I applied for the {noun} in May|It was about six in the evening|"

@@ -36,7 +36,7 @@ _TEACHER_WINDOWS, _HELD_OUT_SHARE = 100_000, 0.2
 class Setup(NamedTuple):
     """`config` has no setting left to choose. `pretrained` is None beside an encoder of the user's own.
 
-    `student_only` are the further training rows of the light recipe, which only its student reads. `typed` phrases, with
+    `student_only` are the light recipe's further rows, which only its student reads. `typed` phrases, with
     their classes' numbers, become prototypes. With few rows there is no `validation`, and `config` has no epochs.
     """
 

@@ -28,7 +28,7 @@ class Shortcut(NamedTuple):
 def find_shortcuts(sample: Sample, labels: np.ndarray, given: np.ndarray) -> list[Shortcut]:
     """Clauses that many different texts of one class hold in the same place, and hardly any other text does.
 
-    `labels` are booleans, [N, C], and only the `given` rows count. The place is counted from a text's start or from its end.
+    `labels` are booleans, [N, C], and only the `given` rows count. Places count from a text's start or from its end.
     """
     copies, owners = collections.defaultdict(list), sample.owners
     distinct = np.isin(np.arange(len(labels)), np.unique(text_keys(sample.texts), return_index=True)[1])

@@ -84,7 +84,7 @@ class Task:
 
     @property
     def learns_validation_rows(self) -> bool:
-        """Whether the class MLP is trained again with those rows at the end. All that follows it must then still fit."""
+        """Whether the class MLP is trained again with those rows at the end. What follows it must still fit."""
         config = self.config
         linear = config.model.head == "linear" and self.extensions.head is None and config.encoder.kind != "light"
         replaceable = self.is_plain and self.freezes_class_mlp and config.model.adapter

@@ -59,18 +59,18 @@ def test_a_whole_phrase_runs_from_pause_to_pause_and_says_something():
     text = "The room was filthy, but staff were kind. Help! q . We waited for an hour in the cold hall by the big door."
     cutter = Cutter(8)
     offsets, rows = np.array(cutter.spans(text)), Examples([text], np.zeros(1))
-    sample = Sample(rows, np.array([len(offsets)]), offsets, np.empty(0))
+    sample = Sample(rows, np.array([len(offsets)]), offsets, np.empty(0), np.zeros(1, int))
     grader = Grader(sample, cutter, Masker())
-    assert [sample.string(at) for at in range(len(offsets)) if grader.is_whole(at)] == ["room was filthy,"]
+    assert [sample.string(at) for at in range(len(offsets)) if grader.is_whole(at)] == ["The room was filthy,"]
 
 
 @pytest.mark.parametrize(
     ("cutter", "windows"),
     [
-        (Cutter(whole=9), ["Ticket 12, closed", "It was late, and the box was torn.", "More"]),
-        (Cutter(whole=9, ignore="ticket 7 closed\nMore"), ["It was late, and the box was torn."]),
-        (Cutter(ignore="box was [name]"), ["Ticket 12, closed", "late,", "More"]),
-        (Cutter(whole=9, ignore="box was torn"), ["Ticket 12, closed", "It was late, and the", "More"]),
+        (Cutter(whole=9), ["Ticket 12, closed", "It was late, and the box was torn", "More"]),
+        (Cutter(whole=9, ignore="ticket 7 closed\nMore"), ["It was late, and the box was torn"]),
+        (Cutter(ignore="the box was torn"), ["Ticket 12, closed", "It was late", "More"]),
+        (Cutter(whole=9, ignore="the box was torn"), ["Ticket 12, closed", "It was late, and", "More"]),
     ],
 )
 def test_paragraphs_are_read_whole_and_ignored_clauses_not_at_all(cutter, windows):
@@ -110,7 +110,7 @@ def test_one_edit_ignores_it_for_good(routed, tmp_path):
 def test_a_verdict_that_rests_on_one_side_of_a_contrast_or_on_nothing_needs_review(transformer):
     sure = transformer._twin(transformer._model.with_head(transformer._model.head.rescaled(50, 0)))
     bad = PHRASES["bad"]
-    found = sure.assess([f"{bad}.", f"{bad}. {PHRASES['good']}.", f"{bad}, but {bad}.", "!"])
+    found = sure.assess([f"{bad}.", f"{bad}. lovely sunny.", f"{bad}, but {bad}.", "!"])
     assert found["needs_review"].tolist() == [False, True, True, True]
     assert found["confidence"][:3].min() > 0.8
 

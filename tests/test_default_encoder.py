@@ -1,0 +1,45 @@
+"""Accuracy and sense with the real encoder and default settings. These tests download it. A model wrote the texts."""
+
+import random
+
+import pytest
+
+from protolens_jax import ProtoLensClassifier, summarise
+
+GOOD = ["The staff were lovely.", "We loved the breakfast.", "The bed was very comfortable.", "The view was stunning."]
+BAD = ["The air conditioner did not work.", "The carpet was filthy.", "The sheets were stained.", "It smelled awful."]
+PLAIN = ["We came for a wedding.", "We stayed for two nights.", "We drove up on Friday.", "It is on the main road."]
+WIFI = ["The wifi kept dropping.", "The wifi was useless.", "We could not get the wifi to work."]
+
+
+def reviews(n):
+    rng, labels = random.Random(0), ["negative", "positive"] * (n // 2)
+    return [" ".join([rng.choice(PLAIN), *rng.sample(BAD if x == "negative" else GOOD, 2)]) for x in labels], labels
+
+
+@pytest.mark.filterwarnings("ignore::protolens_jax.ProtoLensWarning")  # So few sentences are copies and shortcuts.
+def test_praise_of_what_training_only_complained_of_is_praise_and_a_mention_is_nothing():
+    model = ProtoLensClassifier().fit(*reviews(40))
+    praise = ["The air conditioner worked well.", "The carpet was clean.", "The sheets were fresh."]
+    complaints = ["The staff were rude.", "We hated the breakfast.", "The bed was not comfortable."]
+    assert model.score(praise + complaints, ["positive"] * 3 + ["negative"] * 3) == 1
+    facts = ["The room has a carpet.", "There is an air conditioner.", "The family next door was Black."]
+    assert model.predict_proba(facts)[:, 1] == pytest.approx(0.5, abs=0.1)
+    assert model.assess(["I wish the staff had been lovely."]).needs_review.tolist() == [True]
+
+
+def test_a_summary_with_no_labels_finds_a_new_complaint_under_its_own_name():
+    texts = reviews(120)[0]
+    texts[90:] = [f"{WIFI[at % 3]} {text}" for at, text in enumerate(texts[90:])]
+    summary = summarise(texts, ["2026-10-05"] * 60 + ["2026-11-05"] * 60, "month", verbose=False)
+    first, subjects = summary.changes.iloc[0], summary.subjects.set_index("subject")
+    assert (first.subject, first.label, first.group, first.share, first.significant) == (
+        "wifi",
+        "negative",
+        "2026-11",
+        0.5,
+        True,
+    )
+    assert summary.emerging.subject.tolist() == ["wifi"]
+    assert subjects.negative["air conditioner"] == sum("conditioner" in text for text in texts)
+    assert (subjects.positive["breakfast"], subjects.negative["breakfast"]) == (sum("breakfast" in x for x in texts), 0)
