@@ -2,8 +2,8 @@
 
     python benchmarks/reasons.py --data DIR hotel=MODEL yelp=MODEL semeval14_restaurants
 
-The sentences in model_written/ are a model's. Designs were tuned on their even lines, and the odd ones are scored unless
---tuning is given. `sentences`, `spot` and SemEval were labelled by people.
+The sentences in model_written/ are a model's. Designs were tuned on their even lines, and the odd ones are scored
+unless --tuning is given. `sentences`, `spot` and SemEval were labelled by people.
 """
 
 import itertools

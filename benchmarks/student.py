@@ -39,7 +39,7 @@ def models(data: Path, out: Path) -> dict[str, ProtoLensClassifier]:
 
 
 def afresh(model: ProtoLensClassifier, work: Callable[..., Any], *arguments: Any) -> Any:
-    sentences._PARSED.clear()
+    sentences._memo.cache_clear()
     if student := model._model.student:
         student.vocabulary._memo.clear()
     return work(*arguments)

@@ -3,8 +3,8 @@
     git worktree add ../earlier COMMIT
     python benchmarks/training.py --data DIR --beside ../earlier hotel ag_news:8 banking77:5 banking77:5:unlabelled
 
-A case is a data set, then any rows for each class, and then whether the other rows are given unlabelled. Each is run once
-to fill the embedding cache, unless --cached says that it is full. The compilation cache is always empty.
+A case is a data set, then any rows for each class, and then whether the other rows are given unlabelled. Each is
+run once to fill the embedding cache, unless --cached says that it is full. The compilation cache is always empty.
 """
 
 import tempfile

@@ -36,7 +36,9 @@ def test_numpy_and_jax_agree(several, shape, transformer, seed, counts):
     rng, config = np.random.default_rng(seed), Config().updated({"model": {"n_prototypes": 7, **shape}})
     network = pl.Network(config.model, 4, 12, several_labels=several)
     params = jax.jit(pl.init, static_argnums=0)(network, jax.random.key(0), np.ones((1, 1, 12)), np.ones(1, int))
+    constants = {name: np.float32(x * rng.uniform(0.8, 1.2)) for name, x in params["constants"].items()}
     params = jax.tree.map(lambda x: np.asarray(x) + rng.normal(0, 0.2, x.shape).astype("f4"), params)
+    params["constants"] = constants
     vectors = rng.normal(size=(64, 12)).astype("f4").cumsum(axis=0)  # Neighbours are alike, so spans grow.
     params["owners"] = np.eye(4, dtype="f4")[[3, 0, 0, 1, 3, 3, 0]]  # Uneven, and one class has none.
     params["prototypes"] = placed(vectors[:7], params) + 0.2 * params["prototypes"]

@@ -92,7 +92,7 @@ def summarise(arguments: argparse.Namespace) -> None:
     groups = read_groups(None if column is None else by, len(texts), arguments.period or period, texts.rows)
     if column is not None:
         say(f"The column {table.names[column]!r} is read as {groups.reading}: {len(groups.names):,} in all.")
-    predictor = model and predictor_of(model, cached=True)
+    predictor = None if model is None else predictor_of(model, cached=True)
     summary = Summary(predictor, texts, groups, subjects, progress=True, rows=texts.rows)
     if ending in (".html", ".htm"):
         source = Source(arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(texts))

@@ -94,10 +94,12 @@ def _listed_names(part: str) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(of("en_US")), frozenset(itertools.chain.from_iterable(map(of, locales)))
 
 
+@functools.lru_cache(maxsize=100_000)
 def _is_listed(word: str, *parts: str) -> bool:
     return any(word in _listed_names(part)[frequency(word) < _COMMON] for part in parts or ("first", "last"))
 
 
+@functools.lru_cache(maxsize=100_000)
 def _is_a_compound(word: str) -> bool:
     """Whether it joins common words, as the names of many firms and products do: "KeyBank", "ViewSonic"."""
     parts = re.findall("[A-Z]+[a-z]*", word)

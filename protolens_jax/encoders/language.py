@@ -1,6 +1,7 @@
 """Whether an encoder suits the texts' language."""
 
 import collections
+import functools
 import json
 from collections.abc import Sequence
 
@@ -18,13 +19,18 @@ _FEWEST_LETTERS, _SURE = 20, 0.1
 MANY_FOREIGN, _MUCH_UNREAD = 0.1, 0.2
 
 
+@functools.cache
+def _identifier() -> LanguageIdentifier:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
 def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
     """The share of texts that are not in English, and the code of their commonest language."""
-    identifier, found = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True), list[str]()
+    found = list[str]()
     for text in sample_texts(texts):
         shown = Cutter().phrase(text)[: 5 * _WORDS_OF_A_TEXT].lower()
         if len(letters := "".join(filter(str.isalpha, shown))) >= _FEWEST_LETTERS or not letters.isascii():
-            ranking = identifier.rank(shown)
+            ranking = _identifier().rank(shown)
             found.append(ranking[0][0] if dict(ranking)["en"] < _SURE * ranking[0][1] else "en")
     others = collections.Counter(language for language in found if language != "en")
     return others.total() / max(len(found), 1), max(others, key=others.__getitem__, default="en")

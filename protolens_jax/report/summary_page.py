@@ -59,7 +59,7 @@ def summary_page(summary: Any, source: Source) -> str:
         return row | dict(zip(("place", "side"), divmod(row["theme"], n_classes), strict=True))
 
     themes = [placed(theme) for theme in summary.overall.to_dict("records") if theme["texts"]]
-    of_subject = collections.defaultdict(dict)
+    of_subject = collections.defaultdict[int, dict[int, Any]](dict)
     for theme in themes:
         of_subject[theme["place"]][theme["side"]] = theme
     totals = summary.subject_counts.sum(axis=1)

@@ -53,7 +53,7 @@ def _unix_times(cells: Sequence[Any]) -> Dates | None:
     return None
 
 
-def _parsed(text: str, **order: bool) -> datetime.date | None:
+def _parsed(text: str, **order: Any) -> datetime.date | None:
     try:
         date = parser.parse(text, ignoretz=True, default=datetime.datetime(2000, 1, 1), **order).date()
     except (ValueError, OverflowError):

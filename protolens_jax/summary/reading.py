@@ -36,7 +36,7 @@ class Mentions(NamedTuple):
 
     def clearest(self) -> "Mentions":
         ordered = self.take(np.lexsort((-self.strengths, self.labels, self.subjects, self.rows)))
-        return ordered.take(np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0))
+        return ordered.take(np.flatnonzero(np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0)))
 
 
 class Findings(NamedTuple):

@@ -216,9 +216,9 @@ class Summary:
 
     def _theme_tables(self, impacts: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
         order, counts = np.append(self.order, len(self.order)), self.counts[:, :-1]
-        places, labels = np.nonzero((counts.any(axis=2) | impacts.any(axis=2))[order])
+        places, labels = np.nonzero(counts[order].any(axis=2) | impacts[order].any(axis=2))
         subjects, self._phrases = order[places], np.full(self.counts.shape[:2], None, object)
-        self._phrases[subjects, labels] = list(map(self._typical, subjects, labels))
+        self._phrases[subjects, labels] = list(map(self._typical, subjects.tolist(), labels.tolist()))
         named, counts, impacts = self._named(subjects, labels), counts[subjects, labels], impacts[subjects, labels]
 
         def table(texts: np.ndarray, totals: np.ndarray, size: int) -> pd.DataFrame:

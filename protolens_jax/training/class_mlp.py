@@ -57,10 +57,12 @@ _FRAMED = 96
 _PEOPLE = 32
 _UNDONE = 32
 """How many made-up clauses of each kind are in a step."""
+_NOISE_ON_MADE_UP = 0.3
+"""Their labels are sure, and one word may be all that tells two apart. The usual noise would hide it."""
 _PEOPLE_WEIGHT = 1.5
 _UNDONE_WEIGHT = 0.1
-_LEAST_FRAMES_WEIGHT = 0.05
-"""Frames weigh more where rows are few. With many rows, four times this cost Yelp a point of accuracy."""
+_LEAST_FRAMES_WEIGHT = 0.1
+"""Frames weigh more where rows are few. With many rows, twice this cost Yelp half a point of accuracy."""
 
 
 class _Batch(NamedTuple):
@@ -124,7 +126,8 @@ def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: 
     (params, opt_state), made_up = state, batch.made_up
     parts = [batch.embeddings, *((made_up.framed, made_up.people, made_up.negated, made_up.undone) if made_up else ())]
     x = unit(jnp.concatenate(parts).astype("float32") - fixed.centre)
-    x += jax.lax.dynamic_slice_in_dim(fixed.noise, start, len(x))
+    scales = np.where(np.arange(len(x)) < len(batch.embeddings), 1, _NOISE_ON_MADE_UP).astype(np.float32)
+    x += scales[:, None] * jax.lax.dynamic_slice_in_dim(fixed.noise, start, len(x))
 
     def loss(params: Params) -> jax.Array:
         every: Any = module.apply({"params": params}, x)
@@ -178,7 +181,7 @@ def _noise(
     There is more of it for more classes, and for fewer windows in each. Where windows are scarce, part of it is how
     windows differ from their class's mean, since one class's texts vary in wording much as another's do.
     """
-    n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.any(axis=1)[sample.owners])
+    n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.sum(axis=1)[sample.owners])
     scarcity = _SCARCE / (_SCARCE + members.sum() / n_classes)
     variance = _NOISE * dropout * math.log2(n_classes) ** 0.5 * (1 + scarcity)
     noise = rng.standard_normal((_NOISE_ROWS, dim), np.float32) * np.float32((variance / dim) ** 0.5)

@@ -205,7 +205,7 @@ def fit_labelled(
     targets, classes, numbers = numbered(config, labels, hints, earlier, rating=rating)
     if (described(hints.descriptions, classes) or len(hints.unlabelled)) and config.model.score != "nearest":
         raise ProtoLensError("Descriptions and unlabelled rows need the default recipe.")
-    split = earlier and earlier.provenance.split
+    split = None if earlier is None else earlier.provenance.split
     train, validation = split_rows(config, Examples(texts, numbers, weights), classes, extensions, split)
     if earlier is None:
         config, pretrained, chosen = open_encoder(config, max(train.texts, hints.unlabelled, key=len), extensions)

@@ -118,10 +118,13 @@ _DAYS = _listed("Monday|Friday|Saturday night|Sunday morning|the first day|the w
 _NEGATION = re.compile(r"(?<=\w)n['\u2019]t\b|\b(?:not|never) ", re.IGNORECASE)
 _IRREGULAR = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 _PREDICATE = re.compile(r"\b(?:was|were|is|are) (?:(?:very|so|really|super) )?([a-z]{3,20})(?= ?[.,!]| and| but)")
+_DENIAL = re.compile(r"(?:\b(?:not?|never|nothing|none|neither|if|whether|only)|n['\u2019]t)\b[^.!?]{0,80}")
+"""After such a word, "was working" is no sign that "working" is a complaint."""
+_USES_OF_AN_ADJECTIVE = 12
 _KINDS_OF_PEOPLE = {group.lower() for group in _GROUPS} | set(_WITH_ANOTHER_SENSE)
 _MOST_NOUNS = 300
 _COMMONEST_NOUNS = 80
-_MOST_ADJECTIVES = 600
+_MOST_ADJECTIVES = 400
 _FEWEST_USES = 3
 _TELLING = 3.0
 """How many times as often one mood's texts must use an adjective as the other's."""
@@ -149,7 +152,8 @@ def telling_adjectives(texts: Iterable[str], moods: Iterable[int]) -> dict[str, 
     """
     counts = {mood: collections.Counter[str]() for mood in (COMPLAINT, PRAISE, FACT)}
     for text, mood in zip(texts, moods, strict=True):
-        counts[mood].update(sorted(set(_PREDICATE.findall(text.lower())) - FUNCTION_WORDS - _KINDS_OF_PEOPLE))
+        plain = _DENIAL.sub("", text.lower())
+        counts[mood].update(sorted(set(_PREDICATE.findall(plain)) - FUNCTION_WORDS - _KINDS_OF_PEOPLE))
     bad, good, found = counts[COMPLAINT], counts[PRAISE], {}
     for word, count in (bad + good).most_common(_MOST_ADJECTIVES):
         ratio = (good[word] + 0.5) / (good.total() + 1) / ((bad[word] + 0.5) / (bad.total() + 1))
@@ -159,7 +163,7 @@ def telling_adjectives(texts: Iterable[str], moods: Iterable[int]) -> dict[str, 
 
 
 def in_frames(nouns: Sequence[str] = _THINGS, adjectives: Mapping[str, int] | None = None) -> MadeUp:
-    """Each noun twice in a frame and twice with an adjective, for each mood. Further `adjectives` come six times."""
+    """Each noun twice in a frame and twice with an adjective, for each mood. Further `adjectives` come often."""
     found, rng = {}, random.Random(0)
     for mood in (COMPLAINT, PRAISE, FACT):
         frames, words = (
@@ -168,8 +172,9 @@ def in_frames(nouns: Sequence[str] = _THINGS, adjectives: Mapping[str, int] | No
         for noun in (noun for noun in nouns for _ in range(2)):
             found[next(frames).format(noun, other=rng.choice(nouns))] = mood
             found[rng.choice(_WITH_AN_ADJECTIVE).format(next(words), noun=noun)] = mood
-    for word, mood in [*(adjectives or {}).items()] * 6:
-        found[rng.choice(_WITH_AN_ADJECTIVE).format(word, noun=rng.choice(nouns[:_COMMONEST_NOUNS]))] = mood
+    for word, mood in [*(adjectives or {}).items()] * _USES_OF_AN_ADJECTIVE:
+        frame, noun = rng.choice([*_WITH_AN_ADJECTIVE, "It was {}"]), rng.choice(nouns[:_COMMONEST_NOUNS])
+        found[frame.format(word, noun=noun)] = mood
     return MadeUp(list(found), list(found.values()))
 
 

@@ -4,7 +4,7 @@ Where the classes are topics or intents, a mention is evidence, and there are no
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def clause_labels(
     allowed = np.append(moods, FACT) == np.array(framed.moods)[:, None]
 
     windows = np.flatnonzero(np.isin(sample.owners, rows)).tolist()
-    undone = [(window, clause) for window in windows if (clause := made_up.undone(sample.string(window)))]
-    windows, clauses = zip(*undone[:_MOST_UNDONE], strict=True) if undone else ((), ())
+    undone: list[Any] = [(window, clause) for window in windows if (clause := made_up.undone(sample.string(window)))]
+    windows, clauses = ([pair[at] for pair in undone[:_MOST_UNDONE]] for at in (0, 1))
     people = embed(made_up.about_people(nouns))
-    return ClauseLabels(embed(framed.clauses), allowed, people, sample.embeddings[list(windows)], embed(clauses))
+    return ClauseLabels(embed(framed.clauses), allowed, people, sample.embeddings[windows], embed(clauses))
