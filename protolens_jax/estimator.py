@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from protolens_jax.config import MIN_USAGE, Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import RATING, encoder_choice, recipe_named
+from protolens_jax.config.recipes import encoder_choice, recipe_named
 from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
 from protolens_jax.data.labels import as_labels, examples_for, number_labels
 from protolens_jax.data.splits import Examples
@@ -115,7 +115,6 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
         layers = (
-            RATING if self._rates else {},
             recipe_named(self.recipe),
             encoder_settings(named),
             {"train.seed": seed},

@@ -13,7 +13,7 @@ from protolens_jax.cli.outputs import ModelTarget, check_output, distinct_names,
 from protolens_jax.cli.shell import keep_compiled_code, say
 from protolens_jax.config import Config, encoder_settings
 from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import RATING, encoder_choice, recipe_named
+from protolens_jax.config.recipes import encoder_choice, recipe_named
 from protolens_jax.data.labels import examples_for
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Labelled, joined
@@ -52,7 +52,6 @@ def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
     if bare := [pair for pair in arguments.set if "=" not in pair]:
         raise ProtoLensError(f"--set takes NAME=VALUE, as in --set windows.length=8, not {bare[0]!r}.")
     return extensions.configure(
-        RATING if getattr(arguments, "rating", False) else {},
         recipe_named(arguments.recipe),
         encoder_settings(arguments.encoder),
         dict(pair.split("=", 1) for pair in arguments.set),

@@ -35,10 +35,6 @@ PAPER = Recipe(
 )
 
 
-RATING = Recipe({"model.match_threshold": 0.25})
-"""A mean of matches needs the faint ones too."""
-
-
 def is_light(settings: Mapping[str, Any]) -> bool:
     return bool(settings.get("encoder.kind") == "light")
 
