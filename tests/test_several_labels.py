@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score
+from sklearn.model_selection import cross_val_score
+from sklearn.preprocessing import MultiLabelBinarizer
 from synthetic import PHRASES, TINY_BERT, check_reasons, planted_several, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
@@ -168,3 +170,9 @@ def test_the_commands(several, tmp_path, capsys):
     assert pd.read_parquet(tmp_path / "out.parquet")["predicted_label"].map(list).tolist() == [["bad", "odd"], []]
     assert main(["explain", model, test]) == 0
     assert "This is a mistake: it is labelled bad, good." in capsys.readouterr().out
+
+
+def test_cross_val_score_takes_several_labels_as_a_matrix():
+    texts, labels = planted_several(120)
+    model, matrix = ProtoLensClassifier(encoder=TINY_BERT), MultiLabelBinarizer().fit_transform(labels)
+    assert cross_val_score(model, texts, matrix, scoring="f1_micro", cv=2).min() > 0.7
