@@ -130,3 +130,13 @@ def test_the_commands_record_report_and_update(transformer, data_folder, tmp_pat
         part in printed for part in (f"by version {__version__}", "Removed 1", "Updated on 216 rows", "Held out (24")
     )
     assert main(["info", str(FIXTURES / "format-1" / "light")]) == 0
+
+
+def test_an_edit_lists_the_rows_whose_label_it_changed(transformer):
+    silenced = transformer
+    for prototype in transformer.prototypes():
+        silenced = silenced.set_weight(prototype.id, 0 if prototype.label == "bad" else 1)
+    restored = silenced.add_prototype(PHRASES["bad"] + " sink", "bad", *DATA)
+    changed = np.flatnonzero(silenced.predict(DATA[0]) != restored.predict(DATA[0]))
+    assert (len(changed) > 0, [row.row - 1 for row in restored.edit_.changed]) == (True, changed.tolist())
+    assert all(row.right == (row.after == DATA[1][row.row - 1]) for row in restored.edit_.changed)

@@ -260,3 +260,13 @@ def test_auto_takes_int8_only_for_a_wide_transformer_with_a_graph(bert, monkeypa
     assert chosen == ["int8", "float32", "float32"]
     with pytest.raises(ProtoLensError, match="does not take this family"):
         load_pretrained(str(FIXTURES / "encoders" / "modernbert"), dtype="int8")
+
+
+def test_the_default_encoder_is_pinned_and_any_takes_a_prompt(monkeypatch):
+    plain, prompted = load_pretrained(TINY_BERT), load_pretrained(TINY_BERT, prompt="old ")
+    assert_allclose(prompted.encode(["bridge"]), plain.encode(["old bridge"]), atol=1e-6)
+    asked = []
+    monkeypatch.setattr("protolens_jax.encoders.hub.hf_hub_download", lambda *_, revision: asked.append(revision))
+    with pytest.raises(ProtoLensError, match="could not be fetched"):
+        load_pretrained("intfloat/e5-small-v2")
+    assert asked == ["ffb93f3bd4047442299a41ebb6fa998a38507c52"]

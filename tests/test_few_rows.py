@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
-from synthetic import PHRASES, TINY_BERT, check_reasons, planted, planted_several, write_csv
+from synthetic import PHRASES, ROOT, TINY_BERT, check_reasons, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
+from protolens_jax.cli.scripts import train_main
 from protolens_jax.data.hints import named
 from protolens_jax.editing.suggest import _spread_out
 from protolens_jax.runtime.space import normalised
@@ -91,13 +92,14 @@ def test_suggestions_are_unsure_and_unlike_each_other_and_what_is_known():
 def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     write_csv("classes.csv", PHRASES.items(), header=("Class", "Description"), delimiter=";")
-    write_csv("more.csv", zip(MORE[0]), header=["text"])
+    write_csv("more.csv", enumerate(MORE[0]), header=["id", "text"])
     first = ["train", "--descriptions=classes.csv", "--unlabelled=more.csv", f"--encoder={TINY_BERT}", "--out=first"]
     assert main([*first, "--set=windows.whole=48"]) == 0
     assert "unmeasured" in capsys.readouterr().out
     assert main(["suggest", "first", "more.csv", "-n", "12", "--out", "next.xlsx"]) == 0
     table = pd.read_excel("next.xlsx")
     assert table.text.tolist() == [MORE[0][row - 2] for row in table.row]
+    assert (table.id.astype(int) + 2).tolist() == table.row.tolist()
     table.assign(label=[MORE[1][row - 2] for row in table.row]).to_excel("next.xlsx", index=False)
     assert main(["train", "next.xlsx", "--from", "first", "--out", "second"]) == 0
     assert "by cross-validation" in capsys.readouterr().out
@@ -122,3 +124,17 @@ def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
 def test_bad_input_is_refused_before_the_encoder_loads(rows, options, message, tmp_path):
     with pytest.raises(ProtoLensError, match=message):
         ProtoLensClassifier(encoder=tmp_path).fit(*rows, **options)
+
+
+def test_fit_the_command_and_the_script_give_one_model(tmp_path):
+    table = write_csv(tmp_path / "train.csv", zip(*FEW, strict=True))
+    write_csv(tmp_path / "test.csv", zip(*TEST, strict=True))
+    half = [write_csv(tmp_path / f"part-{at}.csv", list(zip(*FEW, strict=True))[at : at + 8]) for at in (0, 8)]
+    options = [f"--encoder={TINY_BERT}", "--set=windows.whole=48"]
+    assert main(["train", str(table), *options, f"--out={tmp_path / 'one'}"]) == 0
+    assert main(["train", *map(str, half), *options, f"--out={tmp_path / 'two'}"]) == 0
+    run = [f"--config={ROOT / 'configs/hotel.py'}", f"--workdir={tmp_path / 'run'}", f"--config.data.path={tmp_path}"]
+    assert train_main([*run, f"--config.encoder.name={TINY_BERT}", "--config.windows.whole=48"]) == 0
+    expected = make().fit(*FEW).predict_proba(TEST[0])
+    for folder in ("one", "two", "run/model"):
+        assert ProtoLensClassifier.load(tmp_path / folder).predict_proba(TEST[0]) == pytest.approx(expected, abs=1e-5)

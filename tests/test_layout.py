@@ -5,7 +5,7 @@ import graphlib
 import re
 import warnings
 
-from synthetic import ROOT, TINY_BERT, check_reasons
+from synthetic import ROOT, TINY_BERT, check_reasons, finish
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.encoders.hub import load_pretrained
@@ -59,3 +59,8 @@ def test_the_runtime_stands_alone_and_only_loading_imports_legacy():
     assert {module.split(".")[1] for module in importing(*others)} <= others
     loaders = {module.removeprefix("protolens_jax.") for module in importing("legacy") if ".legacy." not in module}
     assert loaders == {"storage", "runs.run", "runs.workdir"}
+
+
+def test_a_gpus_memory_is_not_claimed_in_advance(python):
+    code = "import os; os.environ.pop(NAME, None); import protolens_jax; print(os.environ[NAME])"
+    assert finish(python("-c", code.replace("NAME", "'XLA_PYTHON_CLIENT_PREALLOCATE'"))).strip() == "false"

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from synthetic import finish, planted
 
+from protolens_jax.cli import serving
 from protolens_jax.cli.main import main
 from protolens_jax.serve import schemas
 from protolens_jax.serve.batching import Batcher, BusyError
@@ -142,3 +143,12 @@ def test_waiting_requests_share_a_batch_until_the_queue_is_full():
         await running
 
     asyncio.run(run())
+
+
+def test_the_socket_is_asked_for_as_a_stream(monkeypatch):
+    def as_on_windows(host, port, type=0, **_):
+        return [(socket.AF_INET, type, 0, "", (host, port))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", as_on_windows)
+    with serving._bound("127.0.0.1", 0) as listener:
+        assert listener.type == socket.SOCK_STREAM

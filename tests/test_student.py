@@ -140,3 +140,10 @@ def test_the_light_recipe_teaches_on_a_sample_and_keeps_the_student_alone(monkey
     assert len(fitted.task.train) < fitted.model.provenance.rows["training"] == 216
     assert (fitted.model.encoder, fitted.model.edited) == (None, False)
     assert predictor_of(fitted.model).logits(NEW).argmax(axis=1).tolist() == [0, 1] * 20
+
+
+def test_the_expected_loss_keeps_its_promise(transformer):
+    texts, labels = planted(1200, seed=5, classes=list(PHRASES))
+    labels = [label if label != "odd" else ("bad", "good")[at % 2] for at, label in enumerate(labels)]
+    (edit,) = transformer.speed_up(texts, 0.003, labels).info()["edits"]
+    assert 0 <= edit["expected_loss"] <= 0.002

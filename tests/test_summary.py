@@ -208,3 +208,9 @@ def test_a_number_on_the_page_leads_to_its_clauses(written, chromium, width):
         select(page, "[type=search]")[0].clear()
         select(page, "[type=search]")[0].send_keys(query)
         assert bool(shown(page, ".clause")) == found
+
+
+def test_a_full_temporary_folder_gets_a_message(written, monkeypatch, capsys):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda **options: open("/dev/full", "wb", **options))  # noqa: SIM115
+    assert main(["summary", str(written / "model"), str(written / "new.csv")]) == 1
+    assert "name another folder in TMPDIR" in capsys.readouterr().err

@@ -130,7 +130,7 @@ def test_what_cannot_be_packaged_gets_one_message(packaged, model, name, message
 def test_dask_loses_and_repeats_no_row_when_a_worker_is_killed(packaged, python, tmp_path):
     (tmp_path / "in").mkdir()
     for part in range(6):
-        pd.DataFrame({"id": range(40 * part, 40 * part + 40), "text": TEXTS}).to_parquet(
+        pd.DataFrame({"id": range(40 * part, 40 * part + 40), "text": ["", *TEXTS[1:]], "reason": "ours"}).to_parquet(
             tmp_path / "in" / f"{part}.parquet"
         )
     (tmp_path / "dying.py").write_text(
@@ -148,7 +148,5 @@ def test_dask_loses_and_repeats_no_row_when_a_worker_is_killed(packaged, python,
     )
     scored = pd.read_parquet(tmp_path / "out")
     assert ((tmp_path / "died").exists(), len(list((tmp_path / "out").iterdir()))) == (True, 6)
-    assert (scored.id.tolist(), scored.predicted.tolist()) == (
-        list(range(240)),
-        packaged[0]["tiny"].predict(TEXTS).tolist() * 6,
-    )
+    assert (scored.id.tolist(), set(scored.reason), "model_reason" in scored) == (list(range(240)), {"ours"}, True)
+    assert scored.predicted.fillna("").tolist() == ["", *packaged[0]["tiny"].predict(TEXTS[1:])] * 6

@@ -12,6 +12,8 @@ _GENEROSITY = 0.9
 """Thresholds lie a little under the theory's, which helps rare labels and costs the others nothing."""
 _PRIOR_ROWS = 20.0
 """A label's own F1 on the held-out rows is averaged with that of all labels, as if from this many more rows."""
+_DISCOUNT = 0.6
+"""With several labels, one that a share p of the texts have starts at the probability p / (1 + p / 0.6)."""
 
 
 def log_sigmoid(x: Any) -> Any:
@@ -188,7 +190,9 @@ class SeveralLabels(Targets):
         return -log_sigmoid(np.where(labels, logits, -logits)).sum(axis=1), self.probabilities(logits) - labels
 
     def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-        return log_odds((weights @ labels + 0.5) / (weights.sum() + 1.0))
+        """A match can only add, so even a label that most texts have must start as unlikely."""
+        shares = (weights @ labels + 0.5) / (weights.sum() + 1.0)
+        return log_odds(shares / (1 + shares / _DISCOUNT))
 
     def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
         return labels.astype(bool)

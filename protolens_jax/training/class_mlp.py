@@ -29,13 +29,13 @@ from protolens_jax.training.sample import Sample
 
 _MEASURED_WINDOWS = 30_000
 """The subjects' axes are measured on about this many."""
-_PASSES = 8
-"""Over the windows, for each bit that it takes to name a class. Several labels take twice as many."""
+_PASSES = 14
+"""Over the windows, for two classes. More classes take more, by the bits that it takes to name one."""
 _FEWEST_STEPS = 220
 """For two classes. Fewer leave a small data set unlearned."""
-_MOST_STEPS = 3000
+_MOST_STEPS = 2200
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
-_NOISE = 3.5
+_NOISE = 7.0
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
 _NOISE_ROWS = 4096
 """Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
@@ -178,12 +178,12 @@ def _noise(
 ) -> np.ndarray:
     """What is added to the embeddings, so that the MLP does not learn them by heart.
 
-    There is more of it for more classes, and for fewer windows in each. Where windows are scarce, part of it is how
+    There is more of it for fewer rows in each class. Where windows are scarce, part of it is how
     windows differ from their class's mean, since one class's texts vary in wording much as another's do.
     """
     n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.sum(axis=1)[sample.owners])
     scarcity = _SCARCE / (_SCARCE + members.sum() / n_classes)
-    variance = _NOISE * dropout * math.log2(n_classes) ** 0.5 * (1 + scarcity)
+    variance = _NOISE * dropout * (1 + scarcity)
     noise = rng.standard_normal((_NOISE_ROWS, dim), np.float32) * np.float32((variance / dim) ** 0.5)
     windows = rng.choice(used, _NOISE_ROWS)
     x, classes = centred(sample.embeddings[windows], {"centre": centre}), members[sample.owners[windows]].astype("f4")
@@ -220,7 +220,7 @@ def trained_class_mlp(
     if not members.any():
         return params
     bits = math.log2(n_classes)
-    windows = _PASSES * bits * (1 + targets.several) * (sample.counts @ np.minimum(weights, 1))
+    windows = _PASSES * bits * (sample.counts @ np.minimum(weights, 1))
     steps = int(np.clip(windows / _batch_size(sample), _FEWEST_STEPS * bits**0.5, _MOST_STEPS))
     fixed = _Fixed(
         centre=space["centre"],
