@@ -145,5 +145,5 @@ def test_the_light_recipe_teaches_on_a_sample_and_keeps_the_student_alone(monkey
 def test_the_expected_loss_keeps_its_promise(transformer):
     texts, labels = planted(1200, seed=5, classes=list(PHRASES))
     labels = [label if label != "odd" else ("bad", "good")[at % 2] for at, label in enumerate(labels)]
-    (edit,) = transformer.speed_up(texts, 0.003, labels).info()["edits"]
+    (edit,) = transformer.speed_up(texts, 0.003, y=labels).info()["edits"]
     assert 0 <= edit["expected_loss"] <= 0.002

@@ -18,6 +18,7 @@ import regex
 
 from protolens_jax.text.details import NAME, NAMES, SEVERAL_TEXTS, Detail, find_details, masked, without_addresses
 from protolens_jax.text.markup import FILL, rendered
+from protolens_jax.text.traits import FUNCTION_WORDS
 
 _TITLE = r"(?:(?i:mrs?|mx|herrn?|frau|mme|mlle|sra)|Ms|MS|Miss|MISS|Dr|DR|Prof|Sir|Madam|Monsieur|Madame|Señora?|Fru)"
 _AFTER_A_TITLE = regex.compile(
@@ -56,6 +57,8 @@ _UNCOMMON = 3.0
 _UNHEARD_OF = 1.0
 _WELL_KNOWN = 20
 """A word with a capital that is in this many texts is a brand or a place, unless a title shows it to be a name."""
+_FUNCTION_WORDS_OF_ENGLISH = 1 / 6
+"""Texts with this share of them are English, where a capital tells however many products they name."""
 _MOSTLY_CAPITALS = 0.2
 """Where more words than this have one, as German nouns do, a capital is no sign of a name."""
 _COMMON_WORDS = 20_000
@@ -180,7 +183,8 @@ class Masker:
             or written[word] > capital[word]
             or (n >= SEVERAL_TEXTS and thing[word] > capital[word] / 10)
         }
-        tell = capital.total() < _MOSTLY_CAPITALS * written.total() or len(seen) < SEVERAL_TEXTS
+        english = sum(written[word] for word in FUNCTION_WORDS) > _FUNCTION_WORDS_OF_ENGLISH * written.total()
+        tell = english or capital.total() < _MOSTLY_CAPITALS * written.total() or len(seen) < SEVERAL_TEXTS
         first = cls(spread, frozenset(), frozenset(ordinary - certain) | _NO_NAMES, tell)
         found = {word for run in runs for word in itertools.compress(run.words, first._people(run))}
         names = {word for word in (certain | found) - first.ordinary if frequency(word) < _COMMON or _is_listed(word)}
