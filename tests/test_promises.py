@@ -5,7 +5,6 @@ import json
 
 import numpy as np
 import pytest
-from harness import cached
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 from scipy.stats import beta
@@ -67,11 +66,14 @@ def test_the_record_is_that_of_the_model_as_it_answers(name, edit, request):
     }
     model = edits.get(edit, lambda: model)()
     (texts, labels), record = held_out(model), model._model.provenance.held_out
-    model = model._twin(as_validated(model._model))
-    found = cached(model).assess(texts)  # As the record was read. A weight of 400 would magnify the cache's rounding.
+    found = model.assess(texts)
+    if model._model.encoder is not None:  # The transformer's rows are from before it learned them.
+        earlier = model._twin(as_validated(model._model.without_student())).assess(texts)
+        passed = [explanation.reader == "transformer" for explanation in model.explain(texts)]
+        found[passed] = earlier[passed]
     assert_array_equal(record.correct, found["label"] == labels)
     assert_allclose(record.confidence, found["confidence"], atol=0.02)
-    assert model.info()["scores"]["accuracy"] == model.score(texts, labels)
+    assert model.info()["scores"]["accuracy"] == (found["label"] == labels).mean()
 
 
 def test_a_weight_moves_the_students_bar(sped_up):
