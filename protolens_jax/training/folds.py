@@ -22,7 +22,8 @@ _MOST_UNLABELLED = 15_000
 """Each is compared with all the others, and more would add little."""
 _MOST_LABELLED = 4000
 """The rows that guesses are made from."""
-_LEAST_WEIGHT = 0.005
+_LEAST_WEIGHT = 0.06
+"""Guesses that earn less are wrong more often than right, and cost accuracy on complaints with noisy labels."""
 
 
 class Fold(NamedTuple):
@@ -77,7 +78,7 @@ def _guessed(setup: Setup, encoder: Encoder, places: list[np.ndarray]) -> list[E
         judged.append((each[-1].labels[held], truth[held]))
     weight = guessed_weight(*map(np.concatenate, zip(*judged, strict=True)))
     if weight < _LEAST_WEIGHT:
-        give(["Guessed labels were hardly better than chance on the labelled rows, so the model does without them."])
+        give(["Guessed labels were too often wrong on the labelled rows, so the model does without them."])
     kept = np.flatnonzero(whole.sure[len(rows) :] & (weight >= _LEAST_WEIGHT))
     texts, origins = Subset(unlabelled, kept), np.full(len(kept), Origin.GUESSED, np.int8)
     return [
