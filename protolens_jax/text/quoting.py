@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from .markup import cited, rendered
 from .words import Span
 
+_WROTE = ("wrote", "schrieb", "a écrit", "escribió", "schreef", "ha scritto", "skrev", "escreveu")
 _ATTRIBUTION = re.compile(
     r"\b(?:On|Am|Le|El|Op|Il|Den|Em) (?=[\s\S]{0,160}?(?:\d:\d\d|@|\b(?:19|20)\d\d\b|\d/\d\d?/\d))"
-    r"(?:(?!\n\s{0,4}\n|\bOn )[\s\S]){5,300}?\b(?:wrote|schrieb|a écrit|escribió|schreef|ha scritto|skrev|escreveu)"
+    rf"(?:(?!\n\s{{0,4}}\n|\bOn )[\s\S]){{5,300}}?\b(?:{'|'.join(_WROTE)})"
     r"(?:[^:\n]{0,120})?:(?=[^\S\n]{0,400}+(?:[\n>]|\Z))"
 )
 _FIELD = r"(?:From|Von|De|Van|Da|Fra|Från)"
@@ -28,9 +29,9 @@ _A_WORD = re.compile(r"\w")
 def _quotes(text: str, shown: str) -> Iterator[Span]:
     elements = list(cited(text)) if "<" in text else []
     yield from elements
-    yield from (found.span() for found in _MARKED_LINES.finditer(shown))
-    at = 0
-    while found := _ATTRIBUTION.search(shown, at):
+    yield from (found.span() for found in _MARKED_LINES.finditer(shown if ">" in shown else ""))
+    at, attributed = 0, any(word in shown for word in _WROTE)
+    while attributed and (found := _ATTRIBUTION.search(shown, at)):
         # Where the quote is marked, the reply may go on below it. Otherwise all the rest is quoted.
         marked = _MARKED_NEXT.match(shown, found.end())
         at = marked.end() if marked else found.end() if elements else len(shown)

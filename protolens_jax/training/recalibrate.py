@@ -43,16 +43,13 @@ def most_doubt(doubts: np.ndarray, losses: np.ndarray, max_loss: float) -> float
 
 
 def student_losses(model: Model, readings: Readings) -> np.ndarray:
-    """For each text, how much likelier the transformer's answer is to be right than the student's."""
-    targets, (theirs, ours), labels = model.targets, map(model.head.logits, readings.scores), readings.labels
+    """How much likelier the transformer's answer is to be right than the student's, by its own probabilities.
+
+    Labels are left out. On a thousand rows, a few lucky answers of the student would hide a real loss.
+    """
+    targets, (theirs, ours) = model.targets, map(model.head.logits, readings.scores)
     chances = [targets.likelihood(theirs, targets.decide(logits)) for logits in (theirs, ours)]
-    losses, known = np.maximum(chances[0] - chances[1], 0.0), slice(len(labels))
-    if len(labels) and not readings.drawn and not isinstance(targets, Rating):
-        # Labels show where the transformer is more or less right than it thinks, and alone would be too noisy.
-        losses[known] = (
-            losses[known] + targets.correct(theirs[known], labels) - targets.correct(ours[known], labels)
-        ) / 2
-    return losses
+    return np.maximum(chances[0] - chances[1], 0.0)
 
 
 def passed_on(model: Model, readings: Readings) -> np.ndarray:

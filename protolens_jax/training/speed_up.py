@@ -158,7 +158,7 @@ def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.nd
         held_out_texts=len(held),
         agreement=float((both.targets.correct(ours, both.targets.decide(theirs)) | passed).mean()),
         passed_on=float(passed.mean()),
-        expected_loss=max(float((student_losses(both, readings) * ~passed).mean()), 0.0),
+        expected_loss=float((student_losses(both, readings) * ~passed).mean()),
     )
     return dataclasses.replace(new, provenance=provenance)
 
