@@ -3,7 +3,7 @@
     python benchmarks/few_rows.py --data DIR shots banking77 clinc
     python benchmarks/few_rows.py --data DIR long cfpb ag_news yelp hotel
     python benchmarks/few_rows.py --data DIR names banking77
-    python benchmarks/few_rows.py --data DIR suggest banking77      # needs matplotlib, and draws docs/suggest.png
+    python benchmarks/few_rows.py --data DIR suggest banking77      # needs matplotlib, and draws runs/suggest.png
     python benchmarks/few_rows.py --data DIR setfit banking77       # needs setfit
     python benchmarks/few_rows.py --data DIR cost banking77         # from an empty cache
 
@@ -101,7 +101,8 @@ def suggest(folder: Path) -> None:
     axes.set(xlabel="Labelled rows", ylabel="Test accuracy", title=f"{folder.name.title()}, from two rows a class")
     axes.legend()
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(ROOT / "docs" / "suggest.png", dpi=100)
+    (ROOT / "runs").mkdir(exist_ok=True)
+    figure.savefig(ROOT / "runs" / "suggest.png", dpi=100)
 
 
 def setfit(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Accuracy against speed, beside other classifiers. With Yelp it draws docs/speed.png.
+"""Accuracy against speed, beside other classifiers. With Yelp it draws runs/speed.png.
 
     pip install fasttext-wheel "model2vec[distill]" matplotlib
     python benchmarks/peers.py --data DIR yelp amazon
@@ -61,7 +61,7 @@ def draw(points: dict[str, tuple[float, float]], title: str) -> None:
     axes.margins(0.15, 0.15)
     axes.legend(loc="lower left", frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(ROOT / "docs" / "speed.png", dpi=110)
+    figure.savefig(ROOT / "runs" / "speed.png", dpi=110)
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ _AS_A_NOUN = 0.08
 _A_COMPOUND = 0.25
 """Two words are one name if they stand together in this share of the texts that have the first, or in half of that
 share of those that have the rarer one, where the first is a noun too."""
-_SAME_MEANING = 0.53
+_SAME_MEANING = 0.55
 """The mean cosine distance, between centred embeddings, up to which words are one subject."""
 _IN_THE_NAME = 0.15
 """A word is in its subject's name if it has this share of the commonest word's texts."""

@@ -65,8 +65,8 @@ def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
     """The encoder's own embeddings or, from a student, the part of its vectors that says what a word is about."""
     model = predictor.model
     if isinstance(model.encoder, Pretrained):
-        # In a question, more synonyms come out alike than the bare words do, such as "wifi" and "internet".
-        return model.encoder.encode([f"What is the {word}?" for word in words])
+        # A bare word is embedded partly by its spelling, and one in a question by its setting. Synonyms agree in both.
+        return np.hstack([model.encoder.encode(list(map(form.format, words))) for form in ("{}", "What is the {}?")])
     return unwhitened(subject_part(predictor.embed(words), model.params), model.params)
 
 
