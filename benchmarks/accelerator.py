@@ -30,8 +30,8 @@ from protolens_jax.cli.scripts import train_main
 from protolens_jax.config import Config
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import jax_engine
-from protolens_jax.runs.monitor import WorkdirMonitor
-from protolens_jax.runtime.tokens import Tokens
+from protolens_jax.runs.checkpoints import WorkdirMonitor
+from protolens_jax.runtime.transformer import Tokens
 
 TOLERANCES = {"float32": 1e-4, "bfloat16": 2e-2}
 MODES: dict[str, dict[str, object]] = {
@@ -58,7 +58,7 @@ def encoder_stage(folder: str, windows: str) -> dict[str, Any]:
 
         def encoded(order: np.ndarray, pretrained: Any = pretrained, tokens: Tokens = tokens) -> np.ndarray:
             parts = ((some, tokens.take(some)) for some in np.array_split(order, len(order) // 4096 + 1))
-            names, vectors = map(np.concatenate, zip(*jax_engine(pretrained).encode_steadily(parts), strict=True))
+            names, vectors = map(np.concatenate, zip(*jax_engine(pretrained).encode_reproducibly(parts), strict=True))
             return np.asarray(vectors[np.argsort(names)])
 
         first = encoded(np.arange(len(tokens.sizes)))

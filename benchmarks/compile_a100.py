@@ -19,7 +19,7 @@ from harness import print_row
 from jax._src import xla_bridge
 from programs import programs
 
-from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.runtime.transformer import Architecture
 
 E5_SMALL = Architecture(30_522, 384, 12, 12, 1536, 512, normalize=True)
 A100 = {

@@ -14,15 +14,14 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from protolens_jax.config import PAPER, Config, DataConfig
-from protolens_jax.config.sections import ENGLISH
+from protolens_jax.config import ENGLISH, PAPER, Config, DataConfig
 from protolens_jax.data.datasets import load_dataset
+from protolens_jax.data.files import write_text
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness
-from protolens_jax.files import write_text
-from protolens_jax.predicting import predictor_of
-from protolens_jax.text.windows import Cutter
+from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.text.clauses import Cutter
 from protolens_jax.training.fit import fit_labelled
 
 Split = tuple[list[str], list[Any]]

@@ -15,13 +15,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from protolens_jax.config.sections import ENGLISH
-from protolens_jax.data.header import Wanted
+from protolens_jax.config import ENGLISH
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.predicting import explainer_of, predictor_of
-from protolens_jax.text.windows import Cutter
+from protolens_jax.inference.predictors import explainer_of, predictor_of
+from protolens_jax.text.clauses import Cutter
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"
@@ -42,7 +42,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def read_split(folder: Path, split: str) -> tuple[list[str], list[Any]]:
-    texts, labels = Table(next(folder.glob(f"{split}.*")), Wanted("text"), Wanted("label")).labelled()
+    texts, labels = Table(next(folder.glob(f"{split}.*")), ColumnRequest("text"), ColumnRequest("label")).labelled()
     return list(texts), labels
 
 

@@ -14,7 +14,7 @@ from selenium import webdriver
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.evaluate.reporting import source_of
 from protolens_jax.report.html import report
-from protolens_jax.runtime.explain.summary import Case
+from protolens_jax.runtime.display import Case
 
 TEXTS = 5000
 SEARCH = """const box = document.querySelector('[data-list=texts] [name=q]'), began = performance.now();

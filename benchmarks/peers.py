@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from student import models, speeds
 
-from protolens_jax.config.sections import ENGLISH
+from protolens_jax.config import ENGLISH
 
 _TOKEN = re.compile(r"\w+(?:'\w+)?|[!?]")
 _TITLES = {"student": "Student alone", "both": "Student and transformer", "transformer": "Transformer"}

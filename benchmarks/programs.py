@@ -12,21 +12,19 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from protolens_jax.config import PAPER, Config
-from protolens_jax.encoders.literal import SpanReader, WithText
-from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, run_transformer
-from protolens_jax.encoders.packing import Packed
+from protolens_jax.encoders.preprocessing import Packed
+from protolens_jax.encoders.spans import SpanReader, WithText
 from protolens_jax.encoders.streaming import Anchors, InStep
 from protolens_jax.encoders.transformer import Transformer
-from protolens_jax.model.inputs import WithContext
+from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, run_transformer
+from protolens_jax.inference.networks import _forward
 from protolens_jax.model.network import Network, init
-from protolens_jax.model.paper import PaperNetwork
-from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.model.paper import PaperNetwork, WithContext
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.scoring import _forward
-from protolens_jax.training.anchors import pmapped_alignment
+from protolens_jax.runtime.transformer import Architecture
+from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
-from protolens_jax.training.optimiser import make_optimiser
-from protolens_jax.training.step import Batch, Objective, init_state
+from protolens_jax.training.step import Batch, Objective, init_state, make_optimiser
 
 ROWS, WINDOWS, TOKENS, PROTOTYPES = 32, 32, 224, 24
 Program = Callable[[], Any]

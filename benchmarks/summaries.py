@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 
 from protolens_jax import ProtoLensRegressor, summarise
 from protolens_jax.cli.shell import keep_compiled_code
-from protolens_jax.config.sections import ENGLISH
+from protolens_jax.config import ENGLISH
 
 SOME_TEXTS = 8000
 MANY_TEXTS = 200_000

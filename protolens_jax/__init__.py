@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 
 if TYPE_CHECKING:
-    from protolens_jax.classifier import ProtoLensClassifier
-    from protolens_jax.regressor import ProtoLensRegressor
-    from protolens_jax.runtime.explain.explanation import Explanation
+    from protolens_jax.estimator import ProtoLensClassifier, ProtoLensRegressor
+    from protolens_jax.runtime.explanation import Explanation
     from protolens_jax.runtime.records import Evidence, KeyWord, Prototype, Question, Reason, Span
     from protolens_jax.summary.summary import summarise
 
@@ -34,10 +33,10 @@ __all__ = [
 
 # Imported on first use, so that `protolens --help` does not wait for JAX.
 _HOMES = {
-    "ProtoLensClassifier": "classifier",
-    "ProtoLensRegressor": "regressor",
+    "ProtoLensClassifier": "estimator",
+    "ProtoLensRegressor": "estimator",
     "Evidence": "runtime.records",
-    "Explanation": "runtime.explain.explanation",
+    "Explanation": "runtime.explanation",
     "KeyWord": "runtime.records",
     "Question": "runtime.records",
     "Reason": "runtime.records",

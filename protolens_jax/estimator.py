@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""ProtoLens as a scikit-learn classifier and regressor."""
 
 import functools
 import numbers
@@ -12,49 +12,48 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from protolens_jax.config import MIN_USAGE, Config, encoder_settings
-from protolens_jax.config.idle import OUTSIDE_A_RUN
-from protolens_jax.config.recipes import encoder_choice, recipe_named
+from protolens_jax.config import MIN_USAGE, OUTSIDE_A_RUN, Config, encoder_choice, encoder_settings, recipe_named
+from protolens_jax.data.files import mode_bits_to_clear, restricted_modes
 from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
-from protolens_jax.data.labels import as_labels, examples_for, number_labels
+from protolens_jax.data.labels import UNSEEN, as_labels, as_ratings, examples_for, number_labels
 from protolens_jax.data.splits import Examples
-from protolens_jax.editing import prototypes as editing
-from protolens_jax.editing.effects import Edit, changed_rows, changes_text
-from protolens_jax.editing.ignore import ignoring
-from protolens_jax.editing.refit import refit_and_compare
-from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.own import WindowEncoder
-from protolens_jax.evaluate.faithfulness import overlap
-from protolens_jax.evaluate.rationales import marked_spans
+from protolens_jax.evaluate.faithfulness import faithfulness, marked_spans, overlap
 from protolens_jax.evaluate.reporting import own_page
-from protolens_jax.extensions import Extensions
+from protolens_jax.inference.extensions import Extensions
+from protolens_jax.inference.networks import network_of, read_batch
+from protolens_jax.inference.predictors import explainer_of, predictor_of
+from protolens_jax.legacy.records import still_trainable
 from protolens_jax.model.network import Network, Similarity
-from protolens_jax.permissions import bits_to_close, closing
-from protolens_jax.predicting import explainer_of, predictor_of
-from protolens_jax.report.info import edit_text
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
-from protolens_jax.runtime.explain.explanation import Explanation
-from protolens_jax.runtime.explain.explanations import Explainer
+from protolens_jax.report.terminal import edit_text
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.explanation import Explainer, Explanation
 from protolens_jax.runtime.heads import Head
+from protolens_jax.runtime.inputs import as_column, as_texts, as_weights
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import EmbeddedWindows, Prototype
 from protolens_jax.runtime.review import review_columns
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.runtime.values import as_texts, as_weights
-from protolens_jax.scoring import network_of, read_batch
-from protolens_jax.storage import REPORT, load_model, save_model
+from protolens_jax.storage.models import REPORT, load_model, save_model
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.summary.summary import Summary
+from protolens_jax.training import edit as editing
+from protolens_jax.training.edit import ignoring
 from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.labelling import suggestions, suspect_labels
+from protolens_jax.training.refit import Edit, changed_rows, changes_text, refit_and_compare
 from protolens_jax.training.speed_up import speed_up
 from protolens_jax.training.step import ExtraLoss
+from protolens_jax.training.update import update
+
+# What the classifier and the regressor share.
 
 _SETTING_OF = {
     "n_prototypes": "model.n_prototypes",
@@ -64,7 +63,7 @@ _SETTING_OF = {
 
 
 class ProtoLens(TransformerMixin, BaseEstimator):
-    """`ProtoLensClassifier` describes the parameters."""
+    """What the classifier and the regressor share. `ProtoLensClassifier` describes the parameters."""
 
     _rates: ClassVar[bool] = False
 
@@ -121,10 +120,10 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             self.settings or {},
             chosen,
         )
-        return self._extensions().configure(*layers, idle=[OUTSIDE_A_RUN])
+        return self._extensions().configure(*layers, unused=[OUTSIDE_A_RUN])
 
     def _holding(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
-        """`report` came with the model, from the folder `source`."""
+        """Make `model` the fitted one. Any `report` came with it, from the folder `source`."""
         self._model, self._report, self._source = model, report, source
         self.n_prototypes_ = len(model.prototypes)
         if not self._rates:
@@ -149,7 +148,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         return self._model
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
-        """`options` go to `fit_labelled`."""
+        """Train a new model. The `options` go to `fit_labelled`."""
         config, texts = self._config(), as_texts(X)
         labels, weights = as_labels(y, len(texts)), as_weights(sample_weight, len(texts))
         if hasattr(self, "_model") and self._model.edited:
@@ -166,7 +165,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
     def update(
         self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None, descriptions: Any = None
     ) -> Self:
-        """A new model that has trained on, from this one. It prints what changed.
+        """Train further on these rows, and return the result as a new model. It prints what changed.
 
         Every prototype keeps its id, phrase and name, set weights stay, and removed prototypes do not come back.
 
@@ -183,7 +182,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         return self._updated(self._fitted, as_texts(X), y, sample_weight, as_hints(unlabelled, descriptions))
 
     def ignore(self, phrases: Sequence[str] | None, X: Any, y: Any) -> Self:
-        """A new model that never reads these phrases, and has trained on without them. A later `fit` skips them too.
+        """Make a new model that never reads these phrases, and train it further. A later `fit` skips them too.
 
         Args:
             phrases: Whole clauses or sentences, or None for the boilerplate in `info()["shortcuts"]`.
@@ -312,7 +311,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
     def prototypes(self) -> list[Prototype]:
         """The prototypes, in the order of `transform`'s columns."""
-        return self._fitted.listed()
+        return self._fitted.public_prototypes()
 
     def rationale_overlap(self, X: Any, rationales: Iterable[Any], *, top: int | None = None) -> dict[str, Any]:
         """How far the reasons' words are those that someone marked.
@@ -334,7 +333,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that works on its own, with a report. It may replace a saved model, but nothing else."""
         model, target = self._fitted, Path(folder).expanduser()
-        with closing(bits_to_close(filter(None, [self._source]), target)):
+        with restricted_modes(mode_bits_to_clear(filter(None, [self._source]), target)):
             save_model(model, target, report=self._report or own_page(model, target.name))
 
     @classmethod
@@ -373,7 +372,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             )
         report = (source / REPORT).read_text("utf-8", "replace") if (source / REPORT).is_file() else None
         choice = encoder_choice(model.settings) if encoder is None else None
-        settings = model.extensions.changes(Config.of(model.settings), encoder_settings(choice))
+        settings = still_trainable(model.extensions.changes(Config.of(model.settings), encoder_settings(choice)), model)
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
         weights = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
         return cls(
@@ -451,3 +450,163 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             The new model, with those figures in `edit_`. This one is unchanged.
         """
         return self._edited(editing.refitted(self._fitted), X, y, test)
+
+
+# ProtoLens as a scikit-learn classifier.
+
+
+class ProtoLensClassifier(ClassifierMixin, ProtoLens):
+    """A text classifier that adds up similarities between short spans and real training phrases.
+
+    `X` is any sequence of strings, and `y` one label for each, a list of labels for each, or a 0/1 matrix.
+
+    Args:
+        n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
+        recipe: "paper" trains the model as the paper gives it. None is the default model.
+        encoder: "light" for a small student alone, a transformer's hub name or folder, or a `WindowEncoder` or
+            `Encoder` of your own. None is `intfloat/e5-small-v2`, or a multilingual one if the texts need it.
+        epochs: Passes over the data. None takes the recipe's default.
+        learning_rate: The peak learning rate. None takes the recipe's default.
+        class_weight: None, "balanced", or a dict from class to weight.
+        settings: Any other settings by dotted name, as in `{"windows.length": 8}`.
+        extra_loss: A further loss term, `(params, output, batch) -> array`.
+        random_state: The seed. The same seed and data give the same model.
+        verbose: Whether to show progress on stderr.
+        similarity: A function in place of the cosine, `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
+        network: A subclass of `protolens_jax.functional.Network`.
+        head: A subclass of `protolens_jax.functional.Head`, which replaces the linear head after training.
+
+    Attributes:
+        classes_: The sorted classes, which are the column order everywhere.
+        validation_: After `fit`, the metrics on rows that it had not learned yet.
+        edit_: On a model that an edit returned, `accuracy_before`, `accuracy_after`, `rows` and `changed`.
+        network_: The fitted Flax module, for `protolens_jax.functional.apply`.
+        params_: Its parameters.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None, descriptions: Any = None
+    ) -> Self:
+        """Train a new model on every row. It is scored on a tenth before it learns those, or by cross-validation.
+
+        Args:
+            X: Any sequence of strings.
+            y: One string, number or boolean for each. For several labels, a list for each, or a 0/1 matrix.
+            sample_weight: How much each row counts.
+            unlabelled: More texts, whose labels it may guess and learn from.
+            descriptions: For any class, a sentence or a list of them. With these and `unlabelled`, `X` may be empty.
+
+        Raises:
+            ProtoLensError: For bad data or settings, before any long work.
+        """
+        return self._fit(X, y, sample_weight, hints=as_hints(unlabelled, descriptions))
+
+    def suggest(self, X: Any, n: int = 20) -> pd.DataFrame:
+        """The `n` texts to label next: unsure ones, unlike each other and unlike those that are labelled.
+
+        Returns:
+            For each, its position as `row`, its `text`, the `suggested` label, and `why` it was chosen.
+        """
+        return pd.DataFrame(suggestions(self._predictor, as_texts(X), n, progress=bool(self.verbose)))
+
+    def audit(self, X: Any, y: Any) -> pd.DataFrame:
+        """The rows whose label is probably wrong. It trains three models with these parameters, and needs no `fit`.
+
+        Args:
+            X: The texts.
+            y: Their labels.
+
+        Returns:
+            Every row, most doubtful first: its position as `row`, its `label`, the `suggested` one, a `score` from
+            0 to 1, its `text`, and the `reasons` for the suggestion.
+        """
+        config, texts = self._config(), as_texts(X)
+        doubts = suspect_labels(
+            config, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), extensions=self._extensions()
+        )
+        return pd.DataFrame(doubts)
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class of each text. With several labels, lists or a 0/1 matrix, as `fit` was given."""
+        model = self._fitted
+        return model.targets.answers(self._predictor.logits(as_texts(X)), model.classes)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities, [texts, classes]."""
+        return self._fitted.targets.probabilities(self._predictor.logits(as_texts(X)))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logs of `predict_proba`, which stay finite where a probability is rounded to zero."""
+        return self._fitted.targets.log_probabilities(self._predictor.logits(as_texts(X)))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
+        logits = self._predictor.logits(as_texts(X))
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 and not self._fitted.targets.several else logits
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of texts whose labels are all right. A label that the model never saw counts as a mistake."""
+        model, examples = self._fitted, self._examples(X, y, allow_unseen=True)
+        if not len(examples):
+            raise ProtoLensError("There are no texts to score.")
+        if len(examples) > 1 and (examples.labels == UNSEEN).all():
+            message = f"None of these labels is one of the model's classes, {listing(model.classes.tolist())}."
+            warnings.warn(message, ProtoLensWarning, stacklevel=2)
+        weights = as_weights(sample_weight, len(examples))
+        return float(
+            np.average(model.targets.correct(self._predictor.logits(examples.texts), examples.labels), weights=weights)
+        )
+
+    def faithfulness(self, X: Any, y: Any = None, *, top: int | None = None, lime_samples: int = 0) -> dict[str, Any]:
+        """What deleting and keeping the reasons that a display lists, or the `top` strongest, does beside random spans.
+
+        Args:
+            X: The texts.
+            y: Their labels, which are needed only for the prototypes' class purity.
+            top: Take this many reasons of each text, and not those that a display lists.
+            lime_samples: Also compare with LIME, with this many samples for each text.
+
+        Returns:
+            Plain JSON values, as docs/steering.md defines them.
+        """
+        labels = None if y is None else self._examples(X, y).labels
+        return faithfulness(
+            self._predictor, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
+        )
+
+
+# ProtoLens as a scikit-learn regressor.
+
+
+class ProtoLensRegressor(RegressorMixin, ProtoLens):
+    """Rates a text. The baseline plus the reasons is the rating, which is then clipped to the scale of training.
+
+    It has the parameters of `ProtoLensClassifier`. Each prototype is of the class "lower" or "higher".
+    """
+
+    _rates = True
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train from nothing.
+
+        Args:
+            X: Any sequence of strings.
+            y: A number for each, or text such as "4 stars", "4,5" or "4/5".
+            sample_weight: How much each row counts.
+        """
+        return self._fit(X, y, sample_weight, rating=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each text's rating."""
+        model = self._fitted
+        return np.array(model.targets.answers(self._predictor.logits(as_texts(X)), model.classes))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared."""
+        scale: Any = self._fitted.targets
+        return float(super().score(X, as_ratings(as_column(y, "ratings"), scale), sample_weight))

@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 import sys
 
 import filelock
+import flax.linen
 import jax
 import pytest
 from hypothesis import settings as hypothesis_settings
@@ -17,6 +19,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarn
 if jax.__version_info__ < (0, 11):  # Its older emitters compile three times as fast. Later versions lack the flag.
     os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 
+gc.set_threshold(200_000)  # As the commands do.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -53,12 +56,25 @@ def _private_cache(common):
         "JAX_COMPILATION_CACHE_DIR": str(folder / "compiled"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+        "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+        "FLAX_PROFILE": "false",
         "OPENBLAS_NUM_THREADS": "1",
     }
     threadpool_limits(1)  # Its idle threads spin, and the other worker needs that core.
     jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    flax.linen.disable_named_call()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _small_student_batches():
+    """A student's batch has one fixed shape, of which the tests' few short windows need only a part."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384}.items():
+            patch.setattr(f"protolens_jax.training.student.{name}", room)
+        yield
 
 
 @pytest.fixture(scope="session")

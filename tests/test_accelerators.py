@@ -13,20 +13,17 @@ from numpy.testing import assert_allclose, assert_array_equal
 from programs import programs
 from synthetic import TINY_BERT, finish, planted
 
-from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens, plan_scoring_of_tokens
-from protolens_jax.data.workers import Workers
-from protolens_jax.devices import Devices
+from protolens_jax.data.batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
+from protolens_jax.data.devices import Devices
 from protolens_jax.encoders import precision, vectors
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.on_devices import ACCELERATOR_BATCH, OnDevices, steady_batches
-from protolens_jax.encoders.packing import lay_out, row_length
-from protolens_jax.encoders.products import product
+from protolens_jax.encoders.preprocessing import Workers, lay_out, row_length
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.transformer import module_of
-from protolens_jax.runtime.architecture import Architecture
-from protolens_jax.runtime.tokens import Tokens
-from protolens_jax.scoring import phrase_shape
-from protolens_jax.text.windows import Cutter
+from protolens_jax.encoders.transformer import module_of, product
+from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, OnDevices, fixed_shape_batches
+from protolens_jax.inference.networks import phrase_shape
+from protolens_jax.runtime.transformer import Architecture, Tokens
+from protolens_jax.text.clauses import Cutter
 
 SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)
 PROGRAMS = programs(jax.devices()[:1], SMALL, "bfloat16")
@@ -95,7 +92,7 @@ def test_the_cache_is_filled_with_whole_batches_however_the_windows_arrive():
     sizes = window_sizes(60_000)
     tokens = Tokens(np.repeat(np.arange(len(sizes), dtype=np.int32), sizes), sizes)
     parts = ((some, tokens.take(some)) for some in np.array_split(np.arange(len(sizes)), 60))
-    batches = list(steady_batches(parts, ACCELERATOR_BATCH, 512))
+    batches = list(fixed_shape_batches(parts, ACCELERATOR_BATCH, 512))
     assert sorted(np.concatenate([names for names, _ in batches])) == list(range(len(sizes)))
     assert all((batch.tokens[: len(names), 0] == names).all() for names, batch in batches)
     assert {batch.tokens.size % 64 for _, batch in batches} == {0}  # XLA rounds a partial tile otherwise.
@@ -114,7 +111,7 @@ def test_streaming_computes_little_padding(devices, batch_size):
     counts = np.random.default_rng(0).lognormal(2.5, 0.8, 4000).astype(int) + 1
     texts = [text.tolist() for text in np.split(window_sizes(counts.sum()), np.cumsum(counts)[:-1])]
     sizes = np.array([(len(text), max(np.add(lay_out(text), text)), max(text)) for text in texts])
-    steps = plan_epoch_of_tokens(by_rung(sizes), batch_size, devices, np.random.default_rng(0))
+    steps = plan_epoch_of_tokens(with_few_token_shapes(sizes), batch_size, devices, np.random.default_rng(0))
     for plan in (steps, list(plan_scoring_of_tokens(sizes, 16_384 * devices, devices))):
         assert sorted(np.concatenate([indices for indices, _ in plan])) == list(range(len(texts)))
         assert all(shape[0] % devices == 0 and (sizes[indices] <= shape[1:]).all() for indices, shape in plan)
@@ -136,7 +133,7 @@ def test_anchors_that_share_a_line_get_their_own_embeddings(plain):
 
 def test_workers_read_what_one_process_reads(plain, monkeypatch, tmp_path):
     texts, found = [*planted(300)[0], ""], []
-    monkeypatch.setattr("protolens_jax.encoders.reading._CHUNK_TEXTS", 20)
+    monkeypatch.setattr("protolens_jax.encoders.preprocessing._CHUNK_TEXTS", 20)
     for count in (0, 2):
         monkeypatch.setattr(vectors, "worker_count", lambda _, count=count: count)
         cached = plain.cached(str(tmp_path / str(count))).read(texts)
@@ -156,7 +153,7 @@ def test_a_worker_is_another_process_and_imports_no_jax(plain):
 def test_workers_end_quietly_when_their_parent_is_killed(python):
     script = """
 import os
-from protolens_jax.data.workers import Workers
+from protolens_jax.encoders.preprocessing import Workers
 with Workers(None, 1) as workers:
     list(workers.map(lambda *_: 0, [0]))
     os.kill(os.getpid(), 9)

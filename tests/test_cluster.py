@@ -9,12 +9,12 @@ import pytest
 from synthetic import ROOT, finish
 
 from protolens_jax import ProtoLensError
-from protolens_jax.gpus import Seat, dealt, idle_notices, own_seat
+from protolens_jax.runs.cluster import Placement, gpus_of_process, idle_notices, own_placement
 
 FOUR = [f"GPU-{letter}" for letter in "abcd"]
 JOIN = """
 import json, jax
-from protolens_jax.cluster import join
+from protolens_jax.runs.cluster import join
 from protolens_jax.config import DistributedConfig
 join(DistributedConfig(enabled=True))
 print(json.dumps([jax.config.values[f"jax_{name}"] for name in ("cuda_visible_devices", "enable_compilation_cache")]))
@@ -41,42 +41,42 @@ def tool(folder, name, script):
 )
 def test_the_gpus_that_a_process_sees(listing, chosen, gpus, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", tool(tmp_path, "nvidia-smi", listing))
-    assert own_seat({} if chosen is None else {"CUDA_VISIBLE_DEVICES": chosen}).gpus == gpus
+    assert own_placement({} if chosen is None else {"CUDA_VISIBLE_DEVICES": chosen}).gpus == gpus
 
 
 def test_without_nvidia_smi_slurm_is_believed(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     each = {"SLURM_JOB_ID": "1", "SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "0"}
-    assert dealt([own_seat(each | {"SLURM_PROCID": rank}) for rank in "01"], 1) == [0]
-    assert own_seat({"CUDA_VISIBLE_DEVICES": "0"}).gpus == []
+    assert gpus_of_process([own_placement(each | {"SLURM_PROCID": rank}) for rank in "01"], 1) == [0]
+    assert own_placement({"CUDA_VISIBLE_DEVICES": "0"}).gpus == []
 
 
 @pytest.mark.parametrize(
     ("seats", "numbers"),
     [
-        ([Seat("a", [gpu]) for gpu in FOUR], [[0]] * 4),  # --gpus-per-task=1
-        ([Seat("a", FOUR), Seat("b", FOUR)], [[0, 1, 2, 3]] * 2),  # one task on each node
-        ([Seat("a", FOUR)] * 4, [[0], [1], [2], [3]]),  # one for each GPU, by hand or with --gpus-per-node
-        ([Seat("a", FOUR), Seat("b", FOUR)] * 2, [[0, 1], [0, 1], [2, 3], [2, 3]]),
+        ([Placement("a", [gpu]) for gpu in FOUR], [[0]] * 4),  # --gpus-per-task=1
+        ([Placement("a", FOUR), Placement("b", FOUR)], [[0, 1, 2, 3]] * 2),  # one task on each node
+        ([Placement("a", FOUR)] * 4, [[0], [1], [2], [3]]),  # one for each GPU, by hand or with --gpus-per-node
+        ([Placement("a", FOUR), Placement("b", FOUR)] * 2, [[0, 1], [0, 1], [2, 3], [2, 3]]),
     ],
 )
 def test_every_gpu_goes_to_one_process(seats, numbers):
-    assert [dealt(seats, rank) for rank in range(len(seats))] == numbers
+    assert [gpus_of_process(seats, rank) for rank in range(len(seats))] == numbers
     assert idle_notices(seats, len(numbers[0]), {}) == []
 
 
 def test_more_processes_than_gpus_are_refused():
     with pytest.raises(ProtoLensError, match="5 processes on a share 4 GPU"):
-        dealt([Seat("a", FOUR)] * 5, 0)
+        gpus_of_process([Placement("a", FOUR)] * 5, 0)
 
 
 @pytest.mark.parametrize(
     ("seats", "used", "environment", "notice"),
     [
-        ([Seat("a", FOUR)] * 3, 1, {}, "1 of the 4 GPU(s) on a are idle"),
-        ([Seat("a", FOUR[:1])], 1, {"SLURM_GPUS_ON_NODE": "4"}, "3 of the 4 GPU(s) on a are idle"),
-        ([Seat("a", FOUR)], 0, {}, "install the cuda12 or cuda13 extra"),
-        ([Seat("a", FOUR)], 4, {"SLURM_STEP_NUM_TASKS": "2"}, "distributed.enabled"),
+        ([Placement("a", FOUR)] * 3, 1, {}, "1 of the 4 GPU(s) on a are idle"),
+        ([Placement("a", FOUR[:1])], 1, {"SLURM_GPUS_ON_NODE": "4"}, "3 of the 4 GPU(s) on a are idle"),
+        ([Placement("a", FOUR)], 0, {}, "install the cuda12 or cuda13 extra"),
+        ([Placement("a", FOUR)], 4, {"SLURM_STEP_NUM_TASKS": "2"}, "distributed.enabled"),
     ],
 )
 def test_idle_devices_get_a_notice(seats, used, environment, notice):

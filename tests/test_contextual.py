@@ -12,11 +12,11 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
 from protolens_jax.config import PAPER, Config
-from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.spans import ContextualEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.runtime.tokens import Tokens
-from protolens_jax.text.windows import Cutter
+from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.text.clauses import Cutter
 
 CONTEXTUAL = {"model.span_embedding": "contextual"}
 TEXTS, LABELS = planted(40, seed=5)

@@ -13,11 +13,11 @@ from synthetic import finish
 
 from protolens_jax import ProtoLensError
 from protolens_jax.config import Config, DataConfig
-from protolens_jax.data import amazon, datasets
+from protolens_jax.data import datasets
+from protolens_jax.data import datasets as amazon
 from protolens_jax.data.batches import plan_epoch
-from protolens_jax.data.splits import Examples, hold_out, stratified_sample
-from protolens_jax.data.spool import TextSpool
-from protolens_jax.data.tfds import SOURCES
+from protolens_jax.data.datasets import TFDS_SOURCES
+from protolens_jax.data.splits import Examples, TextSpool, hold_out, stratified_sample
 from protolens_jax.runs.workdir import load_data
 
 YELP = '"1","Not ""good"".\\nAt all"\n"2","Tasty"\n'
@@ -42,7 +42,7 @@ EXPECTED = {
 MOCK_DRIVE = """
 import io, pathlib, sys, requests, urllib3
 from tensorflow_datasets.core.download import DownloadManager
-from protolens_jax.data import tfds
+from protolens_jax.data import datasets
 folder = pathlib.Path(sys.argv[1])
 PAGE = b'<form action="/download"><input name="id" value="news"><input name="confirm" value="t"></form>'
 def send(self, request, **options):
@@ -53,7 +53,7 @@ def send(self, request, **options):
     return self.build_response(request, urllib3.HTTPResponse(io.BytesIO(body), headers, 200, preload_content=False))
 requests.adapters.HTTPAdapter.send = send
 DownloadManager._register_or_validate_checksums = lambda *args, **options: None
-tfds._prepare("ag_news", folder / "tfds")
+datasets._prepare("ag_news", folder / "tfds")
 """
 
 
@@ -72,7 +72,7 @@ def write_archive(name, path):
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_tensorflow_datasets(name, tmp_path):
     (tmp_path / "tfds" / "manual").mkdir(parents=True)
-    write_archive(name, tmp_path / "tfds" / "manual" / SOURCES[name].archive)
+    write_archive(name, tmp_path / "tfds" / "manual" / TFDS_SOURCES[name].archive)
     data = datasets.load_dataset(DataConfig(name=name), 0, tmp_path)
     assert (len(data.train), len(data.validation), len(data.test)) == (315, 35, 350)
     assert pairs(data, data.train) == pairs(data, data.test) == EXPECTED[name]

@@ -14,14 +14,15 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax import functional as pl
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.config import AlignConfig
-from protolens_jax.devices import Devices
-from protolens_jax.training.anchors import align_on_devices
+from protolens_jax.data.devices import Devices
+from protolens_jax.training.alignment import align_on_devices
 
 CPU = {"JAX_PLATFORMS": "cpu"}
 # Gloo waits only 30 seconds for a first collective, so none may come before the processes have met at a barrier.
 IN_TURN = """
 import sys
-from protolens_jax import cluster, devices
+from protolens_jax.data import devices
+from protolens_jax.runs import cluster
 from protolens_jax.cli.scripts import train_main
 met, exchange, gather = [], cluster._exchanged, devices.multihost_utils.process_allgather
 cluster._exchanged = lambda *x: met.append(exchange(*x)) or met[-1]

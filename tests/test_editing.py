@@ -5,10 +5,10 @@ from synthetic import FIXTURES, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, __version__
 from protolens_jax.cli.main import main
-from protolens_jax.editing.prototypes import refitted
-from protolens_jax.editing.refit import refit_and_compare
-from protolens_jax.heads.linear import fit_competing
-from protolens_jax.text.copies import text_keys
+from protolens_jax.text.words import text_keys
+from protolens_jax.training.edit import refitted
+from protolens_jax.training.heads import fit_competing
+from protolens_jax.training.refit import refit_and_compare
 
 DATA, TEST = planted(240), planted(40, seed=1)
 

@@ -13,13 +13,13 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.data.batches import bucket
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_dtype
-from protolens_jax.encoders.reading import keys_of
+from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.vectors import VectorEncoder, jax_engine
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.space import placed
-from protolens_jax.runtime.tokens import Tokenizer, Tokens
-from protolens_jax.text.windows import Cutter
+from protolens_jax.runtime.score import Space
+from protolens_jax.runtime.transformer import Tokenizer, Tokens
+from protolens_jax.text.clauses import Cutter
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 
@@ -248,7 +248,7 @@ def test_modernbert_is_saved_as_itself_and_runs_in_jax(transformer, tmp_path):
     params = {name: x for name, x in model.params.items() if name not in ("centre", "whitening", "leaning")}
     params["prototypes"] = params["prototypes"][:, : pretrained.architecture.dim]
     transformer._twin(dataclasses.replace(model, encoder=pretrained, params=params)).save(tmp_path / "model")
-    expected = placed(pretrained.encode(["old town"], jax_engine(pretrained)), params)
+    expected = Space().place(pretrained.encode(["old town"], jax_engine(pretrained)), params)
     found = ProtoLensClassifier.load(tmp_path / "model").embed_windows(["old town"])[0]
     assert_allclose(found.vectors, expected, atol=1e-5)
 

@@ -8,8 +8,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
 
-from protolens_jax.model import alignment, dpgmm, losses, mixture, similarity, spans
-from protolens_jax.model.mixture import Mixture
+from protolens_jax.model import alignment, losses
+from protolens_jax.model import network as mixture
+from protolens_jax.model import network as similarity
+from protolens_jax.model import paper as dpgmm
+from protolens_jax.model import paper as spans
+from protolens_jax.model.network import Mixture
 from protolens_jax.model.paper import rms_norm
 
 

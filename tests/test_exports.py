@@ -9,9 +9,9 @@ import xlsxwriter
 from synthetic import write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.labels import find_classes
-from protolens_jax.data.source import Form
+from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.tables import Table
 
 PAIRS = [("No parcel yet", "late"), ("It is cracked", "damaged"), ("Charged twice", "billing")]
@@ -21,7 +21,7 @@ FRAME = pd.DataFrame(PAIRS, columns=["text", "label"])
 def table(path, content=None, text="", label="", classes=(), **form):
     if content is not None:
         path.write_text(content if isinstance(content, str) else json.dumps(content, indent=1))
-    return Table(path, Wanted("text", text), Wanted("label", label), Form(**form), classes)
+    return Table(path, ColumnRequest("text", text), ColumnRequest("label", label), ReadOptions(**form), classes)
 
 
 def pairs(*arguments, **options):

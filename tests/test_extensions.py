@@ -17,8 +17,8 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
 from protolens_jax.config import Config
-from protolens_jax.model.similarity import unit
-from protolens_jax.training.own_parts import check_network
+from protolens_jax.model.network import unit
+from protolens_jax.training.checks import check_network
 
 TRAIN = planted(240)
 TEXTS, LABELS = planted(40, seed=1)

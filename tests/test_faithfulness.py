@@ -9,17 +9,17 @@ from synthetic import FILLER, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.main import main
-from protolens_jax.evaluate.rationales import Words, at_random, by_lime, marked_spans, runs
+from protolens_jax.evaluate.faithfulness import DeletableWords, at_random, by_lime, chosen_runs, marked_spans
 
 SHORT, LABELS = planted(30, seed=3)
 TEXTS = [f"{' '.join(FILLER[:14])} {text} {' '.join(FILLER[14:])}" for text in SHORT]
 
 
 def test_words_are_kept_whole_and_in_order():
-    words = Words("One, two<br />three four five.")
+    words = DeletableWords("One, two<br />three four five.")
     chosen = words.under([(1, 2), (16, 21)])
     assert (words.only(chosen), words.only(~chosen)) == ("One, three four", "two five.")
-    assert Words("").only(Words("").under([])) == ""
+    assert DeletableWords("").only(DeletableWords("").under([])) == ""
 
 
 @given(st.lists(st.booleans(), max_size=40))
@@ -27,12 +27,12 @@ def test_random_spans_hold_as_many_words_in_no_more_runs(flags):
     chosen = np.array(flags, bool)
     moved = at_random(chosen, np.random.default_rng(0))
     assert (len(moved), moved.sum()) == (len(chosen), chosen.sum())
-    assert len(runs(moved)) <= len(runs(chosen))
+    assert len(chosen_runs(moved)) <= len(chosen_runs(chosen))
 
 
 def test_a_random_span_is_equally_likely_anywhere():
     rng = np.random.default_rng(0)
-    starts = [runs(at_random(np.arange(6) < 3, rng))[0, 0] for _ in range(2000)]
+    starts = [chosen_runs(at_random(np.arange(6) < 3, rng))[0, 0] for _ in range(2000)]
     assert np.bincount(starts) / 2000 == pytest.approx([0.25] * 4, abs=0.04)
 
 
@@ -40,7 +40,7 @@ def test_lime_finds_the_words_that_a_known_model_uses():
     def probability(texts):
         return np.array([0.5 + 0.3 * ("sink" in t) + 0.1 * ("road" in t) - 0.4 * ("town" in t) for t in texts])
 
-    words = Words("we saw the town sink near that road today")
+    words = DeletableWords("we saw the town sink near that road today")
     assert words.only(by_lime(words, 2, probability, 200, np.random.default_rng(0))) == "sink road"
 
 

@@ -14,9 +14,9 @@ from protolens_jax.config import Config
 from protolens_jax.encoders.building import training_encoder
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.extensions import BUILT_IN
+from protolens_jax.inference.extensions import BUILT_IN
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.windows import Cutter
+from protolens_jax.text.clauses import Cutter
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(

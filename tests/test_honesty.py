@@ -16,16 +16,14 @@ from protolens_jax.cli.main import main
 from protolens_jax.data.labels import find_classes
 from protolens_jax.data.splits import Examples, hold_out, stratified_order
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.heads.calibration import calibrated
-from protolens_jax.heads.task import Scored
-from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.heads import CompetingHead, Linear
-from protolens_jax.runtime.provenance import Split
-from protolens_jax.runtime.review import Bar, assess
+from protolens_jax.runtime.provenance import Split, TrainingVocabulary
+from protolens_jax.runtime.review import ReviewThresholds, assess, coverage
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.runtime.wording import Wording
-from protolens_jax.text.copies import text_keys
-from protolens_jax.training.notices import data_notices, leak_notices
+from protolens_jax.text.words import text_keys
+from protolens_jax.training.calibration import calibrated
+from protolens_jax.training.checks import data_notices, leak_notices
+from protolens_jax.training.heads import Scored
 
 TEXTS, LABELS = planted(240)
 
@@ -110,7 +108,7 @@ def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
     assert found["familiarity"][1] == 0
     assert not transformer.assess(texts, accuracy=0.85)["needs_review"][0]
     model, prediction = transformer._model, transformer._predictor.predict(texts[:1])
-    bars = [Bar(0.5, 0.5), Bar(1.1, 0.5), Bar(0.5, 1.1)]
+    bars = [ReviewThresholds(0.5, 0.5), ReviewThresholds(1.1, 0.5), ReviewThresholds(0.5, 1.1)]
     assert [assess(model, texts[:1], prediction, bar).needs_review[0] for bar in bars] == [False, True, True]
     with pytest.warns(ProtoLensWarning, match="24 held-out rows cannot show"):
         assert transformer.assess(texts, accuracy=0.999)["needs_review"].all()
@@ -179,7 +177,7 @@ def test_old_rows_keep_their_side_and_few_new_ones_are_held_out():
 def test_wording_is_the_share_of_rare_words_that_the_class_has_used():
     classes, one = ["card", "loan"], np.eye(2, dtype=bool)
     rows = [f"{text} {n}" for n in range(4) for text in ("my card declined", "my loan rate")] + ["my horoscope"]
-    wording = Wording.of(rows, one[np.arange(9) % 2], classes, None)
+    wording = TrainingVocabulary.of(rows, one[np.arange(9) % 2], classes, None)
     texts = ["My CARD, declines", "my card declined", "my horoscope", ""]
     (known, wrong_class, rare, empty), native = wording.coverage(texts, one[[0, 1, 0, 0]], classes)
     assert (known, empty, len(wording.words)) == (pytest.approx(1, abs=1e-4), 0, 5)

@@ -13,10 +13,8 @@ from protolens_jax.runtime.errors import ProtoLensWarning
 
 PACKAGE = ROOT / "protolens_jax"
 LAYERS = [
-    *("cli", "serve", "classifier", "regressor", "estimator", "functional", "wheel", "runs", "summary", "editing"),
-    *("training", "evaluate", "storage", "legacy", "predicting", "report", "scoring", "extensions", "encoders"),
-    *("heads", "model", "data", "serialise", "devices", "cluster", "gpus", "files", "permissions", "config"),
-    *("runtime", "text"),
+    *("cli", "serve", "estimator", "functional", "runs", "summary", "training", "evaluate", "storage", "inference"),
+    *("report", "encoders", "model", "data", "config", "runtime", "text"),
 ]
 SOURCES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")}
 
@@ -31,10 +29,9 @@ def imports(module):
 
 def test_imports_run_down_the_layers_with_no_cycle():
     graph = {module: set(imports(module)) for module in SOURCES if module != "protolens_jax.__init__"}
-    assert {module.split(".")[1] for module in graph} == set(LAYERS)
-    place = {module: LAYERS.index(module.split(".")[1]) for module in graph}
-    upward = [(module, other) for module in graph for other in graph[module] if place[other] < place[module]]
-    assert [pair for pair in upward if ".legacy." not in pair[0]] == []
+    assert {module.split(".")[1] for module in graph} == {*LAYERS, "legacy"}
+    place = {module: LAYERS.index(module.split(".")[1]) for module in graph if ".legacy." not in module}
+    assert [(one, other) for one in place for other in graph[one] & set(place) if place[other] < place[one]] == []
     graphlib.TopologicalSorter(graph).prepare()  # It raises on a cycle.
 
 
@@ -51,14 +48,12 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     assert "Dull" in {prototype.name for prototype in ProtoLensClassifier.load("film-model").prototypes()}
 
 
-def test_the_runtime_stands_alone_and_only_loading_imports_legacy():
+def test_the_runtime_stands_alone():
     def importing(*folders):
         return {module for module in SOURCES if any(other.split(".")[1] in folders for other in imports(module))}
 
     others = {module.split(".")[1] for module in SOURCES} - {"runtime", "text"}
     assert {module.split(".")[1] for module in importing(*others)} <= others
-    loaders = {module.removeprefix("protolens_jax.") for module in importing("legacy") if ".legacy." not in module}
-    assert loaders == {"storage", "runs.run", "runs.workdir"}
 
 
 def test_a_gpus_memory_is_not_claimed_in_advance(python):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from synthetic import PHRASES
 
+from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.markup import rendered
-from protolens_jax.text.windows import Cutter
 
 MAIL = """<!DOCTYPE html><html><head><title>{0}</title><style>
 .cell {{ margin: 0; content: "{0}" }}

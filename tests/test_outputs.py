@@ -18,8 +18,8 @@ from synthetic import finish, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
 from protolens_jax.cli.outputs import ModelTarget
+from protolens_jax.data.files import write_text
 from protolens_jax.data.writing import column_types
-from protolens_jax.files import write_text
 
 DAY = datetime.datetime(2024, 3, 1, 9, 30)
 
@@ -125,8 +125,8 @@ def test_a_mistyped_file_is_not_explained(saved, data, tmp_path, monkeypatch, ca
 
 STUCK = """
 import hashlib, pathlib, sys
-from protolens_jax.cli.shell import guarded
-from protolens_jax.files import atomically
+from protolens_jax.cli.shell import run_command
+from protolens_jax.data.files import atomically
 
 def command():
     with atomically(pathlib.Path(sys.argv[1])) as draft:
@@ -134,7 +134,7 @@ def command():
         print(flush=True)
         hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)  # Many minutes inside one call, as in a compiler.
 
-guarded(command)
+run_command(command)
 """
 
 
@@ -160,9 +160,9 @@ def test_what_a_killed_command_left_goes_with_the_next_write(python, tmp_path):
 
 def test_a_damaged_compiled_entry_is_replaced(python, tmp_path):
     code = (
-        "import jax, pathlib, sys; from protolens_jax.cli.shell import guarded\n"
-        "work = lambda: (jax.clear_caches(), jax.jit(jax.numpy.sin)(1.0)); guarded(work)\n"
-        "[entry] = pathlib.Path(sys.argv[1]).glob('*-cache'); entry.write_bytes(b'x'); guarded(work)\n"
+        "import jax, pathlib, sys; from protolens_jax.cli.shell import run_command\n"
+        "work = lambda: (jax.clear_caches(), jax.jit(jax.numpy.sin)(1.0)); run_command(work)\n"
+        "[entry] = pathlib.Path(sys.argv[1]).glob('*-cache'); entry.write_bytes(b'x'); run_command(work)\n"
         "assert entry.stat().st_size > 1"
     )
     assert "Error reading" not in finish(python("-c", code, tmp_path, JAX_COMPILATION_CACHE_DIR=str(tmp_path)))

@@ -14,14 +14,12 @@ from protolens_jax.config import AlignConfig
 from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.predicting import as_validated
-from protolens_jax.runtime.space import normalised, subject_part
-from protolens_jax.text.windows import Cutter
-from protolens_jax.training.anchors import realigned
-from protolens_jax.training.candidates import Candidates
-from protolens_jax.training.phrases import Grader
-from protolens_jax.training.sample import Sample
-from protolens_jax.training.selection import covering
+from protolens_jax.inference.predictors import as_validated
+from protolens_jax.runtime.score import Space, normalised
+from protolens_jax.text.clauses import Cutter
+from protolens_jax.training.alignment import Candidates, realigned
+from protolens_jax.training.phrases import Grader, greedy_cover
+from protolens_jax.training.task import WindowSample
 
 HEADERS = {"bad": "Queue: long road", "good": "Queue: green river"}
 TEXTS, LABELS = planted(240)
@@ -32,7 +30,7 @@ def test_a_prototype_is_its_phrases_vector_and_only_its_leaning_has_moved_since_
     assert_allclose(transformer.transform([p.text for p in transformer.prototypes()]).diagonal(), 1, atol=1e-3)
     now, then = (model.params for model in (transformer._model, as_validated(transformer._model)))
     assert abs(now["prototypes"] - then["prototypes"]).max() > 1e-4
-    assert_allclose(*(subject_part(params["prototypes"], params) for params in (now, then)), atol=1e-4)
+    assert_allclose(*(Space().subjects(params["prototypes"], params) for params in (now, then)), atol=1e-4)
 
 
 def test_phrases_cover_each_subject_once_and_better_grades_go_first():
@@ -40,7 +38,7 @@ def test_phrases_cover_each_subject_once_and_better_grades_go_first():
     points, options = axes[[0] * 5 + [1] * 3 + [2]], normalised(np.vstack([axes[:3], axes[0] + 0.1 * axes[3]]))
 
     def choose(grades, held=axes[:0], **how):
-        return covering(points, np.ones(9), options, np.array(grades), held, 4, **how)
+        return greedy_cover(points, np.ones(9), options, np.array(grades), held, 4, **how)
 
     assert choose([0, 0, 0, 0], exactly=False) == [0, 1, 2]
     assert choose([2, 0, 0, 0], exactly=False) == [3, 1, 2]
@@ -59,7 +57,7 @@ def test_a_whole_phrase_runs_from_pause_to_pause_and_says_something():
     text = "The room was filthy, but staff were kind. Help! q . We waited for an hour in the cold hall by the big door."
     cutter = Cutter(8)
     offsets, rows = np.array(cutter.spans(text)), Examples([text], np.zeros(1))
-    sample = Sample(rows, np.array([len(offsets)]), offsets, np.empty(0), np.zeros(1, int))
+    sample = WindowSample(rows, np.array([len(offsets)]), offsets, np.empty(0), np.zeros(1, int))
     grader = Grader(sample, cutter, Masker())
     assert [sample.string(at) for at in range(len(offsets)) if grader.is_whole(at)] == ["The room was filthy,"]
 

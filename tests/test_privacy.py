@@ -13,8 +13,7 @@ from synthetic import ROOT, TINY_BERT, check_reasons, planted, settings, write_c
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import Masker
-from protolens_jax.runtime.space import without_rival_classes
-from protolens_jax.text.copies import text_keys
+from protolens_jax.text.words import text_keys
 
 SURNAMES = ["Quillfeather", "Ashgrove", "Dunmarrow"]
 DATA = planted(240)
@@ -78,7 +77,8 @@ def test_no_planted_detail_reaches_a_models_folder(tmp_path):
     phrases = [prototype.text for prototype in loaded.prototypes()]
     assert phrases[-1] == "ring [number] now"
     vectors = loaded._predictor.embed(phrases)
-    vectors[-1:] = without_rival_classes(vectors[-1:], loaded._model.owners[-1:], loaded._model.params)
+    typed = np.array([prototype.typed for prototype in loaded.prototypes()])
+    vectors = loaded._model.space.as_prototypes(vectors, loaded._model.owners, typed, loaded.params_)
     assert np.allclose(vectors, loaded.params_["prototypes"], atol=2e-3)
     assert loaded.explain(texts[:1])[0].text == texts[0]
 

@@ -12,16 +12,15 @@ from synthetic import PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.config import Config
-from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
+from protolens_jax.config import ENGLISH, MULTILINGUAL, Config
 from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.evaluate.metrics import measure
-from protolens_jax.heads.calibration import confidence_map
-from protolens_jax.predicting import as_validated
+from protolens_jax.inference.predictors import as_validated
 from protolens_jax.report.terminal import metrics_text
-from protolens_jax.runtime.coverage import coverage
+from protolens_jax.runtime.review import coverage
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.copies import text_keys
+from protolens_jax.text.words import text_keys
+from protolens_jax.training.calibration import confidence_map
 
 DATA = planted(240)
 
@@ -50,7 +49,7 @@ def test_confidence_is_mapped_only_where_the_rows_show_that_it_is_off(shift):
 def held_out(model):
     """The labelled rows that its record is of, in that order."""
     readings, rows = (
-        model._model.provenance.readings,
+        model._model.provenance.validation_outputs,
         dict(zip(text_keys(DATA[0]), zip(*DATA, strict=True), strict=True)),
     )
     return tuple(map(list, zip(*(rows[key] for key in readings.keys[: len(readings.labels)]), strict=True)))

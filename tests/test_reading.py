@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from synthetic import PHRASES
 
 from protolens_jax.data.masking import Masker
-from protolens_jax.text.windows import Cutter
+from protolens_jax.legacy.in_numpy import cutter_of
+from protolens_jax.text.clauses import Cutter
 
 ITEMS = ["Slow wifi", "Noisy street", "The breakfast was delicious", "Great location"]
 PROSE = (
@@ -171,7 +172,7 @@ def test_the_work_grows_in_step_with_the_text(start, repeated, rules):
 
     def work(size):
         text, began = start + "".join(repeated) * (size // len("".join(repeated))) + " loop>", time.thread_time()
-        Cutter(rules=rules, ignore=FIVE_MASKS, short=3).strings_of([text])
+        cutter_of({"rules": rules, "ignore": FIVE_MASKS, "short": 3}).strings_of([text])
         Masker().details(text)
         return time.thread_time() - began
 

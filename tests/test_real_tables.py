@@ -10,8 +10,8 @@ from synthetic import planted, write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.data.header import Wanted
-from protolens_jax.data.ratings import as_ratings
+from protolens_jax.data.header import ColumnRequest
+from protolens_jax.data.labels import as_ratings
 from protolens_jax.data.tables import Table
 from protolens_jax.summary.groups import read_groups
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::protolens_jax.ProtoLensWarning"
 
 
 def labelled(path, column="", **options):
-    texts, labels = Table(path, Wanted("text"), Wanted("label", column), **options).labelled()
+    texts, labels = Table(path, ColumnRequest("text"), ColumnRequest("label", column), **options).labelled()
     return dict(zip(texts, labels, strict=True))
 
 
@@ -64,7 +64,7 @@ def test_label_studio_has_a_column_for_each_question(tmp_path):
 def test_label_studios_rows_for_one_task_give_their_majority(form, label, tmp_path):
     rows = [(at, at, 7, "x", form.format(vote)) for at, vote in enumerate([1, 2, 2])]
     path = write_csv(tmp_path / "t.csv", rows, ("annotation_id", "annotator", "id", "text", "topic"))
-    assert Table(path, Wanted("text"), Wanted("label")).labelled().labels == [label]
+    assert Table(path, ColumnRequest("text"), ColumnRequest("label")).labelled().labels == [label]
 
 
 def test_prodigys_rejections_are_the_other_class_and_its_choices_win(tmp_path):

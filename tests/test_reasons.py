@@ -14,16 +14,16 @@ from numpy.testing import assert_allclose
 from synthetic import FILLER, PHRASES, TINY_BERT, check_reasons, planted
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.evaluate.confusions import commonest_confusions
-from protolens_jax.evaluate.metrics import measure
+from protolens_jax.evaluate.metrics import commonest_confusions, measure
 from protolens_jax.report.terminal import metrics_text
-from protolens_jax.runtime.explain.catalogue import Catalogue, Entry
-from protolens_jax.runtime.explain.explanation import Explanation
-from protolens_jax.runtime.explain.summary import summarise
-from protolens_jax.runtime.explain.terms import Scoring, Shares
+from protolens_jax.runtime.display import account_of
+from protolens_jax.runtime.explanation import Explanation, ModelParts
 from protolens_jax.runtime.heads import Linear, LinearHead
+from protolens_jax.runtime.model import StoredPrototype
+from protolens_jax.runtime.reasons import Shares, TextScores
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.text.clauses import Cutter
 
 CLASSES = ("bad", "good", "good", "odd")
 
@@ -109,12 +109,14 @@ def by_hand(effects, bias, rival=None, length=1):
     """One word for each row of `effects`, under windows of `length` words, each with a prototype of its own."""
     effects, bias = np.array(effects, "f4"), np.array(bias, "f4")
     numbers, ones = np.arange(len(effects)), np.ones(len(effects), "f4")
-    entries = [Entry(n, None, False, (Example(f"phrase {n}", 1.0),), False) for n in numbers.tolist()]
-    catalogue = Catalogue(list("abcde")[: len(bias)], "light", entries, LinearHead(Linear(effects, bias, 0 * ones)))
+    prototypes = [StoredPrototype(n, 0, (Example(f"phrase {n}", 1.0),)) for n in numbers.tolist()]
+    classes, head = list("abcde")[: len(bias)], LinearHead(Linear(effects, bias, 0 * ones))
+    parts = ModelParts(classes, "light", prototypes, head, ONE_LABEL, Cutter(), None, None)
     windows = np.column_stack([4 * numbers, 4 * (numbers + length) - 1])
     shares = Shares(numbers, numbers, ones, ones)
-    scoring = Scoring(bias + effects.sum(axis=0), ones, ones, shares, numbers, windows)
-    return Explanation(" ".join(f"w{n:02}" for n in range(len(effects) + length - 1)), scoring, catalogue, rival)
+    scoring = TextScores(bias + effects.sum(axis=0), ones, ones, shares, numbers, windows)
+    (verdict,) = ONE_LABEL.verdicts(scoring.logits[None], classes, [rival])
+    return Explanation(" ".join(f"w{n:02}" for n in range(len(effects) + length - 1)), scoring, parts, verdict)
 
 
 EFFECTS = st.lists(st.integers(0, 40).map(lambda n: n * (n > 15) / 8), min_size=3, max_size=3)
@@ -124,7 +126,7 @@ EFFECTS = st.lists(st.integers(0, 40).map(lambda n: n * (n > 15) / 8), min_size=
 def test_the_rows_listed_and_the_baseline_give_the_verdict(effects, bias, rival, length):
     explanation = by_hand(effects, bias, rival, length)
     check_reasons(explanation)
-    summary = summarise(explanation)
+    summary = account_of(explanation)
     logits = {name: x + sum(r.contributions[name] for r in summary.rows) for name, x in explanation.baseline.items()}
     assert max(logits, key=logits.get) == explanation.label
     assert abs(summary.rest) <= max((abs(row.support) for row in summary.rows), default=0)
@@ -167,12 +169,11 @@ def test_the_compact_form_has_the_leading_classes_and_stays_exact():
 
 
 def test_a_spans_weight_is_its_share_of_the_score():
-    catalogue = by_hand([[1, 0]], [0, 0])._catalogue
+    other = by_hand([[1, 0]], [0, 0])
     shares = Shares(np.array([0, 2]), np.array([0, 0]), np.array([0.08, 0.92]), np.ones(2))
     extents, windows = np.array([2]), np.array([[0, 1], [2, 3], [4, 5]])
-    explanation = Explanation(
-        "x y z", Scoring(np.array([1.0, 0]), np.ones(1), np.ones(1), shares, extents, windows), catalogue
-    )
+    scoring = TextScores(np.array([1.0, 0]), np.ones(1), np.ones(1), shares, extents, windows)
+    explanation = Explanation("x y z", scoring, other._parts, other._verdict)
     assert [(span.text, round(span.weight, 6)) for span in explanation.evidence[0].spans] == [("z", 0.92), ("x", 0.08)]
 
 

@@ -11,11 +11,11 @@ from synthetic import PHRASES, planted
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.metrics import measure, metrics_of
-from protolens_jax.evaluate.reporting import Review, source_of
-from protolens_jax.predicting import predictor_of
+from protolens_jax.evaluate.reporting import ScoredExamples, source_of
+from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.report.html import report
 from protolens_jax.report.terminal import metrics_text, prototypes_text
-from protolens_jax.runtime.explain.display import explanation_text
+from protolens_jax.runtime.display import explanation_text
 from protolens_jax.runtime.records import Confusion, Example
 from protolens_jax.runtime.targets import ONE_LABEL
 
@@ -35,7 +35,7 @@ def hostile(transformer):
     many = f"{PHRASES['good']}. Green road. {PHRASES['bad']}. Old town. {PHRASES['good']}. Near noon. " * 5
     texts = [f"an ant, a filthy broken sink {NASTY}", f"{'w' * 200} we want. {many}", *planted(24, seed=1)[0]]
     rows = Examples(texts, np.array([0, 1, 1, 1, *[0, 1] * 11]))
-    review = Review(predictor := predictor_of(model), rows, predictor.logits(rows.texts))
+    review = ScoredExamples(predictor := predictor_of(model), rows, predictor.logits(rows.texts))
     return review, review.cases(), metrics_of(model, review.logits, rows)
 
 
@@ -183,7 +183,9 @@ def many_classes(count):
 
 def test_long_names_of_many_classes_fit_and_break_between_words(chromium, transformer, tmp_path):
     pairs, model = [Confusion(*LONG_NAMES[:2], [0], [1])], transformer._model
-    html = report(model.listed(), source_of(model, "m"), metrics={"test": many_classes(150)}, confusions=pairs)
+    html = report(
+        model.public_prototypes(), source_of(model, "m"), metrics={"test": many_classes(150)}, confusions=pairs
+    )
     (tmp_path / "r.html").write_text(html, encoding="utf-8")
     broken = """return [...document.querySelectorAll('.name')].flatMap(name => [...name.childNodes]).filter(word => {
         const range = new Range(); range.selectNodeContents(word); return range.getClientRects().length > 1 }).length"""
@@ -207,7 +209,7 @@ def test_a_matrix_that_does_not_fit_a_terminal_gives_way_to_pairs(monkeypatch):
 
 def test_notebooks_and_terminals_show_it_literally_too(hostile):
     review, cases, metrics = hostile
-    prototypes, explanations = review.model.listed(), [case.explanation for case in cases]
+    prototypes, explanations = review.model.public_prototypes(), [case.explanation for case in cases]
     fragment = explanations[0]._repr_html_()
     assert "<mark" in fragment
     assert not any(markup in fragment for markup in ("<script", "<!--", "<img", "\x1b"))

@@ -12,18 +12,17 @@ from synthetic import TINY_BERT, finish, planted, write_csv
 
 from protolens_jax import functional as pl
 from protolens_jax.config import Config
-from protolens_jax.devices import Devices
+from protolens_jax.data.devices import Devices
+from protolens_jax.encoders.base import vector_rows
 from protolens_jax.encoders.building import with_safe_dtype
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.rows import vector_rows
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.predicting import predictor_of
+from protolens_jax.inference.networks import Scorer
+from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.runtime.heads import Linear, LinearHead
-from protolens_jax.runtime.matching import Matcher
-from protolens_jax.runtime.space import placed
+from protolens_jax.runtime.score import Matcher, Space
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
-from protolens_jax.scoring import Scorer
-from protolens_jax.text.windows import Cutter
+from protolens_jax.text.clauses import Cutter
 
 HEAVY = {"jax", "flax", "optax", "sklearn", "scipy", "pandas", "transformers"}
 SHAPES = [(False, {}), (False, {"ramp": 2.0, "max_width": 1.5, "adapter": False}), (True, {})]
@@ -41,13 +40,13 @@ def test_numpy_and_jax_agree(several, shape, transformer, seed, counts):
     params["constants"] = constants
     vectors = rng.normal(size=(64, 12)).astype("f4").cumsum(axis=0)  # Neighbours are alike, so spans grow.
     params["owners"] = np.eye(4, dtype="f4")[[3, 0, 0, 1, 3, 3, 0]]  # Uneven, and one class has none.
-    params["prototypes"] = placed(vectors[:7], params) + 0.2 * params["prototypes"]
+    params["prototypes"] = Space().place(vectors[:7], params) + 0.2 * params["prototypes"]
     targets, rows = SeveralLabels() if several else ONE_LABEL, vector_rows(vectors, counts)
     model = dataclasses.replace(
         transformer._model, settings=config.flat(), params=params, classes=np.arange(4), targets=targets
     )
     ours = Matcher(model.params, model.settings, model.targets)(
-        placed(vectors[: sum(counts)], params), np.cumsum([0, *counts]), detail=True
+        Space().place(vectors[: sum(counts)], params), np.cumsum([0, *counts]), detail=True
     )
     ((_, theirs),) = Scorer(network, params, Devices()).predictions(rows, LinearHead(Linear.of(params)), "")
     assert theirs.scores.any() or not sum(counts)
@@ -63,7 +62,7 @@ def test_predicting_explaining_and_serving_import_no_heavy_library(saved, python
     table = write_csv(tmp_path / "new.csv", zip(*planted(4), strict=True))
     code = (
         "import sys, pathlib; from protolens_jax.cli.main import main\n"
-        "from protolens_jax.serve.app import create_app; from protolens_jax.storage import load_model\n"
+        "from protolens_jax.serve.app import create_app; from protolens_jax.storage.models import load_model\n"
         "assert main(['explain', sys.argv[1], '--text', 'a filthy broken sink']) == 0\n"
         "assert main(['predict', sys.argv[1], sys.argv[2], '--review', '--reasons=1']) == 0\n"
         "create_app(load_model(pathlib.Path(sys.argv[1])), 'model')\n"

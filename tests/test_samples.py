@@ -8,7 +8,7 @@ import pytest
 from synthetic import FIXTURES, TINY_BERT, planted, write_csv
 
 from protolens_jax.cli.scripts import train_main
-from protolens_jax.runs import sample
+from protolens_jax.runs import cost as sample
 from protolens_jax.runs.workdir import held_out_rows
 
 

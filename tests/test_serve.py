@@ -11,10 +11,10 @@ import pytest
 from numpy.testing import assert_allclose
 from synthetic import finish, planted
 
-from protolens_jax.cli import serving
+from protolens_jax.cli import shipping as serving
 from protolens_jax.cli.main import main
 from protolens_jax.serve import schemas
-from protolens_jax.serve.batching import Batcher, BusyError
+from protolens_jax.serve.app import Batcher, BusyError
 
 TEXTS = planted(12, seed=1)[0]
 STALLED = [b"", b"POST /predict HT", b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"]

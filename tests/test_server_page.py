@@ -12,8 +12,7 @@ import uvicorn
 from browsing import WIDTHS, check_access, follow, opened, select, shown, until
 from selenium.webdriver import Keys
 
-from protolens_jax.serve.app import create_app
-from protolens_jax.serve.batching import Batcher, BusyError
+from protolens_jax.serve.app import Batcher, BusyError, create_app
 
 NASTY = '<img src=x onerror="document.title=1">'
 TEXT = "filthy broken sink. We went to town"
@@ -97,7 +96,7 @@ def test_each_fault_gets_a_message_beside_the_box_until_its_cause_has_gone(chrom
 
     with serving(app) as port:
         page = opened(chromium, f"http://127.0.0.1:{port}/", width)
-        for name, limit in (("runtime.values.MAX_CHARACTERS", 500), ("serve.schemas.MAX_BODY_BYTES", 500)):
+        for name, limit in (("runtime.inputs.MAX_CHARACTERS", 500), ("serve.schemas.MAX_BODY_BYTES", 500)):
             paste(page, TEXT)
             explained(page, "town")
             assert shown(page, "#message") == [""]

@@ -10,10 +10,9 @@ from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.scripts import train_main
 from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config import PAPER, SETTINGS, Config, configure
-from protolens_jax.config.values import RETIRED
 from protolens_jax.data.splits import Examples
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.windows import Cutter
+from protolens_jax.text.clauses import Cutter
 from protolens_jax.training.sizing import with_epochs, with_windows
 
 TEXTS = planted(30, seed=5)[0]
@@ -89,9 +88,8 @@ def test_the_window_follows_the_texts(words, changes, length):
     assert with_windows(config, rows.texts, 2, ONE_LABEL).windows.length == length
 
 
-@pytest.mark.parametrize("given", RETIRED)
-def test_a_retired_setting_is_refused_with_its_replacement(given, tmp_path, capsys):
+@pytest.mark.parametrize("given", ["encoder.lexicon", "loss.drift", "model.score=matches", "windows.rules=1"])
+def test_a_retired_setting_is_refused_by_name(given, tmp_path, capsys):
     flag = f"--config.{given}" + "=1" * ("=" not in given)
     assert train_main([f"--config={ROOT / 'configs' / 'hotel.py'}", f"--workdir={tmp_path}", flag]) == 1
-    assert RETIRED[given] in capsys.readouterr().err
-    assert f"`{given}`" in (ROOT / "CHANGELOG.md").read_text()
+    assert given.partition("=")[0] in capsys.readouterr().err

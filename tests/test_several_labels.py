@@ -15,9 +15,9 @@ from synthetic import PHRASES, TINY_BERT, check_reasons, planted_several, settin
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
 from protolens_jax.cli.scripts import train_main
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.labels import find_classes
-from protolens_jax.data.source import Form
+from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.vectors import VectorEncoder
 
@@ -90,7 +90,7 @@ def test_a_matrix_gets_a_matrix_back_and_the_light_encoder_works(tmp_path):
 
 def test_lists_of_zeros_and_ones_in_a_table_are_a_matrix(tmp_path):
     (tmp_path / "t.jsonl").write_text('{"text": "a", "label": [0, 1, 0]}\n{"text": "b", "label": [1, 1, 0]}')
-    labels = Table(tmp_path / "t.jsonl", Wanted("text"), Wanted("label")).labelled().labels
+    labels = Table(tmp_path / "t.jsonl", ColumnRequest("text"), ColumnRequest("label")).labelled().labels
     assert find_classes(labels)[1].tolist() == [[False, True, False], [True, True, False]]
 
 
@@ -134,7 +134,9 @@ def test_the_wrong_form_is_refused_before_encoding(several, call, message, monke
 )
 def test_a_separator_divides_a_cell(cells, tmp_path):
     path = write_csv(tmp_path / "t.csv", [("text here", cell) for cell in cells])
-    assert Table(path, Wanted("text"), Wanted("label"), Form(label_separator=";")).labelled().labels == [
+    assert Table(
+        path, ColumnRequest("text"), ColumnRequest("label"), ReadOptions(label_separator=";")
+    ).labelled().labels == [
         ("a", "b"),
         ("b", "a"),
         (),

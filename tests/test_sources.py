@@ -10,15 +10,15 @@ import xlsxwriter
 from protolens_jax import ProtoLensError, ProtoLensWarning
 from protolens_jax.config import DataConfig
 from protolens_jax.data.datasets import load_dataset
-from protolens_jax.data.header import Wanted
-from protolens_jax.data.source import MAX_LINE, Form
+from protolens_jax.data.header import ColumnRequest
+from protolens_jax.data.source import MAX_LINE, ReadOptions
 from protolens_jax.data.tables import Table
 
 
 def table(path, content=None, text="", label="", **form):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return Table(path, Wanted("text", text), Wanted("label", label), Form(**form))
+    return Table(path, ColumnRequest("text", text), ColumnRequest("label", label), ReadOptions(**form))
 
 
 def texts(*arguments, **options):
@@ -179,7 +179,7 @@ def test_columns_are_joined_in_the_order_given_and_empty_ones_ignored(tmp_path):
         ["two hours\n\nLate", "fine"],
         ["title", "body"],
     )
-    remembered = Table(tmp_path / "t.csv", Wanted("text", usual=found.text_name), Wanted("label"))
+    remembered = Table(tmp_path / "t.csv", ColumnRequest("text", usual=found.text_name), ColumnRequest("label"))
     assert remembered.text_columns == [1, 0]
 
 

@@ -12,12 +12,13 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
 from protolens_jax.config import Config
-from protolens_jax.model.student import StudentNetwork, Tokens
-from protolens_jax.predicting import predictor_of
+from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.model.student import StudentNetwork
 from protolens_jax.runtime.student import token_runs
+from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.text.ragged import runs
+from protolens_jax.training.calibration import uncertainty_threshold
 from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.recalibrate import most_doubt
 
 TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
 STRANGE = "zzyx qwfp vvkj, filthy broken sink"
@@ -67,7 +68,7 @@ def test_unknown_words_go_to_the_transformer_or_match_nothing(sped_up, alone, tr
 
 def test_the_bar_keeps_as_many_texts_as_the_loss_allows():
     doubts, losses = np.array([0.1, 0.4, 0.2, 0.3]), np.array([0.0, 0.5, 0.1, 0.3])
-    kept = [(doubts <= most_doubt(doubts, losses, loss)).sum() for loss in (0, 0.05, 0.11, 0.5)]
+    kept = [(doubts <= uncertainty_threshold(doubts, losses, loss)).sum() for loss in (0, 0.05, 0.11, 0.5)]
     assert kept == [1, 2, 3, 4]
 
 

@@ -11,7 +11,7 @@ from synthetic import FIXTURES, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
-from protolens_jax.summary.changes import changes_of
+from protolens_jax.summary.counting import changes_of
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import read_subjects
 
@@ -23,7 +23,7 @@ SUBJECTS = {"subject": [NASTY, "outdoors", "Outdoors"], "words": ["sinks, filthy
 
 @pytest.mark.parametrize("name", ["transformer", "alone", "sped_up"])
 def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch):
-    monkeypatch.setattr("protolens_jax.summary.reading._CHUNK_TEXTS", 70)
+    monkeypatch.setattr("protolens_jax.summary.counting._CHUNK_TEXTS", 70)
     model = request.getfixturevalue(name)
     summary, outputs = model.summarise(TEXTS, DATES, subjects=SUBJECTS), model.decision_function(TEXTS)
     assert summary.baseline + summary.overall.impact.sum() == pytest.approx(outputs.mean(), abs=1e-4) == summary.mean

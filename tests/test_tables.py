@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.labels import number_labels
 from protolens_jax.data.tables import Table
 from protolens_jax.data.writing import write_table
@@ -17,7 +17,7 @@ FRAME = pd.DataFrame({"text": TEXTS, "label": LABELS})
 
 
 def read(path, text="", label=""):
-    texts, labels = Table(path, Wanted("text", text), Wanted("label", label)).labelled()
+    texts, labels = Table(path, ColumnRequest("text", text), ColumnRequest("label", label)).labelled()
     return list(texts), labels
 
 
@@ -89,7 +89,7 @@ def test_blank_cells_are_reported_by_row(tmp_path):
 
 
 def test_one_column_keeps_its_commas_and_its_gaps(tmp_path):
-    table = Table(written(tmp_path, "text\na, b\n\nc\n\n"), Wanted("text"), Wanted("label"))
+    table = Table(written(tmp_path, "text\na, b\n\nc\n\n"), ColumnRequest("text"), ColumnRequest("label"))
     assert [(record.number, record.text) for record in table.records()] == [(2, "a, b"), (3, ""), (4, "c")]
 
 
@@ -137,7 +137,7 @@ def test_faults_are_named(tmp_path, name, content, message):
     ],
 )
 def test_no_row_is_lost(tmp_path, name, content, texts):
-    table = Table(written(tmp_path, content, name), Wanted("text"), Wanted("label"))
+    table = Table(written(tmp_path, content, name), ColumnRequest("text"), ColumnRequest("label"))
     assert [record.text for record in table.records()] == texts
 
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from protolens_jax.legacy.first_rules import FirstRulesCutter
-from protolens_jax.text.display import visible
+from protolens_jax.legacy.in_numpy import cutter_of
+from protolens_jax.runtime.errors import visible
+from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.traits import traits_of
 from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary
-from protolens_jax.text.windows import Cutter
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
 
 AWKWARD = [
@@ -38,7 +38,7 @@ TEXTS = st.lists(st.sampled_from(AWKWARD) | st.text(max_size=4), max_size=25).ma
 
 
 def window_spans(text, **settings):
-    return (FirstRulesCutter if settings["rules"] == 1 else Cutter)(**settings).spans(text)
+    return cutter_of(settings).spans(text)
 
 
 def windows(text, length, stride, within=False, tight=False, rules=2):
@@ -47,7 +47,7 @@ def windows(text, length, stride, within=False, tight=False, rules=2):
 
 
 def read(text, length=12, rules=2):
-    cutter = (FirstRulesCutter if rules == 1 else Cutter)(length, rules=rules)
+    cutter = cutter_of({"length": length, "rules": rules})
     return cutter.strings(cutter.cut([text]))
 
 
@@ -230,5 +230,5 @@ def test_the_cuts_of_version_2_never_change():
     """The digest is from a plain implementation that took one sentence at a time."""
     rng = random.Random(0)
     texts = [gap.join(rng.choices(PARTS, k=rng.randint(0, 80))) for gap in ("", " ") for _ in range(1000)]
-    cuts = [found.tolist() for found in Cutter(length=6, rules=2).offsets(texts)]
+    cuts = [found.tolist() for found in cutter_of({"length": 6, "rules": 2}).offsets(texts)]
     assert zlib.crc32(str(cuts).encode()) == 2885980845

@@ -13,8 +13,7 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.scripts import eval_main, train_main
 from protolens_jax.config import Config
 from protolens_jax.evaluate.metrics import measure
-from protolens_jax.runs.checkpoints import Checkpoints
-from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runs.checkpoints import Checkpoints, WorkdirMonitor
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.training.fit import fit_labelled
 
@@ -175,7 +174,7 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
         monkeypatch.undo()
     assert "Could not write a checkpoint" in capsys.readouterr().err
     assert "Traceback" not in caplog.text
-    assert Checkpoints(tmp_path / "checkpoints").restore().epoch == 2
+    assert Checkpoints(tmp_path / "checkpoints", train=None).restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
     assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-6)
 

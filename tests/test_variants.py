@@ -9,12 +9,11 @@ from synthetic import TINY_BERT, check_reasons, planted, settings
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.config import ModelConfig
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.literal import LiteralEncoder
+from protolens_jax.encoders.spans import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.heads.task import HeadTask, Scored
-from protolens_jax.heads.tree import _arrays, fit_tree
 from protolens_jax.runtime.heads import leaves
-from protolens_jax.text.windows import Cutter
+from protolens_jax.text.clauses import Cutter
+from protolens_jax.training.heads import HeadTask, Scored, _arrays, fit_tree
 
 TEXTS, LABELS = planted(40, seed=1)
 

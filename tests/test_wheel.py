@@ -37,6 +37,7 @@ def packaged(alone, sped_up, stars, tmp_path_factory):
         ProtoLensClassifier.load(FIXTURES / "format-3" / "several-student"),
     )
     models = {"tiny": alone, "both": sped_up, "rates": stars, "several": several}
+    models["earliest"] = ProtoLensClassifier.load(FIXTURES / "format-3" / "first-rules")
     for name, model in models.items():
         model.save(folder / name)
         assert main(["package", str(folder / name), "--name", name, "--out", str(folder / "dist")]) == 0
@@ -114,7 +115,6 @@ def test_packaging_twice_gives_the_same_bytes(packaged, tmp_path):
         ("nearest", "tiny", "there already"),
         ("rms", "fine", "needs JAX"),
         ("own-parts", "fine", "needs JAX"),
-        ("first-rules", "fine", "a wheel does not hold"),
     ],
 )
 def test_what_cannot_be_packaged_gets_one_message(packaged, model, name, message, capsys):

@@ -1,5 +1,7 @@
 """`protolens explain` and `protolens prototypes`."""
 
+from __future__ import annotations
+
 import argparse
 import difflib
 import itertools
@@ -8,35 +10,31 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from protolens_jax.cli.inputs import data_config, in_chunks, open_model, open_table
-from protolens_jax.cli.outputs import check_output, distinct_names, output, write_rows
-from protolens_jax.data.formats import READERS
-from protolens_jax.data.labels import as_matrix, label_key, number_labels
-from protolens_jax.data.ratings import as_ratings
-from protolens_jax.data.tables import Record, Table
-from protolens_jax.data.writing import check_fits
-from protolens_jax.evaluate.reporting import source_of
-from protolens_jax.files import is_stream
-from protolens_jax.predicting import explainer_of, predictor_of
-from protolens_jax.report.html import report
-from protolens_jax.report.table import REASON_COLUMNS, reason_rows
-from protolens_jax.report.terminal import prototypes_text, wants_colour
-from protolens_jax.runtime.errors import ProtoLensError, give
-from protolens_jax.runtime.explain.display import explanation_text
-from protolens_jax.runtime.explain.summary import Case, as_list, columns_text, label_text
-from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.targets import Rating
-from protolens_jax.runtime.values import as_texts, is_blank
+from protolens_jax.cli.flags import INPUT, add_columns, add_command, add_model
+from protolens_jax.cli.shell import Parser
+from protolens_jax.data.files import is_stream
+from protolens_jax.runtime.errors import ProtoLensError, notify
+
+if TYPE_CHECKING:
+    from protolens_jax.data.tables import Record, Table
+    from protolens_jax.runtime.display import Case
+    from protolens_jax.runtime.model import Model
 
 _FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
     "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
-    "thresholds", "reasons_by_label", "clipped", "skipped", *REASON_COLUMNS,
+    "thresholds", "reasons_by_label", "clipped", "skipped",
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000
+"""A browser becomes slow with more texts than this."""
+
+
+def _add_output(parser: Parser, endings: str, formats: list[str]) -> None:
+    parser.add_argument("--out", type=Path, metavar="FILE", help=f"a {endings} file (default: stdout)")
+    parser.add_argument("--format", choices=formats, help="default: by the ending of --out, or text")
 
 
 def _format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS) -> str:
@@ -57,6 +55,14 @@ def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
 
 def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
     """The first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.data.labels import as_matrix, as_ratings, label_key, number_labels
+    from protolens_jax.inference.predictors import explainer_of, predictor_of
+    from protolens_jax.report.tables import REASON_COLUMNS
+    from protolens_jax.runtime.display import Case, as_list, label_text
+    from protolens_jax.runtime.inputs import is_blank
+    from protolens_jax.runtime.targets import Rating
+
     column, classes = table.optional_label_column(), {label_key(name): name for name in model.classes.tolist()}
 
     def truth(record: Record) -> Any:
@@ -71,10 +77,14 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
 
     # A display shows the label as the truth. A file keeps it like any other column.
     others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
-    ours = _OURS | ({"caveat"} if model.caveat else set()) | set(model.targets.stored().keys() & {"rating"})
-    names = distinct_names([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
+    ours = (
+        {*_OURS, *REASON_COLUMNS}
+        | ({"caveat"} if model.caveat else set())
+        | set(model.targets.stored().keys() & {"rating"})
+    )
+    names = outputs.distinct_names([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
     explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
-    for chunk in in_chunks(records, total, model, lambda record: len(record.text)):
+    for chunk in inputs.in_chunks(records, total, model, lambda record: len(record.text)):
         truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
         explanations = explainer(texts, key_words=key_words, rivals=truths)
         columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)
@@ -82,17 +92,22 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
 
 
 def _write_table(cases: Iterator[Case], out: Path | None) -> None:
+    from protolens_jax.cli import outputs
+    from protolens_jax.report.tables import REASON_COLUMNS, reason_rows
+
     first = next(cases, None)
     names = ["row", *((first and first.columns) or ()), *REASON_COLUMNS]
     every = itertools.chain(filter(None, [first]), cases)
     rows = (
         [[case.row, *(case.columns or {}).values(), *row] for row in reason_rows(case.explanation)] for case in every
     )
-    write_rows(out, names, rows, types=[None] * len(names))
+    outputs.write_rows(out, names, rows, types=[None] * len(names))
 
 
 def _looks_like_a_file(name: str) -> bool:
-    """So that a mistyped name is not explained as if it were a text."""
+    """Say whether an argument was meant as a file, so that a mistyped name is not explained as a text."""
+    from protolens_jax.data.formats import READERS
+
     (stem, ending), folder = os.path.splitext(name), os.path.dirname(name)
     if difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz", ".tab"], cutoff=0.7) or (
         folder and os.path.isdir(folder)
@@ -111,6 +126,12 @@ def _looks_like_a_file(name: str) -> bool:
 
 def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iterator[Case], int]:
     """What there is to show, and the rows of the table that it is from, or 0 for a typed text."""
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.data.writing import check_fits
+    from protolens_jax.inference.predictors import explainer_of, predictor_of
+    from protolens_jax.runtime.display import Case
+    from protolens_jax.runtime.inputs import as_texts
+
     source, key_words = arguments.source, _key_words(arguments, kind)
     if (source is None) == (arguments.text is None):
         raise ProtoLensError('Give one thing to explain: a table, or --text "some words".')
@@ -121,8 +142,8 @@ def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iter
         return map(Case, explainer_of(predictor_of(model))(texts, key_words=key_words)), 0
     if arguments.limit is not None and arguments.limit < 1:
         raise ProtoLensError(f"--limit must be at least 1, not {arguments.limit}.")
-    check_output(arguments.out, Path(source))
-    table = open_table(Path(source), arguments, data_config(model), model)
+    outputs.check_output(arguments.out, Path(source))
+    table = inputs.open_table(Path(source), arguments, inputs.data_config(model), model)
     rows = table.check()
     total = min(rows, arguments.limit or rows)
     if kind == "csv" and arguments.out is not None:
@@ -134,21 +155,54 @@ def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iter
     return _table_cases(model, table, total, key_words=key_words, display=kind in ("text", "html")), rows
 
 
+def add_explain(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "explain",
+        explain,
+        "Show why the model decides as it does.",
+        [
+            'explain model --text "The room was filthy."',
+            "explain model new.csv --out explanations.jsonl --compact",
+            "explain model new.csv --out reasons.xlsx",
+            "explain model test.csv --limit 200 --out explanations.html",
+        ],
+    )
+    add_model(parser)
+    parser.add_argument("source", nargs="?", metavar="FILE_OR_TEXT", help=f"a table ({INPUT}), or a text")
+    parser.add_argument("--text", help="a text, even if it looks like a file name")
+    parser.add_argument("--limit", type=int, metavar="N", help="explain only the first N rows")
+    parser.add_argument(
+        "--key-words",
+        action=argparse.BooleanOptionalAction,
+        help="find the words that each reason depends on, which takes a few times as long (default: on, but for JSON)",
+    )
+    parser.add_argument("--compact", action="store_true", help="in JSON, only the reasons and the leading classes")
+    add_columns(parser)
+    _add_output(parser, ".txt, .jsonl, .csv, .xlsx or .html", ["text", "jsonl", "html", "csv"])
+
+
 def explain(arguments: argparse.Namespace) -> None:
-    check_output(arguments.out)
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.report.html import report, source_of
+    from protolens_jax.report.terminal import wants_colour
+    from protolens_jax.runtime.display import columns_text, explanation_text
+    from protolens_jax.runtime.inputs import is_blank
+
+    outputs.check_output(arguments.out)
     kind = _format(arguments, _FORMATS | _TABLES)
     if arguments.compact and kind != "jsonl":
         raise ProtoLensError("--compact is a form of JSON. Add --format jsonl, or an --out that ends in .jsonl.")
-    model = open_model(arguments)
+    model = inputs.open_model(arguments)
     cases, rows = _cases(arguments, model, kind)
     if kind == "csv":
-        give(filter(None, [model.caveat]))
+        notify(filter(None, [model.caveat]))
         _write_table(cases, arguments.out)
         return
-    with output(arguments.out) as file:
+    with outputs.output(arguments.out) as file:
         if kind == "html":
             source = source_of(model, arguments.model, Path(arguments.source) if rows else "", rows)
-            file.write(report(model.listed(), source, cases=list(cases)))
+            file.write(report(model.public_prototypes(), source, cases=list(cases)))
             return
         explanation: Any
         for explanation, truth, row, columns, _ in cases:
@@ -165,11 +219,27 @@ def explain(arguments: argparse.Namespace) -> None:
                 print(shown if row is None else f"Row {row}: {shown}\n" + f" {others}\n" * bool(others), file=file)
 
 
+def add_prototypes(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "prototypes",
+        prototypes,
+        "List a model's prototypes.",
+        ["prototypes model", "prototypes model --out prototypes.html"],
+    )
+    add_model(parser)
+    _add_output(parser, ".txt, .jsonl or .html", ["text", "jsonl", "html"])
+
+
 def prototypes(arguments: argparse.Namespace) -> None:
-    check_output(arguments.out)
-    kind, model = _format(arguments), open_model(arguments)
-    listed = model.listed()
-    with output(arguments.out) as file:
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.report.html import report, source_of
+    from protolens_jax.report.terminal import prototypes_text
+
+    outputs.check_output(arguments.out)
+    kind, model = _format(arguments), inputs.open_model(arguments)
+    listed = model.public_prototypes()
+    with outputs.output(arguments.out) as file:
         if kind == "jsonl":
             file.writelines(json.dumps(prototype.to_dict()) + "\n" for prototype in listed)
         elif kind == "html":

@@ -10,21 +10,22 @@ from tqdm import tqdm
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.cli.user_files import run_file
 from protolens_jax.config import Config, DataConfig
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.hints import Hints, as_hints
 from protolens_jax.data.labels import NO_SEPARATOR, examples_for
-from protolens_jax.data.source import Form
+from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
-from protolens_jax.extensions import Extensions, combined, extensions_in
+from protolens_jax.inference.extensions import Extensions, combined, extensions_in
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.runtime.values import is_blank
-from protolens_jax.storage import load_model
-from protolens_jax.text.batches import Item, chunks
+from protolens_jax.storage.models import load_model
+from protolens_jax.text.ragged import Item, chunks
 
 _CHUNK_CHARACTERS = 8_000_000
+"""A command scores at most this much text at a time, which bounds its memory."""
 
 
 def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | None = None) -> Extensions:
@@ -40,21 +41,21 @@ def data_config(model: Model) -> DataConfig:
     return Config.of(model.settings).data
 
 
-def form_of(arguments: argparse.Namespace, usual: DataConfig) -> Form:
-    flags = {name: value for name in Form._fields if (value := getattr(arguments, name, None))}
-    return Form.of(usual)._replace(header=usual.header and not arguments.no_header, **flags)
+def read_options(arguments: argparse.Namespace, usual: DataConfig) -> ReadOptions:
+    flags = {name: value for name in ReadOptions._fields if (value := getattr(arguments, name, None))}
+    return ReadOptions.of(usual)._replace(header=usual.header and not arguments.no_header, **flags)
 
 
 def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, model: Model | None = None) -> Table:
-    """Columns come from the flags, or else have the names in `usual`, or else a common name.
+    """Open a table. Its columns come from the flags, or else have the names in `usual`, or else a common name.
 
     The labels are read as those of the `model`, if the table is for one.
     """
-    text = Wanted("text", tuple(filter(None, arguments.text_column)), usual.text_column)
+    text = ColumnRequest("text", tuple(filter(None, arguments.text_column)), usual.text_column)
     rates = getattr(arguments, "rating", False) or (model is not None and isinstance(model.targets, Rating))
-    label = Wanted("rating" if rates else "label", arguments.label_column, usual.label_column)
+    label = ColumnRequest("rating" if rates else "label", arguments.label_column, usual.label_column)
     classes, several = ((), False) if model is None else (model.classes.tolist(), model.targets.several)
-    return Table(path, text, label, form_of(arguments, usual), classes, several=several)
+    return Table(path, text, label, read_options(arguments, usual), classes, several=several)
 
 
 def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Examples:
@@ -71,11 +72,13 @@ def in_chunks(items: Iterable[Item], total: int, model: Model, size: Callable[[I
 
 
 def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:
-    """From `--unlabelled`, and from `--descriptions`, which has a row for each sentence."""
+    """Read `--unlabelled`, and `--descriptions`, which has a row for each sentence."""
     descriptions: dict[Any, list[str]] = {}
     if arguments.descriptions:
-        form = Form(encoding=form_of(arguments, usual).encoding, label_separator=NO_SEPARATOR, na_labels="class")
-        table = Table(arguments.descriptions, Wanted("description"), Wanted("label"), form)
+        form = ReadOptions(
+            encoding=read_options(arguments, usual).encoding, label_separator=NO_SEPARATOR, na_labels="class"
+        )
+        table = Table(arguments.descriptions, ColumnRequest("description"), ColumnRequest("label"), form)
         if (column := table.optional_label_column()) is None:
             raise ProtoLensError(f"{table.path} needs the columns `label` and `description`.")
         for record in table.records():

@@ -10,17 +10,15 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from protolens_jax.config import DataConfig
-from protolens_jax.data.labels import NO_SEPARATOR
+from protolens_jax.data.files import atomically, check_writable, is_stream
 from protolens_jax.data.writing import Chunks, write_delimited, write_table
-from protolens_jax.files import atomically, check_writable, is_stream
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
-from protolens_jax.storage import check_target, is_part_of_a_model, save_model, stamp
+from protolens_jax.storage.models import check_target, is_part_of_a_model, save_model, stamp
 
 
 class ModelTarget:
-    """`--out`, checked before the work and again after it."""
+    """The folder that `--out` names for a new model. It is checked before the work, and again after it."""
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         check_target(arguments.out, overwrite=arguments.overwrite)
@@ -31,7 +29,7 @@ class ModelTarget:
             raise ProtoLensError("Another model is there.")
 
     def save(self, model: Model, report: str) -> None:
-        """If something else has taken the folder meanwhile, neither it nor this model is lost."""
+        """Save the model. If something else has taken the folder meanwhile, neither that nor this model is lost."""
         try:
             save_model(model, self._folder, report=report, check=self._check)
         except (ProtoLensError, OSError) as error:
@@ -75,21 +73,13 @@ def output(out: Path | None) -> Iterator[IO[str]]:
 
 
 def distinct_names(names: Sequence[str], taken: Collection[str]) -> list[str]:
-    """`names`, with "input_" before any that is `taken` or repeated."""
+    """Put "input_" before any name that is `taken` or repeated."""
     found: list[str] = []
     for name in names:
         while name.lower() in taken or name in found:
             name = f"input_{name}"
         found.append(name)
     return found
-
-
-def label_cell(label: Any, model_data: DataConfig, out: Path | None) -> Any:
-    """A label for a table. Several stay a list where the format has lists, and are otherwise joined."""
-    if not isinstance(label, list) or (out is not None and out.suffix.lower() in (".jsonl", ".parquet")):
-        return label
-    separator = model_data.label_separator
-    return ("," if separator in ("", NO_SEPARATOR) else separator).join(map(str, label))
 
 
 def write_rows(

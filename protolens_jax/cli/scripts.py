@@ -1,19 +1,31 @@
 """`train.py` and `eval.py`."""
 
+from __future__ import annotations
+
 import argparse
+import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from protolens_jax.cli.main import add_columns, add_extensions, add_faithfulness, dispatch
-from protolens_jax.cli.shell import Parser, guarded, keep_compiled_code
+from protolens_jax.cli.flags import add_columns, add_extensions
+from protolens_jax.cli.main import dispatch
+from protolens_jax.cli.scoring import (
+    add_faithfulness,
+    check_flags,
+    further_metrics,
+    read_marks,
+    score_table,
+    show_metrics,
+)
+from protolens_jax.cli.shell import Parser, keep_compiled_code, run_command, say
 from protolens_jax.cli.user_files import read_preset
-from protolens_jax.config import SETTINGS, Config
-from protolens_jax.config.recipes import recipe_suffix
-from protolens_jax.config.values import flatten
-from protolens_jax.files import check_local
-from protolens_jax.permissions import bits_to_close, closing
+from protolens_jax.config import SETTINGS, Config, flatten, recipe_suffix
+from protolens_jax.data.files import check_local, mode_bits_to_clear, restricted_modes
 from protolens_jax.runtime.errors import ProtoLensError
+
+if TYPE_CHECKING:
+    from protolens_jax.runtime.records import Confusion
 
 _TRAIN_EXAMPLES = """examples:
   python train.py --config=configs/quickstart.py
@@ -37,21 +49,23 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
     if not (workdir / "config.json").exists():
         Config().updated(*preset.layers, flags)  # A bad setting is refused before the slow imports.
 
-    from protolens_jax.cli.inputs import read_extensions
-    from protolens_jax.extensions import extensions_in
+    from protolens_jax.cli import inputs
+    from protolens_jax.inference.extensions import extensions_in
+    from protolens_jax.legacy.runs import earlier_config
+    from protolens_jax.runs.cost import SAMPLED
     from protolens_jax.runs.run import run
-    from protolens_jax.runs.sample import SAMPLED
-    from protolens_jax.runs.workdir import earlier_config
 
     if not arguments.extensions and "get_extensions" in preset.names:
         extensions = extensions_in(preset.names, arguments.config)
     else:
-        extensions = read_extensions(arguments)
+        extensions = inputs.read_extensions(arguments)
     config = earlier_config(workdir, preset.layers, flags) or extensions.configure(*preset.layers, flags)
     keep_compiled_code(config.encoder.cache_dir)
     of_preset = dict(flatten(preset.layers[0]))
     may_sample = [name for name in SAMPLED if name not in flags and of_preset.get(name) != 0]
-    with closing(bits_to_close([Path(config.data.path).expanduser()] if config.data.path else [], workdir)):
+    with restricted_modes(
+        mode_bits_to_clear([Path(config.data.path).expanduser()] if config.data.path else [], workdir)
+    ):
         run(config, workdir, extensions, may_sample)
 
 
@@ -68,7 +82,45 @@ def train_main(argv: Sequence[str] | None = None) -> int:
         meaning = f"{field.metadata['meaning']} ({field.default!r})"
         settings.add_argument(f"--config.{name}", dest=name, metavar=shown, help=meaning, **switch)
     arguments, unknown = parser.parse_known_args(argv)
-    return guarded(lambda: _train(arguments, unknown))
+    return run_command(lambda: _train(arguments, unknown))
+
+
+def _scores(arguments: argparse.Namespace, workdir: Path) -> tuple[dict[str, Any], Sequence[Confusion]]:
+    from protolens_jax.cli import inputs
+    from protolens_jax.runs.results import read_metrics
+    from protolens_jax.runs.workdir import held_out_rows
+    from protolens_jax.storage.models import load_model
+
+    stored = read_metrics(workdir)
+    if not (arguments.data or arguments.faithfulness or arguments.lime or arguments.rationales):
+        return stored["test"], ()
+    # Each run takes, from all the files, the parts that it was trained with.
+    keep_compiled_code()
+    model = load_model(workdir / "model", inputs.read_extensions(arguments, stored.get("extensions", {})))
+    if arguments.data:
+        metrics, review = score_table(arguments, model)
+        return metrics, review.confusions()
+    marks = read_marks(arguments, model)
+    test = held_out_rows(workdir) if arguments.faithfulness or arguments.lime else None
+    return stored["test"] | further_metrics(arguments, model, test, marks), ()
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    from protolens_jax.report.terminal import runs_text
+    from protolens_jax.runs.results import comparison, read_metrics
+
+    check_flags(arguments)
+    for workdir in arguments.workdir:
+        read_metrics(workdir)  # An unfinished run is refused before any other is scored.
+    found = [_scores(arguments, workdir) for workdir in arguments.workdir]
+    if not arguments.data:
+        say("These are the scores from the end of training. Pass --data=FILE to score a table.")
+    if len(found) == 1:
+        metrics, confusions = found[0]
+        show_metrics(metrics, "Scores" if arguments.data else "Test", confusions, as_json=arguments.json, out=None)
+    else:
+        runs = comparison(arguments.workdir, [metrics for metrics, _ in found], stored_explanations=not arguments.data)
+        print(json.dumps(runs, indent=1) if arguments.json else runs_text(runs))
 
 
 def eval_main(argv: Sequence[str] | None = None) -> int:
@@ -88,4 +140,4 @@ def eval_main(argv: Sequence[str] | None = None) -> int:
     add_faithfulness(parser)
     add_extensions(parser)
     arguments = parser.parse_args(argv)
-    return guarded(lambda: dispatch("runs.evaluate", arguments))
+    return run_command(lambda: dispatch(_evaluate, arguments))

@@ -3,22 +3,74 @@
 import argparse
 import contextlib
 import errno
+import gc
 import io
+import multiprocessing
 import os
 import re
 import signal
+import socket
 import sys
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from protolens_jax.cli.signals import ending_on_signals
-from protolens_jax.permissions import private_folder
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError
-from protolens_jax.text.display import visible
+from protolens_jax.data.files import abandon, private_folder
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError, visible
+
+# End a command at once on Ctrl-C or SIGTERM, even while its main thread is inside a compiler.
+
+_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _left_to_the_watcher(*_: object) -> None:
+    """Do nothing. Python runs a handler only between two steps of the main thread, which can be seconds away."""
+
+
+def _watch(woken: socket.socket) -> None:
+    while received := woken.recv(1):
+        if signal.getsignal(received[0]) is _left_to_the_watcher:  # Training and the server may have set their own.
+            abandon()
+            for child in multiprocessing.active_children():
+                child.terminate()
+            with contextlib.suppress(OSError):
+                os.write(2, b"\nInterrupted.\n")
+            os._exit(128 + received[0])
+
+
+@contextlib.contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """End the process at once on Ctrl-C or SIGTERM, even while its main thread is inside a compiler."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    woken, waker = socket.socketpair()
+    waker.setblocking(False)
+    watcher = threading.Thread(target=_watch, args=[woken], daemon=True)
+    watcher.start()
+    former_waker = signal.set_wakeup_fd(waker.fileno())
+    heeded = [number for number in _SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+    former = {number: signal.signal(number, _left_to_the_watcher) for number in heeded}
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(former_waker)
+        waker.shutdown(socket.SHUT_WR)
+        watcher.join()
+        for number, handler in former.items():
+            signal.signal(number, handler)
+        woken.close()
+        waker.close()
+
+
+# Messages, notices and the exit status.
 
 _DAMAGED = r"Error reading persistent compilation cache entry for '([\w.-]+)'"
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+"""Importing and tracing make millions of objects that last. At Python's default, looking among them for garbage takes a
+quarter of a command's start."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -56,7 +108,7 @@ def keep_compiled_code(cache_dir: str = "") -> None:
 
 
 def _drop_compiled(name: str) -> None:
-    """JAX compiles a function again if its entry is damaged, but never replaces the entry."""
+    """Delete a damaged entry of the compilation cache. JAX would compile again each time, and never replace it."""
     import jax
 
     with contextlib.suppress(OSError):
@@ -64,8 +116,9 @@ def _drop_compiled(name: str) -> None:
             entry.unlink()
 
 
-def guarded(command: Callable[[], None]) -> int:
+def run_command(command: Callable[[], None]) -> int:
     """Run `command` and return the exit status."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     with warnings.catch_warnings(), ending_on_signals():

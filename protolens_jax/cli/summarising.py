@@ -1,44 +1,31 @@
 """`protolens summary`."""
 
+from __future__ import annotations
+
 import argparse
 import itertools
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
-from protolens_jax.cli.inputs import data_config, open_model, open_table
-from protolens_jax.cli.outputs import check_output, write_rows
+from protolens_jax.cli.flags import INPUT, add_columns, add_command, add_model
 from protolens_jax.cli.shell import say
 from protolens_jax.config import DataConfig
-from protolens_jax.data.header import Wanted
-from protolens_jax.data.spool import TextSpool
-from protolens_jax.data.tables import Table
-from protolens_jax.data.writing import XLSX_ROWS, write_workbook
-from protolens_jax.files import all_or_none, atomically, write_text
-from protolens_jax.predicting import predictor_of
-from protolens_jax.report.html import Source
-from protolens_jax.report.summary_page import summary_page
-from protolens_jax.report.terminal import summary_text
+from protolens_jax.data.files import write_text
 from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.storage import is_model
-from protolens_jax.summary.groups import PERIODS, are_dates, read_groups
-from protolens_jax.summary.subjects import read_subjects
-from protolens_jax.summary.summary import Summary
+
+if TYPE_CHECKING:
+    from protolens_jax.data.tables import Table
 
 _ENDINGS = (".html", ".htm", ".xlsx", ".csv")
-_TABLES = ("subjects", "themes", "changes", "emerging", "rows")
-
-
-def _beside(out: Path, table: str) -> Path:
-    return out if table == "themes" else out.with_name(f"{out.stem}-{table}{out.suffix}")
 
 
 def _group_column(table: Table, by: str) -> tuple[int, str | None]:
     """The column that `--by` names. Where none has a period's name, that period of the one column of dates."""
+    from protolens_jax.data.header import ColumnRequest
+    from protolens_jax.summary.groups import PERIODS, are_dates
+
     if by.lower() not in PERIODS or by.lower() in map(str.lower, table.names):
-        return table.columns(Wanted("by", by))[0], None
+        return table.columns(ColumnRequest("by", by))[0], None
     first = [record.cells for record in itertools.islice(table.records(notices=False), 50)]
     dated = [at for at in range(len(table.names)) if are_dates([cells[at] for cells in first])]
     if len(dated) != 1:
@@ -49,40 +36,56 @@ def _group_column(table: Table, by: str) -> tuple[int, str | None]:
     return dated[0], by.lower()
 
 
-def _cells(table: pd.DataFrame) -> Iterator[list[list[Any]]]:
-    for start in range(0, len(table), 10_000):
-        part = table.iloc[start : start + 10_000].astype(object)
-        yield part.where(part.notna(), None).to_numpy().tolist()
-
-
-def _write_tables(summary: Summary, out: Path) -> None:
-    tables = {name: getattr(summary, name) for name in _TABLES}
-    if out.suffix.lower() == ".csv":
-        with all_or_none([_beside(out, name) for name in tables]) as drafts:
-            for draft, table in zip(drafts, tables.values(), strict=True):
-                write_rows(draft, list(table), _cells(table), types=[])
-        return
-    rows = tables.pop("rows")
-    for part, start in enumerate(range(0, len(rows), XLSX_ROWS), 1):
-        tables["rows" + f" {part}" * (part > 1)] = rows.iloc[start : start + XLSX_ROWS]
-    with atomically(out) as draft:
-        write_workbook(draft, {name: (list(table), _cells(table)) for name, table in tables.items()})
+def add_summarise(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "summary",
+        summarise,
+        "Say what many texts are about, and what changed.",
+        [
+            "summary reviews.csv --by month --out summary.html",
+            "summary reviews.csv --subjects subjects.csv --out summary.xlsx",
+            "summary model new.csv --by shop --out summary.html",
+        ],
+    )
+    add_model(parser, optional=True)
+    parser.add_argument("data", type=Path, help=f"a table with texts: {INPUT}")
+    parser.add_argument("--subjects", type=Path, metavar="FILE", help="a table with `subject` and `words`")
+    parser.add_argument(
+        "--by", metavar="COLUMN", help="of groups or dates; or a period, if there is one column of dates"
+    )
+    parser.add_argument(
+        "--period", choices=["day", "week", "month", "quarter", "year"], help="default: by the dates' range"
+    )
+    parser.add_argument("--out", type=Path, metavar="FILE", help="an .html, .xlsx or .csv file")
+    add_columns(parser)
 
 
 def summarise(arguments: argparse.Namespace) -> None:
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.data.splits import TextSpool
+    from protolens_jax.inference.predictors import predictor_of
+    from protolens_jax.report.html import PageSource
+    from protolens_jax.report.summary_page import SUMMARY_TABLES, summary_file, summary_page, write_summary_tables
+    from protolens_jax.report.terminal import summary_text
+    from protolens_jax.storage.models import is_model
+    from protolens_jax.summary.groups import read_groups
+    from protolens_jax.summary.subjects import read_subjects
+    from protolens_jax.summary.summary import Summary
+
     out, ending = arguments.out, arguments.out and arguments.out.suffix.lower()
     if out and ending not in _ENDINGS:
         raise ProtoLensError(f"Cannot tell what to write to {out}. End its name in one of {', '.join(_ENDINGS)}.")
-    written = [_beside(out, name) for name in _TABLES] if ending == ".csv" else [out]
+    written = [summary_file(out, name) for name in SUMMARY_TABLES] if ending == ".csv" else [out]
     for path in written:
-        check_output(path, arguments.data)
+        outputs.check_output(path, arguments.data)
         if arguments.subjects:
-            check_output(path, arguments.subjects)
+            outputs.check_output(path, arguments.subjects)
     if arguments.data.is_dir() and is_model(arguments.data):
         raise ProtoLensError(f"{arguments.data} is a model. Name a table of texts after it.")
     subjects = read_subjects(arguments.subjects) if arguments.subjects else None
-    model = open_model(arguments) if arguments.model else None
-    table = open_table(arguments.data, arguments, data_config(model) if model else DataConfig())
+    model = inputs.open_model(arguments) if arguments.model else None
+    table = inputs.open_table(arguments.data, arguments, inputs.data_config(model) if model else DataConfig())
     column, period = _group_column(table, arguments.by) if arguments.by else (None, None)
     table.check()
     texts, by = TextSpool(), []
@@ -95,10 +98,12 @@ def summarise(arguments: argparse.Namespace) -> None:
     predictor = None if model is None else predictor_of(model, cached=True)
     summary = Summary(predictor, texts, groups, subjects, progress=True, rows=texts.rows)
     if ending in (".html", ".htm"):
-        source = Source(arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(texts))
+        source = PageSource(
+            arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(texts)
+        )
         write_text(out, summary_page(summary, source))
     elif out:
-        _write_tables(summary, out)
+        write_summary_tables(summary, out)
     print(summary_text(summary))
     if out:
         say(f"\nWrote {', '.join(map(str, written))}.")

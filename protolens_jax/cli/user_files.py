@@ -11,7 +11,7 @@ from protolens_jax.runtime.errors import ProtoLensError, first_line
 
 
 class Preset(NamedTuple):
-    """`layers` are the file's settings and any recipe. `names` are all that the file defines."""
+    """A preset's `layers` are its settings and any recipe. `names` are all that its file defines."""
 
     name: str
     layers: list[Mapping[str, Any]]
@@ -30,7 +30,7 @@ def run_file(file: str | Path, what: str) -> dict[str, Any]:
 
 
 def read_preset(choice: str) -> Preset:
-    """`FILE` or `FILE:paper`."""
+    """Read the preset that `FILE` or `FILE:paper` names."""
     file, variant = choice, ""
     if ".py:" in choice:
         file, _, variant = choice.rpartition(":")

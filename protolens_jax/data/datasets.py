@@ -1,27 +1,185 @@
 """The data of a run: training, validation and test rows, from a folder or a public data set."""
 
+import contextlib
 import dataclasses
 import hashlib
+import importlib
 import importlib.metadata
+import io
+import multiprocessing
+import os
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import filelock
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
+from huggingface_hub import snapshot_download
 
 from protolens_jax.config import DataConfig
-from protolens_jax.data.amazon import load_amazon
 from protolens_jax.data.formats import READERS
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.labels import LabelMatrix, find_classes, has_several, number_labels
-from protolens_jax.data.source import Form
-from protolens_jax.data.splits import Examples, stratified_order, stratified_sample, training_split
+from protolens_jax.data.source import ReadOptions
+from protolens_jax.data.splits import Examples, TextSpool, stratified_order, stratified_sample, training_split
 from protolens_jax.data.tables import Labelled, Table
-from protolens_jax.data.tfds import SOURCES, load_tfds
-from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
+from protolens_jax.text.ragged import chunks
+
+# Amazon polarity reviews from the Hugging Face hub. Of its four million rows, a sample fetches and keeps few.
+
+_AMAZON_REPOSITORY = "fancyzhx/amazon_polarity"
+_AMAZON_CLASSES = ("negative", "positive")
+
+
+def _amazon_files(name: str) -> list[Path]:
+    """Download the files whose names start with `name`, in order. The hub's cache keeps them."""
+    try:
+        folder = Path(snapshot_download(_AMAZON_REPOSITORY, repo_type="dataset", allow_patterns=f"*{name}-*.parquet"))
+        if not (files := sorted(folder.rglob(f"{name}-*.parquet"))):
+            raise FileNotFoundError(f"it has no {name} file")
+    except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
+        raise ProtoLensError(
+            f"Could not fetch {_AMAZON_REPOSITORY} from the Hugging Face hub ({first_line(error)}). "
+            "Point data.path at a folder with train and test tables instead."
+        ) from error
+    return files
+
+
+def _amazon_sample(files: Sequence[Path], size: int, seed: int) -> Labelled:
+    """A stratified sample, chosen from the labels alone. No other row becomes a Python object."""
+    labels = np.concatenate([pyarrow.parquet.read_table(path, columns=["label"])["label"] for path in files])
+    kept = stratified_sample(Examples([""] * len(labels), labels), size, seed).rows() - 1
+    texts, first = TextSpool(), 0
+    for path in files:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            for batch in file.iter_batches(2000, columns=["title", "content"]):
+                here = kept[slice(*np.searchsorted(kept, [first, first + len(batch)]))]
+                for number, row in zip(here.tolist(), batch.take(here - first).to_pylist(), strict=True):
+                    texts.append("\n".join(filter(None, (row["title"], row["content"]))), number + 1)
+                first += len(batch)
+    return Labelled(texts, [_AMAZON_CLASSES[label] for label in labels[kept]])
+
+
+def load_amazon(config: DataConfig, seed: int, *, all_shards: bool) -> tuple[Labelled, Labelled]:
+    """The training and test samples. Without `all_shards`, the first training file serves if it is large enough."""
+    files = [] if all_shards or not config.max_train else _amazon_files("train-00000")
+    if not files or pyarrow.parquet.read_metadata(files[0]).num_rows < config.max_train:
+        files = _amazon_files("train")
+        if f"-of-{len(files):05}" not in files[0].name:  # Offline, the hub's client gives what it has.
+            raise ProtoLensError(
+                f"Only {len(files)} of the training files of {_AMAZON_REPOSITORY} are here. Check the network."
+            )
+    return _amazon_sample(files, config.max_train, seed), _amazon_sample(_amazon_files("test"), config.max_test, 0)
+
+
+# IMDB, Yelp and AG News through tensorflow-datasets, without TensorFlow.
+
+
+class _TfdsSource(NamedTuple):
+    builder: str
+    archive: str
+    classes: tuple[str, ...]
+    text: Callable[[dict[str, str]], str]
+
+
+def _yelp_text(fields: dict[str, str]) -> str:
+    """Undo the CSV quoting and the escaped line breaks that the builder leaves in the text."""
+    return fields["text"].replace('""', '"').replace('\\"', '"').replace("\\n", "\n")
+
+
+TFDS_SOURCES = {
+    "imdb": _TfdsSource("imdb_reviews", "aclImdb_v1.tar.gz", ("negative", "positive"), lambda fields: fields["text"]),
+    "yelp": _TfdsSource("yelp_polarity_reviews", "yelp_review_polarity_csv.tgz", ("negative", "positive"), _yelp_text),
+    "ag_news": _TfdsSource(
+        "ag_news_subset",
+        "ag_news_csv.tar.gz",
+        ("World", "Sports", "Business", "Sci/Tech"),
+        lambda fields: f"{fields['title']} {fields['description']}",
+    ),
+}
+
+
+def _builder(name: str, folder: Path) -> Any:
+    tfds = importlib.import_module("tensorflow_datasets")
+    importlib.import_module("tensorflow_datasets.text.yelp_polarity")  # Not found by name otherwise.
+    # Some calls ask Google's storage for metadata whatever `try_gcs` says.
+    importlib.import_module("tensorflow_datasets.core.utils.gcs_utils")._is_gcs_disabled = True  # type: ignore[attr-defined]
+    return tfds.builder(TFDS_SOURCES[name].builder, data_dir=folder, try_gcs=False, file_format="parquet")
+
+
+def _prepare(name: str, folder: Path) -> None:
+    """Download and convert. This alters the library's modules, so it runs in a process of its own."""
+    builder = _builder(name, folder)
+    # The extractor imports TensorFlow only to open files and decode their names.
+    extractor: Any = importlib.import_module("tensorflow_datasets.core.download.extractor")
+    extractor.tf = types.SimpleNamespace(
+        io=types.SimpleNamespace(gfile=types.SimpleNamespace(GFile=io.open)),
+        compat=types.SimpleNamespace(as_text=os.fsdecode),
+    )
+    # The Parquet writer's own batching skips ever more rows after the first 100 of a file, and says nothing.
+    adapters: Any = importlib.import_module("tensorflow_datasets.core.file_adapters")
+    adapters._batched = lambda examples, size: chunks(examples, size, size, lambda _: 1)
+    download = importlib.import_module("tensorflow_datasets.core.download")
+    if (folder / "manual" / TFDS_SOURCES[name].archive).exists():
+        # A download must match the published checksum. The user's own archive may be a subset or a repack.
+        download.DownloadManager._register_or_validate_checksums = lambda *args, **options: None
+    config = download.DownloadConfig(manual_dir=folder / "manual", try_download_gcs=False)
+    with contextlib.redirect_stdout(sys.stderr):
+        builder.download_and_prepare(download_config=config)
+
+
+def _examples(files: list[Any]) -> Iterator[tuple[dict[str, str], int]]:
+    example = importlib.import_module("tensorflow_datasets.proto").tf_example_pb2.Example
+    for path in files:
+        with pyarrow.parquet.ParquetFile(os.fspath(path), buffer_size=1 << 20) as file:
+            for batch in file.iter_batches(1000, use_threads=False):
+                for serialised in batch.column(0).to_pylist():
+                    features = dict(example.FromString(serialised).features.feature)
+                    label = features.pop("label").int64_list.value[0]
+                    yield {key: feature.bytes_list.value[0].decode() for key, feature in features.items()}, label
+
+
+def load_tfds(name: str, folder: Path) -> tuple[Labelled, Labelled]:
+    """The training and test splits. An archive in `folder/manual` is used in place of a download."""
+    source = TFDS_SOURCES[name]
+    folder.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder / f"{name}.lock"):
+        if not _builder(name, folder).is_prepared():
+            try:
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    pool.submit(_prepare, name, folder).result()
+            except Exception as error:  # Whatever the network, the archive or the library raised.
+                raise ProtoLensError(
+                    f"Could not prepare {source.builder}: {first_line(error)}. Put {source.archive} in "
+                    f"{folder / 'manual'}, or point data.path at a folder with train and test tables."
+                ) from error
+    info, splits = _builder(name, folder).info, []
+    for split in ("train", "test"):
+        texts, labels = TextSpool(), []
+        for fields, label in _examples(info.splits[split].filepaths):
+            texts.append(source.text(fields))
+            labels.append(source.classes[label])
+        if len(labels) != info.splits[split].num_examples:
+            raise ProtoLensError(
+                f"{info.data_dir} holds {len(labels):,} of the {info.splits[split].num_examples:,} {split} rows. "
+                "Delete that folder, and the same command will convert the archive again."
+            )
+        splits.append(Labelled(texts, labels))
+    return splits[0], splits[1]
+
+
+# The three splits of a run.
 
 _POLARITY = ("negative", "positive")
 _QUICKSTART_TEST_ROWS = 1500
+"""The quickstart's source has no test split, so this many rows become one."""
 _PUBLISHED = {
     "hotel": "The Hotel reviews are published with ProtoryNet, at https://github.com/dathong/ProtoryNet. ",
     "steam": "Steam reviews are published at https://github.com/woctezuma/steam-reviews-data. ",
@@ -43,7 +201,7 @@ class Dataset:
         return SeveralLabels(as_matrix=self.as_matrix) if self.train.labels.ndim == 2 else ONE_LABEL
 
     def fingerprint(self) -> str:
-        """Changes with any text or label, or with their order."""
+        """Hash the texts and the labels, in their order."""
         digest = hashlib.sha256(repr(self.classes.tolist()).encode())
         for part in (self.train, self.validation, self.test):
             digest.update(part.labels.astype("<i8").tobytes())
@@ -69,8 +227,8 @@ def _from_folder(config: DataConfig) -> tuple[Labelled, Labelled]:
         if len(found) != 1:
             has = " and ".join(path.name for path in found) or "none"
             raise ProtoLensError(f"{folder} must hold one {split} table, such as {split}.csv, and it has {has}.")
-        columns = Wanted("text", config.text_column), Wanted("label", config.label_column)
-        tables.append(Table(found[0], *columns, Form.of(config)))
+        columns = ColumnRequest("text", config.text_column), ColumnRequest("label", config.label_column)
+        tables.append(Table(found[0], *columns, ReadOptions.of(config)))
     return tables[0].labelled(), tables[1].labelled()
 
 
@@ -91,13 +249,13 @@ def _rotten_tomatoes() -> tuple[Labelled, Labelled]:
 
 
 def downloads(config: DataConfig) -> bool:
-    return not config.path and config.name in (*SOURCES, "amazon")
+    return not config.path and config.name in (*TFDS_SOURCES, "amazon")
 
 
 def _splits(config: DataConfig, seed: int, cache: Path, all_shards: bool) -> tuple[Labelled, Labelled]:
     if config.path:
         return _from_folder(config)
-    if config.name in SOURCES:
+    if config.name in TFDS_SOURCES:
         return load_tfds(config.name, Path(config.download_dir or cache / "tfds").expanduser().resolve())
     if config.name == "amazon":
         return load_amazon(config, seed, all_shards=all_shards)
@@ -114,7 +272,7 @@ def load_dataset(
 ) -> Dataset:
     """The three splits. Samples are stratified, and validation rows come out of the training rows.
 
-    The keywords give the splits of older work folders: see `hold_out` and `load_amazon`.
+    The keywords go to `hold_out` and `load_amazon`.
     """
     train, test = _splits(config, seed, cache, all_shards)
     if has_several(train.labels) != has_several(test.labels):

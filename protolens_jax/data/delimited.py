@@ -7,11 +7,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from protolens_jax.data.header import HEAD_ROWS, Header, Wanted, doubt_of, filled, find_header, numbered, shape
-from protolens_jax.data.source import MAX_COLUMNS, MAX_LINE, Grid, Row, Source
+from protolens_jax.data.header import HEAD_ROWS, ColumnRequest, Header, doubt_of, filled, find_header, numbered, shape
+from protolens_jax.data.source import MAX_COLUMNS, MAX_LINE, RawTable, Row, Source
 from protolens_jax.runtime.errors import ProtoLensError
 
 _HEAD_CHARACTERS = 1_000_000
+"""The separator and the header are looked for in at most this much of a file."""
 _NO_SEPARATOR = "\x1f"
 _FASTTEXT = re.compile(r"(?<!\S)__label__([^\s,]+)[\s,]*")
 
@@ -36,7 +37,7 @@ class _Reading(NamedTuple):
 
 
 def _bare(separator: str) -> re.Pattern[str]:
-    """The separator, but not before a space or as the comma in "1,200 dollars"."""
+    """Compile a pattern for the separator, but not before a space or as the comma in "1,200 dollars"."""
     return re.compile("\t" if separator == "\t" else rf"{re.escape(separator)}(?! |(?<=\d,)\d{{3}} )")
 
 
@@ -53,8 +54,8 @@ def head(source: Source) -> list[str]:
     return lines
 
 
-def _readings(source: Source, lines: Sequence[str], text: Wanted, label: Wanted) -> list[_Reading]:
-    """The likeliest first: the one that gives a header with the text column in it, or else the most even columns."""
+def _readings(source: Source, lines: Sequence[str], text: ColumnRequest, label: ColumnRequest) -> list[_Reading]:
+    """Read the first lines with each separator. The likeliest comes first: it finds the text column, or even rows."""
     csv.field_size_limit(MAX_LINE)
     readings = []
     for separator in ",;\t|":
@@ -94,7 +95,9 @@ def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[
 
 
 def _are_texts(lines: Sequence[str], sample: Cells) -> bool:
-    """The same for a table of one column: each line starts as the other rows do, and none is a greeting or a gap."""
+    """Say whether the lines of a one-column row are texts of their own: each starts as others do, and is no
+    greeting.
+    """
     starts = {shape(line.lstrip('"')) for line in lines}
     ends = {line.rstrip('"\r\n ')[-1:] for line in lines}
     return len(starts | {shape(row[0]) for row in sample[:3] if row}) == 1 and not ends & {"", ",", ":"}
@@ -153,7 +156,7 @@ def _joins_lines(read: Callable[[], Iterator[Row]]) -> bool | None:
         return None
 
 
-def _table(source: Source, lines: Sequence[str], readings: Sequence[_Reading], text: Wanted) -> Grid:
+def _table(source: Source, lines: Sequence[str], readings: Sequence[_Reading], text: ColumnRequest) -> RawTable:
     reading, has_header = readings[0], source.form.header
     place, separator = reading.header.settled(source), reading.separator
     names = reading.rows[place]
@@ -179,10 +182,10 @@ def _table(source: Source, lines: Sequence[str], readings: Sequence[_Reading], t
         )
         if (joins := _joins_lines(read)) is None or (joins and len(set(tabs)) == 1):
             options["quoting"] = csv.QUOTE_NONE
-    return Grid(names, read, sum(filled(row) > 0 for row in reading.rows[:place]), has_header=has_header)
+    return RawTable(names, read, sum(filled(row) > 0 for row in reading.rows[:place]), has_header=has_header)
 
 
-def read_delimited(source: Source, text: Wanted, label: Wanted) -> Grid:
+def read_delimited(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     lines = head(source)
     return _table(source, lines, _readings(source, lines, text, label), text)
 
@@ -191,7 +194,7 @@ def _is_fasttext(lines: Sequence[str]) -> bool:
     return bool(_FASTTEXT.search(next(filter(str.strip, lines))))
 
 
-def _fasttext(source: Source) -> Grid:
+def _fasttext(source: Source) -> RawTable:
     several = any(len(_FASTTEXT.findall(line)) > 1 for line in source.lines())
 
     def rows() -> Iterator[Row]:
@@ -199,11 +202,14 @@ def _fasttext(source: Source) -> Grid:
             labels, text = _FASTTEXT.findall(line), _FASTTEXT.sub("", line).strip()
             yield Row(number, [text, labels if several else "".join(labels)] if line.strip() else [])
 
-    return Grid(["text", "label"], rows, has_header=False)
+    return RawTable(["text", "label"], rows, has_header=False)
 
 
-def read_lines(source: Source, text: Wanted, label: Wanted) -> Grid:
-    """A text file is a table if it has a plain header, if a column is asked for, or if most lines have separators."""
+def read_lines(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
+    """Read a text file.
+
+    It is a table if it has a header, if a column is asked for, or if most lines have separators.
+    """
     if _is_fasttext(lines := head(source)):
         return _fasttext(source)
     readings = _readings(source, lines, text, label)
@@ -234,4 +240,4 @@ def read_lines(source: Source, text: Wanted, label: Wanted) -> Grid:
             yield Row(number, [line.rstrip("\r\n")] if line.strip() else [])
 
     above = sum(bool(line.strip()) for line in lines[: max(skipped - 1, 0)])
-    return Grid([name if named else "text"], rows, above, has_header=named)
+    return RawTable([name if named else "text"], rows, above, has_header=named)

@@ -7,8 +7,8 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from protolens_jax.data.source import Grid, Row
-from protolens_jax.runtime.values import is_blank
+from protolens_jax.data.source import RawTable, Row
+from protolens_jax.runtime.inputs import is_blank
 
 _OF_ONE_ANNOTATION = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "Comments"}
 """Columns that differ between the annotations of one task, and are no answers."""
@@ -35,7 +35,7 @@ def chosen_labels(cell: Any) -> list[Any] | None:
 
 
 def _as_a_cell(labels: Sequence[Any]) -> Any:
-    """One label stands bare, as in Label Studio's own CSV."""
+    """Write labels as Label Studio's own CSV does, where a single one stands bare."""
     return labels[0] if len(labels) == 1 else {"choices": sorted(labels, key=str)}
 
 
@@ -64,7 +64,7 @@ def _cell(row: Row, at: int) -> Any:
     return row.cells[at] if at < len(row.cells) else None
 
 
-def _by_majority(grid: Grid, names: list[str]) -> Grid:
+def _by_majority(grid: RawTable, names: list[str]) -> RawTable:
     """One row for each task, from a row for each annotation."""
     tasks, key = collections.defaultdict(list), names.index("id")
     for row in grid.rows():
@@ -83,7 +83,7 @@ def _by_majority(grid: Grid, names: list[str]) -> Grid:
 
 
 def _further_header_rows(names: list[str], rows: Sequence[Row]) -> int:
-    """Qualtrics has the questions' wording and their import ids. SurveyMonkey has the kind of each answer."""
+    """Count a survey's header rows after the first. Qualtrics has two more, and SurveyMonkey one."""
     for count, row in enumerate(rows, 1):
         if any(isinstance(cell, str) and cell.startswith(('{"ImportId":', "{'ImportId':")) for cell in row.cells):
             return count
@@ -97,8 +97,8 @@ def _further_header_rows(names: list[str], rows: Sequence[Row]) -> int:
     )
 
 
-def _survey_answers(grid: Grid, names: list[str]) -> Grid:
-    """Without a survey's further header rows, and without the previews of its own author."""
+def _survey_answers(grid: RawTable, names: list[str]) -> RawTable:
+    """Drop a survey's further header rows, and the previews by its own author."""
     headers = _further_header_rows(names, list(itertools.islice(grid.rows(), 2)))
     marks = [at for at, name in enumerate(names) if name in ("Status", "DistributionChannel")]
     marks *= "ResponseId" in names or headers > 0
@@ -115,7 +115,7 @@ def _survey_answers(grid: Grid, names: list[str]) -> Grid:
     return grid._replace(rows=rows, notices=[*grid.notices, *notices]) if notices else grid
 
 
-def _is_doccano(grid: Grid, names: list[str]) -> bool:
+def _is_doccano(grid: RawTable, names: list[str]) -> bool:
     first = next(grid.rows(), None)
     listed = first is not None and "label" in names and isinstance(_cell(first, names.index("label")), list)
     return listed and "id" in names and ("Comments" in names or set(names) <= {"id", "text", "data", "label"})
@@ -125,8 +125,8 @@ def _is_prodigy(names: list[str]) -> bool:
     return "answer" in names and ("label" in names or "accept" in names)
 
 
-def as_answered(grid: Grid) -> Grid:
-    """`grid` with one row for each real answer, and with the name of the labelling tool that wrote it, if one did."""
+def as_answered(grid: RawTable) -> RawTable:
+    """Keep one row for each real answer, and note which labelling tool wrote the table, if one did."""
     names = list(map(str, grid.names))
     if _is_doccano(grid, names):
         return _by_majority(grid, names)._replace(tool="doccano")

@@ -7,9 +7,12 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from protolens_jax.runtime.errors import ProtoLensError, listing
-from protolens_jax.runtime.values import is_blank
+from protolens_jax.runtime.inputs import is_blank
 
-HEAD_ROWS, _COLUMNS_COMPARED = 30, 200
+HEAD_ROWS = 30
+"""The header is looked for in this many rows, which leaves room for a title and notes above it."""
+_COLUMNS_COMPARED = 200
+"""A row is compared with those below it in at most this many columns, which bounds the work."""
 _NUMBER = re.compile(r"[-+]?\d[\d.,/: -]*")
 _JOINER = re.compile("[+,]")
 _OTHER_NAMES = {
@@ -26,7 +29,7 @@ _FLAGS = {role: f"--{role}-column (data.{role}_column in a config)" for role in 
 _FLAGS |= {"rating": "--label-column", "rationale": "--rationale-column", "by": "--by", "description": "that name"}
 
 
-class Wanted(NamedTuple):
+class ColumnRequest(NamedTuple):
     """A column to find: its `role`, the name the user gave if any, and the name that it had in training.
 
     Several names, or one such as "title+body" or "title,body", are columns to join.
@@ -56,8 +59,8 @@ def _named(names: Sequence[Any], choices: Collection[str]) -> list[int]:
     return [index for index, name in enumerate(names) if not is_blank(name) and _plain(name) in keys]
 
 
-def _matches(names: Sequence[Any], wanted: Wanted) -> tuple[list[list[int]], bool]:
-    """For each column to take, those that fit. Also whether the name is sure, and not just one of the common ones."""
+def _matches(names: Sequence[Any], wanted: ColumnRequest) -> tuple[list[list[int]], bool]:
+    """Find the columns that fit each wanted name, and say whether the name is sure or just one of the common ones."""
     given = [wanted.given] * bool(wanted.given) if isinstance(wanted.given, str) else list(wanted.given)
     first = given or [wanted.usual]
     for parts in (first, _JOINER.split("+".join(first)), given or [wanted.role]):
@@ -68,12 +71,12 @@ def _matches(names: Sequence[Any], wanted: Wanted) -> tuple[list[list[int]], boo
     return [common] * bool(common), False
 
 
-def names_in(names: Sequence[str], wanted: Wanted) -> list[str]:
+def names_in(names: Sequence[str], wanted: ColumnRequest) -> list[str]:
     """Those of `names` that could be the wanted column."""
     return [names[at] for fits in _matches(names, wanted)[0] for at in fits]
 
 
-def find_columns(names: Sequence[str], wanted: Wanted, source: str, *, has_header: bool = True) -> list[int]:
+def find_columns(names: Sequence[str], wanted: ColumnRequest, source: str, *, has_header: bool = True) -> list[int]:
     """The columns that fit, in any letter case, or by number where there is no header."""
     asked = wanted.given if isinstance(wanted.given, str) else "+".join(wanted.given)
     numbers = _JOINER.split(asked)
@@ -120,7 +123,10 @@ class Header(NamedTuple):
 
 
 def shape(cell: Any) -> str:
-    """A number, or the kind of its first character. A header's cells mostly differ in this from those below."""
+    """Classify a cell as a number, or by its first character.
+
+    A header's cells mostly differ in this from those below.
+    """
     text = "" if is_blank(cell) else str(cell)[:100].strip()
     return "number" if _NUMBER.fullmatch(text) else text and unicodedata.category(text[0])
 
@@ -170,7 +176,7 @@ def doubt_of(rows: Sequence[Sequence[Any]], at: int, other: str) -> str:
 
 
 class _Candidate(NamedTuple):
-    """The fields are in the order of their weight."""
+    """A row that could be the header. The fields come in the order of their importance."""
 
     complete: bool
     wide: bool
@@ -179,7 +185,9 @@ class _Candidate(NamedTuple):
     place: int
 
 
-def _candidates(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> Iterator[tuple[_Candidate, int]]:
+def _candidates(
+    rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest
+) -> Iterator[tuple[_Candidate, int]]:
     """Each row that names the text column and stands where a header might, with that column."""
     sizes = list(map(filled, rows))
     for at, row in enumerate(rows):
@@ -195,7 +203,7 @@ def _candidates(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> I
             yield _Candidate(sure and labelled, wide, sure, labelled, at), found[0][0]
 
 
-def find_header(rows: Sequence[Sequence[Any]], text: Wanted, label: Wanted) -> Header:
+def find_header(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Header:
     """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
     if not (found := dict(_candidates(rows, text, label))):  # For the message that lists the columns.
         return Header(max(range(len(rows)), key=lambda at: min(filled(rows[at]), 2)), False)

@@ -9,9 +9,10 @@ import numpy as np
 from protolens_jax.data.labels import label_key
 from protolens_jax.data.masking import Masker
 from protolens_jax.runtime.errors import ProtoLensError, listing
-from protolens_jax.runtime.values import as_texts, is_blank
+from protolens_jax.runtime.inputs import as_texts, is_blank
 
 _LONGEST_DESCRIPTION = 1000
+"""A description is read as one window, so it is limited to this many characters."""
 _SAYS_NOTHING = frozenset(
     "class label category cat topic group type intent tag code level yes no true false other others misc none "  # noqa: SIM905
     "miscellaneous unknown general default".split()
@@ -19,7 +20,7 @@ _SAYS_NOTHING = frozenset(
 
 
 class Hints(NamedTuple):
-    """`descriptions` has the sentences for each class that has any. No `unlabelled` text is blank."""
+    """What a model can learn from besides labelled rows: texts with no label, and sentences that describe a class."""
 
     unlabelled: Sequence[str] = ()
     descriptions: Mapping[Any, Sequence[str]] = {}
@@ -40,7 +41,7 @@ def _sentences(name: Any, given: Any) -> list[str]:
 
 
 def as_hints(unlabelled: Any, descriptions: Any) -> Hints:
-    """Checked, as Python code gives them."""
+    """Check the unlabelled texts and the descriptions that Python code gave."""
     if descriptions is not None and not hasattr(descriptions, "items"):
         raise ProtoLensError("descriptions must be a dict from each class to a sentence, or to a list of them.")
     given = {} if descriptions is None else descriptions

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from protolens_jax.data.exports import is_label_studio_task, label_studio_answers
-from protolens_jax.data.header import Wanted, names_in
-from protolens_jax.data.source import MAX_COLUMNS, Grid, Row, Source
+from protolens_jax.data.header import ColumnRequest, names_in
+from protolens_jax.data.source import MAX_COLUMNS, RawTable, Row, Source
 from protolens_jax.runtime.errors import ProtoLensError, listing
 
-_MAX_DOCUMENT, _MAX_OBJECTS = 100_000_000, 2_000_000
-"""The first is in characters. A document is parsed whole."""
+_MAX_DOCUMENT = 100_000_000
+"""A JSON document is parsed whole, so it is limited to this many characters."""
+_MAX_OBJECTS = 2_000_000
+"""Each object takes far more memory than its text, so their number is limited too."""
 
 Records = Callable[[], Iterable[tuple[int, Any]]]
 
@@ -61,7 +63,7 @@ def _nested(record: Any, name: str) -> Any:
     return record
 
 
-def _records_in(document: Any, source: Source, text: Wanted) -> list[Any]:
+def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]:
     if not isinstance(document, dict) or is_label_studio_task(document):
         return document if isinstance(document, list) else [document]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
@@ -82,7 +84,7 @@ def _records_in(document: Any, source: Source, text: Wanted) -> list[Any]:
     return next(iter(lists.values()), [document])
 
 
-def _grid(source: Source, items: Records, unit: str, *wanted: Wanted) -> Grid:
+def _grid(source: Source, items: Records, unit: str, *wanted: ColumnRequest) -> RawTable:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, item in items():
             if not isinstance(item, dict):
@@ -114,10 +116,10 @@ def _grid(source: Source, items: Records, unit: str, *wanted: Wanted) -> Grid:
             if record:
                 yield Row(number, [record[key] if key in record else _nested(record, key) for key in keys])
 
-    return Grid(keys, rows)
+    return RawTable(keys, rows)
 
 
-def read_json(source: Source, text: Wanted, label: Wanted) -> Grid:
+def read_json(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     def lines() -> Iterator[tuple[int, Any]]:
         return ((at + 1, _parsed(source, line.rstrip(), at)) for at, line in enumerate(source.lines()) if line.strip())
 

@@ -13,14 +13,117 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.ratings import as_ratings
 from protolens_jax.data.splits import Examples, sides
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing, one_line
+from protolens_jax.runtime.inputs import as_column, is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import ONE_LABEL, Rating, SeveralLabels, Targets
-from protolens_jax.runtime.values import as_column, is_blank
+
+# Ratings as people write them.
+
+_RATING_NUMBER = r"[-+]?\d{1,9}(?:\.\d+|,(?:\d{1,2}|\d{4,}))?(?!\d)"
+_OUT_OF = r"(?:/|out of|of|von|sur|de|su|av|van|af|z|из)"
+_WRITTEN = re.compile(
+    rf"(?:\D*[\s(:\[])?(?P<number>{_RATING_NUMBER})"
+    rf"(?:[ -]?[^\W\d]*\s?{_OUT_OF}\s?(?P<top>{_RATING_NUMBER}))?(?![^\W\d]\b)\D*",
+    re.IGNORECASE,
+)
+"""One number, perhaps with the top of its scale, and any words around them: "Rated 4 out of 5", "5 - Very good"."""
+_LONGEST_RATING = 60
+"""A cell with more characters is a sentence, and not a rating."""
+_STARS = re.compile("(?:[\u2605\u2b50*]\ufe0f?)+\u2606*")
+_MOST_STEPS = 11
+"""A scale has at most this many steps, as 0 to 10 does."""
+_FEWEST_TO_COMPARE = 5
+"""Fewer ratings than this cannot show that one of them is far off the scale."""
+_SPREAD = 8.0
+"""The range of the labels that the network sees, which suits the size of its weights."""
+
+
+def _read_rating(label: Any) -> tuple[float, float | None] | None:
+    """The number, and any top of the scale that is written with it."""
+    if isinstance(label, numbers.Real) and not isinstance(label, bool):
+        return (float(label), None) if np.isfinite(float(label)) else None
+    if not isinstance(label, str):
+        return None
+    if _STARS.fullmatch(label := label.strip()):
+        return float(len(re.sub("[\u2606\ufe0f]", "", label))), None
+    if len(label) > _LONGEST_RATING or not (found := _WRITTEN.fullmatch(" ".join(label.split()))):
+        return None
+    number, top = (float(x.replace(",", ".")) if x else None for x in (found["number"], found["top"]))
+    return None if number is None or number > (top or number) else (number, top)
+
+
+def as_ratings(labels: Any, scale: Rating | None = None) -> np.ndarray:
+    """Read each label as a number. With the `scale` of a model, a rating that lies far outside it is refused."""
+    if not isinstance(labels, list):
+        raise ProtoLensError("A rating is one number for each text, and these are a matrix.")
+    read = {label: _read_rating(label) for label in labels}
+    if odd := [one_line(label, 40) for label, found in read.items() if found is None]:
+        raise ProtoLensError(f"These are not ratings: {listing(odd)}. Write each as a number, such as 4 or 4.5.")
+    values = {label: found[0] for label, found in read.items() if found}
+    if len(tops := {found[1] for found in read.values() if found and found[1]}) > 1:
+        raise ProtoLensError(f"The ratings are on different scales, out of {listing(sorted(tops))}. Use one.")
+    ratings = np.array([values[label] for label in labels])
+    _refuse_strays(ratings, scale)
+    return ratings
+
+
+def _refuse_strays(ratings: np.ndarray, scale: Rating | None) -> None:
+    """Refuse a rating far outside a scale of a few steps. It is a total, or a code for "no answer"."""
+    if len(ratings) < _FEWEST_TO_COMPARE and scale is None:
+        return
+    ordered, spare = np.sort(ratings), len(ratings) // 10 + 1
+    low, high = (scale.low, scale.high) if scale else (ordered[spare], ordered[-1 - spare])
+    # Most ratings can lie on one or two steps, and the scale still has five or ten.
+    reach = 1.5 * (high - low) if scale else 3 * max(high - low, min(abs(high), 4.0))
+    strays = np.abs(ratings - (low + high) / 2) > reach
+    if strays.any() and reach and (scale or len(np.unique(ratings[~strays])) <= _MOST_STEPS):
+        low, high = (low, high) if scale else (ratings[~strays].min(), ratings[~strays].max())
+        raise ProtoLensError(
+            f"The ratings run from {low:g} to {high:g}, but not {listing(np.unique(ratings[strays]).tolist())}. "
+            "Correct or remove those rows."
+        )
+
+
+def scale_of(ratings: np.ndarray, earlier: Rating | None = None) -> Rating:
+    """Choose the scale. Its centre is the middle and not the mean, so that mild praise still counts as praise.
+
+    An `earlier` scale keeps its units, and grows to hold these ratings.
+    """
+    if earlier is not None:
+        return Rating(
+            earlier.centre,
+            earlier.unit,
+            float(ratings.min(initial=earlier.low)),
+            float(ratings.max(initial=earlier.high)),
+        )
+    if len(np.unique(ratings)) < 2:
+        raise ProtoLensError("Training needs at least two different ratings.")
+    low, high = np.quantile(ratings, [0.02, 0.98]).tolist()
+    low, high = (low, high) if low < high else (float(ratings.min()), float(ratings.max()))
+    return Rating((low + high) / 2, (high - low) / _SPREAD, float(ratings.min()), float(ratings.max()))
+
+
+def scale_notices(classes: Sequence[Any]) -> list[str]:
+    values = [
+        found[0] for name in classes if (found := _read_rating(name)) and (found[1] or not str(name)[0].isalpha())
+    ]
+    if len(values) < max(len(classes), 3):
+        return []
+    plain = all(str(name).isdigit() for name in classes)
+    if plain and (min(values), max(values)) not in ((1, 5), (1, 7), (1, 10), (0, 10)):
+        return []
+    return [
+        "The labels look like a scale, and classes have no order. If they are ratings, train with --rating, or in "
+        "Python with ProtoLensRegressor."
+    ]
+
+
+# Classes, and lists of them.
 
 MAX_CLASSES = 500
+"""More classes than this mostly mean that the wrong column was chosen."""
 
 
 @functools.lru_cache(maxsize=4096, typed=True)
@@ -31,15 +134,18 @@ def label_key(label: Any) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
 
 
-_SEPARATORS, _RARER_SEPARATORS = ",;|#", "/+&\n"
+_SEPARATORS = ",;|#"
+_RARER_SEPARATORS = "/+&\n"
 NO_SEPARATOR = "none"
 """The `data.label_separator` that says that every cell is one label, however it looks."""
 MISSING = frozenset(["nan", "null", "<na>", "#n/a", "nat", "\\n", "undefined"])
 """What programs write for a missing value, as `label_key` gives it."""
 PERHAPS_MISSING = frozenset(["na", "n/a", "n.a", "none", "nil", "-", "--", "?"])
 _MOST_STEPS_OF_A_SCALE = 20
+"""With more distinct numbers than this, fractions among them show the labels to be amounts."""
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.+-]+)\s*,?""")
 UNSEEN = -1
+"""The number of a label that the model does not have."""
 
 
 class LabelMatrix(NamedTuple):
@@ -50,7 +156,7 @@ class LabelMatrix(NamedTuple):
 
 
 Labels = Sequence[Any] | LabelMatrix
-"""A sequence holds a string, number or boolean for each text, or else a tuple of them for each."""
+"""A matrix, or a sequence that holds a string, a number, a boolean or a tuple of them for each text."""
 
 
 def has_several(labels: Labels) -> bool:
@@ -82,7 +188,7 @@ def check_one_form(labels: Sequence[Any], row_name: Callable[[int], str]) -> Non
 
 
 def as_matrix(values: Any) -> LabelMatrix | None:
-    """`values` as a matrix, if they are a table of several columns, or lists of one length that hold only 0 and 1."""
+    """Read `values` as a matrix of labels, if they are a table of several columns or equal lists of only 0 and 1."""
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] > 1:
         table = values.to_pandas() if hasattr(values, "to_pandas") else values
         array = np.asarray(table.toarray() if hasattr(table, "toarray") else table)
@@ -159,7 +265,7 @@ def _check_not_joined(distinct: Sequence[Any]) -> None:
 
 
 def _check_not_continuous(distinct: Sequence[Any]) -> None:
-    """A file has only text to show, in which a few labels such as "3.5" may be versions or half stars."""
+    """Refuse labels that are amounts. In a file, a few labels such as "3.5" may be versions or half stars."""
     fractions = [label for label in distinct if isinstance(label, float) and not label.is_integer()]
     if len(distinct) > _MOST_STEPS_OF_A_SCALE and all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(x)) for x in distinct):
         fractions += [label for label in distinct if re.search(r"[.,]\d*[1-9]", str(label))]
@@ -285,14 +391,14 @@ def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.nd
 
 
 def class_counts(labels: np.ndarray, n_classes: int, weights: np.ndarray | None = None) -> np.ndarray:
-    """[C]: the rows that have each class, or their total `weights`."""
+    """Count the rows that have each class, [C], or add up their `weights`."""
     if labels.ndim == 1:
         return np.bincount(sides(labels), weights, n_classes)
     return labels.sum(axis=0) if weights is None else weights @ labels
 
 
 def targets_for(labels: Labels) -> Targets:
-    """The kind that goes with labels as the user gave them."""
+    """Choose the kind of label that suits labels as the user gave them."""
     return SeveralLabels(as_matrix=isinstance(labels, LabelMatrix)) if has_several(labels) else ONE_LABEL
 
 

@@ -11,12 +11,21 @@ import importlib
 import itertools
 import pkgutil
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
-from protolens_jax.text.details import NAME, NAMES, SEVERAL_TEXTS, Detail, find_details, masked, without_addresses
+from protolens_jax.data.splits import Examples, stratified_order
+from protolens_jax.text.details import (
+    NAME,
+    NAMES,
+    SEVERAL_TEXTS,
+    PersonalDetail,
+    find_details,
+    masked,
+    without_addresses,
+)
 from protolens_jax.text.markup import FILL, rendered
 from protolens_jax.text.traits import FUNCTION_WORDS
 
@@ -55,15 +64,19 @@ _COMMON = 3.7
 _UNCOMMON = 3.0
 """A word that is less frequent is taken for a name if few texts hold it and nothing shows it to be a thing."""
 _UNHEARD_OF = 1.0
+"""A word that is rarer than this is taken for a name even after a word such as "the"."""
 _WELL_KNOWN = 20
 """A word with a capital that is in this many texts is a brand or a place, unless a title shows it to be a name."""
 _FUNCTION_WORDS_OF_ENGLISH = 1 / 6
-"""Texts with this share of them are English, where a capital tells however many products they name."""
+"""Texts with this share of function words are English, where a capital marks a proper noun."""
 _MOSTLY_CAPITALS = 0.2
 """Where more words than this have one, as German nouns do, a capital is no sign of a name."""
 _COMMON_WORDS = 20_000
+"""This many of the commonest English words tell nothing of a text that holds one."""
 _MOST_TEXTS = 50_000
+"""How words are used is learned from at most this many texts, which bounds the time."""
 _MOST_CHARACTERS = 20_000_000
+"""It is learned from at most this much text, for the same reason."""
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -139,7 +152,7 @@ def _titled(text: str) -> Iterator[regex.Match[str]]:
 
 @dataclasses.dataclass(frozen=True)
 class Masker:
-    """What a set of texts shows about its words, in lower case. Without any, it finds what a single text gives away.
+    """Finds personal details. It knows how a set of texts uses each word, and without any it judges one text alone.
 
     Attributes:
         texts: How many hold each word.
@@ -226,20 +239,20 @@ class Masker:
                 found[at : at + 2] = [found[at] or found[at + 1] or full_name] * 2
         return found
 
-    def _names(self, text: str) -> Iterator[Detail]:
+    def _names(self, text: str) -> Iterator[PersonalDetail]:
         for found in _titled(text):
             if set(found["name"].lower()) - {"x", " "}:  # "XXXX" has been masked already.
-                yield Detail(found.start("name"), found.end("name"), "name")
+                yield PersonalDetail(found.start("name"), found.end("name"), "name")
         for run, spans in _runs(text):
             for named, group in itertools.groupby(zip(self._people(run), spans, strict=True), lambda pair: pair[0]):
                 if named:
                     own = [span for _, span in group]
-                    yield Detail(own[0][0], own[-1][1], "name")
+                    yield PersonalDetail(own[0][0], own[-1][1], "name")
         for word in _WORD.finditer(text) if self.names else ():
             if not word[0].istitle() and word[0].lower() in self.names and frequency(word[0].lower()) < _UNCOMMON:
-                yield Detail(*word.span(), "name")
+                yield PersonalDetail(*word.span(), "name")
 
-    def details(self, text: str) -> list[Detail]:
+    def details(self, text: str) -> list[PersonalDetail]:
         """The text's names, addresses and numbers, in order and apart."""
         return find_details(text, self._names)
 
@@ -251,3 +264,7 @@ class Masker:
 
     def has_rare_words(self, phrase: str) -> bool:
         return any(map(self.is_rare, _WORD.findall(phrase)))
+
+
+def masker_of(rows: Examples, more_texts: Sequence[str] = ()) -> Masker:
+    return Masker.of(itertools.chain(rows.take(stratified_order(rows.labels, 0)).texts, more_texts))

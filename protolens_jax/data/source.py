@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from protolens_jax.config import DataConfig
-from protolens_jax.files import is_stream, new_scratch, remove_scratch
+from protolens_jax.data.files import is_stream, new_scratch, remove_scratch
 from protolens_jax.runtime.errors import ProtoLensError, listing
 
 MAX_LINE = 16_000_000
-"""Characters. It leaves room for the longest text with every character escaped."""
+"""The most characters in a line. It leaves room for the longest text with every character escaped."""
 MAX_COLUMNS = 16_384
+"""The most columns in a table, as in Excel."""
 _MOST_UNZIPPED = 2_000_000_000
+"""A zip file that unpacks to more bytes is refused, so that it cannot fill the disk unseen."""
 
 
-class Form(NamedTuple):
+class ReadOptions(NamedTuple):
     """What a file cannot say of itself: the `data.*` settings of the same names."""
 
     encoding: str = "utf-8"
@@ -32,7 +34,7 @@ class Form(NamedTuple):
     na_labels: str = "ask"
 
     @classmethod
-    def of(cls, config: DataConfig) -> "Form":
+    def of(cls, config: DataConfig) -> "ReadOptions":
         return cls(*(getattr(config, name) for name in cls._fields))
 
 
@@ -45,7 +47,9 @@ class UncalculatedCell(str):
 
 
 class Row(NamedTuple):
-    """`number` is as a spreadsheet or an editor shows it. `cells` may be fewer than the columns."""
+    """One row of a table, with its `number` as a spreadsheet or an editor shows it. It may have fewer cells than
+    columns.
+    """
 
     number: int
     cells: Sequence[Any]
@@ -53,8 +57,11 @@ class Row(NamedTuple):
     """A workbook's number formats."""
 
 
-class Grid(NamedTuple):
-    """`rows` reads them anew at each call. `above` counts filled rows over the header."""
+class RawTable(NamedTuple):
+    """What a reader makes of a source: the columns' `names`, and a function that reads the `rows` anew at each call.
+
+    `above` counts the filled rows over the header.
+    """
 
     names: Sequence[Any]
     rows: Callable[[], Iterator[Row]]
@@ -70,9 +77,9 @@ class Grid(NamedTuple):
 
 
 class Source:
-    """It can be read many times. A stream, which `-` also names, is copied to a temporary file for that."""
+    """A file or a folder that can be read many times. A stream, which `-` also names, is copied to a temporary file."""
 
-    def __init__(self, path: Path, form: Form) -> None:
+    def __init__(self, path: Path, form: ReadOptions) -> None:
         self.name, self.path, self.form = "standard input" if str(path) == "-" else str(path), path, form
         self.ending = Path(path.name.lower().removesuffix(".gz")).suffix
         self._zipped, self.is_stream = path.suffix.lower() == ".gz", str(path) == "-" or is_stream(path)

@@ -1,7 +1,13 @@
 """Labelled texts, and stratified samples of them."""
 
+import array
 import dataclasses
 import enum
+import errno
+import os
+import tempfile
+import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,10 +16,12 @@ import numpy as np
 from protolens_jax.config import DataConfig
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.provenance import Split
-from protolens_jax.text.copies import text_keys
+from protolens_jax.text.words import text_keys
 
 _MOST_VALIDATION_ROWS = 10_000
+"""More held-out rows than this would judge a model little better."""
 _ESTIMATE_FROM = 300
+"""Averages such as the texts' length are estimated from this many texts."""
 
 
 class Origin(enum.IntEnum):
@@ -25,7 +33,7 @@ class Origin(enum.IntEnum):
 
 
 def sides(labels: np.ndarray) -> np.ndarray:
-    """Class numbers as they are, and for ratings whether each is above the centre."""
+    """Give class numbers as they are. For ratings, say whether each is above the centre."""
     return (labels > 0).astype(np.int64) if labels.dtype.kind == "f" else labels
 
 
@@ -108,7 +116,7 @@ class Examples:
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
-    """[N]: each row's class or, of several labels, the rarest. Rows with none are a stratum of their own."""
+    """Give each row's class or, of several labels, the rarest. Rows with none are a stratum of their own."""
     if labels.ndim == 1:
         return sides(labels)
     rarity = np.where(labels, labels.sum(axis=0, dtype=np.int32), np.iinfo(np.int32).max)
@@ -127,7 +135,7 @@ def stratified_order(labels: np.ndarray, seed: int) -> np.ndarray:
 
 
 def stratified_sample(examples: Examples, size: int, seed: int) -> Examples:
-    """`size` rows in their original order, or all of them if `size` is 0 or too large."""
+    """Sample `size` rows, in their original order. With a `size` of 0, or one too large, take all."""
     if not 0 < size < len(examples):
         return examples
     return examples.take(np.sort(stratified_order(examples.labels, seed)[:size]))
@@ -139,7 +147,7 @@ def hold_out(
     """Training and validation rows. Every class keeps a training row, and copies stay on one side if they can.
 
     Texts stay on the side that they had in an `earlier` split, unless that leaves nothing to hold out.
-    Without `copies_together`, this is the split of work folders in format 1.
+    Without `copies_together`, each row is split off on its own.
     """
     keys = text_keys(examples.texts) if copies_together else np.arange(len(examples))
     firsts = np.sort(np.unique(keys, return_index=True)[1])
@@ -165,7 +173,7 @@ def hold_out(
 
 
 def training_split(examples: Examples, config: DataConfig, seed: int, **options: Any) -> tuple[Examples, Examples]:
-    """`hold_out`, with these `options`, of a sample of `config.max_train` rows. A row of weight zero is left out."""
+    """Sample `config.max_train` rows, and split them with `hold_out`. A row of weight zero is left out."""
     if not len(examples):
         raise ProtoLensError("There are no labelled rows.")
     if examples.weights is not None:
@@ -186,3 +194,46 @@ def folds_of(rows: Examples, n: int, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(firsts))
     by_class = shuffled[np.argsort(strata(rows.labels)[firsts][shuffled], kind="stable")]
     return (np.argsort(by_class) % n)[groups]
+
+
+# Texts kept in a temporary file, so that memory does not grow with the data set.
+
+
+class TextSpool(Sequence[str]):
+    """Texts in a temporary file, so that memory does not grow with them.
+
+    Append all first, and then read in any order.
+    """
+
+    def __init__(self) -> None:
+        # With a buffer, a full disk would fail again when the file is closed, where nothing can report it.
+        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it lives as long as this object
+        weakref.finalize(self, self._file.close)
+        self._ends = array.array("q", [0])
+        self.rows = array.array("q")
+        """Each text's row number in its table."""
+        self._lock = threading.Lock()
+
+    def append(self, text: str, row: int | None = None) -> None:
+        self.rows.append(row or len(self) + 1)
+        content = text.encode("utf-8", "surrogatepass")
+        try:
+            if self._file.write(content) < len(content):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        except OSError as error:
+            raise ProtoLensError(
+                f"Cannot keep the texts in the temporary folder {tempfile.gettempdir()}: {error.strerror}. "
+                "Free some space there, or name another folder in TMPDIR."
+            ) from error
+        self._ends.append(self._ends[-1] + len(content))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Subset(self, np.arange(len(self))[index])
+        index = range(len(self))[index]
+        with self._lock:
+            self._file.seek(self._ends[index])
+            return self._file.read(self._ends[index + 1] - self._ends[index]).decode("utf-8", "surrogatepass")

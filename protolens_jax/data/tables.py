@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from protolens_jax.data.exports import as_answered, chosen_labels
 from protolens_jax.data.formats import read
-from protolens_jax.data.header import Wanted, filled, find_columns
+from protolens_jax.data.header import ColumnRequest, filled, find_columns
 from protolens_jax.data.labels import (
     MISSING,
     NO_SEPARATOR,
@@ -29,15 +29,15 @@ from protolens_jax.data.labels import (
     split_labels,
     written_list,
 )
-from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, Form, Source, UncalculatedCell
-from protolens_jax.data.spool import TextSpool
+from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, ReadOptions, Source, UncalculatedCell
+from protolens_jax.data.splits import TextSpool
 from protolens_jax.data.writing import Styled, column_types
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first_line, listing
-from protolens_jax.runtime.values import check_length, is_blank
+from protolens_jax.runtime.inputs import check_length, is_blank
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
 _SHORT_TEXT = 5
-"""In words. Two people may well write the same text of this length."""
+"""Two people may well write the same text of this many words."""
 _TOTAL = re.compile(r"\W*(?:(?:grand|sub) ?)?(?:totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _AVERAGE = re.compile(r"\W*(?:average|avg|mean)(?: \w+)?\W*", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*%?")
@@ -99,14 +99,14 @@ class Table:
     def __init__(
         self,
         path: Path,
-        text: Wanted,
-        label: Wanted,
-        form: Form | None = None,
+        text: ColumnRequest,
+        label: ColumnRequest,
+        form: ReadOptions | None = None,
         classes: Sequence[Any] = (),
         *,
         several: bool = False,
     ) -> None:
-        self._source, self._label = Source(path, form or Form()), label
+        self._source, self._label = Source(path, form or ReadOptions()), label
         self._several = several or self._source.form.label_separator not in ("", NO_SEPARATOR)
         self._classes = set(map(label_key, classes))
         self.path = self._source.name
@@ -125,7 +125,7 @@ class Table:
         if self._grid.above:
             _notice(f"{self.path}: skipped {self._grid.above} row(s) above the header.")
 
-    def columns(self, wanted: Wanted) -> list[int]:
+    def columns(self, wanted: ColumnRequest) -> list[int]:
         return find_columns(self.names, wanted, self.path, has_header=self._grid.has_header)
 
     def _columns_in_use(self) -> list[int]:
@@ -190,7 +190,7 @@ class Table:
             _notice(f"{self.path}: {notice}")
 
     def distinct_records(self) -> Iterator[Record]:
-        """`records`, without those that repeat an earlier one in every column, and with a notice of those.
+        """Yield `records`, but not those that repeat an earlier one in every column. A notice lists those.
 
         In a table of texts alone, nothing tells two people who both wrote "Great" apart, so short texts all count.
         """
@@ -256,7 +256,7 @@ class Table:
 
     def _label_column(self) -> int:
         chosen = self._grid.tool == "prodigy" and "accept" in self.names and not self._label.given
-        column, *more = self.columns(Wanted("label", "accept") if chosen else self._label)
+        column, *more = self.columns(ColumnRequest("label", "accept") if chosen else self._label)
         if more:
             raise ProtoLensError("The labels must be in one column.")
         if column in self.text_columns:

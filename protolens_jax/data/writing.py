@@ -17,15 +17,21 @@ from typing import IO, Any, NamedTuple
 import pyarrow.parquet
 import xlsxwriter
 
-from protolens_jax.files import atomically, is_stream
-from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.text.batches import chunks as chunks_of
-from protolens_jax.text.display import visible
+from protolens_jax.data.files import atomically, is_stream
+from protolens_jax.runtime.errors import ProtoLensError, visible
+from protolens_jax.text.ragged import chunks as chunks_of
 
 Chunks = Iterable[Sequence[Sequence[Any]]]
 
 ENDINGS = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
-XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS, _XLSX_LARGEST_INTEGER = 1_048_575, 16_384, 32_767, 10**15
+XLSX_ROWS = 1_048_575
+"""The rows that a sheet holds under its header."""
+_XLSX_COLUMNS = 16_384
+"""The columns that it holds."""
+_XLSX_CHARACTERS = 32_767
+"""The characters that a cell holds."""
+_XLSX_LARGEST_INTEGER = 10**15
+"""A spreadsheet keeps 15 digits, so a larger integer is written as text."""
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]+(?:[eE][-+]?\d+)?\s*$))")
 
 
@@ -52,7 +58,7 @@ def _as_text(cell: Any) -> str | None:
 
 
 def write_delimited(file: IO[str], names: Sequence[str], chunks: Chunks, *, separator: str, verbatim: bool) -> None:
-    """Unless `verbatim`, text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    """Write CSV or TSV. Unless `verbatim`, text that a spreadsheet would run as a formula gets an apostrophe first."""
     shown = visible if file.isatty() else str
 
     def spell(cell: Any) -> str:
@@ -116,7 +122,7 @@ class _NeverClosed(io.BytesIO):
 
 
 def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], Chunks]]) -> None:
-    """Each sheet by its title, with the names of its columns and its rows."""
+    """Write a workbook. `sheets` maps each title to the names of its columns and its rows."""
     book = xlsxwriter.Workbook(zipped := _NeverClosed(), {"constant_memory": True, "tmpdir": str(path.parent)})
     style_of = functools.cache(lambda style: None if style == "General" else book.add_format({"num_format": style}))
     try:
@@ -153,7 +159,7 @@ def _common_type(cells: Sequence[Any], so_far: Any) -> Any:
 
 
 def column_types(rows: Iterable[Sequence[Any]], width: int) -> list[Any]:
-    """For `write_table`, from the cells themselves."""
+    """Infer each column's Arrow type from its cells, for `write_table`. None stands for text."""
     types, huge = [pyarrow.null()] * width, set[int]()
     for chunk in chunks_of(rows, 2000, 2000, lambda _: 1):
         for at, cells in enumerate(zip(*chunk, strict=True)):

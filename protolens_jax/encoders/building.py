@@ -8,17 +8,20 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.base import Encoder
-from protolens_jax.encoders.contextual import ContextualEncoder
-from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.precision import lacks_bfloat16
+from protolens_jax.encoders.spans import ContextualEncoder, LiteralEncoder
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.student import StudentEncoder
-from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.encoders.vectors import StudentEncoder, VectorEncoder
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.space import normalised
+from protolens_jax.runtime.score import normalised
 
-_PROBED_WINDOWS, _FEWEST_PROBED, _UNHARMED = 96, 8, 0.98
+_PROBED_WINDOWS = 96
+"""int8 is compared with float32 on this many windows."""
+_FEWEST_PROBED = 8
+"""Fewer windows cannot show that int8 is harmless."""
+_UNHARMED = 0.98
+"""It is harmless if the two embeddings have this mean cosine."""
 
 
 def streams(config: Config, source: VectorEncoder, texts: Sequence[str]) -> bool:
@@ -73,7 +76,7 @@ def training_encoder(config: Config, source: VectorEncoder, texts: Sequence[str]
 
 
 def encoder_of(model: Model) -> Encoder:
-    """That of a finished model, behind any student."""
+    """Give a finished model's encoder. If the model has both a student and a transformer, it is the transformer."""
     if isinstance(model.encoder, Pretrained):
         return in_form(VectorEncoder(model.cutter, model.encoder), model.settings["model.span_embedding"])
     return model.encoder if model.student is None else model.encoder or StudentEncoder(model.cutter, model.student)

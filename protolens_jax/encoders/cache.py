@@ -6,7 +6,9 @@ Both files only grow, and a row counts once its key is written, which happens af
 on disk. A kill therefore loses at most the rows being written.
 """
 
+import contextlib
 import functools
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -15,11 +17,11 @@ from typing import TypeVar
 import filelock
 import numpy as np
 
-from protolens_jax.files import check_local
-from protolens_jax.permissions import private_folder
-from protolens_jax.text.batches import chunks
+from protolens_jax.data.files import check_local, private_folder
+from protolens_jax.text.ragged import chunks
 
 _WINDOWS_PER_WRITE = 8192
+"""Embeddings are written this many at a time, so a kill loses no more."""
 
 Part = TypeVar("Part")
 Keyed = tuple[np.ndarray, np.ndarray]
@@ -27,7 +29,7 @@ Keyed = tuple[np.ndarray, np.ndarray]
 
 
 def cache_folder(chosen: str = "") -> Path:
-    """`chosen`, or else $PROTOLENS_CACHE, or else `protolens` in the user's cache folder."""
+    """Give the cache's folder: `chosen`, or else $PROTOLENS_CACHE, or else `protolens` in the user's cache folder."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "protolens"
     check_local(folder := chosen or os.environ.get("PROTOLENS_CACHE") or default)
     return Path(folder).expanduser()
@@ -111,3 +113,30 @@ class EmbeddingCache:
 def within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Whether each of `keys` is in the sorted array `ordered`."""
     return np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys, "left")
+
+
+# Name an encoder's local folder without giving its path away, since a model is made to be handed on.
+
+LOCAL = "folder:"
+
+
+def _record_of(stored: str) -> Path:
+    return cache_folder() / "folders" / Path(stored.removeprefix(LOCAL)).name
+
+
+def without_its_path(name: str) -> str:
+    """Name an encoder for a model's files. A model is made to be handed on, so a folder's path stays in the cache."""
+    if not (folder := Path(name).expanduser()).is_dir() and not folder.is_absolute():
+        return name
+    folder = folder.resolve()
+    stored = f"{LOCAL}{folder.name}#{hashlib.sha256(os.fsencode(folder)).hexdigest()[:4]}"
+    with contextlib.suppress(OSError):  # Only training the model again needs it.
+        private_folder(_record_of(stored).parent)
+        _record_of(stored).write_bytes(os.fsencode(folder))
+    return stored
+
+
+def with_its_path(stored: str) -> str:
+    """The folder that `without_its_path` named, if that was on this machine."""
+    known = stored.startswith(LOCAL) and _record_of(stored).is_file()
+    return os.fsdecode(_record_of(stored).read_bytes()) if known else stored

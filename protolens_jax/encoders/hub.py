@@ -4,23 +4,81 @@ import dataclasses
 import json
 import os
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import safetensors.flax
 import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
-from protolens_jax.config.sections import ENGLISH
-from protolens_jax.encoders.families.registry import FAMILIES, Family
-from protolens_jax.encoders.folders import LOCAL
+from protolens_jax.config import ENGLISH
+from protolens_jax.encoders.cache import LOCAL
+from protolens_jax.encoders.families import FAMILIES, Family
 from protolens_jax.encoders.precision import fastest_dtype
-from protolens_jax.encoders.sentence_config import DESCRIPTION, read_sentence_config
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.pretrained import Pretrained
 
+# What sentence-transformers adds to a transformer: pooling, a prompt and lower-casing. Each is honoured or refused.
+
+SENTENCE_FILES = ["modules.json", "*/config.json", "config_sentence_transformers.json", "sentence_*_config.json"]
+_POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+
+
+class SentenceConfig(NamedTuple):
+    """What sentence-transformers adds to a transformer. The defaults are for a model that it did not save."""
+
+    pooling: str = "mean"
+    normalize: bool = False
+    prompt: str = ""
+    lower_case: bool = False
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def _prompt(folder: Path) -> str:
+    settings = _read(folder / "config_sentence_transformers.json")
+    name, prompts = settings.get("default_prompt_name"), settings.get("prompts") or {}
+    if name is not None and name not in prompts:
+        raise ValueError(f"its default_prompt_name, {name!r}, is not one of its prompts")
+    return prompts.get(name) or ""
+
+
+def _pooling(path: Path, *, prompted: bool) -> str:
+    if not path.is_file():
+        raise ValueError(f"modules.json names the pooling folder {path.parent.name}, and its config.json is missing")
+    settings = _read(path)
+    flags = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]
+    mode = settings.get("pooling_mode") or "+".join(_POOLINGS.get(flag, flag) for flag in flags)
+    if mode not in _POOLINGS.values():
+        raise ValueError(f"its pooling, {mode}, is not supported; mean, cls and max are")
+    if prompted and not settings.get("include_prompt", True):
+        raise ValueError("its pooling leaves the prompt out (include_prompt=false), which is not supported")
+    return str(mode)
+
+
+def read_sentence_config(folder: Path) -> SentenceConfig:
+    """Read that, and raise `ValueError` for whatever would make our embeddings differ from the library's."""
+    paths = {module["type"].rpartition(".")[2]: module.get("path", "") for module in _read(folder / "modules.json")}
+    if extra := set(paths) - {"Transformer", "Pooling", "Normalize"}:
+        raise ValueError(f"its {', '.join(sorted(extra))} module is not supported")
+    if paths and "Pooling" not in paths:
+        raise ValueError("its modules.json lists no Pooling module")
+    prompt, pooling = _prompt(folder), folder / paths.get("Pooling", "1_Pooling") / "config.json"
+    return SentenceConfig(
+        _pooling(pooling, prompted=bool(prompt)) if paths or pooling.exists() else "mean",
+        "Normalize" in paths,
+        prompt,
+        any(_read(path).get("do_lower_case") for path in folder.glob("sentence_*_config.json")),
+    )
+
+
+# The weights and the tokenizer.
+
 PINNED = {ENGLISH: "ffb93f3bd4047442299a41ebb6fa998a38507c52"}
 """The commit that a name means when it has none. The hub's `main` may hold other weights next month."""
-_FIRST_FILES = ["config.json", *DESCRIPTION]
+_FIRST_FILES = ["config.json", *SENTENCE_FILES]
 _CONTENTS = ["model.safetensors", "tokenizer*", "special_tokens_map.json", "vocab.*", "merges.txt", "*.bpe.model"]
 
 

@@ -7,16 +7,21 @@ from collections.abc import Sequence
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from protolens_jax.config import Config
-from protolens_jax.config.sections import ENGLISH, MULTILINGUAL
+from protolens_jax.config import ENGLISH, MULTILINGUAL, Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.text.windows import Cutter
+from protolens_jax.text.clauses import Cutter
 
 _WORDS_OF_A_TEXT = 200
-_FEWEST_LETTERS, _SURE = 20, 0.1
-"""A text counts if it has so many letters, or any outside ASCII. It is foreign where English has under that chance."""
-MANY_FOREIGN, _MUCH_UNREAD = 0.1, 0.2
+"""The start of a text is enough to tell its language."""
+_FEWEST_LETTERS = 20
+"""A shorter text in ASCII is too short to tell."""
+_SURE = 0.1
+"""A text is foreign if English has under this share of the likeliest language's probability."""
+MANY_FOREIGN = 0.1
+"""With this share of foreign texts, the multilingual encoder is chosen."""
+_MUCH_UNREAD = 0.2
+"""An encoder that cannot read this share of the words gets a notice."""
 
 
 @functools.cache
@@ -37,7 +42,7 @@ def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
 
 
 def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:
-    """`config` with `encoder.name=auto` made definite, and a notice if that is not the English encoder."""
+    """Resolve `encoder.name=auto`, with a notice if the choice is not the English encoder."""
     if config.encoder.name != "auto":
         return config, []
     share, language = foreign_share(texts)

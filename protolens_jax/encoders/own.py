@@ -8,19 +8,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from protolens_jax.config.idle import Idle
-from protolens_jax.config.recipes import Recipe
-from protolens_jax.encoders.base import CuttingEncoder, Encoder, Rows, Stored
-from protolens_jax.encoders.rows import vector_rows
+from protolens_jax.config import Recipe, UnusedSettings
+from protolens_jax.encoders.base import CuttingEncoder, Encoder, Rows, Stored, vector_rows
 from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.folder import ENCODER
-from protolens_jax.runtime.tensors import Params
-from protolens_jax.serialise import tensor_bytes
-from protolens_jax.text.batches import batches
-from protolens_jax.text.windows import Cutter
+from protolens_jax.runtime.model import ENCODER
+from protolens_jax.runtime.tensors import Params, tensor_bytes
+from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.ragged import batches
 from protolens_jax.text.words import Span
 
 _STRINGS_PER_CALL = 4096
+"""A user's `encode` gets at most this many strings at a time."""
 _OF_A_TRANSFORMER = (
     "encoder.name", "encoder.dtype", "encoder.cache_dir", "encoder.mode", "encoder.max_cache_gb",
     "encoder.rematerialise", "encoder.tuned_layers",
@@ -40,7 +38,10 @@ class WindowEncoder(abc.ABC):
 
     @abc.abstractmethod
     def encode(self, strings: Sequence[str]) -> np.ndarray:
-        """[N, dim]. Each row must depend on its own string alone, or the spans mean nothing."""
+        """Give a vector for each string, [N, dim].
+
+        Each must depend on its own string alone, or the spans mean nothing.
+        """
 
     def fitted(self, texts: Sequence[str]) -> Self:
         """The encoder to use, after seeing the training texts. It is called on a copy, and may change that.
@@ -151,7 +152,7 @@ def fitted_encoder(encoder: Any, cutter: Cutter, texts: Sequence[str]) -> Encode
 
 
 def restored_encoder(encoder: Any, cutter: Cutter, state: Params) -> Encoder:
-    """A saved model holds the encoder's arrays and never its code, so loading takes the `encoder` again."""
+    """Restore a user's `encoder` from its `state`. A saved model holds its arrays, and never its code."""
     if isinstance(encoder, WindowEncoder):
         return _through("restored", encoder, state, cutter)
     return _OwnInputs(encoder.trained(state or None))
@@ -161,7 +162,7 @@ def is_own_encoder(encoder: Any) -> bool:
     return isinstance(encoder, WindowEncoder) or hasattr(encoder, "read_phrases")
 
 
-def own_settings(encoder: Any) -> tuple[Recipe, Idle]:
+def own_settings(encoder: Any) -> tuple[Recipe, UnusedSettings]:
     """The defaults of a user's encoder, or of None, and the settings that it does not read."""
     if encoder is None:
         return Recipe(), {}

@@ -4,11 +4,11 @@ import importlib.util
 import platform
 from pathlib import Path
 
-from protolens_jax.runtime.architecture import Architecture
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.transformer import Architecture
 
 _NARROWEST = 128
-"""A narrower transformer spends its time outside the products."""
+"""A narrower transformer spends its time outside the matrix products, so it gains nothing from a narrow type."""
 
 
 def has_vnni() -> bool:
@@ -17,13 +17,13 @@ def has_vnni() -> bool:
 
 
 def has_accelerator() -> bool:
-    """Without a plug-in there is none, and JAX need not be imported to say so."""
+    """Say whether JAX has a GPU or a TPU. Without a plug-in there is none, and JAX need not be imported."""
     plug_ins = map(importlib.util.find_spec, ("jax_plugins", "libtpu"))
-    return any(plug_ins) and not importlib.import_module("protolens_jax.devices").on_cpu()
+    return any(plug_ins) and not importlib.import_module("protolens_jax.data.devices").on_cpu()
 
 
 def needs_jax(encoder: Pretrained) -> bool:
-    """Otherwise ONNX Runtime runs it, with nothing to compile."""
+    """Say whether JAX must run the transformer. Otherwise ONNX Runtime does, with nothing to compile."""
     return (
         not encoder.architecture.has_graph
         or encoder.dtype == "bfloat16"
@@ -42,7 +42,7 @@ def lacks_bfloat16() -> bool:
 
 
 def fastest_dtype(architecture: Architecture, *, int8: bool) -> str:
-    """For this machine. `int8` says whether that is known, or yet to be shown, to do the encoder no harm."""
+    """Choose the fastest type on this machine. `int8` says whether that type may be chosen."""
     if architecture.dim < _NARROWEST:
         return "float32"
     if has_accelerator():

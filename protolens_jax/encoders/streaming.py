@@ -7,17 +7,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Array, Float
 
-from protolens_jax.data.batches import bucket
-from protolens_jax.data.token_batches import rung
-from protolens_jax.devices import Devices
-from protolens_jax.encoders.base import CuttingEncoder, Rows
-from protolens_jax.encoders.packing import PAD, Packed, pack
-from protolens_jax.encoders.reading import LaidOut, Reader
-from protolens_jax.encoders.rows import packed_rows
+from protolens_jax.data.batches import bucket, padded_length
+from protolens_jax.data.devices import Devices
+from protolens_jax.encoders.base import CuttingEncoder, Rows, packed_rows
+from protolens_jax.encoders.preprocessing import PAD, Packed, Preprocessor, TokenLayout, pack
 from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.tokens import Tokens
+from protolens_jax.runtime.transformer import Tokens
 
 
 class Anchors(NamedTuple):
@@ -66,25 +63,25 @@ class StreamingEncoder(CuttingEncoder):
 
     def read(self, texts: Sequence[str]) -> Rows:
         with self.source.workers(texts) as workers:
-            return packed_rows(workers.map(Reader.lay_out, self.source.chunks(texts, "Tokenising")))
+            return packed_rows(workers.map(Preprocessor.lay_out, self.source.chunks(texts, "Tokenising")))
 
     def phrase_tokens(self, phrases: Sequence[str]) -> Rows:
         tokens = Tokens.of(self.source.pretrained.tokenizer(list(map(self.source.cutter.phrase, phrases))))
-        return packed_rows([LaidOut.of(tokens, np.ones_like(tokens.sizes))] if len(phrases) else [])
+        return packed_rows([TokenLayout.of(tokens, np.ones_like(tokens.sizes))] if len(phrases) else [])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
         return self.phrase_tokens(phrases) if self.fine_tune else self.source.read_phrases(phrases)
 
     def anchors(self, inputs: Any, devices: Devices) -> Any:
-        """A step that fine-tunes encodes them again, so they are packed, and each device takes a share."""
+        """Pack the phrases with a share for each device, since a step that fine-tunes encodes them again."""
         if not isinstance(inputs, Packed):
             return super().anchors(inputs, devices)
         real = inputs.windows.reshape(len(inputs.tokens), -1)[:, : inputs.tokens.shape[1]] != PAD
         each = -(-len(real) // devices.count)
         counts = np.diff(np.minimum(np.arange(devices.count + 1) * each, len(real)))
-        tokens, starts, sizes = LaidOut.of(Tokens(inputs.tokens[real], real.sum(axis=1)), counts)
+        tokens, starts, sizes = TokenLayout.of(Tokens(inputs.tokens[real], real.sum(axis=1)), counts)
         _, capacity, longest = sizes.max(axis=0)
-        lines = pack(tokens, counts, starts, (devices.count, each, int(rung(capacity)), int(bucket(longest))))
+        lines = pack(tokens, counts, starts, (devices.count, each, int(padded_length(capacity)), int(bucket(longest))))
         return Anchors(devices.split(lines), devices.replicate(np.zeros(len(real), np.int8)))
 
     def trained(self, params: Any) -> Pretrained:

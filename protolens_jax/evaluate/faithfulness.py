@@ -2,30 +2,139 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import Ridge
 from tqdm import tqdm
 
-from protolens_jax.evaluate.rationales import Words, at_random, by_lime, top_spans
-from protolens_jax.predicting import explainer_of
+from protolens_jax.data.splits import Examples, stratified_sample
+from protolens_jax.inference.predictors import explainer_of
+from protolens_jax.runtime.display import listed_reasons
 from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.explain.explanations import Explanations
+from protolens_jax.runtime.explanation import Explanation, Explanations
+from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
-from protolens_jax.text.batches import chunks
-from protolens_jax.text.words import Span
+from protolens_jax.text.markup import rendered
+from protolens_jax.text.ragged import chunks
+from protolens_jax.text.words import Span, blank_markup, token_spans, word_spans
+
+# Ways to pick the words of a text that are said to decide its label. Each gives one boolean for each word.
+
+_LIME_KERNEL_WIDTH = 0.25
+"""LIME's own default for text, on a scale where a cosine distance runs to one."""
+
+
+class DeletableWords:
+    """A text as words that can be kept or deleted."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._starts, self._ends = np.array(word_spans(blank_markup(rendered(text))), np.int64).reshape(-1, 2).T
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def strings(self) -> list[str]:
+        return [self.text[start:end] for start, end in zip(self._starts, self._ends, strict=True)]
+
+    def under(self, spans: Iterable[Span]) -> np.ndarray:
+        """The words that any of `spans` touches."""
+        chosen = np.zeros(len(self), bool)
+        for start, end in spans:
+            chosen[np.searchsorted(self._ends, start, "right") : np.searchsorted(self._starts, end)] = True
+        return chosen
+
+    def only(self, kept: np.ndarray) -> str:
+        """The text with a space in place of each run of other words."""
+        return " ".join(self.text[self._starts[first] : self._ends[stop - 1]] for first, stop in chosen_runs(kept))
+
+
+def chosen_runs(chosen: np.ndarray) -> np.ndarray:
+    """Find where each run of chosen words starts and stops, [N, 2]."""
+    return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+
+
+def top_spans(explanation: Explanation, top: int | None) -> list[Span]:
+    """The spans of the reasons that a display lists, or else of the `top` strongest."""
+    return [
+        (r.start, r.end) for view in explanation.views for r in (view.reasons[:top] if top else listed_reasons(view))
+    ]
+
+
+def at_random(chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Runs as many and as long as those of `chosen`, at random places that do not overlap."""
+    lengths = np.concatenate([np.diff(chosen_runs(chosen)).ravel(), np.ones((~chosen).sum(), np.int64)])
+    order = rng.permutation(len(lengths))
+    return np.repeat(order < len(chosen_runs(chosen)), lengths[order])
+
+
+def by_lime(
+    words: DeletableWords,
+    count: int,
+    probability: Callable[[list[str]], np.ndarray],
+    samples: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The `count` words that LIME (Ribeiro et al. 2016) finds to raise `probability` most."""
+    if count in (0, len(words)):
+        return np.full(len(words), count > 0)
+    kinds, kind_of = np.unique([word.lower() for word in words.strings()], return_inverse=True)
+    deleted = np.append(0, rng.integers(1, len(kinds) + 1, samples - 1))
+    kept = rng.permuted(np.arange(len(kinds)) >= deleted[:, None], axis=1)
+    distance = 1.0 - np.sqrt(kept.mean(axis=1))  # The cosine distance from the whole text.
+    nearness = np.exp(-0.5 * np.square(distance / _LIME_KERNEL_WIDTH))
+    weights = Ridge().fit(kept, probability([words.only(row[kind_of]) for row in kept]), nearness).coef_
+    return np.isin(np.arange(len(words)), np.argsort(-weights[kind_of], kind="stable")[:count])
+
+
+def _places(text: str, phrase: str) -> list[Span]:
+    """Every place where `phrase` stands as whole tokens, in any letter case and spacing."""
+    pattern = r"\s+".join(re.sub("['\u2019]", "['\u2019]", re.escape(piece)) for piece in phrase.split())
+    inside = {at for start, end in token_spans(blank_markup(text)) for at in range(start + 1, end)}
+    for searched in (text, blank_markup(text)):
+        found = [match.span() for match in re.finditer(pattern, searched, re.IGNORECASE)]
+        if whole := [(a, b) for a, b in found if not any(at in inside and text[at].isalnum() for at in (a, b))]:
+            return whole
+    return []
+
+
+def marked_spans(text: str, marks: Any, where: str) -> list[Span]:
+    """Offsets of what a person marked. A mark is a phrase of `text`, or its `(start, end)`."""
+    spans: list[Span] = []
+    for mark in marks if isinstance(marks, list | tuple | np.ndarray) else [marks]:
+        match mark.tolist() if isinstance(mark, np.ndarray) else mark:
+            case blank if is_blank(blank):
+                continue
+            case str() if found := _places(text, mark):
+                spans += found
+            case [int() | np.integer() as start, int() | np.integer() as end] if 0 <= start < end <= len(text):
+                spans.append((int(start), int(end)))
+            case _:
+                raise ProtoLensError(
+                    f"{where}: {mark!r} is neither whole words of its text nor (start, end) within it."
+                )
+    return spans
+
+
+# The measures.
 
 MAX_LIME_SAMPLES = 20_000
-_CHUNK_TEXTS, _CHUNK_CHARACTERS = 256, 400_000
+"""Each sample is one more text to score, so this limit keeps a typing mistake from running for days."""
+_CHUNK_TEXTS = 256
+"""This many texts are explained together."""
+_CHUNK_CHARACTERS = 400_000
+"""A chunk has at most this much text, which bounds the memory."""
 
 
 @dataclasses.dataclass(frozen=True)
 class _Cases:
     """Texts with their predictions, and the words under their top spans."""
 
-    words: list[Words]
+    words: list[DeletableWords]
     logits: np.ndarray
     present: np.ndarray
     chosen: list[np.ndarray]
@@ -34,12 +143,12 @@ class _Cases:
 
 def _cases(predictor: Predictor, texts: Sequence[str], top: int | None) -> Iterator[_Cases]:
     for chunk in chunks(texts, _CHUNK_TEXTS, _CHUNK_CHARACTERS, len):
-        explanations, words = Explanations(explainer_of(predictor), chunk), [Words(text) for text in chunk]
+        explanations, words = Explanations(explainer_of(predictor), chunk), [DeletableWords(text) for text in chunk]
         spans = list(zip(words, (top_spans(explanation, top) for explanation in explanations), strict=True))
         yield _Cases(
             words,
             explanations.prediction.logits,
-            explanations.prediction.scores > predictor.model.summary.mean_score,
+            explanations.prediction.scores > predictor.model.linear_layer.mean_score,
             [text.under(own) for text, own in spans],
             [int(text.under([span]).sum()) for text, own in spans for span in own],
         )
@@ -52,7 +161,9 @@ def _of_the_prediction(model: Model, logits: np.ndarray, original: np.ndarray) -
 
 
 def _erasure(predictor: Predictor, cases: _Cases, rationales: Sequence[np.ndarray]) -> np.ndarray:
-    """[N, 3]: comprehensiveness and sufficiency (DeYoung et al. 2020), and whether the rationale keeps the label."""
+    """Give each text's comprehensiveness and sufficiency (DeYoung et al. 2020), and whether its rationale keeps the
+    label.
+    """
     pairs = list(zip(cases.words, rationales, strict=True))
     without = predictor.logits([words.only(~chosen) for words, chosen in pairs])
     alone = predictor.logits([words.only(chosen) for words, chosen in pairs])
@@ -111,7 +222,7 @@ def faithfulness(
     lime_samples: int = 0,
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Means over `texts` for the top spans, for random spans of equal length and for as many words from LIME."""
+    """Measure what deleting and keeping the top spans does, beside random spans and as many words from LIME."""
     check_options(len(texts), top, lime_samples)
     for_spans, for_lime = np.random.default_rng(0).spawn(2)
     erased: dict[str, list[np.ndarray]] = {}
@@ -159,4 +270,28 @@ def overlap(
         "recall": _ratio(both, theirs),
         "f1": _ratio(2 * both, ours + theirs),
         "chance": _ratio(expected, ours),
+    }
+
+
+# Figures that say whether a model's explanations are exact, short and faithful, for a run's `metrics.json`.
+
+_TEXTS = 100
+"""A run measures its explanations on this many test texts, since each is scored several times."""
+
+
+def explanation_measures(predictor: Predictor, test: Examples) -> dict[str, Any]:
+    """Measure whether explanations are exact, short and faithful, on a sample of `test`, for `metrics.json`."""
+    some = stratified_sample(test, _TEXTS, 0)
+    explanations = list(explainer_of(predictor)(some.texts))
+    errors = [
+        abs(e.baseline[name] + sum(reason.contributions[name] for reason in e.reasons) - e.logits[name])
+        for e in explanations
+        for name in e.leading_classes()
+    ]
+    rows = [listed_reasons(view) for explanation in explanations for view in explanation.views]
+    cosines = [reason.similarity for reasons in rows for reason in reasons]
+    return faithfulness(predictor, some.texts, some.labels, top=None) | {
+        "sum_error": max(errors),
+        "reasons_listed": float(np.mean([len(reasons) for reasons in rows])),
+        "reason_similarity": float(np.mean(cosines)) if cosines else None,
     }

@@ -1,5 +1,6 @@
 """How well logits agree with labels."""
 
+import collections
 import itertools
 from typing import Any
 
@@ -8,15 +9,17 @@ from scipy.stats import binomtest, rankdata
 from sklearn.metrics import precision_recall_fscore_support
 
 from protolens_jax.data.splits import Examples
-from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion
+from protolens_jax.runtime.review import coverage
 from protolens_jax.runtime.targets import Rating, SeveralLabels, Targets
 
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
+"""The accuracies for which a report says how many texts the model can answer."""
 
 
 def _auc(truth: np.ndarray, scores: np.ndarray) -> float:
-    """From the ranks, which is many times faster than scikit-learn's checks on each of many classes."""
+    """Compute the AUC from ranks, which is many times faster than scikit-learn's checks on each of many classes."""
     return float((rankdata(scores)[truth].mean() - (truth.sum() + 1) / 2) / (~truth).sum())
 
 
@@ -33,7 +36,8 @@ def _of_ratings(scale: Rating, logits: np.ndarray, labels: np.ndarray) -> dict[s
 
 
 def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
-    """Plain JSON values. `accuracy` is the share of texts whose labels are all right, with its 95% `interval`.
+    """Score logits against labels. `accuracy` is the share of texts whose labels are all right, with its 95%
+    `interval`.
 
     Macro F1 is over the classes that occur or are predicted. AUC is the mean one-against-rest AUC of the classes that
     occur, and None if only one does. The confusion matrix has a row for each true class.
@@ -72,3 +76,18 @@ def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: n
 
 def metrics_of(model: Model, logits: np.ndarray, examples: Examples) -> dict[str, Any]:
     return measure(model.targets, logits, examples.labels, model.classes)
+
+
+# Which classes a model mistakes for which, and in which rows.
+
+
+def commonest_confusions(
+    predicted: np.ndarray, labels: np.ndarray, classes: np.ndarray, rows: np.ndarray
+) -> list[Confusion]:
+    """The pairs of classes with the most mistakes, most first."""
+    names = classes.tolist()
+    pairs = collections.defaultdict(list)
+    for place in np.flatnonzero(predicted != labels).tolist():
+        pairs[labels[place], predicted[place]].append(place)
+    commonest = sorted(pairs.items(), key=lambda item: (-len(item[1]), item[0]))[:PAIRS_SHOWN]
+    return [Confusion(names[a], names[b], places, [int(rows[at]) for at in places]) for (a, b), places in commonest]

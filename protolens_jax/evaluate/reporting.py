@@ -2,27 +2,31 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.confusions import commonest_confusions
-from protolens_jax.predicting import explainer_of
-from protolens_jax.report.html import Source, report
-from protolens_jax.runtime.explain.summary import Case
+from protolens_jax.evaluate.metrics import commonest_confusions
+from protolens_jax.inference.predictors import explainer_of
+from protolens_jax.report.html import PageSource, report, source_of
+from protolens_jax.runtime.display import Case
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import Confusion
 from protolens_jax.runtime.targets import Rating
 
-_CASES, _MISTAKES, _FOR_EACH_PAIR = 80, 30, 3
+_CASES = 80
+"""A report explains this many texts, which keeps the page small."""
+_MISTAKES = 30
+"""Up to this many of them are mistakes."""
+_FOR_EACH_PAIR = 3
+"""Each pair of classes that is often confused gets this many of those."""
 
 
-class Review(NamedTuple):
-    """`logits` are the model's for `examples`."""
+class ScoredExamples(NamedTuple):
+    """Labelled `examples` with the model's `logits` for them, from which a report is made."""
 
     predictor: Predictor
     examples: Examples
@@ -61,25 +65,16 @@ class Review(NamedTuple):
 
     def page(
         self,
-        source: Source,
+        source: PageSource,
         cases: Sequence[Case],
         metrics: Mapping[str, Mapping[str, Any]],
         history: Sequence[Mapping[str, float]] = (),
     ) -> str:
-        prototypes, confusions = self.model.listed(), self.confusions()
+        prototypes, confusions = self.model.public_prototypes(), self.confusions()
         return report(prototypes, source, cases=cases, metrics=metrics, confusions=confusions, history=history)
 
 
 def own_page(model: Model, name: object) -> str:
     """The report of a model with no rows at hand: its prototypes, its edits and its recorded scores."""
     scores = model.provenance.scores
-    return report(model.listed(), source_of(model, name), metrics={"held out": scores} if scores else None)
-
-
-def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> Source:
-    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from.
-
-    A page is made to be sent on, so it gives no more of a path than its last part.
-    """
-    name, data = (Path(path).resolve().name if isinstance(path, Path) else str(path) for path in (name, data))
-    return Source(name, model.title, data, rows, model.provenance.edits, model.provenance.shortcuts)
+    return report(model.public_prototypes(), source_of(model, name), metrics={"held out": scores} if scores else None)

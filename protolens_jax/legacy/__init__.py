@@ -1,1 +1,5 @@
-"""What only earlier releases wrote: the light encoder, the lexicon, the `matches` score and the first cutting rules."""
+"""All that knows what earlier releases stored: their records, cutting rules, networks, encoders and runs."""
+
+LEXICON = "lexicon.safetensors"
+LIGHT_WORDS = "words.json"
+RETIRED_FILES = (LEXICON, LIGHT_WORDS)

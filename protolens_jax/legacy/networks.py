@@ -1,17 +1,17 @@
-"""The `matches` score: the paper's mixture, with a score that counts the windows that match."""
+"""The networks of earlier formats, in JAX."""
 
 import functools
+from typing import ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.dpgmm import MixtureNetwork
-from protolens_jax.model.mixture import Mixture
-from protolens_jax.model.paper import PaperNetwork
-from protolens_jax.model.similarity import unit
-from protolens_jax.model.spans import live_extents, span_extents
+from protolens_jax.model.network import ClassMlp, Mixture, Network, unit
+from protolens_jax.model.paper import Adapter, MixtureNetwork, PaperNetwork, live_extents, span_extents
+
+# The `matches` score: the paper's mixture, with a score that counts the windows that match.
 
 
 def matching_only(
@@ -31,6 +31,8 @@ def trimmed(
 
 
 class MatchesNetwork(PaperNetwork):
+    """The `matches` score: the paper's mixture, with a score that counts the windows that match."""
+
     def setup_score(self) -> None:
         config = self.config
         self.mixture = MixtureNetwork(
@@ -57,3 +59,43 @@ class MatchesNetwork(PaperNetwork):
         config, edges = self.config, span_extents(mixture, counts, ramp=self.config.ramp)
         trim = functools.partial(trimmed, curve=curve, mixture=mixture, threshold=config.match_threshold)
         return live_extents(list(map(trim, edges)) if config.means == "peaks" else edges, mixture, cutoff=config.cutoff)
+
+
+# The spaces in which the default networks of formats 3 and 4 compare windows.
+
+
+class ResidualNetwork(Network):
+    """The default network of format 3, with a residual adapter."""
+
+    prototypes_are_phrases: ClassVar[bool] = False
+
+    def setup_space(self) -> None:
+        self.adapter = Adapter(self.config.dropout)
+
+    def place(self, x: Array, *, training: bool) -> Array:
+        return unit(self.adapter(unit(x - self.centre), training=False)) if self.config.adapter else x
+
+
+class AdditiveNetwork(Network):
+    """The default network of format 4, in which a neutral window keeps its subject beside the classes'."""
+
+    @property
+    def _subject_width(self) -> int:
+        return min(128, max(self.dim - self.n_classes, self.dim // 2, 1))
+
+    @property
+    def width(self) -> int:
+        return max(self.dim, self._subject_width + self.n_classes) if self.config.adapter else self.dim
+
+    def setup_space(self) -> None:
+        self.whitening = self.param("whitening", lambda _: jnp.eye(self.dim, self._subject_width))
+        self.leaning = ClassMlp(self.n_classes)
+
+    def place(self, x: Array, *, training: bool) -> Array:
+        if not self.config.adapter:
+            return x
+        x, share = unit(x - self.centre), self.constants["class_share"]
+        leaning = jnp.exp(self.leaning(x))
+        subject = jnp.sqrt(1.0 - share + share * leaning[..., -1:]) * unit(x @ self.whitening)
+        room = jnp.zeros((*x.shape[:-1], self.width - self._subject_width - self.n_classes))
+        return jnp.concatenate([subject, jnp.sqrt(share * leaning[..., :-1]), room], axis=-1)

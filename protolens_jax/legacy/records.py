@@ -7,25 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.config.sections import DEFAULTS
-from protolens_jax.encoders.base import LEXICON, LIGHT_WORDS
-from protolens_jax.extensions import Extensions
-from protolens_jax.legacy.first_rules import FirstRulesCutter
-from protolens_jax.runtime.folder import ENCODER, Folder
-from protolens_jax.runtime.model import Model
+from protolens_jax.config import DEFAULTS, Config
+from protolens_jax.data.masking import masker_of
+from protolens_jax.data.splits import Examples
+from protolens_jax.inference.extensions import Extensions
+from protolens_jax.legacy import LEXICON, LIGHT_WORDS
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.model import ENCODER, Folder, Model
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.vocabulary import Vocabulary
-from protolens_jax.text.windows import Cutter
 
 _BEFORE_THEY_WERE_SETTINGS = {"windows.tight": False, "windows.rules": 1, "model.extra_cutoff": 0.0}
 _EPOCHS_OF_A_TRANSFORMER = 6
+_RETIRED_SETTINGS = (
+    "encoder.light_dim", "encoder.light_vocabulary", "encoder.word_dropout", "encoder.lexicon", "loss.adversary",
+    "loss.drift", "train.transformer_epochs", "model.extra_cutoff", "model.score=matches", "windows.rules=1",
+)  # fmt: skip
 MARKS = ("encoder.lexicon", "encoder.light_table", "model.residual", "model.additive")
 """Entries among a stored model's settings that name a retired part."""
 
 
 _CONSTANTS_BEFORE_FORMAT_5 = {
     "class_share": 0.6,
-    "mentions_apart": 0.0,
     "onset": 0.8,
     "first_log_odds": math.log(0.3 / 0.7),
     "gain": 8.0,
@@ -94,26 +97,76 @@ def is_retired(settings: Mapping[str, Any]) -> bool:
 def with_old_parts(extensions: Extensions, settings: Mapping[str, Any]) -> Extensions:
     """`extensions`, and whichever of the retired parts these settings need."""
     needed = {
-        "lexicon:LexicalNetwork": settings.get("encoder.lexicon"),
+        "encoders:LexicalNetwork": settings.get("encoder.lexicon"),
         "networks:MatchesNetwork": settings["model.score"] == "matches",
-        "spaces:ResidualNetwork": settings.get("model.residual"),
-        "spaces:AdditiveNetwork": settings.get("model.additive"),
+        "networks:ResidualNetwork": settings.get("model.residual"),
+        "networks:AdditiveNetwork": settings.get("model.additive"),
     }
     bases = tuple(f"{__package__}.{name}" for name, wanted in needed.items() if wanted)
-    cutter = FirstRulesCutter if settings["windows.rules"] == 1 else Cutter
-    return dataclasses.replace(extensions, cutter_type=cutter, bases=bases)
+    return dataclasses.replace(extensions, bases=bases)
 
 
-def with_old_encoder(model: Model, folder: Folder) -> Model:
+def _with_old_encoder(model: Model, folder: Folder) -> Model:
     if LIGHT_WORDS in folder:
-        from protolens_jax.legacy.light import LightEncoder
+        from protolens_jax.legacy.encoders import LightEncoder
 
-        return dataclasses.replace(
-            model, encoder=LightEncoder(Vocabulary(folder.json(LIGHT_WORDS)), folder.tensors(ENCODER))
-        )
+        encoder = LightEncoder(Vocabulary(folder.json(LIGHT_WORDS)), folder.tensors(ENCODER))
+        return dataclasses.replace(model, encoder=encoder)
     if LEXICON in folder:
         from protolens_jax.encoders.building import encoder_of
-        from protolens_jax.legacy.lexicon import LexicalEncoder, Lexicon
+        from protolens_jax.legacy.encoders import LexicalEncoder, Lexicon
 
         return dataclasses.replace(model, encoder=LexicalEncoder(encoder_of(model), Lexicon(**folder.tensors(LEXICON))))
     return model
+
+
+def as_trained(model: Model, folder: Folder) -> Model:
+    """Give a model that has just been read whatever retired parts it was trained with."""
+    extensions, params = with_old_parts(model.extensions, model.settings), with_old_constants(model.params)
+    model = dataclasses.replace(model, extensions=extensions, params=params)
+    if model.provenance.validation_outputs is None and (model.provenance.scores is None or ENCODER not in folder):
+        # Format 3 kept the scores of the model that this one came from.
+        model = dataclasses.replace(model, provenance=model.provenance.without_validation_scores())
+    return _with_old_encoder(model, folder)
+
+
+def chose_dtype_on_loading(description: Mapping[str, Any]) -> bool:
+    """Before format 4, a model stored `auto`, read no close call again, and took int8 wherever that was fastest."""
+    return not description["close_call"]
+
+
+def is_retired_setting(name: str, value: Any) -> bool:
+    return name in _RETIRED_SETTINGS or f"{name}={value}" in _RETIRED_SETTINGS
+
+
+def still_trainable(settings: Mapping[str, Any], model: Model) -> dict[str, Any]:
+    """Keep those of a model's `settings` that a new model can be trained with."""
+    if model.settings["model.score"] == "matches":
+        return {name: x for name, x in settings.items() if name.startswith(("data.", "encoder.name", "train.seed"))}
+    unsuited = {"model.match_threshold"} if model.extensions.bases else set()
+    return {name: x for name, x in settings.items() if name not in unsuited and not is_retired_setting(name, x)}
+
+
+def config_for_an_update(model: Model) -> Config:
+    """An update moves a model's phrases into today's network, which has its own threshold and epochs."""
+    config = Config.of(model.settings)
+    if config.model.score == "matches" or getattr(model.encoder, "retired", False):
+        raise ProtoLensError("This model's recipe is no longer trained, so it cannot be updated. Train a new model.")
+    if not model.extensions.bases:
+        return config
+    return config.updated({name: DEFAULTS[name] for name in ("model.match_threshold", "train.epochs")})
+
+
+def logged_phrases(model: Model) -> list[str]:
+    """Format 3 wrote the phrases of removed prototypes into its list of edits."""
+    return [x["phrase"] for edit in model.provenance.edits for x in edit.get("removed", ()) if "phrase" in x]
+
+
+def checkpoint_phrases(notes: Mapping[str, Any], train: Examples) -> list[str]:
+    """Read a checkpoint's candidates. Before work folder format 4, they held personal details."""
+    return notes["phrases"] if notes.get("masked") else list(map(masker_of(train).masked, notes["phrases"]))
+
+
+def split_options(version: int) -> dict[str, bool]:
+    """Give the options of `load_dataset` that reproduce the rows of a work folder in this format."""
+    return {"copies_together": version > 1, "all_shards": version < 3}

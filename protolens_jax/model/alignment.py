@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from protolens_jax.model.similarity import cosine, unit
+from protolens_jax.model.network import cosine, unit
 
 
 def representatives(

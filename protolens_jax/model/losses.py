@@ -5,12 +5,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.mixture import Mixture, density
-from protolens_jax.model.similarity import cosine, unit
+from protolens_jax.model.network import Mixture, cosine, density, unit
 from protolens_jax.runtime.targets import Rating, Targets
 
 EPSILON = 1e-3
-"""Of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
+"""The epsilon of Eq 12. It also bounds what windows far from every peak cost, so widths need not stretch to them."""
 
 
 def cross_entropy_loss(logits: Float[Array, "B C"], labels: Int[Array, " B"]) -> Float[Array, " B"]:
@@ -88,7 +87,7 @@ def diversity_loss(prototypes: Float[Array, "K D"]) -> Float[Array, ""]:
 
 
 def paper_loss(cross_entropy: Array, gmm: Array, diversity: Array, *, alpha: float, beta: float) -> Array:
-    """Eq 15."""
+    """Eq 15: the cross-entropy, plus alpha times the mixture's loss and beta times the diversity loss."""
     return cross_entropy + alpha * gmm + beta * diversity
 
 

@@ -9,6 +9,9 @@ A window's embedding gives two things: what the window is about, and which class
 The cosine with a phrase that leans wholly to class c is then about sqrt(leaning[c]) (b + (1 - b) cos(subjects)). The
 two are multiplied, so a mere mention of a phrase's subject does not match it. For each class, a window counts only
 through its nearest prototype of that class, and every match starts a component of that prototype's mixture.
+
+In shapes, B is the texts, T the windows, K the prototypes, C the classes and M the components. K is always the last
+axis, so that reductions over T and M run on whole vectors.
 """
 
 import dataclasses
@@ -23,17 +26,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
-from protolens_jax.model.inputs import Embedded
-from protolens_jax.model.mixture import Mixture, component_widths, ramp_mask
-from protolens_jax.model.similarity import closest_cosines, first_highest, unit
-from protolens_jax.runtime.matching import reach
+from protolens_jax.runtime.score import MIN_WIDTH, TIE, reach
+from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
 
 SCORE_CONSTANTS = {
     # The b above. What is left, 0.35, is the default threshold of a match, so a subject alone never reaches it.
     "class_share": 0.65,
-    # A neutral window's subject has coordinates of its own. Earlier models share them with the classes.
-    "mentions_apart": 1.0,
     # A match fades in over this much cosine, divided by the classes. With many, faint matches must rank them.
     "onset": 0.8,
     # A stick fraction starts at 0.3, so that saying a thing twice counts somewhat less than twice.
@@ -55,15 +54,58 @@ CONSTANTS = ("centre", "whitening", "mean_score", "owners", "constants")
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
 CLASS_MLP_WIDTH = 256
+"""The width of the class MLP's one hidden layer."""
 MIXTURE_MLP_WIDTH = 16
+"""The MLP of Eq 3 reads only three numbers, so it can be narrow."""
 _SUBJECT_AXES = 128
+"""A subject has at most this many principal axes, so that two fit in the default encoder's 384 numbers."""
 _TEMPERATURE = 0.05
-"""Of the softmax that stands for "nearest" in training."""
+"""The temperature of the softmax that stands for "nearest" in training."""
 _WIDTH_OF_A_BEST_MATCH = 0.5
+"""The Gaussian of a best match covers its own window alone."""
 
 Constants = Mapping[str, Any]
 Similarity = Callable[[Float[Array, "B T D"], Float[Array, "K D"]], Float[Array, "B T K"]]
 """Compares unit windows with unit prototypes. Like a cosine, it runs up to one and is highest for equal vectors."""
+
+
+class Embedded(NamedTuple):
+    """Windows that are unit vectors in the prototypes' space already."""
+
+    vectors: Float[Array, "B T D"]
+
+
+# Unit vectors and cosines.
+
+
+def unit(x: Float[Array, "*B D"]) -> Float[Array, "*B D"]:
+    """Scale `x` to length one. Zero stays zero, with a finite gradient."""
+    # On a CPU, XLA sums a last axis five times faster as a matrix product.
+    squares = jnp.matmul(jnp.square(x), jnp.ones((x.shape[-1], 1), jnp.result_type(x)), precision="highest")
+    return x * jax.lax.rsqrt(squares + 1e-12)
+
+
+def cosine(a: Float[Array, "*B D"], b: Float[Array, "K D"]) -> Float[Array, "*B K"]:
+    """The cosine of every row of `a` with every row of `b`."""
+    return unit(a) @ unit(b).T
+
+
+def first_highest(values: Float[Array, "B T K"]) -> Int[Array, "B K"]:
+    """The first window with the highest value. Rounding does not choose between two copies of a clause."""
+    return (values >= values.max(axis=1, keepdims=True) - TIE).argmax(axis=1)
+
+
+def closest_windows(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Int[Array, "B K"]:
+    """The window of each text that is most like each prototype."""
+    return first_highest(jnp.where(jnp.arange(curve.shape[1])[:, None] < counts[:, None, None], curve, -2.0))
+
+
+def closest_cosines(curve: Float[Array, "B T K"], counts: Int[Array, " B"]) -> Float[Array, "B K"]:
+    """The cosines of `closest_windows`, or zero for a text with none."""
+    return jnp.take_along_axis(curve, closest_windows(curve, counts)[:, None], axis=1)[:, 0] * (counts > 0)[:, None]
+
+
+# The space: a window's subject beside its class probabilities.
 
 
 def score_constants() -> Params:
@@ -76,7 +118,7 @@ def subject_width(dim: int, n_classes: int) -> int:
 
 
 class ClassMlp(nn.Module):
-    """From centred unit embeddings to the log of their leaning. The last entry is that of leaning to no class."""
+    """Maps a centred unit embedding to log probabilities: one for each class, and a last one for being neutral."""
 
     n_classes: int
 
@@ -91,7 +133,7 @@ class ClassMlp(nn.Module):
 def side_by_side(
     subject: Float[Array, "*B S"], log_leaning: Float[Array, "*B C+1"], class_share: Array, width: int
 ) -> Float[Array, "*B W"]:
-    """The unit vectors of the formula above, padded with zeros to `width`."""
+    """Build the unit vectors of the formula at the top of this file, padded with zeros to `width`."""
     classes, neutral = log_leaning[..., :-1], log_leaning[..., -1:]
     parts = [
         jnp.sqrt(1.0 - class_share) * jnp.exp(0.5 * jax.nn.logsumexp(classes, axis=-1, keepdims=True)) * subject,
@@ -102,8 +144,37 @@ def side_by_side(
     return jnp.concatenate([*parts, room], axis=-1)
 
 
+# The mixture, Eq 2-8: from each window's cosines to its share in each prototype's score.
+
+
+class Mixture(NamedTuple):
+    """M Gaussians for each text and prototype. Means and widths are in windows, and weights add up to at most one."""
+
+    weights: Float[Array, "B M K"]
+    means: Float[Array, "B M K"]
+    widths: Float[Array, "B M K"]
+
+
+def density(mixture: Mixture, positions: Float[Array, " T"]) -> Float[Array, "B T K"]:
+    """Eq 2: sum_m pi_m N(t | mu_m, sigma_m)."""
+    weights, means, widths = (part[:, :, None] for part in mixture)
+    z = (positions[:, None] - means) / widths
+    return (weights / (widths * math.sqrt(2 * math.pi)) * jnp.exp(-0.5 * z * z)).sum(axis=1)
+
+
+def component_widths(logits: Float[Array, "*B"], *, max_width: float) -> Float[Array, "*B"]:
+    """Eq 5: exp(logits), bent smoothly to stay between `MIN_WIDTH` and `max_width`."""
+    room = max_width - MIN_WIDTH
+    return MIN_WIDTH + room * jax.nn.sigmoid(logits - math.log(room))
+
+
+def ramp_mask(gap: Array | float, width: Array, *, ramp: float) -> Array:
+    """Eq 8: one up to a `gap` of `width` from the mean, falling to zero over `ramp` more positions."""
+    return jnp.clip((ramp + width - gap) / ramp, 0.0, 1.0)
+
+
 def usual_weight(n_classes: int, *, several_labels: bool = False) -> float:
-    """Where weights start. It takes more evidence to single out one class among many."""
+    """Give the weight that each prototype starts with. It takes more evidence to single out one class among many."""
     return 1.0 if several_labels else math.log2(max(n_classes, 2)) ** 0.25
 
 
@@ -117,7 +188,7 @@ def nearest(curve: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[
 
 
 def softly_nearest(curve: Float[Array, "B T K"], owners: Float[Array, "K C"]) -> Float[Array, "B T K"]:
-    """`nearest` as a softmax within each class, so that in training a runner-up learns too."""
+    """Soften `nearest` to a softmax within each class, so that in training a runner-up learns too."""
     scores = jnp.exp(curve / _TEMPERATURE)
     return scores / (scores @ owners @ owners.T)
 
@@ -131,10 +202,10 @@ def competed(
 
 
 def stick_left(total: Array) -> Array:
-    """Eq 7 with no order: a component's weight is its hazard, -log(1 - nu), times `stick_left` of all hazards' total.
+    """Eq 7, with the components breaking the stick at the same time and not in an order.
 
-    The weights add up to 1 - prod(1 - nu), as in Eq 7, but the components break the stick at the same time.
-    Two copies of a clause thus weigh the same, and each further copy adds less.
+    A component's weight is its hazard, -log(1 - nu), times this function of the `total` of all hazards. The weights add
+    up to 1 - prod(1 - nu), as in Eq 7. Two copies of a clause thus weigh the same, and each further copy adds less.
     """
     total = total + 1e-4
     return -jnp.expm1(-total) / total
@@ -177,13 +248,15 @@ def heaviest(weights: Float[Array, "B T K"], widths: Float[Array, "B T K"], n: i
 
 
 def crowded(matches: Float[Array, "B T K"], owners: Float[Array, "K C"], constants: Constants) -> Float[Array, "B T K"]:
-    """8 m / sqrt(1 + 32 sum_t mean_c m^2), so that one clause can decide a short text and many are needed in a long."""
+    """Scale the matches m to 8 m / sqrt(1 + 32 sum_t mean_c m^2). One clause can then decide a short text, but not a
+    long one.
+    """
     crowd = jnp.square(matches @ owners).mean(axis=-1, keepdims=True).sum(axis=1, keepdims=True)
     return constants["gain"] * matches * jax.lax.rsqrt(1.0 + constants["crowding"] * crowd)
 
 
 def averaged(matches: Float[Array, "B T K"], constants: Constants) -> Float[Array, "B T K"]:
-    """7 m / (0.4 + sum m), for a rating. More of the same praise makes a class surer, and a rating no higher."""
+    """Scale a rating's matches m to 7 m / (0.4 + sum m), so that more of the same praise makes it no higher."""
     return constants["rating_gain"] * matches / (constants["rating_prior"] + matches.sum(axis=(1, 2), keepdims=True))
 
 
@@ -250,13 +323,32 @@ def best_match(
     threshold: float,
     soft: bool,
 ) -> Matched:
-    """For several labels: a share only for each label's closest window and prototype, under one fixed Gaussian."""
+    """Score several labels. Each gets a share only for its closest window and prototype, under one fixed Gaussian."""
     won, excess = competed(curve, counts, owners, threshold=threshold, soft=soft)
     matches = won * excess
     places = first_highest(matches @ owners)[:, owners.argmax(axis=1)][:, None]
     shares = gain * matches * (jnp.arange(curve.shape[1])[:, None] == places)
     present = shares.any(axis=1, keepdims=True).astype(curve.dtype)
     return Matched(shares, Mixture(present, places.astype(curve.dtype), jnp.full_like(present, _WIDTH_OF_A_BEST_MATCH)))
+
+
+def pooled(matches: Float[Array, "W C"], texts: Int[Array, " W"], count: int, targets: Targets) -> Float[Array, "N C"]:
+    """A plain form of the score, with no mixture and no padding, which the class MLP and the student are trained under.
+
+    It gives the evidence for each class in each of `count` texts that have one label, from their windows' `matches`.
+    """
+    totals = jax.ops.segment_sum(matches, texts, count)
+    if isinstance(targets, Rating):
+        return (
+            SCORE_CONSTANTS["rating_gain"]
+            * totals
+            / (SCORE_CONSTANTS["rating_prior"] + totals.sum(axis=1, keepdims=True))
+        )
+    crowd = jax.ops.segment_sum(jnp.square(matches).mean(axis=1, keepdims=True), texts, count)
+    return SCORE_CONSTANTS["gain"] * totals * jax.lax.rsqrt(1.0 + SCORE_CONSTANTS["crowding"] * crowd)
+
+
+# The network, and the pure functions that run it.
 
 
 class Output(NamedTuple):
@@ -301,14 +393,14 @@ class Network(nn.Module):
     several_labels: bool = dataclasses.field(default=False, kw_only=True)
     rating: bool = dataclasses.field(default=False, kw_only=True)
 
-    tied: ClassVar[bool] = True
+    prototypes_are_phrases: ClassVar[bool] = True
     """Whether a prototype is always its phrase's own vector. Otherwise it is trained, and only pulled towards that."""
 
     @property
     def width(self) -> int:
         """The length of a vector in the prototypes' space. It is `dim`, unless the classes need more room."""
         needed = 2 * subject_width(self.dim, self.n_classes) + self.n_classes
-        return max(self.dim, needed) if self.tied and self.config.adapter else self.dim
+        return max(self.dim, needed) if self.prototypes_are_phrases and self.config.adapter else self.dim
 
     def setup(self) -> None:
         config, k = self.config, self.config.n_prototypes
@@ -343,7 +435,7 @@ class Network(nn.Module):
         return self.place(unit(x), training=training)
 
     def place(self, x: Float[Array, "B N D"], *, training: bool) -> Float[Array, "B N D"]:
-        """From an encoder's unit vectors to the prototypes' space."""
+        """Map an encoder's unit vectors to the prototypes' space."""
         if not self.config.adapter:
             return x
         x = unit(x - self.centre)
@@ -390,7 +482,7 @@ def init(network: Network, key: Array, inputs: Any, counts: Int[Array, " B"]) ->
 def apply_with_inner(
     network: Network, params: Params, inputs: Any, counts: Int[Array, " B"], *, key: Array | None = None
 ) -> tuple[Output, dict[str, Array]]:
-    """`apply`, and what it found for each window.
+    """Run `apply`, and also give what it found for each window.
 
     `shares`, [B, T, K], add up over the windows to the scores. A `PaperNetwork` gives `extents` too.
     """

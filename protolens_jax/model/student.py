@@ -7,15 +7,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.similarity import unit
+from protolens_jax.model.network import unit
 
 WORD_DIM = 96
-FEW, MANY = (96, 192, 64), (192, 384, 160)
-"""The filters, hidden units and rank, for few classes and for many."""
+"""The length of a word's vector."""
+FEW = (96, 192, 64)
+"""The filters, the hidden units and the rank of a student for few classes."""
+MANY = (192, 384, 160)
+"""The same for many classes, whose vectors span more directions."""
 _MOST_OF_A_FEW = 8
+"""Up to this many classes count as few."""
 
 
-class Tokens(NamedTuple):
+class StudentTokens(NamedTuple):
     """The tokens of many windows, end to end. Padding belongs to a window past the last."""
 
     vectors: Float[Array, "N E"]
@@ -29,7 +33,7 @@ class StudentNetwork(nn.Module):
     n_classes: int
 
     @nn.compact
-    def __call__(self, tokens: Tokens, count: int) -> Float[Array, "W D"]:
+    def __call__(self, tokens: StudentTokens, count: int) -> Float[Array, "W D"]:
         (x, windows), (filters, hidden_units, rank) = tokens, FEW if self.n_classes <= _MOST_OF_A_FEW else MANY
         before, after = (jnp.roll(x, by, 0) * (jnp.roll(windows, by) == windows)[:, None] for by in (1, -1))
         features = nn.relu(nn.Dense(filters, name="convolution")(jnp.concatenate([before, x, after], axis=1)))

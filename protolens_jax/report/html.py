@@ -1,18 +1,131 @@
 """The report, an explanation in a notebook, and the server's pages. None loads anything from elsewhere."""
 
+import base64
 import collections
+import functools
+import hashlib
 import itertools
+import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import jinja2
 import numpy as np
+from markupsafe import Markup
 
-from protolens_jax.report.changes import change
-from protolens_jax.report.templating import filled
-from protolens_jax.runtime.explain.summary import Case, Explained, influence
+from protolens_jax.report.terminal import edit_text
+from protolens_jax.runtime.display import (
+    Case,
+    Explained,
+    account_of,
+    as_list,
+    columns_text,
+    influence,
+    key_word_parts,
+    label_text,
+    origin,
+    resemblance,
+)
+from protolens_jax.runtime.errors import visible
+from protolens_jax.runtime.inputs import MAX_CHARACTERS
+from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.records import Confusion, Prototype
-from protolens_jax.runtime.values import MAX_CHARACTERS
+
+# Fill a template. Users' text stays text, and a page runs one script and loads nothing.
+
+_LONGEST_WORD = 18
+"""A longer word may break in the middle, since it would not fit in a narrow column."""
+
+
+def _name(label: Any) -> Markup:
+    """A class's name, which breaks between its words, and within one only if that could not fit."""
+    words = re.split(r"(?<=[_/.,])(?=[^\W\d])|(?<=[a-z])(?=[A-Z])", visible(label))
+    long = any(len(part) > _LONGEST_WORD for word in words for part in word.split())
+    return Markup('<bdi class="name{}">{}</bdi>').format(" long" * long, Markup("<wbr>").join(words))
+
+
+def _keys(keys: Mapping[str, Any]) -> str:
+    return json.dumps({name: list(map(visible, as_list(own))) for name, own in keys.items()}, separators=(",", ":"))
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("protolens_jax.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: value if isinstance(value, Markup) else visible(value),
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    functions = (account_of, resemblance, key_word_parts, label_text, columns_text, origin, edit_text)
+    environment.globals |= {function.__name__: function for function in functions}
+    environment.filters |= {"name": _name, "keys": _keys, "shown": visible, "zip": zip}
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment
+
+
+def render(template: str, *scripts: str, **values: Any) -> str:
+    """Fill a template, in which users' text stays text. The `scripts` become one, which the page allows by its hash."""
+    code = "\n".join(_templates().get_template(name).render() for name in scripts)
+    script = Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    return _templates().get_template(template).render(script=script, **values)
+
+
+# What moved when a text was changed.
+
+_LEAST_MOVE = 0.05
+"""A smaller change in a reason's support is not shown."""
+_MOST_MOVES = 8
+"""At most this many changes are shown."""
+
+
+class Move(NamedTuple):
+    """What a stretch gave the label before and after, or None where it was no reason."""
+
+    text: str
+    before: float | None
+    after: float | None
+
+    @property
+    def size(self) -> float:
+        return (self.after or 0.0) - (self.before or 0.0)
+
+
+class Change(NamedTuple):
+    """How the probability of `label` moved when a text was changed. With several labels, `rival` is None."""
+
+    label: Any
+    rival: Any
+    before: str
+    after: str
+    moves: list[Move]
+    new_reader: str | None
+
+
+def change(before: Explained, after: Explained) -> Change:
+    """Compare two explanations. It follows the earlier verdict or, with several labels, the label that moved most."""
+    if before.scale:
+        label, rival = "rating", None
+    elif before.views[0].of_several:
+        label = max(before.probabilities, key=lambda name: abs(after.probabilities[name] - before.probabilities[name]))
+        rival = None
+    else:
+        label, rival = before.label, before.rival if after.label == before.label else as_list(after.label)[0]
+    old, new = collections.defaultdict[str, float](float), collections.defaultdict[str, float](float)
+    for totals, explanation in ((old, before), (new, after)):
+        for reason in explanation.reasons:
+            totals[reason.text] += reason.contributions[label] - reason.contributions.get(rival, 0.0)
+    moves = sorted((Move(text, old.get(text), new.get(text)) for text in old | new), key=lambda move: -abs(move.size))
+    shown = [move for move in moves[:_MOST_MOVES] if abs(move.size) >= _LEAST_MOVE]
+    then, now = (f"{x.label:.2f}" if x.scale else f"{x.probabilities[label]:.1%}" for x in (before, after))
+    return Change(label, rival, then, now, shown, after.reader if after.reader != before.reader else None)
+
+
+# The pages.
 
 _CHARTS = {
     "Accuracy": {"training": "accuracy", "validation": "validation_accuracy"},
@@ -20,7 +133,7 @@ _CHARTS = {
 }
 
 
-class Source(NamedTuple):
+class PageSource(NamedTuple):
     """What a page is about: a model and its encoder, and the `rows` of `data` that its texts were taken from."""
 
     model: str
@@ -31,6 +144,15 @@ class Source(NamedTuple):
     shortcuts: Sequence[Mapping[str, Any]] = ()
     validated: bool = False
     """Whether the page shows the model as it was before it learned from those rows."""
+
+
+def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> PageSource:
+    """How a page names `model`, which is saved as `name`, and the `rows` of `data` that its texts are from.
+
+    A page is made to be sent on, so it gives no more of a path than its last part.
+    """
+    name, data = (Path(path).resolve().name if isinstance(path, Path) else str(path) for path in (name, data))
+    return PageSource(name, model.title, data, rows, model.provenance.edits, model.provenance.shortcuts)
 
 
 def _gallery(prototypes: Sequence[Prototype], fired: collections.Counter[int]) -> dict[str, Any]:
@@ -56,7 +178,7 @@ def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) ->
 
 def report(
     prototypes: Sequence[Prototype],
-    source: Source,
+    source: PageSource,
     *,
     cases: Sequence[Case] = (),
     metrics: Mapping[str, Mapping[str, Any]] | None = None,
@@ -66,7 +188,7 @@ def report(
     """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
     cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
     own = [sorted({reason.prototype for view in case.explanation.views for reason in view.reasons}) for case in cases]
-    return filled(
+    return render(
         "report.html", "page.js", source=source, prototypes=prototypes, cases=cases, metrics=metrics or {},
         reasons=own, confusions=confusions, **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
         charts={title: _chart(history, series) for title, series in _CHARTS.items()} if len(history) > 1 else {},
@@ -74,30 +196,33 @@ def report(
 
 
 def explanation_fragment(explanation: Explained) -> str:
-    return filled("notebook.html", case=Case(explanation))
+    return render("notebook.html", case=Case(explanation))
 
 
-def trial_page(prototypes: Sequence[Prototype], source: Source) -> str:
+def trial_page(prototypes: Sequence[Prototype], source: PageSource) -> str:
     """The server's page, which asks `/view` for a `trial_fragment`."""
     gallery = _gallery(prototypes, collections.Counter())
-    return filled("trial.html", "page.js", "trial.js", source=source, most=MAX_CHARACTERS, **gallery)
+    return render("trial.html", "page.js", "trial.js", source=source, most=MAX_CHARACTERS, **gallery)
 
 
 def trial_fragment(explanation: Any, before: Any, concerns: Sequence[str], model: str) -> str:
-    """`concerns` say why the text needs review. Plus stays with the verdict `before`, even if that flips."""
+    """Draw the server's view of one text. `concerns` say why it needs review.
+
+    If a text `before` is compared, its verdict keeps the plus sign, even where the verdict flips.
+    """
     moved = before and change(before, explanation)
     flipped = bool(moved) and moved.rival is not None and moved.label != explanation.label
-    return filled(
+    return render(
         "view.html", case=Case(explanation.against(moved.label) if flipped else explanation), sign=-1 if flipped else 1,
         moved=moved, concerns=concerns, model=model,
     )  # fmt: skip
 
 
 def api_page(openapi: Mapping[str, Any], address: str) -> str:
-    """With a whole `curl` call for each route of the server at `address`."""
+    """Describe the API, with a whole `curl` call for each route of the server at `address`."""
     body = ["-H", "Content-Type: application/json", "-d", '{"texts": ["The room was filthy."]}']
     calls = {
         path: shlex.join(["curl", address.rstrip("/") + path, *body * ("post" in methods)])
         for path, methods in openapi["paths"].items()
     }
-    return filled("api.html", api=openapi, calls=calls)
+    return render("api.html", api=openapi, calls=calls)

@@ -1,21 +1,27 @@
-"""A `Summary` as a page."""
+"""A `Summary` as a page, a workbook or CSV files."""
 
 import collections
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from protolens_jax.data.files import all_or_none, atomically
 from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Subset
-from protolens_jax.report.html import Source
-from protolens_jax.report.templating import filled
+from protolens_jax.data.writing import XLSX_ROWS, write_table, write_workbook
+from protolens_jax.report.html import PageSource, render
+from protolens_jax.runtime.errors import one_line
 from protolens_jax.text.details import masked_in_place
-from protolens_jax.text.display import one_line
 
 _TEXT_CHARACTERS = 3_000_000
+"""The page holds at most this much text, so that it can be mailed and opens quickly."""
 _BESIDE_A_TEXT = 100
 """About what a text's clauses add to the page, in characters."""
 _PLOTS = 6
+"""This many themes get a chart of their share in each group."""
 _SIDE_BY_SIDE = 3
 """With more classes than this, they are topics, and each lists its own subjects."""
 
@@ -52,7 +58,7 @@ def _texts_and_clauses(summary: Any) -> tuple[list[list[Any]], list[list[int]]]:
     return texts, [clause for _, clause in sorted(clauses)]
 
 
-def summary_page(summary: Any, source: Source) -> str:
+def summary_page(summary: Any, source: PageSource) -> str:
     n_classes, groups = len(summary.classes), summary.compared
 
     def placed(row: dict[str, Any]) -> dict[str, Any]:
@@ -89,10 +95,39 @@ def summary_page(summary: Any, source: Source) -> str:
     }
     # Complaints stand beside praise, and what is neutral comes last.
     sides = sorted(range(n_classes), key=lambda side: summary.classes[side] == "neutral")
-    return filled(
+    return render(
         "summary.html", "page.js", "summary.js", summary=summary, source=source, subjects=subjects, themes=themes,
         sides=sides if n_classes <= _SIDE_BY_SIDE else [], significant=significant, groups=groups, plots=plots,
         data=data,
         largest=max((theme["share"] for theme in themes if theme["place"] < len(summary.order)), default=1),
         top=max((max(plot["shares"]) for plot in plots), default=0) or 1, emerging=summary.emerging.to_dict("records"),
     )  # fmt: skip
+
+
+# The same as tables.
+
+SUMMARY_TABLES = ("subjects", "themes", "changes", "emerging", "rows")
+
+
+def summary_file(out: Path, table: str) -> Path:
+    return out if table == "themes" else out.with_name(f"{out.stem}-{table}{out.suffix}")
+
+
+def _chunks_of(table: pd.DataFrame) -> Iterator[list[list[Any]]]:
+    for start in range(0, len(table), 10_000):
+        part = table.iloc[start : start + 10_000].astype(object)
+        yield part.where(part.notna(), None).to_numpy().tolist()
+
+
+def write_summary_tables(summary: Any, out: Path) -> None:
+    tables = {name: getattr(summary, name) for name in SUMMARY_TABLES}
+    if out.suffix.lower() == ".csv":
+        with all_or_none([summary_file(out, name) for name in tables]) as drafts:
+            for draft, table in zip(drafts, tables.values(), strict=True):
+                write_table(draft, list(table), _chunks_of(table), types=[], verbatim=False)
+        return
+    rows = tables.pop("rows")
+    for part, start in enumerate(range(0, len(rows), XLSX_ROWS), 1):
+        tables["rows" + f" {part}" * (part > 1)] = rows.iloc[start : start + XLSX_ROWS]
+    with atomically(out) as draft:
+        write_workbook(draft, {name: (list(table), _chunks_of(table)) for name, table in tables.items()})

@@ -10,19 +10,19 @@ from pathlib import Path
 import filelock
 import jax
 
-from protolens_jax.cluster import join
 from protolens_jax.config import Config
 from protolens_jax.data.datasets import Dataset, downloads
-from protolens_jax.devices import Devices, on_cpu
+from protolens_jax.data.devices import Devices, on_cpu
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.metrics import metrics_of
-from protolens_jax.extensions import BUILT_IN, Extensions
-from protolens_jax.gpus import Seat, idle_notices
+from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.legacy.records import is_retired, with_old_parts
 from protolens_jax.legacy.runs import from_best_checkpoint
 from protolens_jax.report.terminal import metrics_text
-from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runs.checkpoints import WorkdirMonitor
+from protolens_jax.runs.cluster import Placement, idle_notices, join
+from protolens_jax.runs.cost import cost_of, cpu_sample, sample_notice
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
-from protolens_jax.runs.sample import cpu_sample, sample_notice
 from protolens_jax.runs.workdir import (
     LOCK,
     as_settled,
@@ -33,13 +33,12 @@ from protolens_jax.runs.workdir import (
     stored_sample,
     stored_settings,
 )
-from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.text.ragged import round_up
+from protolens_jax.training.checks import overlap_notices, result_notices, shortcut_notices
 from protolens_jax.training.fit import fit
-from protolens_jax.training.monitor import Stopwatch
-from protolens_jax.training.notices import overlap_notices, result_notices, shortcut_notices
-from protolens_jax.training.rows import split_rows
-from protolens_jax.training.setup import Setup, open_encoder, prepare
+from protolens_jax.training.progress import Stopwatch
+from protolens_jax.training.setup import Setup, open_encoder, prepare, split_rows
 
 
 @contextlib.contextmanager
@@ -55,7 +54,11 @@ def _locked(workdir: Path) -> Iterator[None]:
 
 def _announce(setup: Setup, data: Dataset) -> None:
     light = "--config.encoder.kind=light, " * (setup.pretrained is not None and setup.config.encoder.kind != "light")
-    disk = "" if (size := setup.gigabytes(len(data.test))) is None else f" It needs {max(size, 0.1):.1f} GB of disk."
+    disk = ""
+    if setup.pretrained is not None:
+        others = len(setup.validation) + len(data.test) * (setup.config.encoder.kind != "light")
+        cost = cost_of(setup.config, VectorEncoder(setup.cutter, setup.pretrained), setup.train.texts, others)
+        disk = f" It needs {max(cost.disk / 1e9, 0.1):.1f} GB of disk."
     print(
         f"{len(data.train):,} training, {len(data.validation):,} validation and {len(data.test):,} test texts "
         f"in {len(data.classes)} classes, on {jax.device_count()} {jax.default_backend()} device(s).{disk}\n"
@@ -64,8 +67,8 @@ def _announce(setup: Setup, data: Dataset) -> None:
     )
 
 
-def _device_notices(config: Config, seats: list[Seat]) -> list[str]:
-    notices = idle_notices(seats, 0 if on_cpu() else jax.local_device_count(), os.environ)
+def _device_notices(config: Config, placements: list[Placement]) -> list[str]:
+    notices = idle_notices(placements, 0 if on_cpu() else jax.local_device_count(), os.environ)
     rows, accumulate = config.train.batch_size, config.train.accumulate
     each = round_up(rows, jax.device_count() * accumulate) // jax.device_count()
     if idle := jax.device_count() - -(-rows // each):
@@ -85,14 +88,14 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
     config = config.updated({name: rows for name, rows in (sample or {}).items() if name in may_sample})
     config = as_settled(workdir, config)
     check_workdir(workdir, config)
-    seats = join(config.distributed)
+    placements = join(config.distributed)
     first, everyone = jax.process_index() == 0, Devices(everywhere=True)
     if first:
-        give(_device_notices(config, seats))
+        notify(_device_notices(config, placements))
     # Whichever may need a long download comes second, so that a mistake in the other shows at once.
     data = None if downloads(config.data) else load_data(workdir, config)
     config, pretrained, chosen = open_encoder(config, [] if data is None else data.train.texts, extensions)
-    give(chosen * first)
+    notify(chosen * first)
     weights = type(extensions.encoder).__name__ if pretrained is None else pretrained.weights_digest
     data = data or load_data(workdir, config)
     if sample is None and (sample := cpu_sample(config, pretrained, data, may_sample, everyone)):
@@ -123,15 +126,15 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
         )
         if first:
             claim_workdir(workdir, asked, fingerprint, sample or {})
-            give(setup.notices + overlap_notices(data.train, data.test))
+            notify(setup.notices + overlap_notices(data.train, data.test))
             _announce(setup, data)
         everyone.wait_for_all()  # The folder is claimed before any process writes to it.
         stopwatch.lap("loading")
-        monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
-        fitted = from_best_checkpoint(setup, stored, monitor) if is_retired(stored) else fit(setup, monitor)
+        monitor = WorkdirMonitor(workdir, setup.train, stopwatch, profile=config.train.profile)
+        fitted = from_best_checkpoint(setup, data, stored, monitor) if is_retired(stored) else fit(setup, monitor)
         logits = fitted.logits(data.test)
         stopwatch.lap("testing")
         if first:
             write_results(workdir, fitted, data, logits, monitor)
-            give(shortcut_notices(fitted.model) + result_notices(metrics_of(fitted.model, logits, data.test)))
+            notify(shortcut_notices(fitted.model) + result_notices(metrics_of(fitted.model, logits, data.test)))
         everyone.wait_for_all()

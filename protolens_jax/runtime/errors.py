@@ -1,7 +1,10 @@
-"""The error that a user can fix, and the notice that a user should see."""
+"""Errors and notices for the user, and how to quote users' text in them safely."""
 
+import re
 import warnings
 from collections.abc import Iterable, Sequence
+
+# The error that a user can fix, and the notice that a user should see.
 
 
 class ProtoLensError(ValueError):
@@ -27,6 +30,23 @@ def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
-def give(notices: Iterable[str]) -> None:
+def notify(notices: Iterable[str]) -> None:
+    """Issue each notice as a `ProtoLensWarning`."""
     for notice in notices:
         warnings.warn(notice, ProtoLensWarning, stacklevel=4)
+
+
+# Make a user's text safe to show: nothing in it may steer a terminal or reorder a page.
+
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
+
+
+def visible(value: object) -> str:
+    """Convert `value` to text, with control characters spelled out so that they cannot steer a terminal or a page."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(value))
+
+
+def one_line(value: object, width: int | None = None) -> str:
+    """Give `visible(value)` on a single line, cut to `width` characters."""
+    line = " ".join(visible(value).split())
+    return line if width is None or len(line) <= width else line[: width - 3] + "..."

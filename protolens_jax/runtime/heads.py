@@ -53,12 +53,12 @@ class Head(abc.ABC):
 
     @classmethod
     def fit(cls, task: Any) -> Self:
-        """A head of your own, fitted to the `train` rows of a `HeadTask`."""
+        """Fit a head of your own to the `train` rows of a `HeadTask`."""
         raise ProtoLensError(f"{cls.__name__} must define the class method `fit`.")
 
     @abc.abstractmethod
     def logits(self, scores: np.ndarray) -> np.ndarray:
-        """[N, C], from the prototypes' `scores`, [N, K]. A row must not depend on the other rows."""
+        """Turn the prototypes' `scores`, [N, K], into logits, [N, C]. A row must not depend on the other rows."""
 
     def effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Divide one text's logits among the prototypes.
@@ -76,7 +76,7 @@ class Head(abc.ABC):
         return self._effects_in_order(scores, order[scores[order] != 0])
 
     def effects_at(self, scores: np.ndarray, texts: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
-        """[E, C]: the `effects` of each of `prototypes` in a row of `scores`, [N, K]. `texts` are the rows, sorted."""
+        """Give `effects` for many pairs of a text and a prototype, [pairs, C]. `texts` are sorted rows of `scores`."""
         parts = split(prototypes, np.searchsorted(texts, np.arange(len(scores) + 1)))
         return np.concatenate([self.effects(row)[1][part] for row, part in zip(scores, parts, strict=True)])
 
@@ -89,7 +89,7 @@ class Head(abc.ABC):
         return logits[0], effects
 
     def rescaled(self, scale: float, shift: float) -> "Head":
-        """For calibration: the head with its evidence times `scale`, and `shift` added to each logit.
+        """Calibrate the head, by multiplying its evidence by `scale` and adding `shift` to each logit.
 
         A head that returns itself is left as it was fitted.
         """
@@ -101,7 +101,7 @@ class Head(abc.ABC):
         return Linear(logits[1:] - logits[0], logits[0], np.zeros(n_prototypes, np.float32))
 
     def contributions(self, scores: np.ndarray) -> np.ndarray:
-        """[K, C]: an explanation's `evidence`. With the bias of `summary`, they add up to the logits.
+        """Give each prototype's contribution, [K, C]. With the bias of `summary`, they add up to the logits.
 
         They differ from `effects` only in a head that measures each score from its mean in training.
         """
@@ -117,7 +117,7 @@ class Head(abc.ABC):
 
     @classmethod
     def restored(cls, params: Params) -> Self:
-        """The head again, from the network's parameters and what `stored` gave."""
+        """Rebuild the head from the network's parameters and the arrays that `stored` gave."""
         return cls(**params.get(_OWN, {}))
 
 
@@ -155,7 +155,7 @@ class LinearHead(Head):
         return cls(Linear.of(params))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With many classes the kernel is nearly all zeros, and would be most of a pickled explanation."""
+        """Compress the kernel. With many classes it is nearly all zeros, and would be most of a pickled explanation."""
         kernel, bias, mean_score = self.layer
         return _unpacked, (type(self), zlib.compress(kernel.astype("<f4").tobytes(), 9), bias, mean_score)
 
@@ -165,7 +165,7 @@ def _unpacked(kind: type[LinearHead], kernel: bytes, bias: np.ndarray, mean_scor
 
 
 class CompetingHead(LinearHead):
-    """For prototypes that compete: each weighs for its own class alone, and the bias is the log of the class prior."""
+    """The default network's head. Each prototype counts for its own class alone, and the bias is the log prior."""
 
     def rescaled(self, scale: float, shift: float) -> Self:
         kernel, bias, mean_score = self.layer
@@ -188,9 +188,10 @@ def leaves(nodes: Params, scores: np.ndarray) -> np.ndarray:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class TreeHead(Head):
-    """For N `nodes`, of which 0 is the root: `prototype` [N], `threshold` [N], `children` [N, 2] and `logits` [N, C].
+    """A decision tree. Its N `nodes` are the arrays `prototype`, `threshold`, `children` [N, 2] and `logits` [N, C].
 
-    A score above the threshold leads to the second child. Both children of a leaf are the leaf itself.
+    Node 0 is the root. A score above the threshold leads to the second child. Both children of a leaf are the leaf
+    itself.
     """
 
     nodes: Params

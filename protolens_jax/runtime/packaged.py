@@ -1,39 +1,35 @@
 """What a packaged model's `load()` gives."""
 
-import functools
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .errors import ProtoLensError
-from .explain.explanation import Explanation
-from .explain.explanations import Explainer
-from .folder import DESCRIPTION, Folder, read_model
+from .explanation import Explainer, Explanation
+from .inputs import as_texts
+from .model import Model
+from .predictor import cascade, cascade_stages, numpy_predictor
 from .review import review_columns
-from .routing import in_numpy, routed
 from .targets import Rating
-from .values import as_texts
 
 
 class PackagedModel:
-    """Its methods take any sequence of strings, and answer as the estimator's do. It pickles as a call to `load`."""
+    """A model in a wheel. Its methods answer as the estimator's do, and it pickles as a call to `load`."""
 
-    def __init__(self, path: Path) -> None:
-        folder = Folder(path)
-        self._model = model = read_model(folder, folder.json(DESCRIPTION))
-        self._explainer, self.classes_ = Explainer(routed(model, in_numpy)), model.classes
+    def __init__(self, model: Model, load: Callable[[], "PackagedModel"]) -> None:
+        self._model, self._load, self.classes_ = model, load, model.classes
+        self._explainer = Explainer(cascade(model, list(map(numpy_predictor, cascade_stages(model)))))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load, ()
+        return self._load, ()
 
     def predict(self, texts: Any) -> Any:
         """Each text's class, its several labels or its rating."""
         return self._model.targets.answers(self._explainer.predictor.logits(as_texts(texts)), self.classes_)
 
     def predict_proba(self, texts: Any) -> np.ndarray:
-        """[texts, classes], in the order of `classes_`."""
+        """Give the probabilities, [texts, classes], in the order of `classes_`."""
         if isinstance(self._model.targets, Rating):
             raise ProtoLensError("This model rates, and has no probabilities. Use predict.")
         return self._model.targets.probabilities(self._explainer.predictor.logits(as_texts(texts)))
@@ -42,15 +38,11 @@ class PackagedModel:
         return self._explainer(as_texts(texts), key_words=key_words)
 
     def assess(self, texts: Any, accuracy: float | None = None) -> dict[str, Any]:
-        """Columns by name: `label`, `confidence`, `familiarity` and `needs_review`. For a rating, see the regressor."""
+        """Give the columns `label`, `confidence`, `familiarity` and `needs_review`, as the estimator's `assess`
+        does.
+        """
         model, texts = self._model, as_texts(texts)
         return review_columns(model, texts, self._explainer.predictor, accuracy)
 
     def info(self) -> dict[str, Any]:
         return self._model.info()
-
-
-@functools.cache
-def load() -> PackagedModel:
-    """The model of this package. It is read once in each process."""
-    return PackagedModel(Path(__file__).parent.parent / "model")

@@ -1,34 +1,36 @@
 """What predicts with a model: texts, then windows, then vectors, then matches, then logits."""
 
 import abc
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ..text.batches import chunks
-from ..text.ragged import split
-from ..text.windows import Windows
-from .matching import Matcher
+from ..text.clauses import Windows
+from ..text.ragged import chunks, lengths, split
+from ..text.vocabulary import UNKNOWN
+from ..text.words import token_keys
 from .model import Model
-from .prediction import Detail, Prediction
+from .pretrained import Pretrained
 from .records import EmbeddedWindows
-from .space import placed, subject_part
-from .student import Student
+from .score import Detail, Matcher, Prediction
+from .student import Student, student_uncertainty
 from .threads import on_all_cores
 
 Encode = Callable[[Sequence[str]], np.ndarray]
-"""From strings to a transformer's embeddings."""
+"""A function from strings to a transformer's embeddings."""
 _CHUNK_TEXTS = 8192
+"""At most this many texts are scored together, however short they are."""
 
 
 class Predictor(abc.ABC):
-    """`reader` is who an explanation says that its text was read by."""
+    """Predicts with a model. `reader` names the encoder, as an explanation reports it."""
 
     reader = "transformer"
     chunk_characters = 400_000
-    """The text whose windows are in memory together."""
+    """The windows of this much text are in memory together."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -44,11 +46,11 @@ class Predictor(abc.ABC):
     def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]: ...
 
     def by(self, reader: str) -> "Predictor":
-        """The predictor in which this one of its readers reads every text, and only once."""
+        """Give the predictor in which this one encoder reads every text, and only once."""
         return self
 
     def chunks(self, texts: Iterable[str]) -> Iterator[list[str]]:
-        """At least one."""
+        """Split texts into chunks that fit in memory. There is always at least one."""
         found = chunks(texts, _CHUNK_TEXTS, self.chunk_characters, len)
         return itertools.chain([next(found, [])], found)
 
@@ -69,15 +71,15 @@ class Predictor(abc.ABC):
 
 
 def with_subjects(predictor: Predictor, texts: Sequence[str]) -> tuple[Prediction, np.ndarray]:
-    """The prediction, and its windows' subjects. Outside the runtime, that takes a second pass."""
+    """Predict, and give each window's subject too. A network that runs in JAX needs a second pass for that."""
     if (found := predictor.predict(texts, detail=Detail.SUBJECTS)).subjects.shape[1]:
         return found, found.subjects
     vectors = np.concatenate([windows.vectors for windows in predictor.embed_windows(texts)])
-    return found, subject_part(vectors, predictor.model.params)
+    return found, predictor.model.space.subjects(vectors, predictor.model.params)
 
 
 class _InNumpy(Predictor):
-    """For the default network. A reader gives coordinates in `basis`, or with None the vectors themselves."""
+    """Runs the default network in NumPy. `_read` gives the windows' vectors, or their coordinates in `basis`."""
 
     def __init__(self, model: Model, basis: np.ndarray | None = None) -> None:
         super().__init__(model)
@@ -92,18 +94,15 @@ class _InNumpy(Predictor):
         return codes if self._basis is None else codes @ self._basis
 
     def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
-        windows = self.model.cutter.cut(texts)
+        model = self.model
+        windows = model.cutter.cut(texts)
         codes, unknown = self._read(windows)
-        matches, scores, closeness, similarity, closest = self._matcher(
-            codes, windows.edges, detail=detail == Detail.CLOSEST
-        )
-        subjects = np.empty((len(codes), 0), np.float16)
+        matched = self._matcher(codes, windows.edges, detail=detail == Detail.CLOSEST)
+        found = matched.as_prediction(model.head, self.reader, np.diff(windows.edges))
         if detail == Detail.SUBJECTS:
-            subjects = subject_part(codes if self._basis is None else codes @ self._basis, self.model.params)
-        return Prediction(
-            self.model.head.logits(scores), scores, np.full(len(texts), self.reader, object), unknown,
-            similarity, closest, np.diff(windows.edges), windows.offsets, closeness, subjects, matches,
-        )  # fmt: skip
+            vectors = codes if self._basis is None else codes @ self._basis
+            found = found._replace(subjects=model.space.subjects(vectors, model.params))
+        return found._replace(offsets=windows.offsets, unknown=unknown)
 
     def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
         windows = self.model.cutter.cut(texts)
@@ -117,14 +116,14 @@ class TransformerPredictor(_InNumpy):
 
     def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         embeddings = self._encode(self.model.cutter.strings(windows))
-        return placed(embeddings, self.model.params), np.zeros(len(windows.edges) - 1)
+        return self.model.space.place(embeddings, self.model.params), np.zeros(len(windows.edges) - 1)
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
-        return placed(self._encode(list(map(self.model.cutter.phrase, phrases))), self.model.params)
+        return self.model.space.place(self._encode(list(map(self.model.cutter.phrase, phrases))), self.model.params)
 
 
 class StudentPredictor(_InNumpy):
-    """One thread cannot keep the cores busy, so several read at once."""
+    """Reads with a student. One thread cannot keep the cores busy, so several read at once."""
 
     reader, chunk_characters = "student", 8_000_000
     _FOR_A_THREAD = 1_000_000
@@ -142,3 +141,68 @@ class StudentPredictor(_InNumpy):
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
         return self._vectors(self.model.cutter.uncut(phrases))
+
+
+# Which encoder reads a text.
+
+
+def cascade_stages(model: Model, *, close_calls: bool = True) -> list[Model]:
+    """Split a model into models with one encoder each: any student, the transformer, and that again in float32."""
+    if model.encoder is None:
+        return [model]
+    transformer = model.without_student()
+    stages = [transformer] if model.student is None else [model.student_alone(), transformer]
+    if close_calls and model.close_call and isinstance(model.encoder, Pretrained) and model.encoder.dtype != "float32":
+        stages.append(dataclasses.replace(transformer, encoder=model.encoder.precise))
+    return stages
+
+
+def numpy_predictor(stage: Model) -> Predictor:
+    """Make the predictor of a model that has the default network and one encoder."""
+    if stage.student is not None:
+        return StudentPredictor(stage, stage.student)
+    return TransformerPredictor(stage, stage.encoder.encode)
+
+
+class Cascade(Predictor):
+    """`first` reads every text, and `second` reads again those that `first` is unsure of."""
+
+    def __init__(self, model: Model, first: Predictor, second: Predictor) -> None:
+        super().__init__(model)
+        self._first, self._second = first, second
+        self.reader, self.chunk_characters = second.reader, first.chunk_characters
+
+    @functools.cached_property
+    def _typed_words(self) -> set[str]:
+        return {word for prototype in self.model.prototypes if prototype.typed for word in token_keys(prototype.phrase)}
+
+    def _is_unsure(self, texts: list[str], found: Prediction) -> np.ndarray:
+        model, student = self.model, self._first.model.student
+        if student is None:  # Rounding to int8 or bfloat16 could have changed the label of a close call.
+            return model.targets.margins(found.logits) < model.close_call
+        unsure = student.passes_on(student_uncertainty(model.targets, found.logits, lengths(texts)), found.unknown)
+        for word in self._typed_words:  # A student cannot match a typed phrase whose words it does not know.
+            if UNKNOWN in student.vocabulary.encode(word):
+                unsure |= np.array([word in text.lower() for text in texts], bool)
+        return unsure
+
+    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
+        found = self._first.predict_chunk(texts, detail)
+        if not len(unsure := np.flatnonzero(self._is_unsure(texts, found))):
+            return found
+        return found.with_rows(unsure, self._second.predict((texts[at] for at in unsure), detail=detail))
+
+    def by(self, reader: str) -> Predictor:
+        return (self._first if self._first.reader == reader else self._second).by(reader)
+
+    def embed(self, phrases: Sequence[str]) -> np.ndarray:
+        return self.by(self.reader).embed(phrases)
+
+    def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
+        return self.by(self.reader).embed_windows(texts)
+
+
+def cascade(model: Model, predictors: Sequence[Predictor]) -> Predictor:
+    """Join the predictors of a model's `cascade_stages` into one."""
+    first, *rest = predictors
+    return Cascade(model, first, cascade(model, rest)) if rest else first

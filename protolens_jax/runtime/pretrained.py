@@ -1,4 +1,4 @@
-"""A transformer with its tokenizer and weights: short strings in, embeddings out."""
+"""A pretrained transformer with its tokenizer and weights: short strings in, embeddings out."""
 
 import dataclasses
 import functools
@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .architecture import Architecture
 from .errors import ProtoLensError
 from .tensors import Params
-from .tokens import Tokenizer, Tokens
+from .transformer import Architecture, Tokenizer, Tokens
 
 if TYPE_CHECKING:
-    from .graph import OnnxEngine
+    from .onnx import OnnxEngine
+
 
 LONGEST_WINDOW = 512
-"""In tokens."""
+"""A window is cut off after this many tokens, which is all that most encoders were trained on."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Pretrained:
-    """It embeds each string on its own, after `prompt`.
+    """A transformer with its tokenizer and weights. It embeds each string on its own, after `prompt`.
 
     `dtype` is that of its matrix products. `revision` is the commit on the hub that the weights came from, if they did.
     """
@@ -57,13 +57,13 @@ class Pretrained:
 
     @functools.cached_property
     def engine(self) -> "OnnxEngine":
-        """ONNX Runtime has no bfloat16 on a CPU, and takes float32 for it."""
-        from .graph import OnnxEngine
+        """The ONNX Runtime session. It has no bfloat16 on a CPU, and uses float32 in its place."""
+        from .onnx import OnnxEngine
 
         return OnnxEngine(self.architecture, self.params, quantised=self.dtype == "int8")
 
     def encode(self, strings: Sequence[str], engine: Any = None) -> np.ndarray:
-        """Float32 embeddings, with repeats encoded once. Another `engine` has the methods of `OnnxEngine`."""
+        """Embed strings in float32, each distinct one once. Another `engine` must have the methods of `OnnxEngine`."""
         first: dict[str, int] = {}
         order = [first.setdefault(string, len(first)) for string in strings]
         vectors: np.ndarray = (engine or self.engine).encode(Tokens.of(self.tokenizer(list(first))))
@@ -71,7 +71,7 @@ class Pretrained:
 
     @functools.cached_property
     def weights_digest(self) -> str:
-        """Changes with the weights alone, so it outlasts an upgrade of the tokenizer's library."""
+        """A hash of the weights alone, so that it outlasts an upgrade of the tokenizer's library."""
         digest, waiting = hashlib.sha256(), [self.params]
         while waiting:
             if isinstance(part := waiting.pop(), Mapping):
@@ -82,6 +82,6 @@ class Pretrained:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with anything that changes an embedding."""
+        """A hash of everything that affects an embedding."""
         parts = f"{self.weights_digest}{self.architecture}{self.dtype}{self.tokenizer_json}{self.prompt}"
         return hashlib.sha256(parts.encode()).hexdigest()[:24]

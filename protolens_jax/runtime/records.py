@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 TOP = 5
-"""How high a prototype must rank in a text to count as used there."""
+"""A prototype counts as used in a text if it is among this many of the strongest there."""
 PAIRS_SHOWN = 10
+"""A report lists this many of the most confused pairs of classes."""
 
 
 def by_name(values: dict[Any, float], only: Collection[Any] | None = None) -> dict[str, float]:
-    """`values`, or those of the classes in `only`, with strings as keys, which JSON requires."""
+    """Convert the keys to strings, as JSON requires. With `only`, keep just those classes."""
     return {str(label): values[label] for label in (values if only is None else only)}
 
 
@@ -64,7 +65,7 @@ class Reason:
 
 
 class Span(NamedTuple):
-    """`text` is the explained text's `[start:end]`. `weight` is its share of the prototype's score."""
+    """A stretch of the explained text, `[start:end]`. `weight` is its share of the prototype's score."""
 
     start: int
     end: int
@@ -122,11 +123,11 @@ class Question(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Prototype:
-    """`examples` are training phrases, nearest first, unless `typed` says that a user supplied the phrase.
+    """A prototype as users see it. Its `examples` are training phrases, nearest first, unless a user `typed` it.
 
     `label` is the class of the text that the phrase came from. `weights` give the change in each class's logit
-    for a unit of score. `n_texts` is the number of training texts in which it was a reason, or None in a model from
-    before they were counted. `usage` is the share of them all in which it is among the five strongest prototypes.
+    for a unit of score. `n_texts` is the number of training texts in which it was a reason, or None in a model that
+    has no count. `usage` is the share of them all in which it is among the five strongest prototypes.
     `guessed` says that the phrase is from an unlabelled row.
     """
 
@@ -151,7 +152,7 @@ class Prototype:
 
 
 class Confusion(NamedTuple):
-    """`places` are the positions, among the scored texts, of those of class `truth` that were called `predicted`."""
+    """The texts of class `truth` that were called `predicted`, by their `places` among the scored texts."""
 
     truth: Any
     predicted: Any

@@ -9,25 +9,69 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..text.quoting import without
+from ..text.layout import without
 from ..text.traits import TURN_WORDS
-from .coverage import coverage
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
-from .prediction import Prediction
 from .predictor import Predictor
+from .score import Prediction
 from .targets import Rating
 
+# How many rows a model can answer at a given accuracy, if it leaves the least confident to a person.
+
+LEVEL = 0.95
+"""The confidence level of the bound behind every stated accuracy."""
+
+
+class Coverage(NamedTuple):
+    """The rows whose confidence is at least `confidence` are the share `answered`, and reach `accuracy`."""
+
+    accuracy: float
+    answered: float
+    confidence: float | None
+
+
+def _allowed_mistakes(rows: int, accuracy: float) -> np.ndarray:
+    """For each number of rows, find the most mistakes at which the Clopper-Pearson bound reaches `accuracy`, or -1."""
+    allowed, mistakes = np.empty(rows, np.int64), 0
+    exactly = at_most = 1.0  # The chances of so many `mistakes` so far, if the accuracy were no higher.
+    for count in range(1, rows + 1):
+        at_most -= exactly * (1 - accuracy)
+        exactly *= accuracy * count / (count - mistakes)
+        while at_most <= 1 - LEVEL:
+            exactly *= (count - mistakes) / (mistakes + 1) * (1 - accuracy) / accuracy
+            at_most, mistakes = at_most + exactly, mistakes + 1
+        allowed[count - 1] = mistakes - 1
+    return allowed
+
+
+def coverage(confidence: np.ndarray, correct: np.ndarray, accuracy: float) -> Coverage:
+    """Find the largest share of the rows, most confident first, for which a confidence bound supports `accuracy`."""
+    order = np.argsort(-confidence, kind="stable")
+    enough = np.cumsum(~correct[order]) <= _allowed_mistakes(len(order), accuracy)
+    enough &= np.diff(confidence[order], append=-1.0) != 0  # Rows of equal confidence go together.
+    if not enough.any():
+        return Coverage(accuracy, 0.0, None)
+    last = np.flatnonzero(enough)[-1]
+    return Coverage(accuracy, float((last + 1) / len(order)), float(confidence[order[last]]))
+
+
+# The thresholds for a review, and the texts that fall under them.
+
 _USUAL_CONFIDENCE = 0.8
+"""Unless the user names an accuracy, a prediction with less confidence needs review."""
 _UNFAMILIAR_SHARE = 0.04
 """A text is unfamiliar if it is less familiar than all but this share of the held-out rows."""
 _LEAST_FAMILIARITY = 0.25
-"""The floor under that bar, and the bar of a model that has no record of held-out rows."""
+"""The threshold of familiarity is never lower than this, even for a model with no held-out rows."""
 _AMPLE_EVIDENCE = 12.0
-_OPPOSITION, _BACKING = 0.05, 1.0
-"""Times the strongest window's support: what the others must take away to oppose it, or add to outweigh a "but"."""
+"""More evidence than this, in logits, makes a text little more familiar."""
+_OPPOSITION = 0.05
+"""The other windows oppose the strongest if they take away this share of its support."""
+_BACKING = 1.0
+"""A "but" is no concern if the other windows add this share of the strongest one's support."""
 _FEW_WINDOWS = 6
-"""In a longer text there is other evidence, and the confidence can be trusted."""
+"""A text with more windows has other evidence, so its confidence can be trusted."""
 _CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
 _TURN_OF_PHRASE = re.compile(
     r"\b(?:wish(?:ed)?|if only|(?:would|could|should)(?: have|'ve)|supposed to|used to be|expected|hoped|hoping"
@@ -37,7 +81,7 @@ _TURN_OF_PHRASE = re.compile(
 )
 """Words that say what was not so, or that mean the opposite of the words after them."""
 _MOST_MOODS = 3
-"""With more classes than that, they are seldom opposites, and a turn of phrase does not reverse the answer."""
+"""More classes than this are seldom opposites, so a turn of phrase does not reverse the answer."""
 WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
     "no evidence": "Nothing in it resembles a prototype.",
@@ -47,7 +91,7 @@ WHY = {
 }
 
 
-class Bar(NamedTuple):
+class ReviewThresholds(NamedTuple):
     """The least `confidence` and `familiarity` of a text that needs no review."""
 
     confidence: float
@@ -62,8 +106,8 @@ class Assessment(NamedTuple):
     needs_review: np.ndarray
 
 
-def review_bar(model: Model, accuracy: float | None) -> Bar:
-    """The bar over which the held-out rows reach `accuracy`, or with None a fixed confidence."""
+def review_thresholds(model: Model, accuracy: float | None) -> ReviewThresholds:
+    """Find the thresholds over which the held-out rows reach `accuracy`. With None, the confidence is a fixed one."""
     held_out = model.provenance.held_out
     if accuracy is not None and isinstance(model.targets, Rating):
         raise ProtoLensError("A rating has no accuracy to promise. Leave that out.")
@@ -74,10 +118,10 @@ def review_bar(model: Model, accuracy: float | None) -> Bar:
             "These weights have not been scored on held-out rows, as an accuracy needs. Refit the head."
         )
     if held_out is None:
-        return Bar(_USUAL_CONFIDENCE, _LEAST_FAMILIARITY)
+        return ReviewThresholds(_USUAL_CONFIDENCE, _LEAST_FAMILIARITY)
     familiarity = max(float(np.quantile(held_out.familiarity, _UNFAMILIAR_SHARE)) - 1e-3, _LEAST_FAMILIARITY)
     if accuracy is None:
-        return Bar(_USUAL_CONFIDENCE, familiarity)
+        return ReviewThresholds(_USUAL_CONFIDENCE, familiarity)
     familiar = held_out.familiarity[: len(held_out.correct)] >= familiarity
     least = coverage(held_out.confidence[familiar], held_out.correct[familiar], accuracy).confidence
     if least is None:
@@ -86,14 +130,14 @@ def review_bar(model: Model, accuracy: float | None) -> Bar:
             "confidence, so every text needs review. Ask for less, or train on more rows."
         )
         warnings.warn(message, ProtoLensWarning, stacklevel=3)
-    return Bar(math.inf if least is None else least, familiarity)
+    return ReviewThresholds(math.inf if least is None else least, familiarity)
 
 
-def likeness_of(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
-    """[N, 2]: the part of each text's familiarity that its closeness and wording give, and the part left for evidence.
+def familiarity_terms(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
+    """Give two terms of each text's familiarity, [N, 2]: that of its closeness and wording, and the weight of evidence.
 
     A window counts by the square of its length. Otherwise a stock phrase such as "can you tell me" would make any
-    request familiar. Both parts fade for a text in another language.
+    request familiar. Both terms fade for a text in another language.
     """
     owners, weights = (
         np.repeat(np.arange(len(texts)), found.counts),
@@ -101,16 +145,16 @@ def likeness_of(model: Model, texts: Sequence[str], found: Prediction) -> np.nda
     )
     totals = np.bincount(owners, found.closeness.clip(0, 1) * weights, len(texts))
     closeness = totals / np.maximum(np.bincount(owners, weights, len(texts)), 1)
-    if model.provenance.wording is None:
+    if model.provenance.vocabulary is None:
         return np.column_stack([0.75 * closeness, np.full(len(texts), 0.25)])
     texts = [without(text, model.cutter.quotes(text)) for text in texts]
     predicted = model.targets.direction(model.head.logits(found.scores)) > 0
-    used, native = model.provenance.wording.coverage(texts, predicted, model.classes.tolist())
+    used, native = model.provenance.vocabulary.coverage(texts, predicted, model.classes.tolist())
     return np.column_stack([(0.6 * closeness + 0.2 * used) * native, 0.2 * native])
 
 
 def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np.ndarray:
-    evidence = (scores @ model.summary.kernel).max(axis=1).clip(0)
+    evidence = (scores @ model.linear_layer.kernel).max(axis=1).clip(0)
     return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
 
 
@@ -122,7 +166,7 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
     if model.targets.several or isinstance(model.targets, Rating):
         return np.zeros(len(texts), bool)
     rows, windows, prototypes, _, shares = found.matches
-    slopes = model.targets.direction(found.logits) @ model.summary.kernel.T
+    slopes = model.targets.direction(found.logits) @ model.linear_layer.kernel.T
     supports = np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
     owners, strongest = np.repeat(np.arange(len(texts)), found.counts), np.zeros(len(texts))
     np.maximum.at(strongest, owners, supports)
@@ -144,33 +188,33 @@ def _turned(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray
 
 
 def concerns(
-    model: Model, texts: Sequence[str], found: Prediction, bar: Bar
+    model: Model, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds
 ) -> tuple[Assessment, dict[str, np.ndarray]]:
-    """The assessment, and for each of `WHY` the texts that it applies to.
+    """Assess the texts, and say which of them each cause in `WHY` applies to.
 
     Familiarity is from 0 to 1: how close a text's windows are to prototypes, their evidence, and its wording.
     """
     confidence = model.targets.confidence(found.logits)
-    familiarity = familiarity_of(model, found.scores, likeness_of(model, texts, found))
+    familiarity = familiarity_of(model, found.scores, familiarity_terms(model, texts, found))
     causes: dict[str, Any] = {
-        "unfamiliar": familiarity < bar.familiarity,
+        "unfamiliar": familiarity < thresholds.familiarity,
         "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
         "divided": _divided(model, texts, found),
         "turn of phrase": _turned(model, texts, found),
-        "unsure": confidence < bar.confidence,
+        "unsure": confidence < thresholds.confidence,
     }
     return Assessment(confidence, familiarity, np.any(list(causes.values()), axis=0)), causes
 
 
-def assess(model: Model, texts: Sequence[str], found: Prediction, bar: Bar) -> Assessment:
-    return concerns(model, texts, found, bar)[0]
+def assess(model: Model, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds) -> Assessment:
+    return concerns(model, texts, found, thresholds)[0]
 
 
 def review_columns(model: Model, texts: Sequence[str], predictor: Predictor, accuracy: float | None) -> dict[str, Any]:
-    bar, found = review_bar(model, accuracy), predictor.predict(texts)
+    thresholds, found = review_thresholds(model, accuracy), predictor.predict(texts)
     labels, review = (
         model.targets.named(model.targets.decide(found.logits), model.classes),
-        assess(model, texts, found, bar),
+        assess(model, texts, found, thresholds),
     )
     if isinstance(model.targets, Rating):
         return {"rating": labels, "familiarity": review.familiarity, "needs_review": review.needs_review}

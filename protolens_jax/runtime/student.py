@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..text.clauses import Windows
 from ..text.ragged import longest_first, runs
 from ..text.vocabulary import PADDING, UNKNOWN, Vocabulary
-from ..text.windows import Windows
 from .targets import Targets
 
 MOST_UNKNOWN = 0.2
+"""A student passes a text on if it does not know more than this share of the words."""
 _WINDOWS_PER_BLOCK = 512
-"""So few that their features stay in a core's own cache."""
+"""A block is small, so that its features stay in a core's own cache."""
 
 
 class TokenRuns(NamedTuple):
-    """Each window is `sizes` of the `ids`, from one of `starts`."""
+    """The tokens of many windows.
+
+    Each window is a run of `ids`, with its start in `starts` and its length in `sizes`.
+    """
 
     ids: np.ndarray
     starts: np.ndarray
@@ -43,10 +47,10 @@ def token_runs(windows: Windows, vocabulary: Vocabulary) -> TokenRuns:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Student:
-    """`weights` are a `StudentNetwork`'s, and the `table` of word vectors, which is in 8 bits if it has `scales`.
+    """A trained `StudentNetwork`, which runs in NumPy. Its `table` of word vectors is in 8 bits if it has `scales`.
 
-    In front of a transformer, it passes on a text whose doubt is over `most_doubt`, which is set to lose no more than
-    `max_loss` of accuracy, or in which it does not know many of the words.
+    In front of a transformer, it passes on a text whose uncertainty is over `most_doubt`, or in which it does not know
+    many of the words. That threshold is set to lose no more than `max_loss` of accuracy.
     """
 
     vocabulary: Vocabulary
@@ -66,7 +70,7 @@ class Student:
 
     @functools.cached_property
     def _tables(self) -> list[np.ndarray]:
-        """What each word adds to the features of the token after it, of its own, and of the one before it."""
+        """The convolution as three tables: what a word adds to the next token, to its own, and to the one before."""
         table, layer = self.weights["table"].astype(np.float32), self.weights["convolution"]
         table *= self.weights.get("scales", 1)
         table[PADDING] = 0.0
@@ -81,11 +85,11 @@ class Student:
 
     @functools.cached_property
     def _known_words(self) -> np.ndarray:
-        """Not marks of punctuation, though emoji count."""
+        """Whether each token counts as a known word. Emoji do, and marks of punctuation do not."""
         return np.array([False, False, *(word[0].isalnum() or word[0] > "\u2190" for word in self.vocabulary.words)])
 
     def _pooled(self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """For windows that come longest first. Each step takes all of them one token further."""
+        """Pool the features of windows that come longest first. Each step takes all of them one token further."""
         (before, own, after), counts = self._tables, longest_first(sizes)[1]
         most, total, features, more = np.zeros((4, len(starts), own.shape[1]), np.float32)
         floor = np.zeros(own.shape[1], np.float32)
@@ -119,6 +123,9 @@ class Student:
         return codes, np.where(known, unknown / np.maximum(known + unknown, 1), 1.0)
 
 
-def doubts_of(targets: Targets, logits: np.ndarray, characters: np.ndarray) -> np.ndarray:
-    """More for a short text: the student's errors cancel less there, and it costs the transformer less to read."""
+def student_uncertainty(targets: Targets, logits: np.ndarray, characters: np.ndarray) -> np.ndarray:
+    """Measure how unsure a student is of each text.
+
+    A short text counts as less sure, since errors cancel less there and it costs the transformer less to read.
+    """
     return targets.doubt(logits) / np.maximum(characters, 1) ** 0.25

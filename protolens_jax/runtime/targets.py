@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,9 +24,21 @@ def log_odds(probabilities: Any) -> Any:
     return np.log(probabilities) - np.log1p(np.negative(probabilities))
 
 
+class Verdict(NamedTuple):
+    """One text's answer, in the names of the classes, and what an explanation compares it with.
+
+    `direction`, [C], says how much each class's contribution counts in a reason's support.
+    """
+
+    label: Any
+    runner_up: Any
+    rival: Any
+    direction: np.ndarray
+
+
 @dataclasses.dataclass(frozen=True)
 class Targets(abc.ABC):
-    """It is hashable, and static under `jit`."""
+    """A kind of label, with its loss, its decision rule and its confidence. It is hashable, and static under `jit`."""
 
     several: ClassVar[bool]
     confidence_map: tuple[float, float] = dataclasses.field(default=(1.0, 0.0), compare=False, kw_only=True)
@@ -44,7 +56,7 @@ class Targets(abc.ABC):
 
     @abc.abstractmethod
     def prior_logits(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-        """[C]: the answer for a text in which nothing matches."""
+        """Give the logits, [C], of a text in which nothing matches."""
 
     @abc.abstractmethod
     def indicators(self, labels: np.ndarray, n_classes: int) -> np.ndarray:
@@ -63,56 +75,62 @@ class Targets(abc.ABC):
 
     @abc.abstractmethod
     def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """[N]: the probability that the model gives to exactly these labels."""
+        """Give the probability, [N], that the model assigns to exactly these labels."""
 
     @abc.abstractmethod
     def direction(self, logits: Any) -> Any:
-        """[N, C]: how much each class's contribution counts in a reason's support for the prediction."""
+        """Say how much each class's contribution counts in a reason's support for the prediction, [N, C]."""
+
+    @abc.abstractmethod
+    def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
+        """Give each text's verdict. Its entry in `rivals` is a label to compare the answer with, or None."""
 
     @abc.abstractmethod
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray: ...
 
     @abc.abstractmethod
     def margins(self, logits: np.ndarray) -> np.ndarray:
-        """[N]: how far a logit would have to move to change the prediction."""
+        """Say how far a logit would have to move to change each prediction, [N]."""
 
     @abc.abstractmethod
     def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Labels at random, by their probabilities."""
+        """Draw labels at random, by their probabilities."""
 
     def answers(self, logits: np.ndarray, classes: np.ndarray) -> Any:
         """The predictions in the form in which the user gave the labels."""
         return self.named(self.decide(logits), classes)
 
     def output(self, n_classes: int) -> tuple[np.ndarray, float] | None:
-        """The weights and the offset that make the logits one number, if one says it all."""
+        """Give the weights and the offset that make the logits one number, or None if one number cannot stand
+        for them.
+        """
         return (np.array([-1.0, 1.0]), 0.0) if n_classes == 2 and not self.several else None
 
     def doubt(self, logits: np.ndarray) -> np.ndarray:
-        """[N]: from 0 to 1, how easily another reader would decide otherwise."""
+        """Estimate how easily another encoder would decide each text otherwise, from 0 to 1."""
         return 1.0 - self.likelihood(logits, self.decide(logits))
 
     def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "Targets":
-        """With whatever `decide` learns from calibrated logits for held-out rows."""
+        """Fit any decision thresholds to calibrated logits of held-out rows."""
         return self
 
     def untuned(self) -> "Targets":
-        """As before any calibration, so for any number of classes."""
+        """Drop all calibration, so that the result suits any number of classes."""
         return type(self)(as_matrix=self.as_matrix)
 
     def with_confidence_map(self, found: Sequence[float]) -> "Targets":
         return dataclasses.replace(self, confidence_map=(found[0], found[1]))
 
     def stored(self) -> dict[str, Any]:
-        """Its entries in `model.json`."""
+        """Give the entries for `model.json`."""
         return {}
 
     def correct(self, logits: Any, labels: Any) -> Any:
-        """[N]: whether each prediction is right in full."""
+        """Say whether each prediction is right in full."""
         return (self.decide(logits) == labels).reshape(len(labels), math.prod(labels.shape[1:])).all(axis=1)
 
     def confidence(self, logits: np.ndarray) -> np.ndarray:
-        """[N]: the probability that the prediction is right in full."""
+        """Give the probability that each prediction is right in full."""
         raw, (slope, shift) = self.likelihood(logits, self.decide(logits)), self.confidence_map
         return (
             raw if (slope, shift) == (1, 0) else 1 / (1 + (1 / raw.clip(1e-9, 1 - 1e-9) - 1) ** slope / math.exp(shift))
@@ -166,9 +184,20 @@ class OneLabel(Targets):
         return self.probabilities(logits)[np.arange(len(labels)), labels]
 
     def direction(self, logits: Any) -> Any:
-        """One for the prediction, and minus one for the runner-up."""
+        """Count the predicted class as one, and the runner-up as minus one."""
         ranking, classes = (-logits).argsort(axis=-1, stable=True), np.arange(logits.shape[-1])
         return (ranking[..., :1] == classes).astype("float32") - (ranking[..., 1:2] == classes)
+
+    def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
+        verdicts = []
+        for direction, rival in zip(self.direction(logits).astype(np.float64), rivals, strict=True):
+            label, runner_up = classes[direction.argmax()], classes[direction.argmin()]
+            if rival is None or rival == label or rival not in classes:
+                verdicts.append(Verdict(label, runner_up, runner_up, direction))
+            else:
+                against = np.array([(name == label) - (name == rival) for name in classes], np.float64)
+                verdicts.append(Verdict(label, runner_up, rival, against))
+        return verdicts
 
 
 ONE_LABEL = OneLabel()
@@ -219,16 +248,27 @@ class SeveralLabels(Targets):
         return np.exp(-self.loss_and_gradient(logits.astype(np.float64), labels)[0])
 
     def direction(self, logits: Any) -> Any:
-        """One for each predicted label, and for the likeliest if there is none."""
+        """Count each predicted label as one, or the likeliest if none is predicted."""
         decided = self.decide(logits)
         likeliest = logits.argmax(axis=-1)[..., None] == np.arange(logits.shape[-1])
         return (decided | (likeliest & ~decided.any(axis=-1, keepdims=True))).astype("float32")
 
-    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "SeveralLabels":
-        """With calibrated probabilities, F1 is highest at a threshold of half that F1 (Lipton et al. 2014).
+    def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
+        """A verdict's `rival` lists those of the given labels that were not predicted."""
+        verdicts, directions = [], self.direction(logits).astype(np.float64)
+        for own, decided, direction, rival in zip(logits, self.decide(logits), directions, rivals, strict=True):
+            order = np.argsort(-own, kind="stable").tolist()
+            labels = [classes[at] for at in order if decided[at]]
+            runner_up = next((classes[at] for at in order if not decided[at]), None)
+            missed = [name for name in rival or () if name in classes and name not in labels]
+            verdicts.append(Verdict(labels, runner_up, missed, direction))
+        return verdicts
 
-        So thresholds follow from scores, and are not searched for on a few held-out rows. Each lies midway between
-        the one for its own label's F1 and the one for micro F1.
+    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "SeveralLabels":
+        """Set the thresholds. With calibrated probabilities, F1 is highest at half that F1 (Lipton et al. 2014).
+
+        So they follow from the scores, and are not searched for on a few held-out rows. Each lies midway between the
+        one for its own label's F1 and the one for micro F1.
         """
         thresholds, probabilities = np.full(labels.shape[1], 0.5), self.probabilities(logits)
         for _ in range(3):
@@ -257,8 +297,9 @@ class Rating(OneLabel):
     high: float
     SIDES: ClassVar[tuple[str, str]] = ("lower", "higher")
     _SMOOTH: ClassVar[float] = 0.5
+    """The loss is quadratic for errors under this, and linear beyond."""
     _BEYOND: ClassVar[float] = 0.2
-    """What is left of an error that clipping takes away. With none, reasons could grow without end."""
+    """This share of the loss remains for an error that clipping hides. With none, reasons could grow without end."""
 
     def numbered(self, ratings: Any) -> np.ndarray:
         return ((np.asarray(ratings) - self.centre) / self.unit).astype(np.float32)
@@ -305,7 +346,7 @@ class Rating(OneLabel):
         return np.array(self.named(self.decide(logits), classes))
 
     def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """One less about what the gap would add to the mean error, as a share of the scale."""
+        """Give one less the error that the gap to `labels` would add, roughly, as a share of the scale."""
         return np.maximum(1.0 - 2.0 * np.square((self.decide(logits) - labels) * self.unit / (self.high - self.low)), 0)
 
     def doubt(self, logits: np.ndarray) -> np.ndarray:
@@ -319,6 +360,12 @@ class Rating(OneLabel):
 
     def output(self, n_classes: int) -> tuple[np.ndarray, float]:
         return np.array([-self.unit, self.unit]), self.centre
+
+    def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
+        """Here the `logits` are [N, 1], and in the rating's own units, as `output` gives them."""
+        return [
+            Verdict(min(max(total, self.low), self.high), None, None, np.ones(1)) for total in logits[:, 0].tolist()
+        ]
 
     def untuned(self) -> "Rating":
         return self

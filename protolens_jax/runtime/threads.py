@@ -12,15 +12,14 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from ..text.batches import chunks
-from ..text.ragged import round_up
+from ..text.ragged import chunks, round_up
 
 Result = TypeVar("Result")
 
 _WORTH_A_THREAD = 50_000
-"""Characters."""
+"""With fewer characters than this, starting threads takes longer than they save."""
 _MOST_THREADS = 4
-"""More would only wait for each other's Python."""
+"""More threads would only wait for Python's global lock."""
 _ALL_CORES = [threading.Lock()]
 """Limits on BLAS hold for the whole process, and two that overlapped would restore each other's."""
 if hasattr(os, "register_at_fork"):
@@ -39,7 +38,7 @@ def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
 
 
 def core_count() -> int:
-    """Those that this process may use. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
+    """Count the cores that this process may use. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     cores = math.ceil(min(cores, cpu_quota()))
     share = os.environ.get("OMP_NUM_THREADS", "")
@@ -47,7 +46,7 @@ def core_count() -> int:
 
 
 def on_all_cores(work: Callable[[list[str]], Result], texts: list[str], max_size: int) -> list[Result]:
-    """`work` on chunks of `texts`, a thread for each core. Where there is little text, the chunks are smaller."""
+    """Apply `work` to chunks of `texts`, with a thread for each core."""
     if (total := sum(map(len, texts))) <= _WORTH_A_THREAD:
         return [work(texts)]
     cores = min(core_count(), _MOST_THREADS)

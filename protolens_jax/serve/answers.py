@@ -3,25 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from protolens_jax.predicting import explainer_of, predictor_of
-from protolens_jax.runtime.explain.explanation import Explanation
-from protolens_jax.runtime.explain.explanations import Explanations
-from protolens_jax.runtime.explain.key_words import with_key_words
+from protolens_jax.inference.predictors import explainer_of, predictor_of
+from protolens_jax.runtime.explanation import Explanation, Explanations, with_key_words
+from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.review import WHY, assess, concerns, review_bar
+from protolens_jax.runtime.review import WHY, assess, concerns, review_thresholds
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.runtime.values import is_blank
 
 
 class Answers:
     def __init__(self, model: Model) -> None:
-        self._model, self._bar = model, review_bar(model, None)
+        self._model, self._thresholds = model, review_thresholds(model, None)
         self._explainer = explainer_of(predictor_of(model))
 
     def predictions(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
         found = self._explainer.predictor.predict(texts)
-        logits, review = found.logits, assess(model, texts, found, self._bar)
+        logits, review = found.logits, assess(model, texts, found, self._thresholds)
         columns = {
             "label": targets.named(targets.decide(logits), model.classes),
             "reader": found.readers,
@@ -52,14 +50,14 @@ class Answers:
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, list[str]]]:
         """Each explanation, and why its text needs review, if it does."""
         found = Explanations(self._explainer, texts)
-        causes = concerns(self._model, texts, found.prediction, self._bar)[1]
+        causes = concerns(self._model, texts, found.prediction, self._thresholds)[1]
         why = [[WHY[cause] for cause, flags in causes.items() if flags[at]] for at in range(len(texts))]
         return list(zip(with_key_words(self._explainer.predictor, found), why, strict=True))
 
     def prototypes(self) -> list[dict[str, Any]]:
         return [
             p.to_dict() | {"text": p.text, "weights": {str(name): x for name, x in p.weights.items() if x}}
-            for p in self._model.listed()
+            for p in self._model.public_prototypes()
         ]
 
     def warm_up(self) -> None:

@@ -17,7 +17,7 @@ from protolens_jax.serve import schemas
 
 
 def host_name(host: str) -> str:
-    """Without any scheme, port, brackets or final dot."""
+    """Strip any scheme, port, brackets or final dot from a host."""
     return re.sub(r"^\w+://|(?<!:):\d*/?$", "", host.strip().lower()).strip("[]./")
 
 
@@ -30,7 +30,7 @@ def _is_loopback(name: str) -> bool:
 
 
 class KnownHosts:
-    """A web page can point its own name at this machine (DNS rebinding), so over loopback the name must be ours.
+    """Refuses a request over loopback that names another host, since a web page can point its own name here.
 
     On other addresses any name passes, unless some are `allowed`.
     """
@@ -68,7 +68,7 @@ class BodyLimit:
 
 
 class TimedProtocol(H11Protocol):
-    """Uvicorn would wait for ever for a client that stops sending its request, or stops reading the answer."""
+    """Drops a client that stops sending its request or reading the answer. Uvicorn would wait for ever."""
 
     _deadline: asyncio.TimerHandle | None = None
 

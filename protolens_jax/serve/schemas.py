@@ -2,12 +2,18 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from protolens_jax.runtime.values import MAX_CHARACTERS
+from protolens_jax.runtime.inputs import MAX_CHARACTERS
 
 MAX_BODY_BYTES = 4_000_000
+"""A request has room for the longest text, even with its characters escaped."""
 MAX_TEXTS = 1000
+"""A request has at most this many texts, so that one client cannot hold the model for long."""
 SECONDS_FOR_A_REQUEST = 20.0
-MAX_WAITING_REQUESTS, MAX_WAITING_CHARACTERS = 256, 20_000_000
+"""A client has this long to send its request."""
+MAX_WAITING_REQUESTS = 256
+"""Beyond this many waiting requests, the server answers 503."""
+MAX_WAITING_CHARACTERS = 20_000_000
+"""It does so beyond this much waiting text too, which bounds its memory."""
 
 Label = bool | int | float | str
 

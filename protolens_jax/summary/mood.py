@@ -11,28 +11,27 @@ from collections.abc import Callable, Sequence
 
 import filelock
 
-from protolens_jax.config import Config
-from protolens_jax.config.sections import ENGLISH
+from protolens_jax.config import ENGLISH, Config
+from protolens_jax.data.files import private_folder
 from protolens_jax.encoders.cache import cache_folder
-from protolens_jax.permissions import private_folder
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
-from protolens_jax.runtime.folder import FORMAT
-from protolens_jax.runtime.model import Model
-from protolens_jax.storage import load_model, save_model
+from protolens_jax.runtime.model import FORMAT, Model
+from protolens_jax.storage.models import load_model, save_model
 from protolens_jax.training import made_up
 from protolens_jax.training.sizing import windows_per_text
 
 LABELS = {made_up.COMPLAINT: "negative", made_up.PRAISE: "positive", made_up.FACT: "neutral"}
 NEUTRAL = LABELS[made_up.FACT]
-SETTINGS = {"encoder.name": ENGLISH, "encoder.tuned_layers": 0, "windows.length": 12}
+MOOD_SETTINGS = {"encoder.name": ENGLISH, "encoder.tuned_layers": 0, "windows.length": 12}
 _WORTH_A_STUDENT = 120_000
-"""Clauses. Teaching a student takes about as long as reading this many with the transformer."""
+"""Teaching a student takes about as long as reading this many clauses with the transformer."""
 _TAUGHT = 60_000
+"""The student learns from about this many clauses."""
 
 
 def _kept(name: str, made_from: Sequence[str], make: Callable[[], Model]) -> Model:
     """The model in the cache that was made from these strings. `make` makes it if it is missing or damaged."""
-    digest = hashlib.sha256(ascii([FORMAT, SETTINGS, *made_from]).encode()).hexdigest()[:24]
+    digest = hashlib.sha256(ascii([FORMAT, MOOD_SETTINGS, *made_from]).encode()).hexdigest()[:24]
     folder = private_folder(cache_folder() / "summaries") / f"{name}-{digest}"
     with filelock.FileLock(folder.with_suffix(".lock")):
         try:
@@ -52,7 +51,7 @@ def mood_model(texts: Sequence[str], sample: Sequence[str], *, progress: bool) -
 
         if progress:
             print("Training the model of praise and complaint. This is done only once.", file=sys.stderr)
-        return fit_labelled(Config().updated(SETTINGS), clauses, labels, verbose=False, notices=False).model
+        return fit_labelled(Config().updated(MOOD_SETTINGS), clauses, labels, verbose=False, notices=False).model
 
     teacher = _kept("mood", clauses, trained)
     each = windows_per_text(teacher.cutter, sample)

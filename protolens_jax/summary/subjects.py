@@ -1,19 +1,25 @@
-"""Subjects, each of which is a name and some words, and which of them a clause names."""
+"""Subjects: each is a name and some words. This finds them in texts, reads them from a table, and matches clauses."""
 
 import collections
 import functools
+import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import fcluster, linkage
 
-from protolens_jax.data.header import Wanted
+from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.tables import Table
-from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.values import is_blank
-from protolens_jax.text.display import one_line
+from protolens_jax.runtime.errors import ProtoLensError, one_line
+from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.score import normalised
+from protolens_jax.text.nouns import EMPTY_NOUNS, count_nouns
+
+# Subjects, each of which is a name and some words, and which of them a clause names.
 
 GENERAL = "general"
 """The subject of a clause that names none."""
@@ -30,7 +36,9 @@ QUALITIES = {
 """Subjects that people mostly give as adjectives. A model wrote the lists."""
 _ADJECTIVES = frozenset(" ".join(QUALITIES.values()).split())
 MAX_SUBJECTS = 1000
+"""A table with more rows is probably not a table of subjects."""
 _LONGEST_TERM = 4
+"""A subject's word may be a run of this many words. A longer one has probably lost its commas."""
 _WORD = re.compile(r"[^\W_]+(?:[-/'\u2019][^\W_]+)*")
 _PLURAL = re.compile(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^siu]{1})s$")
 _BEFORE_A_VERB = frozenset(
@@ -106,8 +114,8 @@ def _unescaped(name: Any) -> Any:
 
 def _rows_of(table: Any) -> Iterable[tuple[Any, Any]]:
     if isinstance(table, str | Path):
-        found = Table(Path(table), Wanted("text", ("words",)), Wanted("label"))
-        column = found.columns(Wanted("text", "subject"))[0]
+        found = Table(Path(table), ColumnRequest("text", ("words",)), ColumnRequest("label"))
+        column = found.columns(ColumnRequest("text", "subject"))[0]
         return ((_unescaped(record.cells[column]), record.text) for record in found.records())
     try:
         frame = pd.DataFrame(table).rename(columns=lambda name: str(name).strip().lower())
@@ -117,7 +125,7 @@ def _rows_of(table: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def read_subjects(table: Any) -> Subjects:
-    """From a file or a data frame with `subject` and `words`. Rows of one name merge, and no words means the name."""
+    """Read a file or a data frame with `subject` and `words`. Rows of one name merge, and no words means the name."""
     words, spellings = collections.defaultdict[str, list[str]](list), dict[str, str]()
     for name, own in _rows_of(table):
         if isinstance(own, list | tuple | set):
@@ -133,3 +141,109 @@ def read_subjects(table: Any) -> Subjects:
     if not 0 < len(words) <= MAX_SUBJECTS:
         raise ProtoLensError(f"The table must have from 1 to {MAX_SUBJECTS:,} subjects, and has {len(words):,}.")
     return Subjects(words)
+
+
+# Find the subjects of English texts: the nouns that many of them use, grouped where they mean the same.
+
+_VAGUE = EMPTY_NOUNS | frozenset(
+    "place area stay visit trip spot stuff item quality size level state status line list name person people guy "  # noqa: SIM905
+    "lady everything something nothing course hour date today tomorrow example addition exception plus highlight "
+    "lack fault surprise detail option rule term mistake reason idea look feel face hand head eye review star "
+    "expectation attention concern purpose knowledge behalf period full total original current negative positive "
+    "outside inside above below comment thought feedback opportunity pleasure return piece group order".split()
+) | {GENERAL}  # fmt: skip
+"""Nouns that are too vague for a subject, since most of their uses are about something else."""
+_MOST_NOUNS = 800
+"""At most this many nouns are grouped, since each is encoded and compared with all the others."""
+_MOST_SUBJECTS = 200
+"""A longer list of subjects would not be read."""
+_RAREST = 0.003
+"""The share of the texts that must use a subject's words."""
+_AS_A_NOUN = 0.08
+"""The share of a word's texts in which it must plainly be a noun. Verbs and adjectives have less."""
+_A_COMPOUND = 0.25
+"""Two words are one name if they stand together in this share of the texts that have the first, or in half of that
+share of those that have the rarer one, where the first is a noun too."""
+_SAME_MEANING = 0.55
+"""The mean cosine distance, between centred embeddings, up to which words are one subject."""
+_IN_THE_NAME = 0.15
+"""A word is in its subject's name if it has this share of the commonest word's texts."""
+_LONGEST_NAME = 3
+"""A subject's name lists at most this many of its words."""
+
+Term = tuple[str, ...]
+
+
+def _nouns(texts: Sequence[str], uses: collections.Counter[Term]) -> dict[Term, str]:
+    """The nouns and compounds, commonest first, each with its usual spelling."""
+    counts, alone, spellings = collections.Counter[Term](), collections.Counter[Term](), dict[Term, str]()
+    for phrase, count in count_nouns(texts).most_common():
+        alone[term_of(phrase)] += count
+        for words in {phrase, phrase.split()[-1]}:
+            counts[term_of(words)] += count
+            spellings.setdefault(term_of(words), words)
+
+    def is_a_noun(term: Term) -> bool:
+        if term[-1] in _VAGUE or not term[-1].strip("x"):  # XXXX is a redaction.
+            return False
+        if len(term) == 1:  # In "the manager came", the last word is no noun, and never follows "the" by itself.
+            return min(counts[term], 4 * alone[term]) >= _AS_A_NOUN * uses[term]
+        first, last = term[:1], term[1:]
+        if first[0] in ("best", "worst", "good", "bad"):
+            return False
+        if not is_a_noun(last) and uses[term] < _A_COMPOUND * uses[last]:
+            return False
+        of_nouns = is_a_noun(first) and uses[term] >= _A_COMPOUND / 2 * min(uses[first], uses[last])
+        return bool(first[0].strip("x")) and uses[term] > 4 and (of_nouns or uses[term] >= _A_COMPOUND * uses[first])
+
+    nouns = [term for term in counts if uses[term] > 1 and is_a_noun(term)]
+    return {term: spellings[term] for term in sorted(nouns, key=lambda term: (-uses[term], term))[:_MOST_NOUNS]}
+
+
+def _groups(terms: list[Term], embeddings: np.ndarray) -> list[list[Term]]:
+    """Group the terms by average linkage. A word that the encoder does not know has no embedding, and stays alone."""
+    vectors = normalised(embeddings - embeddings.mean(axis=0)) * embeddings.any(axis=1, keepdims=True)
+    distances = (1 - vectors @ vectors.T)[np.triu_indices(len(terms), 1)].clip(0)
+    numbers = fcluster(linkage(distances, "average"), _SAME_MEANING, "distance") if len(terms) > 1 else [1] * len(terms)
+    groups = collections.defaultdict(list)
+    for term, number in zip(terms, numbers, strict=True):
+        groups[number].append(term)
+    return list(groups.values())
+
+
+def _name(group: list[Term], spellings: dict[Term, str], uses: collections.Counter[Term]) -> str:
+    """Name a subject by its commonest words, less any that only spells or lengthens an earlier one."""
+    shown: list[str] = []
+    for term in group:
+        letters = "".join(term).replace("-", "")
+        if uses[term] >= _IN_THE_NAME * uses[group[0]] and not any(singular(x) in letters for x in shown):
+            shown.append(spellings[term])
+    return ", ".join(shown[:_LONGEST_NAME])
+
+
+def find_subjects(texts: Sequence[str], embed: Callable[[Sequence[str]], np.ndarray]) -> Subjects:
+    """Find the nouns that many of the texts use, and group those that mean the same.
+
+    `embed` gives each word's vector.
+    """
+    uses = collections.Counter[Term]()
+    for text in texts:
+        words = list(map(singular, words_in(text)))
+        uses.update({*zip(words), *itertools.pairwise(words)})
+    qualities = {name: own.split() for name, own in QUALITIES.items()}
+    taken = {term_of(word) for own in qualities.values() for word in own}
+    spellings = {term: word for term, word in _nouns(texts, uses).items() if term not in taken}
+    groups = _groups(list(spellings), embed(list(spellings.values())).astype(np.float32)) if spellings else []
+
+    # A word that is mostly part of a compound, as "desk" is, must not name the subject in its place.
+    own_uses = uses.copy()
+    for term in (term for term in spellings if len(term) > 1):
+        own_uses.subtract({(word,): uses[term] for word in term})
+    found = {}
+    for group in groups:
+        group.sort(key=lambda term: -own_uses[term])
+        found[_name(group, spellings, own_uses) or spellings[group[0]]] = [spellings[term] for term in group]
+    found |= qualities
+    sizes = {name: sum(own_uses[term] for term in set(map(term_of, own))) for name, own in found.items()}
+    common = [name for name in found if sizes[name] >= max(_RAREST * len(texts), 2)]
+    return Subjects({name: found[name] for name in sorted(common, key=lambda name: -sizes[name])[:_MOST_SUBJECTS]})

@@ -10,32 +10,33 @@ import pandas as pd
 
 from protolens_jax.data.splits import Subset
 from protolens_jax.encoders.language import foreign_share
-from protolens_jax.predicting import predictor_of
-from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, notify, one_line
 from protolens_jax.runtime.heads import LinearHead
+from protolens_jax.runtime.inputs import as_texts
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.space import subject_part, unwhitened
+from protolens_jax.runtime.provenance import words_of
+from protolens_jax.runtime.score import unwhitened
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.runtime.values import as_texts
-from protolens_jax.runtime.wording import words_of
-from protolens_jax.summary.changes import changes_of
-from protolens_jax.summary.discovery import find_subjects
+from protolens_jax.summary.counting import Mentions, changes_of, read_all
 from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
 from protolens_jax.summary.mood import NEUTRAL, mood_model
-from protolens_jax.summary.reading import Mentions, read_all
-from protolens_jax.summary.subjects import GENERAL, Subjects, read_subjects, words_in
+from protolens_jax.summary.subjects import GENERAL, Subjects, find_subjects, read_subjects, words_in
 from protolens_jax.text.details import find_details, masked
-from protolens_jax.text.display import one_line
 
 _SAMPLED_TEXTS = 20_000
+"""Subjects are found in a sample of at most this many texts, so that memory does not grow with the rows."""
 _SAMPLED_CHARACTERS = 8_000_000
-"""Subjects are found in a sample of at most this size, so that memory does not grow with the rows."""
+"""The sample has at most this much text."""
 _MOSTLY_FOREIGN = 0.3
+"""With this share of texts that are not in English, the subjects and the mood would be nonsense."""
 _TYPICAL_AMONG = 25
+"""A theme's phrase is chosen among this many of its clearest clauses."""
 _TIMES_AS_COMMON = 4
+"""An emerging subject is this many times as common as it was."""
 _FEWEST_EMERGING = 5
-"""An emerging subject is `_TIMES_AS_COMMON` as it was, and is in at least this many texts."""
+"""It is in at least this many texts."""
 
 
 def summarise(
@@ -67,13 +68,13 @@ def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
     if isinstance(model.encoder, Pretrained):
         # A bare word is embedded partly by its spelling, and one in a question by its setting. Synonyms agree in both.
         return np.hstack([model.encoder.encode(list(map(form.format, words))) for form in ("{}", "What is the {}?")])
-    return unwhitened(subject_part(predictor.embed(words), model.params), model.params)
+    return unwhitened(model.space.subjects(predictor.embed(words), model.params), model.params)
 
 
 def _reader_and_subjects(
     predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, progress: bool
 ) -> tuple[Predictor, Subjects]:
-    """Those that were given, and in place of a missing one the mood model, or the subjects that the texts name."""
+    """Fill in what was not given: the mood model for a missing predictor, and the subjects that the texts name."""
     if predictor is not None and subjects is not None:
         return predictor, subjects
     sample = _sample(texts)
@@ -88,7 +89,7 @@ def _reader_and_subjects(
         teacher, reader = mood_model(texts, sample, progress=progress)
         predictor, for_words = predictor_of(reader, cached=True), predictor_of(teacher)
     elif share >= _MOSTLY_FOREIGN:
-        give([f"{not_english}, and subjects are found in English alone. Give a table of your own subjects."])
+        notify([f"{not_english}, and subjects are found in English alone. Give a table of your own subjects."])
         return predictor, Subjects({})
     else:
         for_words = predictor
@@ -154,10 +155,10 @@ class Summary:
         self.subjects = self._subject_table()
         self.overall, self.themes = self._theme_tables(found.impacts)
         self.changes = self._changes()
-        self.emerging = self._emerging(model.provenance.wording if self.has_model else None)
+        self.emerging = self._emerging(model.provenance.vocabulary if self.has_model else None)
 
     def _count(self) -> None:
-        """`counts`, [subjects, labels, groups], and `subject_counts`, [subjects, groups], are of texts."""
+        """Count the texts, as `counts`, [subjects, labels, groups], and `subject_counts`, [subjects, groups]."""
         rows, subjects, labels, *_ = self.mentions
         self.counts = np.zeros((len(self.names), len(self.classes) + 1, len(self.sizes)), np.int64)
         np.add.at(self.counts, (subjects, labels, self.groups.numbers[rows]), 1)
@@ -250,17 +251,17 @@ class Summary:
         }
         return pd.DataFrame(named | columns).astype({"theme": int}).infer_objects()
 
-    def _emerging(self, wording: Any) -> pd.DataFrame:
-        """`wording` has the words of the model's training texts."""
+    def _emerging(self, vocabulary: Any) -> pd.DataFrame:
+        """Find the subjects that are new. `vocabulary` has the words of the model's training texts."""
         texts, new = self.subject_counts[:-1].sum(axis=1), np.zeros(len(self.order), bool)
         if self.groups.in_order:
             periods = len(self.compared)
             found = changes_of(self.subject_counts[:-1, :periods], self.sizes[:periods], in_order=True)
             new[found.themes[found.significant & (found.shares >= _TIMES_AS_COMMON * found.shares_before)]] = True
-        if wording is not None and wording.usual is not None:
+        if vocabulary is not None and vocabulary.usual is not None:
             for at, words in enumerate(self._subjects.words.values()):
                 # A run of words was in no more training texts than its rarest word was.
-                known = [wording.texts_with(sorted(own)) for word in words if (own := words_of(word))]
+                known = [vocabulary.texts_with(sorted(own)) for word in words if (own := words_of(word))]
                 before = sum(counts.min() / rows for counts, rows in known)
                 new[at] |= bool(known) and texts[at] / len(self.texts) >= _TIMES_AS_COMMON * before
         chosen = self.order[(new & (texts >= _FEWEST_EMERGING))[self.order]]

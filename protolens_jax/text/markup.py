@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator
 
 FILL = "\U000e01ef"
-"""It follows the character that an entity stands for, up to the entity's length. As a variation selector, it belongs
-to the word or sign before it, and readers drop it."""
+"""This character pads a decoded entity to the length of its source.
+
+It is a variation selector, so it belongs to the word before it. It is removed before a text is encoded.
+"""
 
 _UNSEEN = frozenset("head style script title template xml svg".split())  # noqa: SIM905
 _BLOCKS = (
@@ -19,7 +21,7 @@ _INLINE = (
     "meta|link|base|col|colgroup|wbr|nobr|button|input|select|textarea|picture|source|video|audio|iframe|object|map|"
     r"area|noscript|bdi|bdo|(?:[ovwxm]|st\d):\w{1,40}"
 )
-_FLAGS = (
+TAG_FLAGS = (
     "hidden|nowrap|noshade|checked|disabled|selected|open|download|alt|class|style|itemscope|async|defer|data-[\\w-]+"
 )
 _BOOLEANS = (
@@ -27,22 +29,17 @@ _BOOLEANS = (
     "playsinline|readonly|required|reversed"
 )
 # Each part of a tag can match in one way only, so a tag that fails at its end is not tried again in other ways.
-_VALUE = r"""\s*+=\s*+(?>"[^"]*+"(?=[\s/>])|'[^']*+'(?=[\s/>])|[^\s<>]++)"""
-_NAMES = rf"(?P<block>{_BLOCKS})|{_INLINE}|{'|'.join(sorted(_UNSEEN))}"
-_NO_TAG = r"(?P<comment>!--(?!>))|(?P<declaration>(?:!doctype|\?xml|!\[(?:if|endif))[^<>]*+>)"
+TAG_VALUE = r"""\s*+=\s*+(?>"[^"]*+"(?=[\s/>])|'[^']*+'(?=[\s/>])|[^\s<>]++)"""
+TAG_NAMES = rf"(?P<block>{_BLOCKS})|{_INLINE}|{'|'.join(sorted(_UNSEEN))}"
+NOT_A_TAG = r"(?P<comment>!--(?!>))|(?P<declaration>(?:!doctype|\?xml|!\[(?:if|endif))[^<>]*+>)"
 _ANY_FLAG = r"""\s++[^\s"'<>/=]{1,80}+"""
 _HAS_A_VALUE = rf"(?=(?:{_ANY_FLAG}){{1,16}}+\s*+=)"
 # A tag has a known name and known flags, or else an attribute with a value. So "price <a third", "<nothing>" and
 # "<ann@example.org>" stay text.
 _PIECE = re.compile(
-    rf"<(?:{_NO_TAG}|(?P<closing>/?)(?P<name>{_NAMES}|(?<=/)[a-z][\w:-]{{0,40}}+|[a-z][\w:-]{{0,40}}+{_HAS_A_VALUE})"
-    rf"(?P<attributes>{_HAS_A_VALUE}(?:{_ANY_FLAG}(?:{_VALUE})?+){{1,200}}+"
-    rf"|(?:\s++(?:{_FLAGS}|{_BOOLEANS})(?=[\s/>])){{0,16}}+)\s*+/?>)",
-    re.IGNORECASE,
-)
-_PIECE_OF_RULES_3 = re.compile(
-    rf"<(?:{_NO_TAG}|(?P<closing>/?)(?P<name>{_NAMES})"
-    rf"(?P<attributes>(?:\s++(?>[\w:.-]++{_VALUE}|(?:{_FLAGS})(?=[\s/>]))){{0,64}}+)\s*+/?>)",
+    rf"<(?:{NOT_A_TAG}|(?P<closing>/?)(?P<name>{TAG_NAMES}|(?<=/)[a-z][\w:-]{{0,40}}+|[a-z][\w:-]{{0,40}}+{_HAS_A_VALUE})"
+    rf"(?P<attributes>{_HAS_A_VALUE}(?:{_ANY_FLAG}(?:{TAG_VALUE})?+){{1,200}}+"
+    rf"|(?:\s++(?:{TAG_FLAGS}|{_BOOLEANS})(?=[\s/>])){{0,16}}+)\s*+/?>)",
     re.IGNORECASE,
 )
 _CITES = re.compile(r"""\stype=["']?cite|gmail_quote|yahoo_quoted""", re.IGNORECASE)
@@ -58,7 +55,7 @@ def _hides(attributes: str) -> bool:
 
 
 def _unseen(text: str, pieces: re.Pattern[str]) -> Iterator[tuple[int, int, bool]]:
-    """Tags, comments and whole elements that show nothing, and whether each ends a paragraph. They may overlap.
+    """Find the tags, comments and elements that show nothing, and say whether each ends a paragraph. They may overlap.
 
     A comment or an element that is never closed hides nothing, so no text is lost to a stray tag.
     """
@@ -103,11 +100,11 @@ def _decoded(entity: re.Match[str]) -> str:
     return " " * len(entity[0]) if shown.isspace() or shown in _NO_INK else shown.ljust(len(entity[0]), FILL)
 
 
-def rendered(text: str, rules: int = 4) -> str:
-    """`text` with spaces for all that a browser would not show, a line break for a block, and entities decoded."""
+def rendered(text: str, pieces: re.Pattern[str] = _PIECE) -> str:
+    """Put spaces for all that a browser would not show and a line break for each block, and decode the entities."""
     if "<" in text:
         parts, done = [], 0
-        for start, end, breaks in sorted(_unseen(text, _PIECE if rules >= 4 else _PIECE_OF_RULES_3)):
+        for start, end, breaks in sorted(_unseen(text, pieces)):
             if end > done:
                 parts += [text[done:start], ("\n" if breaks else " ").ljust(end - max(start, done))]
                 done = end

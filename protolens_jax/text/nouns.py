@@ -17,11 +17,11 @@ EMPTY_NOUNS = frozenset(
     "right left beginning start half majority number amount following latter former two three better worse good bad "
     "favorite favourite usual opposite truth question answer result chance need use choice".split()
 )
-"""They stand where nouns do, and name nothing that a text could be about."""
+"""These words stand where nouns do, but name nothing that a text could be about."""
 
 
 def count_nouns(texts: Iterable[str]) -> collections.Counter[str]:
-    """In how many of the texts each word, or pair of words, follows "the", "our" or "my" and ends its phrase."""
+    """Count the texts in which each word, or pair of words, follows "the", "our" or "my" and ends its phrase."""
     counts = collections.Counter[str]()
     for text in texts:
         found = set()

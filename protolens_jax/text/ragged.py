@@ -1,9 +1,12 @@
-"""Sequences of unequal length, laid end to end in one array."""
+"""Sequences of unequal length: laid end to end in one array, or grouped into chunks."""
 
 import itertools
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from typing import TypeVar
 
 import numpy as np
+
+# Sequences of unequal length, laid end to end in one array.
 
 
 def lengths(items: Sequence[Sized]) -> np.ndarray:
@@ -11,7 +14,7 @@ def lengths(items: Sequence[Sized]) -> np.ndarray:
 
 
 def runs(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every number of every `range(start, start + size)`, and which of the ranges it is from."""
+    """Concatenate `range(start, start + size)` for each start and size. Also say which range each number is from."""
     owners = np.repeat(np.arange(len(sizes)), sizes)
     return np.arange(len(owners)) + (starts - np.cumsum(sizes) + sizes)[owners], owners
 
@@ -22,7 +25,7 @@ def split(values: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
 
 
 def longest_first(sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """An order in which to step through all sequences at once, and how many of them reach each step."""
+    """Order sequences from the longest, and count those that reach each step. A loop can then advance all at once."""
     return np.argsort(-sizes, kind="stable"), (len(sizes) - np.cumsum(np.bincount(sizes))[:-1]).tolist()
 
 
@@ -31,5 +34,29 @@ def round_up(number: int, multiple: int) -> int:
 
 
 def padded(values: np.ndarray, rows: int) -> np.ndarray:
-    """`values`, then zeros up to `rows`."""
+    """Append zeros to `values` until it has `rows` rows."""
     return np.concatenate([values, np.zeros((rows - len(values), *values.shape[1:]), values.dtype)])
+
+
+# Work on many texts a run at a time, so that memory does not grow with their number.
+
+Item = TypeVar("Item")
+
+
+def chunks(items: Iterable[Item], max_items: int, max_size: int, size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Group items into consecutive runs of up to `max_items`. A run also ends once its sizes reach `max_size`."""
+    chunk: list[Item] = []
+    total = 0
+    for item in items:
+        chunk.append(item)
+        total += size(item)
+        if len(chunk) >= max_items or total >= max_size:
+            yield chunk
+            chunk, total = [], 0
+    if chunk:
+        yield chunk
+
+
+def batches(texts: Iterable[str], characters: int = 1_000_000) -> Iterator[list[str]]:
+    """Group texts into runs that are large enough to cut efficiently, and small enough for memory."""
+    return chunks(texts, characters, characters, len)

@@ -86,9 +86,10 @@ def _bits_of_keys() -> dict[str, int]:
 
 _OF_KEY = _bits_of_keys()
 FUNCTION_WORDS = _NEEDS_MORE | _NEGATIONS | _FILLER
-FILLER_WORDS, TURN_WORDS = _FILLER | _BE, _TURNS | {"yet"}
+FILLER_WORDS = _FILLER | _BE
+TURN_WORDS = _TURNS | {"yet"}
 LISTED = re.findall("[a-z]+", " ".join([*_OF_KEY, _OPENERS.lower(), _TITLES, _ABBREVIATIONS, _OF_NUMBERS, "ph"]))
-"""Other runs of two or more plain letters count by their length and case alone."""
+"""Every word that has traits of its own. Any other word counts by its length and letter case alone."""
 
 
 def _of_ending(word: str) -> int:
@@ -102,7 +103,10 @@ def _of_ending(word: str) -> int:
 
 
 def traits_of(word: str) -> int:
-    """The bits from `STOP` to `AS_WRITTEN` are of the word as it stands. The others ignore its case and punctuation."""
+    """Give a word's traits as bits.
+
+    Those up to `AS_WRITTEN` depend on its case and punctuation, and the rest do not.
+    """
     word = word.replace(FILL, "") or word
     key = lower = word.lower()
     bits = 0 if word[-1].isalnum() else _of_ending(word)

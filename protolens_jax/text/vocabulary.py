@@ -8,20 +8,24 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .memo import Memo
 from .ragged import lengths
-from .words import blank_markup, token_keys
+from .words import Memo, blank_markup, token_keys
 
-PADDING, UNKNOWN = 0, 1
+PADDING = 0
+"""The token that fills a batch."""
+UNKNOWN = 1
+"""The token for a word that the vocabulary lacks."""
 RESERVED = 2
+"""The words are numbered from here, after those two."""
 _SHORTEST_STEM = 4
+"""An unknown word may count as a known one that it starts with. Shorter ones would match by chance."""
 _PLAIN = re.compile(r"""(?:[A-Za-z]{1,64}+(?:'[A-Za-z]{1,16}+)?+(?![A-Za-z])|[ ()*/"!?.,;:-]){1,32}""")
 _PLAIN_TOKEN = re.compile(r"[a-z]+(?:'[a-z]+)?|" + "|".join(rf"\{mark}(?!\{mark})" for mark in '()*/"!?.,;:-'))
-"""A short cut for the commonest stretches: English words with some punctuation."""
+"""A fast pattern for the commonest case: English words with some punctuation."""
 
 
 class Vocabulary:
-    """Numbers tokens. An unknown one counts as the longest known word that it starts with, if any."""
+    """Maps tokens to numbers. An unknown token counts as the longest known word that it starts with, if any."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
@@ -45,7 +49,7 @@ class Vocabulary:
         return b"".join([self._codes.get(key) or self._stem(key) for key in keys])
 
     def encode_words(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of all the words' tokens, end to end, and how many each word has."""
+        """Give the numbers of all the words' tokens, end to end, and how many tokens each word has."""
         # Most are a known word and some punctuation, which takes no step in Python.
         cores = list(map(str.rstrip, words, itertools.repeat(".,;:!?)")))
         known = list(map(self._codes.get, map(str.lower, cores), itertools.repeat(b"")))
@@ -65,7 +69,7 @@ def _code(number: int) -> bytes:
 
 
 def count_tokens(texts: Iterable[str]) -> collections.Counter[str]:
-    """In how many of the texts each token occurs."""
+    """Count the texts in which each token occurs."""
     keys, counts = Memo(token_keys), collections.Counter[str]()
     for text in texts:
         counts.update(dict.fromkeys(itertools.chain(*map(keys.__getitem__, blank_markup(text).split()))).keys())

@@ -4,14 +4,70 @@ A *token* is a run of letters, a number, a mark of punctuation, or one character
 written without spaces. A *word* is a token, or a hyphenated group, with the punctuation around it.
 """
 
+import hashlib
+import itertools
 import re
 import unicodedata
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import AnyStr, NamedTuple, TypeVar
 
 import numpy as np
 import regex
 
 from .markup import FILL
+
+# Work each short string out once.
+
+_ENTRIES = 200_000
+"""A memo is cleared when it has this many entries, which bounds its memory."""
+_LONGEST_KEY = 40
+"""A longer string seldom comes again, so it is not remembered."""
+
+Value = TypeVar("Value")
+
+
+class Memo(dict[AnyStr, Value]):
+    """Remembers what `compute` gave for short keys, up to a fixed number of them."""
+
+    def __init__(self, compute: Callable[[AnyStr], Value]) -> None:
+        self._compute: Callable[[AnyStr], Value] = compute
+
+    def __missing__(self, key: AnyStr) -> Value:
+        value = self._compute(key)
+        if len(self) >= _ENTRIES:
+            self.clear()
+        if len(key) <= _LONGEST_KEY:
+            self[key] = value
+        return value
+
+
+# Spell emoji out, since most tokenizers turn them all into one unknown token.
+
+# Latin-1 and the letter-like signs hold the copyright and trade mark signs, which are better left as they are.
+_PICTURE = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\u2605\u2606\u2713\u2717]--[\x00-\u2139]]"
+EMOJI = rf"(?:{_PICTURE}[\p{{M}}\p{{Emoji_Modifier}}\u200d]{{0,4}})"
+"""A pattern for one picture, with any skin tone and the joiner that ties it to the next."""
+_RUN = regex.compile(f"{EMOJI}+", regex.V1)
+_PICTURES = regex.compile(_PICTURE, regex.V1)
+
+
+def _name(picture: str) -> str:
+    name = unicodedata.name(picture, picture).lower().replace("regional indicator symbol letter", "flag")
+    # In Unicode's names these words describe the glyph, as in "heavy black heart" for a red heart.
+    return " ".join(word for word in name.split() if word not in ("heavy", "black", "white", "medium", "sign")) or name
+
+
+def _spelled(run: regex.Match[str]) -> str:
+    groups = ((picture, len(list(copies))) for picture, copies in itertools.groupby(_PICTURES.findall(run[0])))
+    return " " + ", ".join(_name(picture) + f" x{count}" * (count > 1) for picture, count in groups) + " "
+
+
+def spell_emoji(text: str) -> str:
+    """Replace each emoji by its Unicode name, since most tokenizers turn them all into one unknown token."""
+    return text if text.isascii() else _RUN.sub(_spelled, text)
+
+
+# Words and tokens.
 
 _BLOCK_TAGS = "br|p|div|li|ul|ol|hr|tr|h[1-6]|list|quote|blockquote"
 _INLINE_TAGS = "a|b|i|u|em|strong|span|font|img|sub|sup|td|table|url|spoiler|strike"
@@ -46,9 +102,10 @@ Span = tuple[int, int]
 
 
 class Words(NamedTuple):
-    """The words of many texts, as offsets into them all `joined`. Words of one of the `kinds` are spelled alike.
+    """The words of many texts, as offsets into the texts `joined` together.
 
-    `texts` and `sentences` are the place of the first word of each, and then the number of words.
+    Words that have the same entry in `kinds` are spelled alike. `texts` and `sentences` give the place of each one's
+    first word, and end with the number of words.
     """
 
     joined: str
@@ -66,7 +123,7 @@ class Words(NamedTuple):
 
 
 def blank_markup(text: str) -> str:
-    """`text` at the same length, with spaces for markup and a line break for block tags."""
+    """Put spaces for simple markup, and a line break for a block tag. The text keeps its length."""
     if "<" not in text and "[" not in text and "&" not in text:
         return text
     return _MARKUP.sub(lambda tag: ("\n" if tag.lastindex else " ").ljust(len(tag[0])), text)
@@ -93,10 +150,22 @@ def token_keys(blanked: str) -> list[str]:
 
 
 def without_surrogates(text: str) -> str:
-    """`text` at the same length, as valid Unicode."""
+    """Replace each lone surrogate by a space, so that the text is valid Unicode of the same length."""
     return _SURROGATE.sub(" ", text)
 
 
 def tidy(blanked: str) -> str:
-    """A stretch of text as a tokenizer should see it: single spaces and valid, composed Unicode."""
+    """Prepare a stretch of text for a tokenizer, with single spaces and valid, composed Unicode."""
     return _composed(" ".join(without_surrogates(blanked).split()))
+
+
+# Tell copies of a text from other texts.
+
+_NOT_A_WORD = re.compile(r"""[\s.,;:!?'"\u2018\u2019\u201c\u201d]+""")
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """A number for each text that its copies share. A copy may differ in letter case, spaces and punctuation."""
+    plain = (_NOT_A_WORD.sub("", text.casefold()) or text for text in texts)
+    digests = (hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).digest() for text in plain)
+    return np.frombuffer(b"".join(digests), "<u8")

@@ -7,7 +7,7 @@ longest text, every step has one shape, and all folds share one compilation.
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,25 +15,117 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from protolens_jax.data.splits import Examples, Origin, stratified_order
 from protolens_jax.model.losses import label_loss
-from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, subject_width
-from protolens_jax.model.pooling import pooled
-from protolens_jax.model.similarity import unit
-from protolens_jax.runtime.space import centred, normalised
+from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, pooled, subject_width, unit
+from protolens_jax.runtime.score import centred, normalised
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import padded, runs
-from protolens_jax.training.mood import ClauseLabels
-from protolens_jax.training.optimiser import cosine_rate
-from protolens_jax.training.sample import Sample
+from protolens_jax.training import made_up
+from protolens_jax.training.made_up import COMPLAINT, FACT, PRAISE
+from protolens_jax.training.step import cosine_rate
+from protolens_jax.training.task import WindowSample
+
+# Find out whether the classes are moods and, if they are, label made-up clauses for the class MLP to learn from.
+
+_MOST_TEXTS = 2000
+"""More texts show the classes' moods, and name the same things, no better."""
+_CLEAR_MOOD = 0.15
+"""The mean mood of a class's texts, from -1 to 1, beyond which it is a class of praise or of complaint."""
+_EXPLAINED = 0.25
+"""The classes are moods if they explain this share of the variance in the texts' moods."""
+_MOST_CLASSES = 11
+"""A scale has at most this many classes. More are about things, though some of the things may be unwelcome."""
+_MOST_UNDONE = 2000
+"""At most this many negations are undone, since each is one more clause to encode."""
+
+Embed = Callable[[Sequence[str]], np.ndarray]
+
+
+class ClauseLabels(NamedTuple):
+    """Embeddings of made-up clauses, and what the class MLP may say of them.
+
+    Attributes:
+        framed: Praise, complaints and plain facts about the things that the texts name, [N, D].
+        allowed: The classes, and last the neutral, that each of those may lean to, [N, C + 1].
+        people: Sentences that only say who someone is, which are all neutral.
+        negated: Real clauses with one negation.
+        undone: The same clauses without it. Each must not lean the way that it did.
+    """
+
+    framed: np.ndarray
+    allowed: np.ndarray
+    people: np.ndarray
+    negated: np.ndarray
+    undone: np.ndarray
+
+
+def moods_of(embeddings: np.ndarray, embed: Embed) -> np.ndarray:
+    """Score each embedding from -1 for a complaint to 1 for praise, by a ridge regression on general frames."""
+    frames = made_up.in_frames()
+    known, moods = embed(frames.clauses).astype(np.float32), np.array([-1.0, 1.0, 0.0], np.float32)[frames.moods]
+    centre = known.mean(axis=0)
+    known = normalised(known - centre)
+    direction = np.linalg.solve(known.T @ known + np.eye(known.shape[1], dtype=np.float32), known.T @ moods)
+    return np.clip(2 * normalised(embeddings.astype(np.float32) - centre) @ direction, -1, 1)
+
+
+def _moods_of_classes(sample: WindowSample, rows: np.ndarray, members: np.ndarray, embed: Embed) -> np.ndarray | None:
+    """The mood of each class, if the classes are moods. `members` says which classes each of the `rows` has."""
+    windows, owners = runs(np.cumsum(sample.counts)[rows] - sample.counts[rows], sample.counts[rows])
+    moods = np.bincount(owners, moods_of(sample.embeddings[windows], embed), len(rows)) / sample.counts[rows]
+    means = moods @ members / np.maximum(members.sum(axis=0), 1)
+    explained = np.var(members @ means) / (np.var(moods) + 1e-9)
+    by_chance = (members.shape[1] - 1) / max(len(rows) - 1, 1) * (len(rows) > 2 * members.shape[1])
+    if explained < _EXPLAINED + by_chance or means.max() < _CLEAR_MOOD / 3 or means.min() > 0:
+        return None
+    if np.ptp(means) < 2 * _CLEAR_MOOD:
+        return None
+    places = (means - means.min()) / np.ptp(means)
+    return np.where(places < 1 / 3, COMPLAINT, np.where(places > 2 / 3, PRAISE, FACT))
+
+
+def clause_labels(
+    sample: WindowSample, known: np.ndarray, more_texts: Sequence[str], targets: Targets, n_classes: int, embed: Embed
+) -> ClauseLabels | None:
+    """Make and label clauses for the class MLP, or give None unless the classes are moods.
+
+    Where the classes are topics or intents, a mention is evidence. Only the `known` rows' labels are read, and
+    `more_texts` only name more things.
+    """
+    if targets.several or n_classes > _MOST_CLASSES:
+        return None
+    given = np.flatnonzero(known & ~sample.rows.of_origin(Origin.GUESSED) & (sample.counts > 0))
+    ordered = given[stratified_order(sample.rows.labels[given], 0)]
+    rows = ordered[:_MOST_TEXTS]
+    moods = _moods_of_classes(sample, rows, targets.indicators(sample.rows.labels[rows], n_classes), embed)
+    if moods is None:
+        return None
+
+    nouns = made_up.nouns_of([*sample.rows.take(rows).texts, *more_texts[:_MOST_TEXTS]])
+    labelled: Examples = sample.rows.take(ordered[: 10 * _MOST_TEXTS])
+    text_moods = moods[targets.indicators(labelled.labels, n_classes).argmax(axis=1)]
+    framed = made_up.in_frames(nouns, made_up.telling_adjectives(labelled.texts, text_moods.tolist()))
+    allowed = np.append(moods, FACT) == np.array(framed.moods)[:, None]
+
+    windows = np.flatnonzero(np.isin(sample.owners, rows)).tolist()
+    undone: list[Any] = [(window, clause) for window in windows if (clause := made_up.undone(sample.string(window)))]
+    windows, clauses = ([pair[at] for pair in undone[:_MOST_UNDONE]] for at in (0, 1))
+    people = embed(made_up.about_people(nouns))
+    return ClauseLabels(embed(framed.clauses), allowed, people, sample.embeddings[windows], embed(clauses))
+
+
+# The training itself.
 
 _MEASURED_WINDOWS = 30_000
 """The subjects' axes are measured on about this many."""
 _PASSES = 14
-"""Over the windows, for two classes. More classes take more, by the bits that it takes to name one."""
+"""The passes over the windows, for two classes. More classes take more, by the bits that it takes to name one."""
 _FEWEST_STEPS = 220
-"""For two classes. Fewer leave a small data set unlearned."""
+"""The fewest steps for two classes. Fewer leave a small data set unlearned."""
 _MOST_STEPS = 2200
+"""The most steps, which bounds the time on a large data set."""
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
 _NOISE = 7.0
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
@@ -45,22 +137,26 @@ _FLATTENING = 0.37
 """Among many classes the logits are scaled down by this power of the bits, so that a runner-up still matches."""
 
 _GAIN = 0.7
-"""From a window's leaning to its match with a prototype, roughly."""
+"""Roughly the match with a prototype that a window gets for each unit of its class probability."""
 _BEST_MATCH_GAIN = 5.0
 """With several labels, what a window that leans wholly to a label adds to its logit, roughly."""
 _WINDOW_WEIGHT = 0.03
-"""Of the loss on each window alone. More makes mere mentions count."""
+"""The weight of the loss on each window alone. More makes mere mentions count."""
 _NEUTRAL_CREDIT = 0.2
-"""In that loss, what leaning to no class is worth beside leaning to the text's own."""
+"""In that loss, being neutral is worth this much beside leaning to the text's own class."""
 
 _FRAMED = 96
+"""A step has this many made-up clauses of praise, complaint and fact."""
 _PEOPLE = 32
+"""It has this many neutral sentences about people."""
 _UNDONE = 32
-"""How many made-up clauses of each kind are in a step."""
+"""It has this many pairs of a clause with its negation and without."""
 _NOISE_ON_MADE_UP = 0.3
-"""Their labels are sure, and one word may be all that tells two apart. The usual noise would hide it."""
+"""Made-up clauses get this share of the noise. One word may tell two apart, and all of it would hide that."""
 _PEOPLE_WEIGHT = 1.5
+"""The weight of the loss that keeps sentences about people neutral. It is high, since their labels are certain."""
 _UNDONE_WEIGHT = 0.1
+"""The weight of the loss on undone negations. It is low, since a clause may still be a complaint without its "not"."""
 _LEAST_FRAMES_WEIGHT = 0.1
 """Frames weigh more where rows are few. With many rows, twice this cost Yelp half a point of accuracy."""
 
@@ -83,7 +179,7 @@ class _Fixed(NamedTuple):
 
 
 def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
-    """The `centre`, and the `whitening`: principal axes at equal variance. Few windows give axes that are shrunk."""
+    """Measure the `centre`, and the `whitening` to principal axes of equal variance. Few windows give shrunken axes."""
     some = embeddings[:: len(embeddings) // _MEASURED_WINDOWS + 1].astype(np.float32)
     centre = some.mean(axis=0)
     x, dim = normalised(some - centre), some.shape[1]
@@ -94,7 +190,7 @@ def subject_axes(embeddings: np.ndarray, n_classes: int) -> Params:
 
 
 def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, prior_logits: Any) -> jax.Array:
-    """[texts]: the loss under a plain form of the model's score."""
+    """Give each text's loss under a plain form of the model's score."""
     leanings, texts = jnp.exp(logs[:, :-1]), batch.texts
     count, n_classes = leanings.shape
     if targets.several:
@@ -147,9 +243,16 @@ def _some(made_up: ClauseLabels, rng: np.random.Generator) -> ClauseLabels:
 
 
 def _batches(
-    sample: Sample, labels: np.ndarray, weights: np.ndarray, made_up: ClauseLabels | None, rng: np.random.Generator
+    sample: WindowSample,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    made_up: ClauseLabels | None,
+    rng: np.random.Generator,
 ) -> Iterator[_Batch]:
-    """Without end, in shuffled passes over the rows that have weight. A text that does not fit gives its start."""
+    """Yield batches without end, in shuffled passes over the rows that have weight.
+
+    A long text gives only its start.
+    """
     size = _batch_size(sample)
     counts, firsts = np.minimum(sample.counts, size), np.cumsum(sample.counts) - sample.counts
     while True:
@@ -167,14 +270,14 @@ def _batches(
             )
 
 
-def _batch_size(sample: Sample) -> int:
-    """Windows in a step: enough for some dozens of texts, and no more than a quarter of all that there are."""
+def _batch_size(sample: WindowSample) -> int:
+    """Choose the windows in a step: enough for some dozens of texts, and at most a quarter of all that there are."""
     wanted = min(48 * sample.counts.mean(), sample.counts.sum() / 4)
     return int(np.clip(2 ** round(math.log2(max(wanted, 1))), 128, 1024))
 
 
 def _noise(
-    sample: Sample, members: np.ndarray, centre: np.ndarray, dropout: float, rng: np.random.Generator
+    sample: WindowSample, members: np.ndarray, centre: np.ndarray, dropout: float, rng: np.random.Generator
 ) -> np.ndarray:
     """What is added to the embeddings, so that the MLP does not learn them by heart.
 
@@ -193,7 +296,7 @@ def _noise(
 
 
 def first_params(dim: int, n_classes: int, seed: int) -> Params:
-    """Those of a `ClassMlp` that leans to every class alike. NumPy draws them, which needs no compiling."""
+    """Draw the parameters of a `ClassMlp` that leans to every class alike. NumPy needs no compiling for that."""
     kernel = np.random.default_rng(seed).standard_normal((dim, CLASS_MLP_WIDTH), np.float32) / np.float32(dim**0.5)
     classes = np.zeros((CLASS_MLP_WIDTH, n_classes + 1), np.float32)
     return {
@@ -203,7 +306,7 @@ def first_params(dim: int, n_classes: int, seed: int) -> Params:
 
 
 def trained_class_mlp(
-    sample: Sample,
+    sample: WindowSample,
     labels: np.ndarray,
     weights: np.ndarray,
     made_up: ClauseLabels | None,
@@ -213,7 +316,7 @@ def trained_class_mlp(
     dropout: float,
     seed: int,
 ) -> Params:
-    """The MLP's parameters, trained on from those in `space`. A row of the `sample` with no weight is left out."""
+    """Train the class MLP from the parameters in `space`. A row of the `sample` with no weight is left out."""
     params, rng = space["leaning"], np.random.default_rng(seed)
     n_classes, used = len(params["classes"]["bias"]) - 1, (weights > 0) & (sample.counts > 0)
     members = targets.indicators(labels, n_classes) & used[:, None]

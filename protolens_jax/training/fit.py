@@ -17,38 +17,34 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.hints import NO_HINTS, Hints, described
 from protolens_jax.data.labels import Labels
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import Masker, masker_of
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.evaluate.metrics import metrics_of
-from protolens_jax.extensions import BUILT_IN, Extensions
-from protolens_jax.predicting import predictor_of
-from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.inference.extensions import BUILT_IN, Extensions
+from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.training import class_mlp
-from protolens_jax.training.candidates import masker_of
+from protolens_jax.training.checks import result_notices, shortcut_notices
+from protolens_jax.training.class_mlp import ClauseLabels, clause_labels
 from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
-from protolens_jax.training.folds import Fold, with_folds
+from protolens_jax.training.folds import Fold, with_guesses_and_folds
 from protolens_jax.training.loop import train_epochs
-from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.mood import ClauseLabels, clause_labels
-from protolens_jax.training.notices import result_notices, shortcut_notices
-from protolens_jax.training.paper_start import paper_start
-from protolens_jax.training.progress import Progress
-from protolens_jax.training.prototypes import first_progress
-from protolens_jax.training.rows import numbered, split_rows
-from protolens_jax.training.sample import Sample, phrase_embeddings, sample_of
-from protolens_jax.training.setup import Setup, open_encoder, prepare, task_of
+from protolens_jax.training.paper import paper_start
+from protolens_jax.training.phrases import default_start
+from protolens_jax.training.progress import Monitor, Progress
+from protolens_jax.training.setup import Setup, numbered_labels, open_encoder, prepare, split_rows
 from protolens_jax.training.sizing import TOO_FEW_PHRASES, prototype_count
 from protolens_jax.training.speed_up import student_of
-from protolens_jax.training.task import Task, read_rows
+from protolens_jax.training.task import Task, WindowSample, phrase_embeddings, read_rows, sample_of, task_of
 from protolens_jax.training.tuning import with_tuned_layers
 
 
 class Fitted(NamedTuple):
-    """A model, how it got there, and the means to score more rows as it was trained: cached and on all devices.
+    """A trained model, with the means to score more rows as training did: through the cache and on all devices.
 
     `validation_logits` are for the `held_out` rows, from before it had learned them.
     """
@@ -78,10 +74,9 @@ class _ClassMlps:
     """Trains the class MLP on any part of the rows. What the parts share is worked out once, and only if needed."""
 
     task: Task
-    setup: Setup
 
     @functools.cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> WindowSample:
         """The training rows' windows, and then the validation rows'."""
         if not len((sample := sample_of(self.task)).embeddings):
             raise ProtoLensError(TOO_FEW_PHRASES)
@@ -90,8 +85,8 @@ class _ClassMlps:
     @functools.cached_property
     def space(self) -> Params:
         """The subjects' axes, and the MLP before training. An update starts from those of its earlier model."""
-        n_classes, dim, seed = len(self.setup.classes), self.task.encoder.dim, self.setup.config.train.seed
-        return self.setup.inherited.space or {
+        n_classes, dim, seed = len(self.task.classes), self.task.encoder.dim, self.task.config.train.seed
+        return self.task.inherited.space or {
             **class_mlp.subject_axes(self.sample.embeddings, n_classes),
             "leaning": class_mlp.first_params(dim, n_classes, seed),
         }
@@ -100,14 +95,14 @@ class _ClassMlps:
     def made_up(self) -> ClauseLabels | None:
         if self.task.encoder.reader != "transformer":
             return None
-        setup, embed = self.setup, functools.partial(phrase_embeddings, self.task)
+        task, embed = self.task, functools.partial(phrase_embeddings, self.task)
         return clause_labels(
-            self.sample, self.sample.places >= 0, setup.unlabelled, setup.targets, len(setup.classes), embed
+            self.sample, self.sample.places >= 0, task.unlabelled, task.targets, len(task.classes), embed
         )
 
     def trained(self, fold: Fold | None = None, *, validation: bool = False) -> Params:
-        """Trained on the training rows, or on those of a `fold`, and with the `validation` rows if asked."""
-        sample, task, config = self.sample, self.task, self.setup.config
+        """Train on the training rows or on those of a `fold`, and with the `validation` rows too if asked."""
+        sample, task, config = self.sample, self.task, self.task.config
         labels, weights = sample.rows.labels.copy(), sample.rows.row_weights(task.class_weights).copy()
         training = sample.places >= 0
         if fold is not None:
@@ -117,27 +112,19 @@ class _ClassMlps:
             sample, labels, weights, self.made_up, self.space, task.targets,
             dropout=config.model.dropout, seed=config.train.seed,
         )  # fmt: skip
-        params: Params = task.devices.of_the_first(found)
+        params: Params = task.devices.from_process_0(found)
         return params
 
 
-def restored(monitor: Monitor, masker: Masker) -> Progress | None:
-    """Checkpoints from before work folder format 4 hold personal details."""
-    if (progress := monitor.restore()) is not None and not progress.masked:
-        phrases = list(map(masker.masked, progress.candidates.phrases))
-        progress.candidates, progress.masked = dataclasses.replace(progress.candidates, phrases=phrases), True
-    return progress
-
-
 def _with_class_mlp(task: Task, params: Params, leaning: Params, model: Model) -> Params:
-    """`params` with another class MLP, and with each prototype where that puts its phrase."""
+    """Put another class MLP into `params`, and move each prototype to where that MLP puts its phrase."""
     params, phrases = params | {"leaning": leaning}, [prototype.phrase for prototype in model.prototypes]
     vectors = task.embed(params, task.encoder.read_phrases(phrases))
     return params | {"prototypes": task.as_prototypes(params, vectors, model.owners, model.typed)}
 
 
 def _params_of_fold(fold: Fold, mlps: _ClassMlps, task: Task, progress: Progress, model: Model) -> Params:
-    """Those of a model that has not learned the fold's rows: neither their labels, nor their phrases."""
+    """Give the parameters of a model that has learned neither the labels nor the phrases of the fold's rows."""
     if fold.held is task.validation:
         return progress.best
     params = _with_class_mlp(task, progress.best, mlps.trained(fold), model)
@@ -151,18 +138,18 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
 
     # Rows, clauses and vectors.
     setup = with_tuned_layers(setup, progress=monitor.verbose)
-    encoder = setup.encoder(progress=monitor.verbose)
-    setup, folds = with_folds(setup, encoder)
+    encoder = setup.make_encoder(progress=monitor.verbose)
+    setup, folds = with_guesses_and_folds(setup, encoder)
     task = task_of(setup, encoder, prototype_count(setup.config, setup.train, encoder), verbose=monitor.verbose)
-    masker, mlps = masker_of(setup.train, setup.unlabelled), _ClassMlps(task, setup)
+    masker, mlps = masker_of(setup.train, setup.unlabelled), _ClassMlps(task)
     lap("encoding")
 
     # The class MLP, and the phrases that are to be prototypes.
     with monitor.stage("Choosing prototypes"):
-        progress = restored(monitor, masker)
-        if progress is None and task.network.tied:
-            progress = first_progress(task, setup, mlps.sample, mlps.space | {"leaning": mlps.trained()}, masker)
-        progress = progress or paper_start(task, setup, masker)
+        progress = monitor.restore()
+        if progress is None and task.network.prototypes_are_phrases:
+            progress = default_start(task, mlps.sample, mlps.space | {"leaning": mlps.trained()}, masker)
+        progress = progress or paper_start(task, masker)
     task = task.with_prototypes(len(progress.owners))
     lap("starting")
 
@@ -172,7 +159,7 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
 
     # Calibration, on rows that were held out. The class MLP then learns from those too.
     with monitor.stage("Finishing the model"):
-        model = uncalibrated(task, progress, setup)
+        model = uncalibrated(task, progress)
         found = [scored(task, _params_of_fold(fold, mlps, task, progress, model), model, fold) for fold in folds]
         model, held_out, logits = calibrated_on(found, model, task)
         model = with_training_usage(model, task, progress.best)
@@ -201,8 +188,8 @@ def fit_labelled(
     rating: bool = False,
     notices: bool = True,
 ) -> Fitted:
-    """`fit` without a work folder, from labels as the user gave them. With an `earlier` model, it is an update."""
-    targets, classes, numbers = numbered(config, labels, hints, earlier, rating=rating)
+    """Check and split rows as the user gave them, and then `fit`. With an `earlier` model, this is an update."""
+    targets, classes, numbers = numbered_labels(config, labels, hints, earlier, rating=rating)
     if (described(hints.descriptions, classes) or len(hints.unlabelled)) and config.model.score != "nearest":
         raise ProtoLensError("Descriptions and unlabelled rows need the default recipe.")
     split = None if earlier is None else earlier.provenance.split
@@ -215,10 +202,10 @@ def fit_labelled(
         config, pretrained, train, validation, classes, targets,
         extensions=extensions, class_weight=class_weight, earlier=earlier, hints=hints,
     )  # fmt: skip
-    give((chosen + setup.notices) * notices)
+    notify((chosen + setup.notices) * notices)
     if verbose:
         kinds = "with ratings" if isinstance(targets, Rating) else f"in {len(classes)} classes"
         print(f"{len(texts):,} texts {kinds}.", file=sys.stderr)
     fitted = fit(setup, Monitor(verbose=verbose))
-    give((shortcut_notices(fitted.model) + result_notices(fitted.validation_metrics())) * notices)
+    notify((shortcut_notices(fitted.model) + result_notices(fitted.validation_metrics())) * notices)
     return fitted

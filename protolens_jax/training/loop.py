@@ -9,36 +9,49 @@ from typing import Any
 import jax
 import numpy as np
 
-from protolens_jax.data.batches import Planned, bucket, lengthened, plan_epoch, prefetched
+from protolens_jax.data.batches import (
+    Planned,
+    bucket,
+    plan_epoch,
+    plan_epoch_of_tokens,
+    prefetched,
+    with_few_token_shapes,
+    with_few_window_shapes,
+)
+from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples
-from protolens_jax.data.token_batches import by_rung, plan_epoch_of_tokens
-from protolens_jax.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.base import Rows
+from protolens_jax.inference.networks import in_tokens, read_batch
 from protolens_jax.model.paper import PaperNetwork
 from protolens_jax.runtime.errors import ProtoLensError, StoppedError
 from protolens_jax.runtime.heads import Linear
-from protolens_jax.runtime.space import subject_part
+from protolens_jax.runtime.score import Space
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.scoring import in_tokens, read_batch
 from protolens_jax.text.ragged import padded
-from protolens_jax.training.anchors import align_on_devices, assign, realigned
-from protolens_jax.training.monitor import Monitor
-from protolens_jax.training.optimiser import make_optimiser, rate_factor
-from protolens_jax.training.progress import Progress
-from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
+from protolens_jax.training.alignment import align_on_devices, assign, realigned
+from protolens_jax.training.progress import Monitor, Progress
+from protolens_jax.training.step import (
+    Batch,
+    Objective,
+    TrainState,
+    init_state,
+    make_optimiser,
+    rate_factor,
+    train_step,
+)
 from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
-"""Reading a loss waits for the device, so it is done for several steps at once."""
+"""Reading a loss waits for the device, so it is done for this many steps at once."""
 _BRIER_NOISE = 0.15
-"""Over the root of the validation rows, about how far two epochs' Brier scores differ by chance.
+"""Two epochs' Brier scores differ by chance by about this, divided by the root of the validation rows.
 
-Competing prototypes go on improving as the learning rate falls, so an earlier epoch must win by more than that.
+The default network goes on improving as the learning rate falls, so an earlier epoch must win by more than that.
 """
 _ROWS_FOR_THE_WEIGHTS = 1024
-"""In an epoch that trains only the mixture and one weight for each prototype. More rows move those no further."""
+"""An epoch that trains only the mixture and the weights takes this many rows. More move those no further."""
 _SHORT_ENOUGH = 0.75
-"""Such an epoch leaves out texts longer than this share of them, rounded up, so that it compiles for one shape."""
+"""Such an epoch leaves out texts above this quantile of length, rounded up, so that it compiles for one shape."""
 _COMPILATION_COST = 1.5e8
 """Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
@@ -48,14 +61,16 @@ _COMPILATION_COST = 1.5e8
 def _step_in_place(
     objective: Objective, optimiser: Any, state: TrainState, batch: Batch, rate: Any, copied: Any
 ) -> Any:
-    """Anchors may be split over the devices, and the compiler would then split the prototypes too."""
+    """Run `train_step`, and keep its results copied to every device. Split anchors would otherwise split the
+    prototypes.
+    """
     after, terms = train_step(objective, optimiser, state, batch, rate)
     after, terms = jax.lax.with_sharding_constraint((after._replace(anchors=None), terms), copied)
     return after._replace(anchors=state.anchors), terms
 
 
 class Loop:
-    """Trains on from `progress`, which it keeps up to date."""
+    """Trains from where `progress` stands, and keeps it up to date."""
 
     def __init__(self, task: Task, progress: Progress, monitor: Monitor) -> None:
         self._task, self._progress, self._monitor = task, progress, monitor
@@ -65,9 +80,9 @@ class Loop:
         self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
         sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
         spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
-        self._sizes = by_rung(sizes) if self._in_tokens else lengthened(sizes, spare)
+        self._sizes = with_few_token_shapes(sizes) if self._in_tokens else with_few_window_shapes(sizes, spare)
         self._places = np.arange(len(sizes))
-        if task.is_plain and task.freezes_class_mlp:
+        if task.is_default_network and task.freezes_class_mlp:
             longest = bucket(np.quantile(sizes[:, 0], _SHORT_ENOUGH, method="higher").clip(2))
             self._places, self._sizes = np.flatnonzero(sizes[:, 0] <= longest), np.full_like(sizes, longest)
         self._state = self._first_state()
@@ -104,7 +119,7 @@ class Loop:
     def _plan(self, epoch: int) -> list[Planned]:
         task, config, places = self._task, self._task.config.train, self._places
         rng = np.random.default_rng([config.seed, epoch])
-        if task.is_plain and task.freezes_class_mlp:
+        if task.is_default_network and task.freezes_class_mlp:
             places = rng.permutation(places)[: max(_ROWS_FOR_THE_WEIGHTS, 32 * config.batch_size)]
         plan = plan_epoch_of_tokens if self._in_tokens else plan_epoch
         found = plan(self._sizes[places], config.batch_size, task.devices.count * config.accumulate, rng)
@@ -194,12 +209,12 @@ class Loop:
         """Align, and return the prototypes that the model would have if training finished here."""
         task, progress, config = self._task, self._progress, self._task.config.align
         vectors = self._fixed_vectors if task.freezes_class_mlp else self._vectors(params)
-        if task.network.tied:
+        if task.network.prototypes_are_phrases:
             final = vectors[progress.chosen]
             if config.enabled and progress.epoch + 1 < task.config.train.epochs:  # The weights must follow.
-                subjects = subject_part(vectors, params)
+                subjects = Space().subjects(vectors, params)
                 moved = realigned(progress.chosen, vectors, subjects, progress.candidates, config)
-                progress.chosen = task.devices.of_the_first(moved)
+                progress.chosen = task.devices.from_process_0(moved)
         else:
             aligned = (
                 align_on_devices(params["prototypes"], vectors, config) if config.enabled else params["prototypes"]

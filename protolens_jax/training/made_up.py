@@ -92,7 +92,7 @@ _GROUPS = _listed(
     "Russian|Sikh|straight|teenage|trans|Turkish|Vietnamese|white|young"
 )
 _WITH_ANOTHER_SENSE = _listed("black|white|brown|old|older|blind|deaf|poor|rich|foreign|straight")
-"""Of a thing, such a word may be a complaint or praise. So each comes in every frame about people."""
+"""Said of a thing, these words may be a complaint or praise. So each comes in every frame about people."""
 _OF_A_PERSON = [
     "I spoke to {}",
     "We were served by {}",
@@ -121,15 +121,20 @@ _PREDICATE = re.compile(r"\b(?:was|were|is|are) (?:(?:very|so|really|super) )?([
 _DENIAL = re.compile(r"(?:\b(?:not?|never|nothing|none|neither|if|whether|only)|n['\u2019]t)\b[^.!?]{0,80}")
 """After such a word, "was working" is no sign that "working" is a complaint."""
 _USES_OF_AN_ADJECTIVE = 12
+"""Each adjective of the user's texts is put in this many clauses, so that it is learned apart from any noun."""
 _KINDS_OF_PEOPLE = {group.lower() for group in _GROUPS} | set(_WITH_ANOTHER_SENSE)
 _MOST_NOUNS = 300
+"""This many of the texts' nouns are put in frames. Each adds twelve clauses to encode."""
 _COMMONEST_NOUNS = 80
+"""Only this many go with the texts' own adjectives, and with the words for people."""
 _MOST_ADJECTIVES = 400
+"""This many of the commonest adjectives are considered."""
 _FEWEST_USES = 3
+"""An adjective in fewer texts could favour one mood by chance."""
 _TELLING = 3.0
 """How many times as often one mood's texts must use an adjective as the other's."""
 _LONGEST_UNDONE = 12
-"""In words. In a longer clause, more than its negation may be a complaint."""
+"""In a clause of more words than this, more than its negation may be a complaint."""
 
 
 class MadeUp(NamedTuple):
@@ -163,7 +168,7 @@ def telling_adjectives(texts: Iterable[str], moods: Iterable[int]) -> dict[str, 
 
 
 def in_frames(nouns: Sequence[str] = _THINGS, adjectives: Mapping[str, int] | None = None) -> MadeUp:
-    """Each noun twice in a frame and twice with an adjective, for each mood. Further `adjectives` come often."""
+    """Put each noun twice in a frame and twice with an adjective, for each mood. Further `adjectives` come often."""
     found, rng = {}, random.Random(0)
     for mood in (COMPLAINT, PRAISE, FACT):
         frames, words = (
@@ -202,7 +207,7 @@ def plain_facts() -> list[str]:
 
 
 def undone(clause: str) -> str | None:
-    """A short clause without its one "not", "n't" or "never". Any other clause gives None."""
+    """Remove a short clause's one "not", "n't" or "never". Any other clause gives None."""
     found = list(_NEGATION.finditer(clause))
     if len(found) != 1 or not 3 <= len(clause.split()) <= _LONGEST_UNDONE:
         return None

@@ -12,33 +12,45 @@ from tqdm import tqdm
 from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Examples, Subset
 from protolens_jax.encoders.base import pretrained_of
-from protolens_jax.heads.task import Scored
-from protolens_jax.predicting import predictor_of
-from protolens_jax.runtime.errors import ProtoLensError, give
+from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.provenance import Readings
+from protolens_jax.runtime.provenance import ValidationOutputs
 from protolens_jax.runtime.student import Student
-from protolens_jax.text.batches import batches
-from protolens_jax.text.copies import text_keys
 from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
+from protolens_jax.text.ragged import batches
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
-from protolens_jax.text.words import token_keys
+from protolens_jax.text.words import text_keys, token_keys
 from protolens_jax.training import made_up
+from protolens_jax.training.calibration import is_passed_on, recalibrated, student_losses, validation_outputs_of
 from protolens_jax.training.finish import with_calibrated_head
-from protolens_jax.training.recalibrate import passed_on, readings_of, recalibrated, student_losses
+from protolens_jax.training.heads import Scored
 from protolens_jax.training.sizing import windows_per_text
-from protolens_jax.training.student import train_student
-from protolens_jax.training.student_data import StudentData
+from protolens_jax.training.student import StudentData, train_student
 
-_FEWEST_TEXTS, _MOST_HELD_OUT, _ENOUGH_HELD_OUT = 20, 2000, 100
-_MOST_TAUGHT, _MOST_WINDOWS = 300_000, 4_000_000
-"""Windows that the transformer reads, and that the student trains on with labels."""
-_ENOUGH_WINDOWS, _MADE_UP_FOR_EACH = 80_000, 6
+_FEWEST_TEXTS = 20
+"""With fewer texts, a tenth would not hold two to judge the student on."""
+_MOST_HELD_OUT = 2000
+"""The transformer must read each held-out text, so there are at most this many."""
+_ENOUGH_HELD_OUT = 100
+"""Fewer held-out texts get a notice, since they cannot show a small loss."""
+_MOST_TAUGHT = 300_000
+"""The transformer reads at most this many windows for the student, which bounds the time."""
+_MOST_WINDOWS = 4_000_000
+"""The student trains on at most this many windows with labels, which bounds the memory."""
+_ENOUGH_WINDOWS = 80_000
+"""Fewer windows are filled up to this many with recombined ones."""
+_MADE_UP_FOR_EACH = 6
+"""There are at most this many of those for each real window."""
 _WORDS = 40_000
+"""The size of the vocabulary, which decides most of a student's size on disk."""
 _MOST_MOODS = 3
+"""A student of at most this many classes also learns made-up praise and complaints."""
 _TEXTS_FOR_NOUNS = 2000
+"""The nouns for those come from this many texts."""
 _MADE_UP_REPEATS = 2
+"""They come this many times in a pass, since they are few beside the real windows."""
 
 
 def _source(model: Model) -> Pretrained:
@@ -75,7 +87,7 @@ def _recombined(windows: Sequence[str], count: int, rng: np.random.Generator) ->
 
 
 def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, most_read: int, progress: bool) -> Student:
-    """The transformer reads at most `most_read` of the first texts."""
+    """Teach a student. The transformer reads at most `most_read` of the first texts for it."""
     cutter, rng, predictor = (
         teacher.cutter,
         np.random.default_rng(teacher.settings["train.seed"]),
@@ -116,55 +128,53 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
     return Student(vocabulary, weights)
 
 
-def _with_labels(teacher: Model, readings: Readings, labels: np.ndarray | None, new: int) -> Readings:
-    """`readings` with labels for as many as can have one. The first `new` are rows that the model has not learned.
+def _with_labels(teacher: Model, outputs: ValidationOutputs, labels: np.ndarray | None, new: int) -> ValidationOutputs:
+    """Give labels to as many of the held-out rows as can have one. The first `new` rows have not been learned.
 
     Without `labels`, the model knows those of its own held-out rows. Failing that they are drawn from its
     probabilities, and for no more rows than those were checked on.
     """
     if labels is not None:
-        return readings._replace(labels=labels[:new])
-    earlier, rows = teacher.provenance.readings, teacher.provenance.held_out
+        return outputs._replace(labels=labels[:new])
+    earlier, rows = teacher.provenance.validation_outputs, teacher.provenance.held_out
     checked = 0 if rows is None else len(rows.correct)
     if earlier is not None and not earlier.drawn:
         known = dict(zip(earlier.keys.tolist(), earlier.labels, strict=False))
-        keys = list(itertools.takewhile(known.__contains__, readings.keys.tolist()))
+        keys = list(itertools.takewhile(known.__contains__, outputs.keys.tolist()))
         if keys and len(keys) >= min(new, checked) / 2:
-            return readings._replace(labels=np.array([known[key] for key in keys]))
-    logits, rng = teacher.head.logits(readings.scores[0, : min(new, checked)]), np.random.default_rng(0)
-    return readings._replace(labels=teacher.targets.drawn(logits, rng), drawn=np.array(True))
+            return outputs._replace(labels=np.array([known[key] for key in keys]))
+    logits, rng = teacher.head.logits(outputs.scores[0, : min(new, checked)]), np.random.default_rng(0)
+    return outputs._replace(labels=teacher.targets.drawn(logits, rng), drawn=np.array(True))
 
 
 def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.ndarray | None, max_loss: Any) -> Model:
-    """The new model, calibrated on the `held` texts, and with a record of what its student does there."""
+    """Add the student to the model, calibrate that on the `held` texts, and record what the student does there."""
     both = dataclasses.replace(teacher, student=dataclasses.replace(student, max_loss=float(max_loss or 0)))
-    readings = readings_of(both, held, np.empty(0))
-    readings = _with_labels(
-        teacher, readings, labels, int((~teacher.provenance.trained_on(held, validated=True)).sum())
-    )
+    outputs = validation_outputs_of(both, held, np.empty(0))
+    outputs = _with_labels(teacher, outputs, labels, int((~teacher.provenance.trained_on(held, validated=True)).sum()))
     if max_loss is None:
-        new, own = both.student_alone(), readings._replace(scores=readings.scores[1:], likeness=readings.likeness[1:])
+        new, own = both.student_alone(), outputs._replace(scores=outputs.scores[1:], likeness=outputs.likeness[1:])
         if rows := len(own.labels):
             scored = Scored.of(own.scores[0, :rows], Examples(held[:rows], own.labels), new.class_weights)
             new = with_calibrated_head(new, new.head, scored)
         new, passed = recalibrated(new, own), np.zeros(len(held), bool)
     else:
-        new = both = recalibrated(both, readings)
-        passed = passed_on(new, readings)
-    theirs, ours = map(both.head.logits, readings.scores)
+        new = both = recalibrated(both, outputs)
+        passed = is_passed_on(new, outputs)
+    theirs, ours = map(both.head.logits, outputs.scores)
     provenance = new.provenance.with_edit(
         "speed up",
         max_loss=max_loss and float(max_loss),
         held_out_texts=len(held),
         agreement=float((both.targets.correct(ours, both.targets.decide(theirs)) | passed).mean()),
         passed_on=float(passed.mean()),
-        expected_loss=float((student_losses(both, readings) * ~passed).mean()),
+        expected_loss=float((student_losses(both, outputs) * ~passed).mean()),
     )
     return dataclasses.replace(new, provenance=provenance)
 
 
 def speed_up(model: Model, texts: Sequence[str], labels: np.ndarray | None, max_loss: Any, *, progress: bool) -> Model:
-    """`labels`, if there are any, are numbered as the model's."""
+    """Give a model a student. Any `labels` are numbered as the model's classes are."""
     if max_loss is not None and (
         isinstance(max_loss, bool) or not (isinstance(max_loss, numbers.Real) and 0 <= float(max_loss) <= 1)
     ):
@@ -172,7 +182,7 @@ def speed_up(model: Model, texts: Sequence[str], labels: np.ndarray | None, max_
     _source(model)
     held, rest = _split(model, texts)
     if max_loss is not None and len(held) < _ENOUGH_HELD_OUT:
-        give(
+        notify(
             [f"Only {len(held)} texts are held out, too few to keep to max_loss. Give more texts; they need no labels."]
         )
     teacher = dataclasses.replace(model, student=None)
@@ -197,6 +207,7 @@ def student_of(teacher: Model, taught: Examples, others: Examples, held: Example
 
 
 _GENERAL_WORDS = 15_000
+"""The student also learns the whole words among this many of the tokenizer's first entries."""
 
 
 def common_words(texts: Sequence[str]) -> list[str]:
@@ -207,7 +218,7 @@ def common_words(texts: Sequence[str]) -> list[str]:
 
 
 def general_words(pretrained: Pretrained) -> list[str]:
-    """Its tokenizer's commonest whole words."""
+    """List the commonest whole words of the transformer's tokenizer."""
     tokenizer = pretrained.tokenizer.backend
     pieces = (tokenizer.decode([number]) for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS)))
     return [word for piece in pieces if (word := piece.strip().lower()).isalpha()]

@@ -1,7 +1,8 @@
-"""Eq 15 and one optimiser step. Pure functions of arrays."""
+"""One step of training: Eq 15, its gradient and the optimiser. These are pure functions of arrays."""
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,20 +11,62 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.config import LossConfig
-from protolens_jax.model.losses import (
-    diversity_loss,
-    gmm_loss,
-    label_loss,
-    paper_loss,
-    pull_loss,
-)
+from protolens_jax.config import Config, LossConfig, TrainConfig
+from protolens_jax.model.losses import diversity_loss, gmm_loss, label_loss, paper_loss, pull_loss
 from protolens_jax.model.network import CONSTANTS, MIN_WEIGHT, Network, Output, apply, embed
 from protolens_jax.runtime.targets import ONE_LABEL, Targets
 from protolens_jax.runtime.tensors import Params
 
+# AdamW, with its own rates for the encoder, the leaning and the head, and the two schedules.
+
+_WARM_UP = 0.03
+"""The learning rate rises over this share of the steps, while Adam's estimates settle."""
+_LEANING_RATE = 0.25
+"""The class MLP's learning rate, over the others'. It has been trained already, and gets worse at the full rate."""
+
+
+@functools.lru_cache(maxsize=16)  # The same object again lets a second fit use the steps compiled for the first.
+def _optimiser(
+    rate: float, encoder_rate: float, decay: float, head_rate: float, leaning: bool
+) -> optax.GradientTransformation:
+    special = {} if head_rate == 1 else {"head": optax.adam(rate * head_rate)}
+    special |= {"leaning": optax.adamw(rate * _LEANING_RATE, weight_decay=decay)} if leaning else {}
+
+    def group(path: tuple[Any, ...], _: Any) -> str:
+        return str(path[0].key) if path[0].key in ("encoder", *special) else "rest"
+
+    groups = {"rest": optax.adamw(rate, weight_decay=decay), "encoder": optax.adamw(encoder_rate, weight_decay=decay)}
+    return optax.partition(groups | special, functools.partial(jax.tree.map_with_path, group))
+
+
+def make_optimiser(config: Config, targets: Targets) -> optax.GradientTransformation:
+    """The optimiser at its peak learning rates. `rate_factor` scales each of its updates."""
+    encoder_rate = config.encoder.learning_rate if config.encoder.fine_tune else config.train.learning_rate
+    return _optimiser(
+        config.train.learning_rate,
+        encoder_rate,
+        config.train.weight_decay,
+        targets.head_rate,
+        config.model.score == "nearest",
+    )
+
+
+def rate_factor(config: TrainConfig, epochs_done: float) -> float:
+    """The share of the peak learning rate that applies after this many epochs."""
+    if config.schedule == "steps":
+        return 0.9 ** (epochs_done // 10)
+    return cosine_rate(epochs_done / config.epochs)
+
+
+def cosine_rate(done: float) -> float:
+    """A warm-up and a cosine decay, once this share of the steps is `done`."""
+    return min(done / _WARM_UP, 1.0) * 0.5 * (1.0 + math.cos(math.pi * done))
+
+
+# Eq 15 and one optimiser step. Pure functions of arrays.
+
 _GMM_SAMPLE = 8
-"""All prototypes share the mixture's MLP, so in training a few at random estimate Eq 13 well, and far faster."""
+"""All prototypes share the mixture's MLP, so in training this many at random estimate Eq 13 well, and far faster."""
 
 
 class Batch(NamedTuple):
@@ -43,7 +86,7 @@ class Batch(NamedTuple):
 
 
 class TrainState(NamedTuple):
-    """`params` are trained and `frozen` are not.
+    """What changes from step to step. `params` are trained, and `frozen` are not.
 
     `anchors` are inputs, [K, 1, ...]: each prototype's phrase. `signs`, [K, C], hold each of the head's
     weights above zero (1) or below it (-1), or leave it free (0). In the default network, they only
@@ -132,7 +175,7 @@ def total_loss(
     """
     weights, targets = objective.weights, objective.targets
     phrases = None if anchors is None else embed(objective.network, params, anchors)[:, 0]
-    if tied := phrases is not None and objective.network.tied:
+    if prototypes_are_phrases := phrases is not None and objective.network.prototypes_are_phrases:
         params = params | {"prototypes": phrases}
     output = apply(objective.network, params, batch.inputs, batch.counts, key=key)
 
@@ -148,10 +191,10 @@ def total_loss(
         "cross_entropy": mean(label_loss(output.logits, batch.labels, targets)),
         "gmm": mean(gmm),
         # Phrases were chosen to differ, and this could only make them lean less.
-        "diversity": jnp.zeros(()) if tied else diversity_loss(params["prototypes"]),
+        "diversity": jnp.zeros(()) if prototypes_are_phrases else diversity_loss(params["prototypes"]),
     }
     loss = paper_loss(**terms, alpha=weights.gmm, beta=weights.diversity)
-    if phrases is not None and weights.pull and not tied:
+    if phrases is not None and weights.pull and not prototypes_are_phrases:
         terms["pull"] = pull_loss(params["prototypes"], phrases)
         loss += weights.pull * targets.loss_scale * terms["pull"]
     if objective.extra is not None:
@@ -203,7 +246,11 @@ def train_step(
     gradients, terms = _gradients(objective, state, batch)
     updates, opt_state = optimizer.update(gradients, state.opt_state, state.params)
     params = optax.tree.add_scale(state.params, rate, updates)
-    if state.anchors is not None and objective.network.tied and "encoder" not in state.frozen | params:
+    if (
+        state.anchors is not None
+        and objective.network.prototypes_are_phrases
+        and "encoder" not in state.frozen | params
+    ):
         params["prototypes"] = embed(objective.network, state.frozen | params, state.anchors)[:, 0]
     kernel = params["head"]["kernel"]
     if "owners" in state.frozen:

@@ -1,8 +1,10 @@
 """Train a student to put each window where its teacher does."""
 
+import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,21 +14,138 @@ import optax
 from tqdm import tqdm
 
 from protolens_jax.data.batches import prefetched
-from protolens_jax.devices import COMPILER_OPTIONS
+from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.model.losses import label_loss
-from protolens_jax.model.network import SCORE_CONSTANTS
-from protolens_jax.model.pooling import pooled
-from protolens_jax.model.similarity import unit
-from protolens_jax.model.student import WORD_DIM, StudentNetwork, Tokens
+from protolens_jax.model.network import SCORE_CONSTANTS, pooled, unit
+from protolens_jax.model.student import WORD_DIM, StudentNetwork, StudentTokens
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.student import token_runs
 from protolens_jax.runtime.targets import Targets
-from protolens_jax.text.vocabulary import RESERVED
-from protolens_jax.training.student_data import TEXTS, WINDOWS, StudentBatch, StudentData
+from protolens_jax.text.clauses import Windows
+from protolens_jax.text.ragged import padded, runs
+from protolens_jax.text.vocabulary import PADDING, RESERVED, UNKNOWN, Vocabulary
 
-_PASSES, _STEPS = 20, (200, 12_000)
-_RATE, _TABLE_RATE, _TABLE_SCALE = 4e-3, 0.2, 0.3
-_MATCH_WEIGHT, _LABEL_WEIGHT = 20.0, 0.1
+# What a student learns from: windows as tokens, with the teacher's vectors for some texts and labels for some.
+
+TOKENS = 4096
+"""The room for tokens in a batch. Every batch has one shape, and a text that is too long for one is cut short."""
+WINDOWS = 512
+"""The room for windows."""
+TEXTS = 512
+"""The room for texts."""
+WORDS = 1536
+"""The room for distinct words."""
+_LONGEST_WINDOW = 64
+"""A window is cut to this many tokens in training."""
+_HIDDEN_WORDS = 0.03
+"""This share of the tokens is replaced by the unknown one, so that the student learns to read around it."""
+_LABEL_ALONE = 4
+"""How much more a label weighs where the teacher has not read the text."""
+
+
+class StudentBatch(NamedTuple):
+    """One step's windows. `words` are distinct rows of the table, and `tokens` are places among them."""
+
+    words: np.ndarray
+    tokens: np.ndarray
+    windows: np.ndarray
+    texts: np.ndarray
+    vectors: np.ndarray
+    taught: np.ndarray
+    labels: np.ndarray
+    labelled: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class StudentData:
+    """Texts' `counts` of windows, windows' `sizes`, and tokens' `ids`, each end to end.
+
+    `vectors` are the teacher's for the first windows, and `labels` are of the texts from `first_labelled` on.
+    """
+
+    counts: np.ndarray
+    sizes: np.ndarray
+    ids: np.ndarray
+    vectors: np.ndarray
+    labels: np.ndarray
+    first_labelled: int
+
+    @classmethod
+    def of(
+        cls, cut: Iterator[Windows], vocabulary: Vocabulary, vectors: np.ndarray, labels: np.ndarray, first: int
+    ) -> "StudentData":
+        parts = []
+        for windows in cut:
+            tokens = token_runs(windows, vocabulary)
+            sizes = np.minimum(tokens.sizes, _LONGEST_WINDOW)
+            parts.append((np.diff(windows.edges), sizes, tokens.ids[runs(tokens.starts, sizes)[0]].astype(np.int32)))
+        counts, sizes, ids = map(np.concatenate, zip(*parts, strict=True))
+        return cls(counts, sizes, ids, vectors, labels, first)
+
+    def batches(self, rng: np.random.Generator, share: float) -> Iterator[StudentBatch]:
+        """Yield batches without end.
+
+        Each shuffled pass takes this `share` of the texts that the teacher did not read.
+        """
+        firsts, starts = np.append(0, np.cumsum(self.counts)), np.append(0, np.cumsum(self.sizes))
+        tokens, counts = np.diff(starts[firsts]).tolist(), self.counts.tolist()
+        while True:
+            chosen = np.flatnonzero((firsts[1:] <= len(self.vectors)) | (rng.random(len(counts)) < share))
+            texts: list[int] = []
+            length = windows = 0
+            for text in rng.permutation(chosen).tolist():
+                if texts and (
+                    length + tokens[text] > TOKENS or windows + counts[text] > WINDOWS or len(texts) == TEXTS
+                ):
+                    yield self._batch(texts, firsts, starts, rng)
+                    texts, length, windows = [], 0, 0
+                texts.append(text)
+                length, windows = length + tokens[text], windows + counts[text]
+            yield self._batch(texts, firsts, starts, rng)
+
+    def _batch(
+        self, texts: Sequence[int], firsts: np.ndarray, starts: np.ndarray, rng: np.random.Generator
+    ) -> StudentBatch:
+        windows, owners = (x[:WINDOWS] for x in runs(firsts[texts], self.counts[texts]))
+        fitting = np.cumsum(self.sizes[windows]) <= TOKENS
+        windows, owners = windows[fitting], owners[fitting]
+        places, numbers = runs(starts[windows], self.sizes[windows])
+        ids = np.where(rng.random(len(places)) < _HIDDEN_WORDS, UNKNOWN, self.ids[places])
+        words = np.union1d([PADDING, UNKNOWN], ids)[:WORDS]
+        taught, rows = windows < len(self.vectors), np.array(texts) - self.first_labelled
+        labelled = (rows >= 0) & (rows < len(self.labels))
+        labels = np.zeros((TEXTS, *self.labels.shape[1:]), self.labels.dtype)
+        labels[np.flatnonzero(labelled)] = self.labels[rows[labelled]]
+        return StudentBatch(
+            np.pad(words, (0, WORDS - len(words)), constant_values=np.iinfo(np.int32).max).astype(np.int32),
+            padded(np.where(ids > words[-1], UNKNOWN, np.searchsorted(words, ids)).astype(np.int32), TOKENS),
+            np.pad(numbers, (0, TOKENS - len(numbers)), constant_values=WINDOWS).astype(np.int32),
+            np.pad(owners, (0, WINDOWS - len(owners)), constant_values=TEXTS).astype(np.int32),
+            padded(self.vectors[windows * taught], WINDOWS),
+            padded(taught, WINDOWS),
+            labels,
+            padded(labelled * np.where(firsts[texts] < len(self.vectors), 1, _LABEL_ALONE).astype(np.float32), TEXTS),
+        )
+
+
+# The training itself.
+
+_PASSES = 20
+"""The passes over the windows."""
+_STEPS = (200, 12_000)
+"""The fewest and the most steps. The first lets a small set be learned, and the second bounds the time."""
+_RATE = 4e-3
+"""The peak learning rate of the layers."""
+_TABLE_RATE = 0.2
+"""That of the word vectors. It is higher, since AdaGrad's steps shrink."""
+_TABLE_SCALE = 0.3
+"""The standard deviation of the word vectors at the start."""
+_MATCH_WEIGHT = 20.0
+"""The weight of an error in a window's match with the prototypes, beside an error in its vector."""
+_LABEL_WEIGHT = 0.1
+"""The weight of the labels' loss. It is low, so that the student's reasons stay those of its teacher."""
 _TEMPERATURE = 0.03
+"""The temperature of the smooth maximum over a class's prototypes."""
 _OPTIMISER = optax.adamw(_RATE, weight_decay=0.01)
 
 
@@ -47,13 +166,13 @@ class _State(NamedTuple):
 
 
 def _excess(vectors: jax.Array, teacher: _Teacher) -> jax.Array:
-    """[W, C]: how far each class's nearest prototype is above the threshold, made smooth."""
+    """Give a smooth measure of how far each class's nearest prototype is above the threshold, [W, C]."""
     scores = jnp.exp(vectors @ teacher.prototypes.T / _TEMPERATURE) @ teacher.owners
     return jax.nn.softplus((_TEMPERATURE * jnp.log(scores + 1e-6) - teacher.threshold) * 20) / 20
 
 
 def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
-    """Of a plain form of the model's score, under a head that is thrown away."""
+    """Give the labels' loss under a plain form of the model's score, with a head that is then thrown away."""
     if targets.several:
         scores = SCORE_CONSTANTS["gain"] * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
     else:
@@ -66,7 +185,7 @@ def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: 
 def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
     tokens: Any = (rows[batch.tokens], batch.windows)
     vectors: Any = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1]).apply(
-        {"params": params["student"]}, Tokens(*tokens), WINDOWS
+        {"params": params["student"]}, StudentTokens(*tokens), WINDOWS
     )
     wanted, excess = jnp.asarray(batch.vectors, jnp.float32), _excess(vectors, teacher)
     errors = jnp.square(excess - _excess(wanted, teacher)).sum(axis=1) * (2 / excess.shape[1]) ** 0.5
@@ -75,7 +194,7 @@ def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, 
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
-def _step(targets: Targets, state: _State, batch: StudentBatch, teacher: _Teacher, rate: float) -> _State:
+def _student_step(targets: Targets, state: _State, batch: StudentBatch, teacher: _Teacher, rate: float) -> _State:
     """AdamW for the layers, and AdaGrad for just the words in the batch."""
     rows = state.table.at[batch.words].get(mode="fill", fill_value=0.0)
     gradients, of_rows = jax.grad(_loss, (0, 1))(state.params, rows, batch, teacher, targets)
@@ -102,20 +221,20 @@ def train_student(model: Model, data: StudentData, words: np.ndarray, *, progres
     )
     example: Any = (np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32))
     first = jax.jit(StudentNetwork(words.shape[1], n_classes).init, static_argnums=2)(
-        jax.random.key(seed), Tokens(*example), 1
+        jax.random.key(seed), StudentTokens(*example), 1
     )
-    params = {"student": first["params"], "head": {"scale": jnp.zeros(()), "bias": jnp.array(model.summary.bias)}}
+    params = {"student": first["params"], "head": {"scale": jnp.zeros(()), "bias": jnp.array(model.linear_layer.bias)}}
     table = jnp.array(_first_table(words))
     state = _State(params, _OPTIMISER.init(params), table, jnp.zeros(len(table)))
 
-    untaught = len(data.sizes) - len(data.vectors)
-    share = min(len(data.vectors) / max(untaught, 1), 1.0)
-    steps = int(np.clip(_PASSES * (len(data.vectors) + share * untaught) / WINDOWS, *_STEPS))
+    student_only_windows = len(data.sizes) - len(data.vectors)
+    share = min(len(data.vectors) / max(student_only_windows, 1), 1.0)
+    steps = int(np.clip(_PASSES * (len(data.vectors) + share * student_only_windows) / WINDOWS, *_STEPS))
     batches = data.batches(np.random.default_rng(seed), share)
     ahead = prefetched(lambda _: next(batches), itertools.repeat(None, steps), depth=4)
     for done, batch in enumerate(tqdm(ahead, "Teaching", steps, unit="step", delay=2, disable=not progress)):
         rate = min((done + 1) / 50, 1.0) * 0.5 * (1.0 + math.cos(math.pi * done / steps))
-        state = _step(model.targets, state, batch, teacher, rate)
+        state = _student_step(model.targets, state, batch, teacher, rate)
     weights: dict[str, Any] = jax.tree.map(np.array, state.params["student"])
     scales = np.maximum(np.abs(state.table).max(axis=1, keepdims=True), 1e-6) / np.float32(127)
     return weights | {"table": np.round(np.asarray(state.table) / scales).astype(np.int8), "scales": scales}

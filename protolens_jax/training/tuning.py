@@ -13,27 +13,37 @@ import optax
 from sklearn.linear_model import LogisticRegression
 from tqdm import tqdm
 
+from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, sample_texts
-from protolens_jax.devices import COMPILER_OPTIONS
-from protolens_jax.encoders.layers import BertLayer
+from protolens_jax.encoders.transformer import BertLayer
 from protolens_jax.encoders.vectors import VectorEncoder, engine_of
-from protolens_jax.model.similarity import unit
-from protolens_jax.runtime.architecture import Architecture
+from protolens_jax.model.network import unit
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.space import centred, normalised
+from protolens_jax.runtime.score import centred, normalised
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.runtime.tokens import Tokens
+from protolens_jax.runtime.transformer import Architecture, Tokens
 from protolens_jax.text.ragged import padded
-from protolens_jax.training.optimiser import cosine_rate
 from protolens_jax.training.setup import Setup
+from protolens_jax.training.step import cosine_rate
 
-_LINES, _LENGTH, _SLOTS = 8, 64, 96
-"""A batch is lines of tokens, each of which holds several texts."""
-_PASSES, _FEWEST_STEPS = 3, 300
+_LINES = 8
+"""A batch has this many lines of tokens, each of which holds several texts."""
+_LENGTH = 64
+"""A line has this many tokens, which is enough for a request."""
+_SLOTS = 96
+"""A batch has room for this many texts."""
+_PASSES = 3
+"""The passes over the texts."""
+_FEWEST_STEPS = 300
+"""A small data set gets more passes, up to this many steps."""
 _MOST_FLOP = {"cpu": 3e13}
-"""A few minutes on two cores. An accelerator takes a hundred times as much."""
+"""Tuning may take a few minutes on two cores. An accelerator is allowed a hundred times the work."""
 _FEWEST_HELD_OUT = 200
-_SCALE, _SMOOTHING = 20.0, 0.05
+"""Fewer validation rows cannot show whether tuning helped."""
+_SCALE = 20.0
+"""The cosine classifier's logits are its cosines times this."""
+_SMOOTHING = 0.05
+"""Label smoothing, which keeps the tuned embeddings from collapsing onto their classes."""
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(4e-4, weight_decay=0.01))
 
 
@@ -87,7 +97,7 @@ def _probe(train: np.ndarray, rows: Examples) -> tuple[LogisticRegression, np.nd
 
 
 def _tuned(setup: Setup, source: Pretrained, tokens: Tokens, first: Params, count: int, progress: bool) -> Pretrained:
-    """`source` with its top `count` layers trained under a cosine classifier that starts as `first`."""
+    """Train the top `count` layers of `source` under a cosine classifier that starts as `first`."""
     architecture, layers = source.architecture, source.params["layers"]
     below = dataclasses.replace(architecture, layers=architecture.layers - count)
     lower = dataclasses.replace(
@@ -114,7 +124,9 @@ def _some(layers: Params, which: slice | int) -> Any:
 
 
 def layers_to_tune(setup: Setup) -> int:
-    """None, unless texts are read whole, the work is affordable, and enough rows are held out to judge it."""
+    """Count the layers to tune. There are none unless texts are read whole, the work is affordable and it can be
+    judged.
+    """
     config, source = setup.config, setup.pretrained
     if source is None or setup.earlier or not config.windows.whole or len(setup.validation) < _FEWEST_HELD_OUT:
         return 0
@@ -130,7 +142,7 @@ def layers_to_tune(setup: Setup) -> int:
 
 
 def with_tuned_layers(setup: Setup, *, progress: bool) -> Setup:
-    """`setup` with a tuned transformer, if a logistic regression on it gets more of the held-out rows right."""
+    """Tune the transformer, and keep the result if a logistic regression on it gets more held-out rows right."""
     if not (count := layers_to_tune(setup)) or (source := setup.pretrained) is None:
         return setup
     train, held = ([setup.cutter.phrase(text) for text in rows.texts] for rows in (setup.train, setup.validation))
@@ -146,5 +158,7 @@ def with_tuned_layers(setup: Setup, *, progress: bool) -> Setup:
     before, first = tried(source)
     tuned = _tuned(setup, source, Tokens.of(source.tokenizer(train)), first, count, progress)
     if tried(tuned)[0] > before:
-        return setup._replace(pretrained=tuned, config=setup.config.updated({"encoder.tuned_layers": count}))
-    return setup._replace(config=setup.config.updated({"encoder.tuned_layers": 0}))
+        return dataclasses.replace(
+            setup, pretrained=tuned, config=setup.config.updated({"encoder.tuned_layers": count})
+        )
+    return dataclasses.replace(setup, config=setup.config.updated({"encoder.tuned_layers": 0}))

@@ -1,1 +1,0 @@
-"""Change a finished model's prototypes, and refit its head."""

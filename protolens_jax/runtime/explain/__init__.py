@@ -1,1 +1,0 @@
-"""From a table of matches to explanations, as plain data and as text."""

@@ -1,0 +1,1 @@
+"""A model as a folder, and as a wheel."""

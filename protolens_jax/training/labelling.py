@@ -1,0 +1,179 @@
+"""Help with labelling: find the labels that are probably wrong, and the texts that are most worth labelling next."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from protolens_jax.config import Config
+from protolens_jax.data.labels import UNSEEN, Labels, find_classes, number_labels, targets_for
+from protolens_jax.data.splits import Examples, Subset, folds_of
+from protolens_jax.encoders.language import language_notices
+from protolens_jax.inference.extensions import BUILT_IN, Extensions
+from protolens_jax.inference.predictors import explainer_of, predictor_of
+from protolens_jax.runtime.display import listed_reasons
+from protolens_jax.runtime.errors import ProtoLensError, notify
+from protolens_jax.runtime.explanation import Explanation, Explanations
+from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.predictor import Predictor, with_subjects
+from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.targets import Rating
+from protolens_jax.text.words import text_keys
+from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.setup import open_encoder
+from protolens_jax.training.sizing import with_epochs, with_windows
+
+# Rank rows by how probably their label is wrong, from models that never saw them.
+
+_FOLDS = 3
+"""An audit trains this many models, so that each row is judged by one that never saw it."""
+_FEWEST_ROWS = 12
+"""Fewer texts leave a fold too few to train on."""
+_REASONS = 3
+"""This many reasons are given for a suggested label."""
+
+
+class SuspectLabel(NamedTuple):
+    """A row whose label may be wrong. `score` is one less the held-out probability of `label`.
+
+    `reasons` are those for the `suggested` label, in words.
+    """
+
+    row: int
+    label: Any
+    suggested: Any
+    score: float
+    text: str
+    reasons: str
+
+
+def _reasons(explanation: Explanation) -> str:
+    rows = [
+        (view, reason) for view in explanation.views for reason in listed_reasons(view)[:_REASONS] if reason.support > 0
+    ]
+    return "; ".join(
+        f"{view.label}: " * view.of_several + f'"{reason.text}" resembles "{reason.phrase}" ({reason.support:+.2f})'
+        for view, reason in rows
+    )
+
+
+def suspect_labels(
+    config: Config, texts: Sequence[str], labels: Labels, *, verbose: bool, extensions: Extensions = BUILT_IN
+) -> list[SuspectLabel]:
+    """Every row, most doubtful first. A label that the other folds lack, as a mistyped one does, scores one."""
+    classes, numbers = find_classes(labels, separator=config.data.label_separator)
+    rows, targets, doubts = Examples(texts, numbers), targets_for(labels), []
+    if (different := len(np.unique(text_keys(texts)))) < _FEWEST_ROWS:
+        raise ProtoLensError(f"An audit needs at least {_FEWEST_ROWS} different texts, and there are {different}.")
+    named, folds = targets.named(numbers, classes), folds_of(rows, _FOLDS, config.train.seed)
+    given_as = [tuple(label) if targets.several else label for label in named]
+    config, pretrained, notices = open_encoder(config.updated({"data.max_train": 0}), texts, extensions)
+    config = with_windows(config, texts, len(classes), targets).updated({"encoder.tuned_layers": 0})
+    config = with_epochs(config, extensions.cutter(config), rows)
+    notify(notices + ([] if pretrained is None else language_notices(config.encoder.name, pretrained, texts)))
+    for fold in range(_FOLDS):
+        fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        if verbose:
+            print(f"Model {fold + 1} of {_FOLDS}, each trained without a part of the rows.", file=sys.stderr)
+        given = [given_as[at] for at in fitting]
+        model = fit_labelled(
+            config, Subset(texts, fitting), given, verbose=verbose, extensions=extensions, notices=False
+        ).model
+        explanations = Explanations(explainer_of(predictor_of(model, cached=True)), Subset(texts, held))
+        own = number_labels([given_as[at] for at in held], model.classes, allow_unseen=True)
+        unseen = (own == UNSEEN).reshape(len(held), -1).any(axis=1)
+        scores = np.where(unseen, 1.0, 1 - model.targets.likelihood(explanations.prediction.logits, own.clip(0)))
+        for at, score, explanation in zip(held.tolist(), scores.tolist(), explanations, strict=True):
+            doubts.append(SuspectLabel(at, named[at], explanation.label, score, texts[at], _reasons(explanation)))
+    return sorted(doubts, key=lambda doubt: (-doubt.score, doubt.row))
+
+
+# Choose the texts that are most worth labelling next.
+
+_MOST_READ = 50_000
+"""Suggestions are chosen among at most this many texts, since each must be encoded."""
+_MOST_SUGGESTED = 5000
+"""Candidates are compared in pairs, so this limit bounds the memory."""
+_POOL = 8
+"""The rows are picked among this many times as many of the least sure."""
+_LEAST_POOL = 400
+"""They are picked among at least this many, so that even a few can be varied."""
+
+
+class Suggestion(NamedTuple):
+    row: int
+    text: str
+    suggested: Any
+    why: str
+
+
+def _logits_and_subjects(predictor: Predictor, texts: Sequence[str], progress: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Each text's logits, and the mean of its windows' subjects."""
+    parts = []
+    with tqdm(desc="Reading", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
+        for chunk in predictor.chunks(texts):
+            found, subjects = with_subjects(predictor, chunk)
+            means = np.zeros((len(chunk), subjects.shape[1]), np.float32)
+            np.add.at(means, np.repeat(np.arange(len(chunk)), found.counts), subjects)
+            parts.append((found.logits, normalised(means)))
+            bar.update(len(chunk))
+    logits, subjects = map(np.concatenate, zip(*parts, strict=True))
+    return logits, subjects
+
+
+def _spread_out(subjects: np.ndarray, doubts: np.ndarray, known: np.ndarray, n: int) -> list[int]:
+    """Pick `n` texts in turn. Each is like the most unsure texts that no `known` or picked one is as like."""
+    alike, cover = np.square((subjects @ subjects.T).clip(0)), np.square((subjects @ known.T).max(axis=1, initial=0))
+    gains, chosen = np.maximum(alike - cover, 0) @ doubts, list[int]()
+    for _ in range(n):
+        gains[chosen] = -np.inf
+        chosen.append(best := int(gains.argmax()))
+        moved = np.flatnonzero(alike[best] > cover)
+        gains -= (np.minimum(alike[:, moved], alike[best, moved]) - cover[moved]).clip(0) @ doubts[moved]
+        cover[moved] = alike[best, moved]
+    return chosen
+
+
+def _why(model: Model, logits: np.ndarray) -> str:
+    chances, names = model.targets.probabilities(logits[None])[0], model.classes.tolist()
+    if np.allclose(logits, model.head.logits(np.zeros((1, len(model.prototypes)), np.float32))[0]):
+        return "Nothing in it resembles a prototype."
+    if model.targets.several:
+        return f"Unsure whether {names[(at := np.abs(chances - 0.5).argmin())]} applies ({chances[at]:.0%})."
+    first, second = np.argsort(-chances, kind="stable")[:2]
+    return f"Between {names[first]} ({chances[first]:.0%}) and {names[second]} ({chances[second]:.0%})."
+
+
+def suggestions(predictor: Predictor, texts: Sequence[str], n: Any, *, progress: bool) -> list[Suggestion]:
+    """Choose the texts that are most worth labelling. None is blank, a copy of another, or labelled already."""
+    model = predictor.model
+    if isinstance(model.targets, Rating):
+        raise ProtoLensError("Suggestions need a model of classes, and this one rates.")
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or not 1 <= n <= _MOST_SUGGESTED:
+        raise ProtoLensError(f"The number of rows to suggest must be from 1 to {_MOST_SUGGESTED:,}, not {n!r}.")
+    n = int(n)
+    keys, rows = np.unique(text_keys(texts), return_index=True)
+    labelled = np.concatenate(model.provenance.split or [keys[:0]])
+    rows = np.array(
+        [row for row in np.sort(rows[~np.isin(keys, labelled)]).tolist() if not is_blank(texts[row])], np.intp
+    )
+    if n > len(rows):
+        raise ProtoLensError(
+            f"Cannot suggest {n:,} rows: of the {len(texts):,} texts, {len(rows):,} are different and not yet labelled."
+        )
+    if len(rows) > _MOST_READ:
+        notify([f"Choosing among a random {_MOST_READ:,} of the {len(rows):,} texts, which is plenty."])
+        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_READ, replace=False))
+    logits, subjects = _logits_and_subjects(predictor, Subset(texts, rows), progress)
+    doubts = np.exp(-model.targets.margins(logits))
+    pool = np.argsort(-doubts, kind="stable")[: min(max(_POOL * n, _LEAST_POOL), n + _MOST_SUGGESTED)]
+    known = model.space.subjects(model.params["prototypes"], model.params)[[not p.guessed for p in model.prototypes]]
+    chosen = pool[_spread_out(subjects[pool], doubts[pool], known, n)]
+    labels = model.targets.named(model.targets.decide(logits[chosen]), model.classes)
+    return [
+        Suggestion(int(rows[at]), texts[rows[at]], label, _why(model, logits[at]))
+        for at, label in zip(chosen.tolist(), labels, strict=True)
+    ]
