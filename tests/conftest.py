@@ -72,7 +72,7 @@ def _private_cache(common):
 def _small_student_batches():
     """A student's batch has one fixed shape, of which the tests' few short windows need only a part."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384}.items():
+        for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384, "_PASSES": 5}.items():
             patch.setattr(f"protolens_jax.training.student.{name}", room)
         yield
 
