@@ -25,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 from protolens_jax import ProtoLensRegressor, summarise
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.config import ENGLISH
+from protolens_jax.text.clauses import Cutter
 
 SOME_TEXTS = 8000
 MANY_TEXTS = 200_000
@@ -61,10 +62,14 @@ def planted(folder: Path) -> None:
 
 
 def clauses(folder: Path) -> None:
-    summary = summarise(texts_of(folder)[:4000], verbose=False)
+    texts = texts_of(folder)[:4000]
+    summary = summarise(texts, verbose=False)
     rows = summary.rows.dropna(subset="clause")
-    opinions = rows[rows.label != "neutral"].drop_duplicates(["row", "start"])
-    print(f"Listed clauses with an opinion that have a subject: {(opinions.subject != 'general').mean():.3f}")
+    # A summary lists one clause for each text and theme, so each clause is given as a text of its own.
+    each = [text[start:end] for text in texts[:1000] for start, end in Cutter(12).spans(text)]
+    alone = summarise(each, subjects=summary.subjects, verbose=False).rows.dropna(subset="clause")
+    opinions = alone[alone.label != "neutral"].drop_duplicates("row")
+    print(f"Clauses with an opinion that have a subject: {(opinions.subject != 'general').mean():.3f}")
     for subject in summary.subjects.subject[:10]:
         some = rows[rows.subject == subject].sample(20, random_state=0)
         print(f"\n{subject}:", " | ".join(f"[{x.label[:3]}] {x.clause}" for x in some.itertuples()))

@@ -13,7 +13,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning,
 from protolens_jax.cli.main import main
 from protolens_jax.summary.counting import changes_of
 from protolens_jax.summary.groups import read_groups
-from protolens_jax.summary.subjects import read_subjects
+from protolens_jax.summary.subjects import find_subjects, read_subjects
 
 NASTY = '=1+1</script><img src=x onerror="document.title=1">'
 TEXTS = [*planted(100, seed=1, classes=["good"])[0], *planted(99, seed=2)[0], ""]
@@ -214,3 +214,18 @@ def test_a_full_temporary_folder_gets_a_message(written, monkeypatch, capsys):
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **options: open("/dev/full", "wb", **options))  # noqa: SIM115
     assert main(["summary", str(written / "model"), str(written / "new.csv")]) == 1
     assert "name another folder in TMPDIR" in capsys.readouterr().err
+
+
+def test_words_that_the_encoder_finds_close_are_one_subject_only_if_they_are_used_alike():
+    frames = ["We ate at the restaurant.", "Our waiter was rude.", "Our waitress was rude.", "I read the menus."]
+    frames += ["They mended the air conditioner, so the air felt cool and the air stayed dry.", "Get some air!"] * 2
+    texts = [*frames, *["Fresh air helps."] * 8, "I lost the menu."] * 40
+    close = ["restaurant", "waiter", "waitress"]
+
+    def embed(words):
+        return np.hstack([np.eye(len(words)), 3.5 * np.isin(words, close)[:, None], np.zeros((len(words), 1))])
+
+    found = [set(words) for words in find_subjects(texts, embed).words.values()]
+    assert all(words in found for words in [{"waiter", "waitress"}, {"restaurant"}])
+    assert any("air conditioner" in words for words in found)
+    assert sum("menu" in word for words in found for word in words) == 1

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import fcluster, linkage
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.preprocessing import KernelCenterer, normalize
 
 from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.tables import Table
@@ -40,7 +42,8 @@ MAX_SUBJECTS = 1000
 _LONGEST_TERM = 4
 """A subject's word may be a run of this many words. A longer one has probably lost its commas."""
 _WORD = re.compile(r"[^\W_]+(?:[-/'\u2019][^\W_]+)*")
-_PLURAL = re.compile(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^siu]{1})s$")
+_WORD_OR_STOP = re.compile(rf"{_WORD.pattern}|[.,!?]")
+_PLURAL = re.compile(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^siu])s$|(?<=nu|au)s$")
 _BEFORE_A_VERB = frozenset(
     "i we they you he she who will would could can should must not don't didn't doesn't wouldn't couldn't won't "  # noqa: SIM905
     "can't never please i'd i'll we'll".split()
@@ -163,9 +166,15 @@ _AS_A_NOUN = 0.08
 """The share of a word's texts in which it must plainly be a noun. Verbs and adjectives have less."""
 _A_COMPOUND = 0.25
 """Two words are one name if they stand together in this share of the texts that have the first, or in half of that
-share of those that have the rarer one, where the first is a noun too."""
+share of those that have the rarer one, where the first is a noun too. They are also one if the second is mostly
+found after the first, as in "air conditioner"."""
 _SAME_MEANING = 0.55
 """The mean cosine distance, between centred embeddings, up to which words are one subject."""
+_SAME_USE = 0.25
+"""Synonyms stand among the same words. Where the cosine of two words' contexts falls short of this, the shortfall is
+added to their distance. That parts "restaurant" from "waiter", which the encoder finds close."""
+_KNOWN_USE = 30
+"""The shortfall counts half for a word that is used this often. A rare word's contexts say little."""
 _IN_THE_NAME = 0.15
 """A word is in its subject's name if it has this share of the commonest word's texts."""
 _LONGEST_NAME = 3
@@ -194,16 +203,37 @@ def _nouns(texts: Sequence[str], uses: collections.Counter[Term]) -> dict[Term, 
         if not is_a_noun(last) and uses[term] < _A_COMPOUND * uses[last]:
             return False
         of_nouns = is_a_noun(first) and uses[term] >= _A_COMPOUND / 2 * min(uses[first], uses[last])
-        return bool(first[0].strip("x")) and uses[term] > 4 and (of_nouns or uses[term] >= _A_COMPOUND * uses[first])
+        together = of_nouns or uses[term] >= _A_COMPOUND * uses[first] or 2 * uses[term] > uses[last]
+        return bool(first[0].strip("x")) and uses[term] > 4 and together
 
     nouns = [term for term in counts if uses[term] > 1 and is_a_noun(term)]
     return {term: spellings[term] for term in sorted(nouns, key=lambda term: (-uses[term], term))[:_MOST_NOUNS]}
 
 
-def _groups(terms: list[Term], embeddings: np.ndarray) -> list[list[Term]]:
+def _unlike_in_use(terms: list[Term], texts: Sequence[str]) -> np.ndarray:
+    """Measure how far the contexts of each pair of terms are from those of synonyms, [terms, terms]."""
+    contexts = {term: collections.Counter[str]() for term in terms}
+    firsts = {term[0] for term in terms}
+    for text in texts:
+        words = ["", "", *map(singular, _WORD_OR_STOP.findall(text.lower())), "", "", ""]
+        for start in (at for at, word in enumerate(words) if word in firsts):
+            for stop in (start + 1, start + 2):
+                if (found := contexts.get(tuple(words[start:stop]))) is not None:
+                    around = (words[start - 2], words[start - 1], words[stop], words[stop + 1])
+                    found.update(f"{side} {word}" for side, word in enumerate(around))
+    counts = DictVectorizer(dtype=np.float32).fit_transform(contexts.values())
+    roots = normalize(counts, "l1").sqrt()
+    products = KernelCenterer().fit_transform((roots @ roots.T).toarray())
+    norms = np.sqrt(products.diagonal().clip(1e-9))
+    uses = np.asarray(counts.sum(axis=1)).ravel() / 4
+    known = uses / (uses + _KNOWN_USE)
+    return np.minimum.outer(known, known) * (_SAME_USE - products / np.outer(norms, norms)).clip(0)
+
+
+def _groups(terms: list[Term], embeddings: np.ndarray, texts: Sequence[str]) -> list[list[Term]]:
     """Group the terms by average linkage. A word that the encoder does not know has no embedding, and stays alone."""
     vectors = normalised(embeddings - embeddings.mean(axis=0)) * embeddings.any(axis=1, keepdims=True)
-    distances = (1 - vectors @ vectors.T)[np.triu_indices(len(terms), 1)].clip(0)
+    distances = (1 - vectors @ vectors.T + _unlike_in_use(terms, texts))[np.triu_indices(len(terms), 1)].clip(0)
     numbers = fcluster(linkage(distances, "average"), _SAME_MEANING, "distance") if len(terms) > 1 else [1] * len(terms)
     groups = collections.defaultdict(list)
     for term, number in zip(terms, numbers, strict=True):
@@ -233,7 +263,7 @@ def find_subjects(texts: Sequence[str], embed: Callable[[Sequence[str]], np.ndar
     qualities = {name: own.split() for name, own in QUALITIES.items()}
     taken = {term_of(word) for own in qualities.values() for word in own}
     spellings = {term: word for term, word in _nouns(texts, uses).items() if term not in taken}
-    groups = _groups(list(spellings), embed(list(spellings.values())).astype(np.float32)) if spellings else []
+    groups = _groups(list(spellings), embed(list(spellings.values())).astype(np.float32), texts) if spellings else []
 
     # A word that is mostly part of a compound, as "desk" is, must not name the subject in its place.
     own_uses = uses.copy()
