@@ -1,6 +1,7 @@
 """Texts with any number of labels, from Python and from tables."""
 
 import csv
+import dataclasses
 import pickle
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score
 from sklearn.model_selection import cross_val_score
 from sklearn.preprocessing import MultiLabelBinarizer
-from synthetic import PHRASES, TINY_BERT, check_reasons, planted_several, settings, write_csv
+from synthetic import FIXTURES, PHRASES, TINY_BERT, check_reasons, planted_several, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
@@ -20,6 +21,7 @@ from protolens_jax.data.labels import find_classes
 from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.runtime.targets import SeveralLabels
 
 TRAIN = planted_several(240)
 TEXTS, LABELS = planted_several(40, seed=1)
@@ -178,3 +180,21 @@ def test_cross_val_score_takes_several_labels_as_a_matrix():
     texts, labels = planted_several(120)
     model, matrix = ProtoLensClassifier(encoder=TINY_BERT), MultiLabelBinarizer().fit_transform(labels)
     assert cross_val_score(model, texts, matrix, scoring="f1_micro", cv=2).min() > 0.7
+
+
+def test_a_label_with_no_words_of_its_own_is_given_only_where_no_other_is():
+    has_words = np.arange(100) % 2 == 0
+    logits = np.column_stack([np.where(has_words, 3.0, -3.0), np.full(100, -0.4)])
+    targets = SeveralLabels().tuned(logits, labels := np.column_stack([has_words, ~has_words]), np.array([-3.0, -0.4]))
+    assert (targets.decide(logits) == labels).all()
+    assert targets.decide(np.array([[3.0, 1.0]])).all()  # With a reason, it stands beside the other.
+
+
+def test_a_fallback_is_stored_and_explained(tmp_path):
+    model = ProtoLensClassifier.load(FIXTURES / "format-5" / "several")
+    first, *others = model.classes_.tolist()
+    targets = SeveralLabels((0.9, *[0.5] * len(others)), (0.001, *[0.5] * len(others)))
+    model._twin(dataclasses.replace(model._model, targets=targets)).save(tmp_path / "model")
+    plain, other = ProtoLensClassifier.load(tmp_path / "model").explain(["", PHRASES[others[0]]])
+    assert (plain.label, other.label) == ([first], others[:1])
+    assert [one.for_label(first).label for one in (plain, other)] == [first, f"not {first}"]

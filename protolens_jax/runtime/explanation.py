@@ -270,11 +270,11 @@ class Explanation:
 
     @functools.cached_property
     def thresholds(self) -> dict[Any, float]:
-        """With several labels, the probability at which each is predicted."""
+        """With several labels, the probability at which each is predicted for this text."""
         targets = self._parts.targets
         if not isinstance(targets, SeveralLabels):
             return {}
-        return dict(zip(self._parts.classes, itertools.cycle(targets.thresholds), strict=False))
+        return self._by_class(targets.thresholds_for(self._scoring.logits))
 
     def for_label(self, label: Any) -> "Explanation":
         """Explain one label of several, as a choice between it and "not <label>", whose logit is the threshold's."""

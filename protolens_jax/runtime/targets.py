@@ -10,6 +10,8 @@ import numpy as np
 
 _GENEROSITY = 0.9
 """Thresholds lie a little under the theory's, which helps rare labels and costs the others nothing."""
+_OVER_THE_BASELINE = 0.01
+"""A threshold lies at least this far over its label's baseline, so that the label needs a reason."""
 _PRIOR_ROWS = 20.0
 """A label's own F1 on the held-out rows is averaged with that of all labels, as if from this many more rows."""
 _DISCOUNT = 0.6
@@ -110,8 +112,8 @@ class Targets(abc.ABC):
         """Estimate how easily another encoder would decide each text otherwise, from 0 to 1."""
         return 1.0 - self.likelihood(logits, self.decide(logits))
 
-    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "Targets":
-        """Fit any decision thresholds to calibrated logits of held-out rows."""
+    def tuned(self, logits: np.ndarray, labels: np.ndarray, baseline: np.ndarray) -> "Targets":
+        """Fit any decision thresholds to calibrated logits of held-out rows. `baseline` is a text's with no reasons."""
         return self
 
     def untuned(self) -> "Targets":
@@ -207,10 +209,12 @@ ONE_LABEL = OneLabel()
 class SeveralLabels(Targets):
     """A sigmoid for each label, which is predicted where its probability reaches its threshold. Labels are [N, C].
 
-    No field is read under `jit`, so none is hashed.
+    A text in which no label reaches its threshold is judged again by the `fallbacks`, if there are any. No field is
+    read under `jit`, so none is hashed.
     """
 
     thresholds: tuple[float, ...] = dataclasses.field(default=(0.5,), compare=False)
+    fallbacks: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     several = True
     loss_scale = 10.0
     head_rate = 3.0
@@ -229,14 +233,20 @@ class SeveralLabels(Targets):
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         return log_sigmoid(logits)
 
+    def thresholds_for(self, logits: np.ndarray) -> np.ndarray:
+        """Give the threshold that applies to each of the logits."""
+        has_a_label = (logits >= log_odds(self.thresholds)).any(axis=-1, keepdims=True)
+        chosen = np.where(has_a_label, self.thresholds, self.fallbacks or self.thresholds)
+        return np.broadcast_to(chosen, logits.shape)
+
     def margins(self, logits: np.ndarray) -> np.ndarray:
-        return np.abs(logits - log_odds(self.thresholds)).min(axis=1)
+        return np.abs(logits - log_odds(self.thresholds_for(logits))).min(axis=1)
 
     def drawn(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(logits.shape) < self.probabilities(logits)
 
     def decide(self, logits: Any) -> Any:
-        return logits >= (log_odds(self.thresholds) if isinstance(logits, np.ndarray) else 0.0)
+        return logits >= (log_odds(self.thresholds_for(logits)) if isinstance(logits, np.ndarray) else 0.0)
 
     def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
         return [classes[row].tolist() for row in labels.astype(bool)]
@@ -264,11 +274,14 @@ class SeveralLabels(Targets):
             verdicts.append(Verdict(labels, runner_up, missed, direction))
         return verdicts
 
-    def tuned(self, logits: np.ndarray, labels: np.ndarray) -> "SeveralLabels":
+    def tuned(self, logits: np.ndarray, labels: np.ndarray, baseline: np.ndarray) -> "SeveralLabels":
         """Set the thresholds. With calibrated probabilities, F1 is highest at half that F1 (Lipton et al. 2014).
 
         So they follow from the scores, and are not searched for on a few held-out rows. Each lies midway between the
         one for its own label's F1 and the one for micro F1.
+
+        A label such as "neutral" has no words of its own, and its best threshold lies under its baseline, which would
+        give it to every text. Its threshold is raised above the baseline, and the lower one is only its fallback.
         """
         thresholds, probabilities = np.full(labels.shape[1], 0.5), self.probabilities(logits)
         for _ in range(3):
@@ -278,10 +291,13 @@ class SeveralLabels(Targets):
             thresholds = np.clip(
                 _GENEROSITY * (micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5
             )
-        return dataclasses.replace(self, thresholds=tuple(thresholds.round(3).tolist()))
+        raised = np.maximum(thresholds, np.minimum(self.probabilities(baseline) + _OVER_THE_BASELINE, 0.5))
+        usual, lower = (tuple(x.round(3).tolist()) for x in (raised, thresholds))
+        return dataclasses.replace(self, thresholds=usual, fallbacks=() if lower == usual else lower)
 
     def stored(self) -> dict[str, Any]:
-        return {"several_labels": {"thresholds": list(self.thresholds), "as_matrix": self.as_matrix}}
+        thresholds = {"thresholds": list(self.thresholds), "fallbacks": list(self.fallbacks)}
+        return {"several_labels": thresholds | {"as_matrix": self.as_matrix}}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -381,5 +397,8 @@ def stored_targets(description: Mapping[str, Any]) -> Targets:
     if "rating" in description:
         return Rating(**description["rating"])
     several = description.get("several_labels")
-    targets = SeveralLabels(tuple(several["thresholds"]), as_matrix=several["as_matrix"]) if several else ONE_LABEL
+    targets: Targets = ONE_LABEL
+    if several:
+        thresholds, fallbacks = tuple(several["thresholds"]), tuple(several.get("fallbacks", ()))
+        targets = SeveralLabels(thresholds, fallbacks, as_matrix=several["as_matrix"])
     return targets.with_confidence_map(description.get("confidence_map", targets.confidence_map))

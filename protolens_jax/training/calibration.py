@@ -111,6 +111,12 @@ def is_passed_on(model: Model, outputs: ValidationOutputs) -> np.ndarray:
     return model.student.passes_on(doubts, outputs.unknown)
 
 
+def with_thresholds(model: Model, scores: np.ndarray, labels: np.ndarray) -> Model:
+    """Set the thresholds of a model with several labels, from its prototypes' scores on held-out rows."""
+    baseline = model.head.logits(np.zeros((1, scores.shape[1]), np.float32))[0]
+    return dataclasses.replace(model, targets=model.targets.tuned(model.head.logits(scores), labels, baseline))
+
+
 def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
     """Set all that depends on the weights from these rows: thresholds, confidence and scores.
 
@@ -119,9 +125,7 @@ def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
     """
     labels, known = outputs.labels, slice(len(outputs.labels))
     if len(labels):
-        model = dataclasses.replace(
-            model, targets=model.targets.tuned(model.head.logits(outputs.scores[0, known]), labels)
-        )
+        model = with_thresholds(model, outputs.scores[0, known], labels)
     if (student := model.student) is not None and model.encoder is not None:
         doubts = student_uncertainty(model.targets, model.head.logits(outputs.scores[1]), outputs.lengths)
         losses = student_losses(model, outputs) * (outputs.unknown <= MOST_UNKNOWN)

@@ -24,7 +24,7 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import lengths
 from protolens_jax.text.words import text_keys
 from protolens_jax.training.alignment import describe
-from protolens_jax.training.calibration import calibrated, recalibrated
+from protolens_jax.training.calibration import calibrated, recalibrated, with_thresholds
 from protolens_jax.training.folds import Fold
 from protolens_jax.training.heads import HeadTask, Scored, fit_competing, fit_linear, fit_tree, recentred
 from protolens_jax.training.progress import Progress
@@ -129,8 +129,7 @@ def with_fixed_weights(head: Head, prototypes: Sequence[StoredPrototype]) -> Hea
 def with_calibrated_head(model: Model, head: Head, held_out: Scored) -> Model:
     """Give the model this `head`, with its probabilities calibrated and its thresholds set on these rows."""
     head = calibrated(head, held_out, model.targets, functools.partial(with_fixed_weights, prototypes=model.prototypes))
-    targets = model.targets.tuned(head.logits(held_out.scores), held_out.labels)
-    return dataclasses.replace(model.with_head(head), targets=targets)
+    return with_thresholds(model.with_head(head), held_out.scores, held_out.labels)
 
 
 def uncalibrated(task: Task, progress: Progress) -> Model:
