@@ -1,4 +1,4 @@
-"""A small network that learns to put a window where the transformer and the adapter put it."""
+"""A small network that learns to put a window where the transformer and the class MLP put it."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""One label for each text, or several, and all that follows from that. Logits are [N, C]."""
+"""The kinds of label (one for each text, several, or a rating), and all that follows from that. Logits are [N, C]."""
 
 import abc
 import dataclasses

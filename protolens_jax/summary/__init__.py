@@ -1,1 +1,1 @@
-"""What many texts say: themes, their changes, and subjects that are new. Each is a grouping of the table of matches."""
+"""What many texts say: subjects, themes and their changes. Each is a grouping of the table of matches."""

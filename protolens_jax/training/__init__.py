@@ -1,1 +1,1 @@
-"""The stages of training: `sizing`, `start`, `loop` and `finish`, which `fit` runs in turn."""
+"""Train a model, and edit or update one. Start with `fit.py`, which runs the stages in order."""
