@@ -229,3 +229,16 @@ def test_words_that_the_encoder_finds_close_are_one_subject_only_if_they_are_use
     assert all(words in found for words in [{"waiter", "waitress"}, {"restaurant"}])
     assert any("air conditioner" in words for words in found)
     assert sum("menu" in word for words in found for word in words) == 1
+
+
+@pytest.mark.parametrize(
+    ("word", "clause", "other"),
+    [
+        ("cafe\u0301", "Un bon CAFÉ.", "cafe"),
+        ("インターネット", "部屋のインターネットが遅い", "部屋"),
+        ("कमरा", "कमरा गंदा था", "कमरों"),
+    ],
+)
+def test_a_subjects_word_is_found_in_any_script(word, clause, other):
+    subjects = read_subjects({"subject": ["one"], "words": [word]})
+    assert (subjects.named_in(clause), subjects.named_in(other)) == ({0}, set())

@@ -4,12 +4,14 @@ import collections
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import regex
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.preprocessing import KernelCenterer, normalize
@@ -20,6 +22,7 @@ from protolens_jax.runtime.errors import ProtoLensError, one_line
 from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.score import normalised
 from protolens_jax.text.nouns import EMPTY_NOUNS, count_nouns
+from protolens_jax.text.words import UNSPACED
 
 # Subjects, each of which is a name and some words, and which of them a clause names.
 
@@ -41,8 +44,12 @@ MAX_SUBJECTS = 1000
 """A table with more rows is probably not a table of subjects."""
 _LONGEST_TERM = 4
 """A subject's word may be a run of this many words. A longer one has probably lost its commas."""
-_WORD = re.compile(r"[^\W_]+(?:[-/'\u2019][^\W_]+)*")
-_WORD_OR_STOP = re.compile(rf"{_WORD.pattern}|[.,!?]")
+_LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]+"
+_WORD = regex.compile(rf"{_LETTERS}(?:[-/'\u2019]{_LETTERS})*|{UNSPACED}\p{{M}}*", regex.V1)
+"""In a script without spaces, each character is a word."""
+_ASCII_WORD = re.compile(r"[a-z0-9]+(?:[-/'][a-z0-9]+)*")
+"""The same for the commonest case, several times as fast."""
+_WORD_OR_STOP = re.compile(rf"{_ASCII_WORD.pattern}|[.,!?]")
 _PLURAL = re.compile(r"(?<=ss|ch|sh)es$|(?<=x)es$|(?<=[^siu])s$|(?<=nu|au)s$")
 _BEFORE_A_VERB = frozenset(
     "i we they you he she who will would could can should must not don't didn't doesn't wouldn't couldn't won't "  # noqa: SIM905
@@ -60,7 +67,8 @@ def singular(word: str) -> str:
 
 
 def words_in(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
+    text = text.lower()
+    return _ASCII_WORD.findall(text) if text.isascii() else _WORD.findall(unicodedata.normalize("NFC", text))
 
 
 def term_of(words: str) -> tuple[str, ...]:
@@ -76,7 +84,7 @@ class Subjects:
         self._terms: dict[tuple[str, ...], int] = {}
         for number, (name, own) in enumerate(self.words.items()):
             for word in own:
-                if not 0 < len(term := term_of(word)) <= _LONGEST_TERM:
+                if not (term := term_of(word)) or len(word.split()) > _LONGEST_TERM:
                     raise ProtoLensError(
                         f"{one_line(word, 60)!r}, of the subject {one_line(name, 60)!r}, must be one to "
                         f"{_LONGEST_TERM} words. Put commas between a subject's words."
