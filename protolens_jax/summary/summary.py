@@ -96,6 +96,13 @@ def _reader_and_subjects(
     return predictor, subjects or find_subjects(sample, functools.partial(_word_vectors, for_words))
 
 
+def _rose_sharply(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether each subject became several times as common in some period, by more than chance would give."""
+    found = changes_of(counts, sizes, in_order=True)
+    rose = found.significant & (found.shares >= _TIMES_AS_COMMON * found.shares_before)
+    return np.isin(np.arange(len(counts)), found.themes[rose])
+
+
 class Summary:
     """What many texts say. A theme is a subject and a label, and a clause with no subject is "general".
 
@@ -256,14 +263,14 @@ class Summary:
         texts, new = self.subject_counts[:-1].sum(axis=1), np.zeros(len(self.order), bool)
         if self.groups.in_order:
             periods = len(self.compared)
-            found = changes_of(self.subject_counts[:-1, :periods], self.sizes[:periods], in_order=True)
-            new[found.themes[found.significant & (found.shares >= _TIMES_AS_COMMON * found.shares_before)]] = True
+            new |= _rose_sharply(self.subject_counts[:-1, :periods], self.sizes[:periods])
         if vocabulary is not None and vocabulary.usual is not None:
+            before, rows = np.zeros(len(new)), vocabulary.texts_with([])[1]
             for at, words in enumerate(self._subjects.words.values()):
                 # A run of words was in no more training texts than its rarest word was.
-                known = [vocabulary.texts_with(sorted(own)) for word in words if (own := words_of(word))]
-                before = sum(counts.min() / rows for counts, rows in known)
-                new[at] |= bool(known) and texts[at] / len(self.texts) >= _TIMES_AS_COMMON * before
+                known = [vocabulary.texts_with(sorted(own))[0].min() for word in words if (own := words_of(word))]
+                before[at] = min(sum(known), rows) if known else rows
+            new |= _rose_sharply(np.column_stack([before, texts]), np.array([rows, len(self.texts)]))
         chosen = self.order[(new & (texts >= _FEWEST_EMERGING))[self.order]]
         named = {"subject": [self.names[at] for at in chosen], "phrase": list(map(self._typical, chosen))}
         return pd.DataFrame(named | {"texts": texts[chosen], "share": texts[chosen] / len(self.texts)})
