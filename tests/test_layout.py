@@ -48,12 +48,17 @@ def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     assert "Dull" in {prototype.name for prototype in ProtoLensClassifier.load("film-model").prototypes()}
 
 
-def test_the_runtime_stands_alone():
+def test_the_runtime_stands_alone_and_only_these_modules_call_legacy():
     def importing(*folders):
         return {module for module in SOURCES if any(other.split(".")[1] in folders for other in imports(module))}
 
     others = {module.split(".")[1] for module in SOURCES} - {"runtime", "text"}
     assert {module.split(".")[1] for module in importing(*others)} <= others
+    callers = {module.removeprefix("protolens_jax.") for module in importing("legacy") if ".legacy." not in module}
+    assert callers == {
+        *("storage.models", "inference.extensions", "estimator", "training.edit", "training.update"),
+        *("runs.run", "runs.workdir", "runs.checkpoints", "cli.scripts"),
+    }
 
 
 def test_a_gpus_memory_is_not_claimed_in_advance(python):

@@ -22,7 +22,7 @@ from protolens_jax.runtime.errors import ProtoLensError, one_line
 from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.score import normalised
 from protolens_jax.text.nouns import EMPTY_NOUNS, count_nouns
-from protolens_jax.text.words import UNSPACED
+from protolens_jax.text.words import LETTER, UNSPACED
 
 # Subjects, each of which is a name and some words, and which of them a clause names.
 
@@ -44,8 +44,7 @@ MAX_SUBJECTS = 1000
 """A table with more rows is probably not a table of subjects."""
 _LONGEST_TERM = 4
 """A subject's word may be a run of this many words. A longer one has probably lost its commas."""
-_LETTERS = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]+"
-_WORD = regex.compile(rf"{_LETTERS}(?:[-/'\u2019]{_LETTERS})*|{UNSPACED}\p{{M}}*", regex.V1)
+_WORD = regex.compile(rf"{LETTER}+(?:[-/'\u2019]{LETTER}+)*|{UNSPACED}\p{{M}}*", regex.V1)
 """In a script without spaces, each character is a word."""
 _ASCII_WORD = re.compile(r"[a-z0-9]+(?:[-/'][a-z0-9]+)*")
 """The same for the commonest case, several times as fast."""

@@ -84,9 +84,9 @@ _MARKUP = re.compile(
 )
 
 UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&\p{L}]"
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
-_LETTERS = rf"{_LETTER}{{1,64}}(?:(?:['\u2019]|{_APOSTROPHE}){_LETTER}{{1,16}})?"
-CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{_LETTER})|{_LETTERS}|{UNSPACED}\p{{M}}{{0,8}})"
+LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
+_LETTERS = rf"{LETTER}{{1,64}}(?:(?:['\u2019]|{_APOSTROPHE}){LETTER}{{1,16}})?"
+CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{LETTER})|{_LETTERS}|{UNSPACED}\p{{M}}{{0,8}})"
 _VISIBLE = r"[^\s\p{Cc}\p{Cs}\p{L}\p{N}\p{M}\u200b\ufeff]"
 # A mark of punctuation or an emoji, with its modifiers and whatever is joined to it.
 SIGN = rf"(?:{_VISIBLE}(?:[\p{{M}}\p{{Emoji_Modifier}}]|\u200d{_VISIBLE}){{0,12}})"
