@@ -3,6 +3,7 @@
 `compile_a100.py` compiles them, and the tests lower them for GPUs and TPUs.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,21 +19,28 @@ from protolens_jax.encoders.streaming import Anchors, InStep
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, run_transformer
 from protolens_jax.inference.networks import _forward
-from protolens_jax.model.network import Network, init
+from protolens_jax.model.network import ClassMlp, Network, init
 from protolens_jax.model.paper import PaperNetwork, WithContext
+from protolens_jax.model.student import StudentNetwork, StudentTokens
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
+from protolens_jax.training import class_mlp, student, tuning
 from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
 from protolens_jax.training.step import Batch, Objective, init_state, make_optimiser
 
 ROWS, WINDOWS, TOKENS, PROTOTYPES = 32, 32, 224, 24
+STUDENT_WORDS = 30_000
 Program = Callable[[], Any]
 """Gives a `jax.stages.Traced`."""
 
 
 def _array(*shape: int, dtype: Any = np.int32) -> Any:
     return jax.ShapeDtypeStruct(shape, dtype)
+
+
+def _floats(*shape: int) -> Any:
+    return _array(*shape, dtype=np.float32)
 
 
 def _on(sharding: Any, tree: Any) -> Any:
@@ -68,15 +76,59 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
             objective, optimiser, state, batch, np.float32(1), NamedSharding(mesh, PartitionSpec())
         )
 
+    def on_one_device(tree: Any) -> Any:
+        return _on(jax.sharding.make_single_device_sharding(devices[0]), tree)
+
+    def class_mlp_step() -> Any:
+        params = class_mlp.first_params(dim, 2, 0)
+        state = params, jax.eval_shape(class_mlp._OPTIMISER.init, params)
+        clauses = _floats(ROWS, dim)
+        pairs = _floats(class_mlp._UNDONE, dim)
+        made_up = class_mlp.ClauseLabels(clauses, _array(ROWS, 3, dtype=bool), clauses, pairs, pairs)
+        size = ROWS * WINDOWS
+        batch = class_mlp._Batch(
+            _array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size), made_up
+        )
+        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(), _floats(2))
+        return class_mlp._step.trace(ClassMlp(2), ONE_LABEL, *on_one_device((state, batch, fixed, _array(), _floats())))
+
+    def student_step() -> Any:
+        example = StudentTokens(_floats(1, student.WORD_DIM), _array(1))
+        first = jax.eval_shape(lambda key, tokens: StudentNetwork(dim, 2).init(key, tokens, 1), key, example)
+        params = {"student": first["params"], "head": {"scale": _floats(), "bias": _floats(2)}}
+        moments = jax.eval_shape(student._OPTIMISER.init, params)
+        state = student._State(params, moments, _floats(STUDENT_WORDS, student.WORD_DIM), _floats(STUDENT_WORDS))
+        batch = student.StudentBatch(
+            words=_array(student.WORDS),
+            tokens=_array(student.TOKENS),
+            windows=_array(student.TOKENS),
+            texts=_array(student.WINDOWS),
+            vectors=_array(student.WINDOWS, dim, dtype=np.float16),
+            taught=_floats(student.WINDOWS),
+            labels=_array(student.TEXTS),
+            labelled=_floats(student.TEXTS),
+        )
+        teacher = student._Teacher(_floats(PROTOTYPES, dim), _floats(PROTOTYPES, 2), _floats())
+        return student._student_step.trace(ONE_LABEL, *on_one_device((state, batch, teacher, _floats())))
+
+    def tuning_step() -> Any:
+        plain = dataclasses.replace(architecture, relative_buckets=0)
+        layers = jax.eval_shape(Transformer(plain, "float32").init, key, _packed(1, 1, 16))["params"]["layers"]
+        layer = jax.tree.map(lambda stacked: _floats(*stacked.shape[1:]), layers)
+        params = {"centre": _floats(dim), "classes": _floats(PROTOTYPES, dim), "layers": [layer, layer]}
+        state = params, jax.eval_shape(tuning._OPTIMISER.init, params)
+        lines = tuning._LINES, tuning._LENGTH
+        states = _array(*lines, dim, dtype=np.float16)
+        batch = tuning._Batch(states, _array(*lines), _array(tuning._SLOTS), _floats(tuning._SLOTS))
+        return tuning._step.trace(plain, *on_one_device((state, batch, _floats())))
+
     def scoring(module: Any, inputs: Any) -> Any:
         network, params = model(Config(), module, inputs)
         return _forward.trace(network, True, copied(params), by_row(inputs), counts)
 
     def encoding(inputs: Packed, method: str) -> Any:
         module = Transformer(architecture, dtype)
-        params, inputs = _on(
-            jax.sharding.make_single_device_sharding(devices[0]), (jax.eval_shape(module.init, key, inputs), inputs)
-        )
+        params, inputs = on_one_device((jax.eval_shape(module.init, key, inputs), inputs))
         return run_transformer.trace(module, params["params"], inputs, method, "float16")
 
     def alignment() -> Any:
@@ -98,6 +150,9 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         "step, fine-tuning": lambda: step({"train.accumulate": 2}, tuned, texts, phrases, trains=True),
         "step, contextual": lambda: step(contextual, None, WithContext(vectors, vectors), None),
         "step, literal": lambda: step(literal, reader, WithText(texts, whole, whole, whole), None),
+        "step, class MLP": class_mlp_step,
+        "step, student": student_step,
+        "step, top layers": tuning_step,
         "scoring, cached": lambda: scoring(None, vectors),
         "scoring, streaming": lambda: scoring(frozen, texts),
         "alignment": alignment,

@@ -1,4 +1,4 @@
-"""Add a term to the loss: here, one that keeps the spans of the paper's model narrow."""
+"""Add a term to the loss: here, one that keeps the spans of the paper's model short."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,27 +10,37 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.functional import Batch, Output
 
 
-def narrow_spans(params: dict[str, Any], output: Output, batch: Batch) -> jax.Array:
-    """One value for each text. A single number, say from `params` alone, works too."""
-    return 10.0 * output.mixture.widths.mean(axis=(1, 2))
+def short_spans(params: dict[str, Any], output: Output, batch: Batch) -> jax.Array:
+    """One value for each text. A single number, say from `params` alone, works too.
+
+    A span is the windows under a mixture's components. It is short if they are narrow, and one has all the weight.
+    """
+    widths = output.mixture.widths.mean(axis=(1, 2))
+    weight_beyond_the_first = output.mixture.weights[:, 1:].sum(axis=1).mean(axis=1)
+    return 10.0 * (widths + weight_beyond_the_first)
 
 
 def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, Any]) -> list[float]:
-    """The mean length of a span in characters, without the term and with it."""
-    lengths, settings = [], {"model.ramp": 0.5, **settings}  # The paper's ramp alone would cover a short text.
-    for term in (None, narrow_spans):
+    """The share of a text that a prototype's spans cover, on average, without the term and with it."""
+    settings = {"model.ramp": 0.5, **settings}  # The paper's ramp alone would cover a short text.
+    shares = []
+    for term in (None, short_spans):
         model = ProtoLensClassifier(recipe="paper", learning_rate=0.01, epochs=4, extra_loss=term, settings=settings)
-        explanations = model.fit(texts, labels).explain(texts)
-        lengths.append(float(np.mean([len(item.spans[0].text) for e in explanations for item in e.evidence])))
-    return lengths
+        covered = []
+        for explanation in model.fit(texts, labels).explain(texts):
+            for evidence in explanation.evidence:
+                covered.append(sum(len(span.text) for span in evidence.spans) / len(explanation.text))
+        shares.append(float(np.mean(covered)))
+    return shares
 
 
 if __name__ == "__main__":
     moods = {"good": "was a real delight", "bad": "was a dreadful mess"}
     rows = [
-        (f"On day {day} the {thing} {phrase}, as we told the staff.", label)
-        for day in range(30)
+        (f"On day {day} of our trip the {thing} {phrase}, as we told the staff before we left for the station.", label)
+        for day in range(60)
         for thing in ("room", "meal")
         for label, phrase in moods.items()
     ]
-    print(compare([text for text, _ in rows], [label for _, label in rows], {}))
+    plain, short = compare([text for text, _ in rows], [label for _, label in rows], {})
+    print(f"A prototype's spans cover {plain:.0%} of a text without the term, and {short:.0%} with it.")

@@ -76,7 +76,7 @@ class WindowConfig:
     stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip a leading "and"')
-    rules: int = setting(4, "Version of the rules that cut and read windows", low=2, high=4)
+    rules: int = setting(5, "Version of the rules that cut and read windows", low=2, high=5)
     short: int = setting(
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )

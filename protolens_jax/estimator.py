@@ -31,10 +31,10 @@ from protolens_jax.inference.predictors import explainer_of, predictor_of
 from protolens_jax.legacy.records import still_trainable
 from protolens_jax.model.network import Network, Similarity
 from protolens_jax.report.terminal import edit_text
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing, notify
 from protolens_jax.runtime.explanation import Explainer, Explanation
 from protolens_jax.runtime.heads import Head
-from protolens_jax.runtime.inputs import as_column, as_texts, as_weights
+from protolens_jax.runtime.inputs import as_column, as_texts, as_weights, count_quoting, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.records import EmbeddedWindows, Prototype
@@ -45,6 +45,7 @@ from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.summary.summary import Summary
 from protolens_jax.training import edit as editing
+from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.edit import ignoring
 from protolens_jax.training.fit import fit_labelled
 from protolens_jax.training.labelling import suggestions, suspect_labels
@@ -147,6 +148,12 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         return self._model
 
+    def _texts_to_score(self, X: Any) -> list[str]:
+        """Check the texts, with a notice if a part of some will not be read."""
+        texts, cutter = as_texts(X), self._fitted.cutter
+        notify(quote_notices(cutter, count_quoting(cutter, texts)))
+        return texts
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         """Train a new model. The `options` go to `fit_labelled`."""
         config, texts = self._config(), as_texts(X)
@@ -159,7 +166,6 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             verbose=bool(self.verbose), **options,
         )  # fmt: skip
         self.__dict__.pop("edit_", None)
-        self.validation_ = fitted.validation_metrics()
         return self._holding(fitted.model)
 
     def update(
@@ -201,7 +207,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
         )  # fmt: skip
         new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
-        new.validation_, new.edit_ = fitted.validation_metrics(), Edit(*(changes[name] for name in Edit._fields))
+        new.edit_ = Edit(*(changes[name] for name in Edit._fields))
         print(edit_text(changes), file=sys.stderr)
         return new
 
@@ -238,7 +244,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             mostly how close its windows are to prototypes, and `needs_review`. A regressor gives a `rating` and the
             last two, and takes no `accuracy`.
         """
-        columns = review_columns(self._fitted, as_texts(X), self._predictor, accuracy)
+        columns = review_columns(self._fitted, self._texts_to_score(X), self._predictor, accuracy)
         return pd.DataFrame(columns, X.index if isinstance(X, pd.Series | pd.DataFrame) else None)
 
     def summarise(self, X: Any, by: Any = None, period: str | None = None, subjects: Any = None) -> Summary:
@@ -264,6 +270,10 @@ class ProtoLens(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns."""
         return np.array([f"prototype_{prototype.id}" for prototype in self._fitted.prototypes], object)
+
+    @property
+    def validation_(self) -> dict[str, Any]:
+        return validation_metrics(self._fitted)
 
     @property
     def network_(self) -> Network:
@@ -478,7 +488,7 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
 
     Attributes:
         classes_: The sorted classes, which are the column order everywhere.
-        validation_: After `fit`, the metrics on rows that it had not learned yet.
+        validation_: The metrics on held-out rows, from before it learned them. They are saved with the model.
         edit_: On a model that an edit returned, `accuracy_before`, `accuracy_after`, `rows` and `changed`.
         network_: The fitted Flax module, for `protolens_jax.functional.apply`.
         params_: Its parameters.
@@ -534,19 +544,19 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
     def predict(self, X: Any) -> Any:
         """The likeliest class of each text. With several labels, lists or a 0/1 matrix, as `fit` was given."""
         model = self._fitted
-        return model.targets.answers(self._predictor.logits(as_texts(X)), model.classes)
+        return model.targets.answers(self._predictor.logits(self._texts_to_score(X)), model.classes)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities, [texts, classes]."""
-        return self._fitted.targets.probabilities(self._predictor.logits(as_texts(X)))
+        return self._fitted.targets.probabilities(self._predictor.logits(self._texts_to_score(X)))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logs of `predict_proba`, which stay finite where a probability is rounded to zero."""
-        return self._fitted.targets.log_probabilities(self._predictor.logits(as_texts(X)))
+        return self._fitted.targets.log_probabilities(self._predictor.logits(self._texts_to_score(X)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
-        logits = self._predictor.logits(as_texts(X))
+        logits = self._predictor.logits(self._texts_to_score(X))
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 and not self._fitted.targets.several else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -604,7 +614,7 @@ class ProtoLensRegressor(RegressorMixin, ProtoLens):
     def predict(self, X: Any) -> np.ndarray:
         """Each text's rating."""
         model = self._fitted
-        return np.array(model.targets.answers(self._predictor.logits(as_texts(X)), model.classes))
+        return np.array(model.targets.answers(self._predictor.logits(self._texts_to_score(X)), model.classes))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R squared."""

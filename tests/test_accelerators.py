@@ -163,7 +163,7 @@ with Workers(None, 1) as workers:
 
 def test_workers_are_for_much_text_on_an_accelerator(monkeypatch):
     many = ["word " * 200] * 100_000
-    monkeypatch.setattr("joblib.cpu_count", lambda: 8)
+    monkeypatch.setattr("protolens_jax.encoders.vectors.allowed_cores", lambda: 8)
     assert vectors.worker_count(many) == 0
     monkeypatch.setattr(vectors, "on_cpu", lambda: False)
     assert [vectors.worker_count(texts) for texts in (many, many[:1000], [])] == [7, 0, 0]

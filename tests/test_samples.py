@@ -22,7 +22,7 @@ def begin(flags, tmp_path, monkeypatch):
     (data := tmp_path / "data").mkdir()
     write_csv(data / "train.csv", zip(*planted(1500), strict=True))
     write_csv(data / "test.csv", zip(*planted(400, seed=1), strict=True))
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr(sample, "allowed_cores", lambda: 1)
     monkeypatch.setattr(sample, "FLOPS_OF_A_CORE_HOUR", 1e11)
 
     def fit(setup, *_):

@@ -84,7 +84,7 @@ def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, dis
     )
     names = outputs.distinct_names([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
     explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
-    for chunk in inputs.in_chunks(records, total, model, lambda record: len(record.text)):
+    for chunk in inputs.in_chunks(records, total, model, lambda record: record.text):
         truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
         explanations = explainer(texts, key_words=key_words, rivals=truths)
         columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)

@@ -17,8 +17,8 @@ from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
 from protolens_jax.inference.extensions import Extensions, combined, extensions_in
-from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.errors import ProtoLensError, notify
+from protolens_jax.runtime.inputs import count_quoting, is_blank, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import load_model
@@ -63,12 +63,17 @@ def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Ex
     return examples_for(model, texts, labels)
 
 
-def in_chunks(items: Iterable[Item], total: int, model: Model, size: Callable[[Item], int]) -> Iterator[Sequence[Item]]:
-    """Runs of `items` to score together, under a progress bar. `size` gives an item's characters."""
+def in_chunks(
+    items: Iterable[Item], total: int, model: Model, text_of: Callable[[Item], str]
+) -> Iterator[Sequence[Item]]:
+    """Runs of `items` to score together, under a progress bar. At the end, a notice counts any skipped quotes."""
+    quoting = 0
     with tqdm(desc="Scoring", total=total, unit="text", delay=2) as bar:
-        for chunk in chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, size):
+        for chunk in chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, lambda item: len(text_of(item))):
             yield chunk
+            quoting += count_quoting(model.cutter, map(text_of, chunk))
             bar.update(len(chunk))
+    notify(quote_notices(model.cutter, quoting))
 
 
 def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:

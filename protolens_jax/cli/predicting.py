@@ -64,9 +64,7 @@ def predict(arguments: argparse.Namespace) -> None:
     names, total = [*table.names, *added.types], table.check()
     if arguments.out is not None:
         check_fits(arguments.out, names, ((record.number, record.cells) for record in table.records(notices=False)))
-    chunks = map(
-        added.rows, inputs.in_chunks(table.records(notices=False), total, model, lambda record: len(record.text))
-    )
+    chunks = map(added.rows, inputs.in_chunks(table.records(notices=False), total, model, lambda record: record.text))
     types = table.types() if arguments.out and ending_of(arguments.out) == ".parquet" else [None] * len(table.names)
     outputs.write_rows(arguments.out, names, chunks, types=[*types, *added.types.values()], verbatim=arguments.verbatim)
     if arguments.out is not None:

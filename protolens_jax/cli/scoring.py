@@ -116,7 +116,7 @@ def score_table(arguments: argparse.Namespace, model: Model) -> tuple[dict[str, 
 
     data, marks = inputs.read_examples(arguments.data, arguments, model), read_marks(arguments, model)
     predictor = predictor_of(model)
-    logits = np.concatenate([predictor.logits(texts) for texts in inputs.in_chunks(data.texts, len(data), model, len)])
+    logits = np.concatenate([predictor.logits(texts) for texts in inputs.in_chunks(data.texts, len(data), model, str)])
     further = further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
     if (seen := model.provenance.trained_on(data.texts)).any():
         accuracy = float(model.targets.correct(logits[seen], data.labels[seen]).mean())

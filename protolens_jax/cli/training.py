@@ -76,7 +76,8 @@ def open_labelled(
 ) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
     from protolens_jax.cli import inputs
-    from protolens_jax.data.tables import Labelled, joined
+    from protolens_jax.data.joining import check_same_columns, joined
+    from protolens_jax.data.tables import Labelled
 
     keep_compiled_code(config.encoder.cache_dir)
     described = bool(getattr(arguments, "descriptions", None))
@@ -86,7 +87,10 @@ def open_labelled(
             raise ProtoLensError("Give a table with texts and labels, or --descriptions and --unlabelled.")
         return Labelled([], []), {}
     table, *others = (inputs.open_table(path, arguments, config.data, model) for path in paths)
-    say(f"Texts from the column {table.text_name!r}, labels from {table.label_name()!r}.")
+    check_same_columns([table, *others])
+    for one in (table, *others):
+        where = f"{one.path}: texts" if others else "Texts"
+        say(f"{where} from the column {one.text_name!r}, labels from {one.label_name()!r}.")
     form = inputs.read_options(arguments, config.data)
     read = {
         "data.text_column": table.text_name,

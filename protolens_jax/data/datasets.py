@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import hashlib
+import html
 import importlib
 import importlib.metadata
 import io
 import multiprocessing
 import os
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -24,25 +26,38 @@ from huggingface_hub import snapshot_download
 from protolens_jax.config import DataConfig
 from protolens_jax.data.formats import READERS
 from protolens_jax.data.header import ColumnRequest
+from protolens_jax.data.joining import check_same_columns
 from protolens_jax.data.labels import LabelMatrix, find_classes, has_several, number_labels
 from protolens_jax.data.source import ReadOptions
-from protolens_jax.data.splits import Examples, TextSpool, stratified_order, stratified_sample, training_split
+from protolens_jax.data.splits import (
+    Examples,
+    TextSpool,
+    row_numbers,
+    stratified_order,
+    stratified_sample,
+    training_split,
+)
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
+from protolens_jax.text.markup import FILL, rendered
 from protolens_jax.text.ragged import chunks
 
 # Amazon polarity reviews from the Hugging Face hub. Of its four million rows, a sample fetches and keeps few.
 
 _AMAZON_REPOSITORY = "fancyzhx/amazon_polarity"
+_AMAZON_REVISION = "9d9c45c18f8c3cf1b23a3c27917b60cbf28f3289"
 _AMAZON_CLASSES = ("negative", "positive")
 
 
 def _amazon_files(name: str) -> list[Path]:
     """Download the files whose names start with `name`, in order. The hub's cache keeps them."""
     try:
-        folder = Path(snapshot_download(_AMAZON_REPOSITORY, repo_type="dataset", allow_patterns=f"*{name}-*.parquet"))
-        if not (files := sorted(folder.rglob(f"{name}-*.parquet"))):
+        pattern = f"{name}-*.parquet"
+        folder = snapshot_download(
+            _AMAZON_REPOSITORY, repo_type="dataset", revision=_AMAZON_REVISION, allow_patterns=f"*{pattern}"
+        )
+        if not (files := sorted(Path(folder).rglob(pattern))):
             raise FileNotFoundError(f"it has no {name} file")
     except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
         raise ProtoLensError(
@@ -180,6 +195,7 @@ def load_tfds(name: str, folder: Path) -> tuple[Labelled, Labelled]:
 _POLARITY = ("negative", "positive")
 _QUICKSTART_TEST_ROWS = 1500
 """The quickstart's source has no test split, so this many rows become one."""
+_BROKEN_ENTITY = re.compile(r"(?: |^)(#\d{2,4};|(?:quot|amp|lt|gt|nbsp|apos|hellip);)")
 _PUBLISHED = {
     "hotel": "The Hotel reviews are published with ProtoryNet, at https://github.com/dathong/ProtoryNet. ",
     "steam": "Steam reviews are published at https://github.com/woctezuma/steam-reviews-data. ",
@@ -229,6 +245,7 @@ def _from_folder(config: DataConfig) -> tuple[Labelled, Labelled]:
             raise ProtoLensError(f"{folder} must hold one {split} table, such as {split}.csv, and it has {has}.")
         columns = ColumnRequest("text", config.text_column), ColumnRequest("label", config.label_column)
         tables.append(Table(found[0], *columns, ReadOptions.of(config)))
+    check_same_columns(tables)
     return tables[0].labelled(), tables[1].labelled()
 
 
@@ -252,6 +269,24 @@ def downloads(config: DataConfig) -> bool:
     return not config.path and config.name in (*TFDS_SOURCES, "amazon")
 
 
+def _repaired_news(text: str) -> str:
+    """Mend a text of AG News.
+
+    It has a backslash for each line break and before a dollar sign, a space for most entities' ampersand, and tags
+    that were escaped.
+    """
+    text = text.replace("\\$", "$").replace("\\", " ")
+    text = html.unescape(_BROKEN_ENTITY.sub(r"&\1", text))
+    return " ".join(rendered(text).replace(FILL, "").split())
+
+
+def _with_repaired_news(rows: Labelled) -> Labelled:
+    texts = TextSpool()
+    for text, row in zip(rows.texts, row_numbers(rows.texts).tolist(), strict=True):
+        texts.append(_repaired_news(text), row)
+    return Labelled(texts, rows.labels)
+
+
 def _splits(config: DataConfig, seed: int, cache: Path, all_shards: bool) -> tuple[Labelled, Labelled]:
     if config.path:
         return _from_folder(config)
@@ -268,13 +303,21 @@ def _splits(config: DataConfig, seed: int, cache: Path, all_shards: bool) -> tup
 
 
 def load_dataset(
-    config: DataConfig, seed: int, cache: Path, *, copies_together: bool = True, all_shards: bool = False
+    config: DataConfig,
+    seed: int,
+    cache: Path,
+    *,
+    copies_together: bool = True,
+    all_shards: bool = False,
+    repaired: bool = True,
 ) -> Dataset:
     """The three splits. Samples are stratified, and validation rows come out of the training rows.
 
-    The keywords go to `hold_out` and `load_amazon`.
+    `copies_together` goes to `hold_out`, and `all_shards` to `load_amazon`. `repaired` mends the texts of AG News.
     """
     train, test = _splits(config, seed, cache, all_shards)
+    if repaired and config.name == "ag_news":
+        train, test = _with_repaired_news(train), _with_repaired_news(test)
     if has_several(train.labels) != has_several(test.labels):
         raise ProtoLensError("One table has lists of labels and the other single ones. Set data.label_separator.")
     classes, labels = find_classes(

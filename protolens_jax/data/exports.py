@@ -12,6 +12,7 @@ from protolens_jax.runtime.inputs import is_blank
 
 _OF_ONE_ANNOTATION = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "Comments"}
 """Columns that differ between the annotations of one task, and are no answers."""
+_DOCCANO_COLUMNS = {"id", "label", "Comments"}
 
 
 def is_label_studio_task(record: Mapping[str, Any]) -> bool:
@@ -64,11 +65,12 @@ def _cell(row: Row, at: int) -> Any:
     return row.cells[at] if at < len(row.cells) else None
 
 
-def _by_majority(grid: RawTable, names: list[str]) -> RawTable:
-    """One row for each task, from a row for each annotation."""
-    tasks, key = collections.defaultdict(list), names.index("id")
+def _by_majority(grid: RawTable, names: list[str], text_columns: Sequence[int]) -> RawTable:
+    """One row for each task, from a row for each annotation. The rows of one task have the same id and text."""
+    tasks, id_column = collections.defaultdict[Any, list[Row]](list), names.index("id")
     for row in grid.rows():
-        tasks[("row", row.number) if is_blank(task := _cell(row, key)) else str(task)].append(row)
+        task = tuple(str(_cell(row, at)) for at in (id_column, *text_columns))
+        tasks[row.number if is_blank(_cell(row, id_column)) else task].append(row)
 
     def answer(rows: list[Row], at: int) -> Any:
         cells = [_cell(row, at) for row in rows]
@@ -97,8 +99,9 @@ def _further_header_rows(names: list[str], rows: Sequence[Row]) -> int:
     )
 
 
-def _survey_answers(grid: RawTable, names: list[str]) -> RawTable:
+def without_survey_rows(grid: RawTable) -> RawTable:
     """Drop a survey's further header rows, and the previews by its own author."""
+    names = list(map(str, grid.names))
     headers = _further_header_rows(names, list(itertools.islice(grid.rows(), 2)))
     marks = [at for at, name in enumerate(names) if name in ("Status", "DistributionChannel")]
     marks *= "ResponseId" in names or headers > 0
@@ -116,23 +119,45 @@ def _survey_answers(grid: RawTable, names: list[str]) -> RawTable:
 
 
 def _is_doccano(grid: RawTable, names: list[str]) -> bool:
+    """Only its `Comments` tell doccano's JSON Lines from an ordinary table with ids and lists of labels."""
     first = next(grid.rows(), None)
-    listed = first is not None and "label" in names and isinstance(_cell(first, names.index("label")), list)
-    return listed and "id" in names and ("Comments" in names or set(names) <= {"id", "text", "data", "label"})
+    if first is None or not _DOCCANO_COLUMNS.issubset(names):
+        return False
+    return all(isinstance(_cell(first, names.index(name)), list) for name in ("label", "Comments"))
 
 
-def _is_prodigy(names: list[str]) -> bool:
-    return "answer" in names and ("label" in names or "accept" in names)
+def of_all_annotators(tables: Sequence[RawTable]) -> RawTable | None:
+    """Join the tables in doccano's zip file, which has one for each annotator. Give None for any other tables."""
+    names = list(tables[0].names)
+    if not _DOCCANO_COLUMNS.issubset(names) or any(list(table.names) != names for table in tables):
+        return None
+
+    def rows() -> Iterator[Row]:
+        before = 0
+        for table in tables:
+            last = 0
+            for last, cells, _ in table.rows():
+                yield Row(before + last, cells)
+            before += last
+
+    return RawTable(names, rows, tool="doccano")
 
 
-def as_answered(grid: RawTable) -> RawTable:
-    """Keep one row for each real answer, and note which labelling tool wrote the table, if one did."""
+def _is_prodigy(grid: RawTable, names: list[str]) -> bool:
+    if "answer" not in names or not ("label" in names or "accept" in names):
+        return False
+    answers = (_cell(row, names.index("answer")) for row in grid.rows())
+    return all(is_blank(answer) or answer in ("accept", "reject", "ignore") for answer in answers)
+
+
+def as_annotated(grid: RawTable, text_columns: Sequence[int]) -> RawTable:
+    """Keep one row for each annotated text, and note which labelling tool wrote the table, if one did."""
     names = list(map(str, grid.names))
-    if _is_doccano(grid, names):
-        return _by_majority(grid, names)._replace(tool="doccano")
+    if grid.tool == "doccano" or _is_doccano(grid, names):
+        return _by_majority(grid, names, text_columns)._replace(tool="doccano")
     if {"id", "annotation_id"} <= set(names):
-        return _by_majority(grid, names)
-    return grid._replace(tool="prodigy") if _is_prodigy(names) else _survey_answers(grid, names)
+        return _by_majority(grid, names, text_columns)
+    return grid._replace(tool="prodigy") if _is_prodigy(grid, names) else grid
 
 
 def class_names(schema: Any) -> dict[str, list[str]]:

@@ -22,7 +22,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.utils.escape import unescape
 
 from protolens_jax.data.delimited import head, read_delimited, read_lines
-from protolens_jax.data.exports import class_names
+from protolens_jax.data.exports import class_names, of_all_annotators
 from protolens_jax.data.files import new_scratch, remove_scratch
 from protolens_jax.data.header import HEAD_ROWS, ColumnRequest, Header, find_header
 from protolens_jax.data.json_records import read_json
@@ -40,6 +40,7 @@ _REPETITIVE = 200
 """A part is very repetitive if it is compressed by more than this factor."""
 _LAST_ROW = 1_048_576
 """A sheet in Excel ends at this row."""
+_STRICT = b"http://purl.oclc.org/ooxml/spreadsheetml/main"
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 
 
@@ -52,6 +53,16 @@ def _check_size(source: Source) -> None:
                     f"A part of {source} unpacks to {part.file_size / 1e6:,.0f} MB, over the limit of "
                     f"{limit / 1e6:,.0f} MB. Save the sheet as CSV."
                 )
+
+
+def _check_not_strict(source: Source) -> None:
+    """Refuse the one form of xlsx that the library would open as a workbook with no rows."""
+    with zipfile.ZipFile(source.path) as archive:
+        if "xl/workbook.xml" in archive.namelist() and _STRICT in archive.read("xl/workbook.xml"):
+            raise ProtoLensError(
+                f"{source} is a Strict Open XML workbook, which cannot be read. Save it as an ordinary Excel "
+                "Workbook (.xlsx), or as CSV."
+            )
 
 
 def _formulas_of(source: Source) -> tuple[bool, bool]:
@@ -112,6 +123,8 @@ def _chosen_sheet(book: Any, source: Source, text: ColumnRequest, label: ColumnR
         raise ProtoLensError(f"{source} is empty in its first {HEAD_ROWS} rows.")
     found = {sheet: find_header(rows, text, label) for sheet, rows in heads.items()}
     fitting = [sheet for sheet, header in found.items() if header.names_text or not source.form.header]
+    if not fitting and not text.given:  # The texts may be found by what a column holds, on any of the sheets.
+        fitting = list(found)
     if len(fitting) > 1:
         raise ProtoLensError(
             f"Several sheets of {source} could hold the texts: {listing([sheet.title for sheet in fitting])}. "
@@ -124,6 +137,7 @@ def _chosen_sheet(book: Any, source: Source, text: ColumnRequest, label: ColumnR
 def read_xlsx(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     """Read one sheet. Parsing is slow, so it is done once, to a temporary file. Empty columns are left out."""
     _check_size(source)
+    _check_not_strict(source)
     scratch, used, names, above = new_scratch(), set[int](), {}, 0
 
     def rows() -> Iterator[Row]:
@@ -173,15 +187,23 @@ _PARQUET_ROWS = 256
 def read_parquet(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     schema = pyarrow.parquet.read_schema(source.path)
 
+    def values(column: Any, name: str) -> list[Any]:
+        try:
+            return list(column.to_pylist())
+        except OverflowError as error:
+            raise ProtoLensError(
+                f"The column {name!r} of {source} has a date outside the years 1 to 9999. Correct or drop it."
+            ) from error
+
     def cells() -> Iterator[Sequence[Any]]:
         with pyarrow.parquet.ParquetFile(source.path) as file:
             for batch in file.iter_batches(_PARQUET_ROWS):
-                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+                yield from zip(*map(values, batch.columns, schema.names), strict=True)
 
     def rows() -> Iterator[Row]:
         return (Row(*row) for row in enumerate(cells(), 1))
 
-    return RawTable(schema.names, rows, schema=schema.remove_metadata(), class_names=class_names(schema))
+    return RawTable(schema.names, rows, schema=schema.remove_metadata(), class_names=class_names(schema), keyed=True)
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -233,12 +255,24 @@ def _read_text(source: Source, text: ColumnRequest, label: ColumnRequest) -> Raw
     return (read_json if is_json else read_lines)(source, text, label)
 
 
+def _read_zip(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
+    """Read the one table in a zip file. doccano's has one for each annotator, and those are joined."""
+    parts = source.unzipped()
+    tables = [READERS[part.ending](part, text, label) for part in parts if part.ending in READERS]
+    if len(tables) == len(parts) == 1:
+        return tables[0]
+    if len(tables) == len(parts) > 1 and (joined := of_all_annotators(tables)):
+        return joined
+    names = listing([part.name.removesuffix(f" in {source}") for part in parts]) or "nothing"
+    raise ProtoLensError(f"{source} holds {names}. Unpack it, and name one table.")
+
+
 def read(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     """Choose a reader by the name's ending or, for a stream, by its first bytes."""
     if source.path.is_dir():
         return read_folder(source, text, label)
     if source.ending == ".zip":
-        source.unzip()
+        return _read_zip(source, text, label)
     if source.ending in READERS:
         return READERS[source.ending](source, text, label)
     with source.path.open("rb") as file:

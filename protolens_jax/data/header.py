@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from protolens_jax.runtime.errors import ProtoLensError, listing
+from protolens_jax.runtime.errors import ProtoLensError, listing, one_line
 from protolens_jax.runtime.inputs import is_blank
 
 HEAD_ROWS = 30
@@ -54,7 +54,7 @@ def numbered(count: int) -> list[str]:
     return [f"column_{number}" for number in range(1, count + 1)]
 
 
-def _named(names: Sequence[Any], choices: Collection[str]) -> list[int]:
+def columns_named(names: Sequence[Any], choices: Collection[str]) -> list[int]:
     keys = {_plain(name) for name in choices if name}
     return [index for index, name in enumerate(names) if not is_blank(name) and _plain(name) in keys]
 
@@ -65,9 +65,9 @@ def _matches(names: Sequence[Any], wanted: ColumnRequest) -> tuple[list[list[int
     first = given or [wanted.usual]
     for parts in (first, _JOINER.split("+".join(first)), given or [wanted.role]):
         exact = ([at for at, name in enumerate(names) if given and name == part] for part in parts)
-        if all(found := [fits or _named(names, [part]) for part, fits in zip(parts, exact, strict=True)]):
+        if all(found := [fits or columns_named(names, [part]) for part, fits in zip(parts, exact, strict=True)]):
             return found, True
-    common = [] if given else _named(names, _OTHER_NAMES[wanted.role])
+    common = [] if given else columns_named(names, _OTHER_NAMES[wanted.role])
     return [common] * bool(common), False
 
 
@@ -98,10 +98,16 @@ def find_columns(names: Sequence[str], wanted: ColumnRequest, source: str, *, ha
         )
     else:
         problem = f"no column is named {asked or wanted.role!r}"
-    raise ProtoLensError(
-        f"In {source}, {problem}. Its columns are {listing([name[:60] for name in names], 40)}. Choose one with {flag}"
-        + (". If the first row is data, pass --no-header and the column's number." if has_header and not found else ".")
-    )
+    raise no_such_column(problem, names, wanted.role, source, may_be_data=has_header and not found)
+
+
+def no_such_column(problem: str, names: Sequence[str], role: str, source: str, *, may_be_data: bool) -> ProtoLensError:
+    """The error for a column that cannot be found. `may_be_data` says that the `names` could be a row of data."""
+    shown = listing([one_line(name, 60) for name in names], 40)
+    message = f"In {source}, {problem}. Its columns are {shown}. Choose one with {_FLAGS[role]}."
+    if may_be_data:
+        message += " If the first row is data, pass --no-header and the column's number."
+    return ProtoLensError(message)
 
 
 def filled(row: Sequence[Any]) -> int:
@@ -137,7 +143,7 @@ def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
     return [[str(row[c])[:200] for row in below if c < len(row) and not is_blank(row[c])] for c in columns]
 
 
-def _contrasts(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
+def contrasts_of(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
     """The usual shapes of the columns in which this row's cell has another."""
     pairs = zip(rows[at], _columns_below(rows, at), strict=False)
     return {
@@ -148,7 +154,7 @@ def _contrasts(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
 def _is_data(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
     """Whether a word such as "message" is a value here: its row is like the others, and has a number or is no text."""
     columns = _columns_below(rows, at)
-    if _contrasts(rows, at) or column >= len(columns) or not columns[column]:
+    if contrasts_of(rows, at) or column >= len(columns) or not columns[column]:
         return False
     whole = ([str(own), *cells] for own, cells in zip(rows[at], columns, strict=False))
     sizes = [statistics.mean(len(cell.encode("utf-8", "replace")) for cell in cells) for cells in whole]
@@ -167,7 +173,7 @@ def _is_title(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
 
 
 def doubt_of(rows: Sequence[Sequence[Any]], at: int, other: str) -> str:
-    cells = listing([str(cell)[:40] for cell in rows[at] if not is_blank(cell)], 6)
+    cells = listing([one_line(cell, 40) for cell in rows[at] if not is_blank(cell)], 6)
     advice = "pass --no-header and the column's number" if other == "data" else "delete it, or name the right column"
     return (
         f"row {at + 1} ({cells}) could be the header or {other}. If it is the header, name the column with "
@@ -197,7 +203,7 @@ def _candidates(
         labelled, below = bool(_matches(row, label)[0]), [size for size in sizes[at + 1 :] if size]
         # Where lone cells stand above and below, the table has one column and this is a text with a comma in it.
         set_off = not above or not sizes[at - 1] or (max(above) < sizes[at] and max(below, default=2) > 1)
-        contrasts = _contrasts(rows, at) if sure and len(above) <= 3 and "number" not in map(shape, row) else set()
+        contrasts = contrasts_of(rows, at) if sure and len(above) <= 3 and "number" not in map(shape, row) else set()
         if set_off or labelled or (contrasts and sizes[at] > 1):
             wide = sizes[at] > 1 and (set_off or "number" in contrasts)
             yield _Candidate(sure and labelled, wide, sure, labelled, at), found[0][0]
@@ -205,8 +211,10 @@ def _candidates(
 
 def find_header(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Header:
     """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
-    if not (found := dict(_candidates(rows, text, label))):  # For the message that lists the columns.
-        return Header(max(range(len(rows)), key=lambda at: min(filled(rows[at]), 2)), False)
+    if not (found := dict(_candidates(rows, text, label))):  # It is then the first row that is as full as most.
+        sizes = list(map(filled, rows))
+        usual = max(statistics.median_low([size for size in sizes if size] or [0]), min(max(sizes), 2))
+        return Header(next(at for at, size in enumerate(sizes) if size >= usual), False)
     best, *others = sorted(found, key=lambda one: (one[:-1], -one.place), reverse=True)
     rivals = [one for one in others if filled(rows[one.place]) > 1 and (one[:-1] == best[:-1] or one.sure > best.sure)]
     doubt = ""

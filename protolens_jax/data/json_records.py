@@ -116,7 +116,7 @@ def _grid(source: Source, items: Records, unit: str, *wanted: ColumnRequest) -> 
             if record:
                 yield Row(number, [record[key] if key in record else _nested(record, key) for key in keys])
 
-    return RawTable(keys, rows)
+    return RawTable(keys, rows, keyed=True)
 
 
 def read_json(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:

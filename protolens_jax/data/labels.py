@@ -187,6 +187,21 @@ def check_one_form(labels: Sequence[Any], row_name: Callable[[int], str]) -> Non
         )
 
 
+def in_one_type(labels: list[Any]) -> list[Any]:
+    """Make all labels text if some are. A CSV file holds a bare 2 as text, and JSON or a workbook as a number."""
+    distinct = distinct_labels(labels)
+    texts = {label_key(label): label for label in distinct if isinstance(label, str)}
+    if not texts or all(isinstance(label, str) for label in distinct):
+        return labels
+
+    def as_text(label: Any) -> Any:
+        if isinstance(label, tuple):
+            return tuple(map(as_text, label))
+        return label if isinstance(label, str) else texts.get(label_key(label), str(label))
+
+    return list(map(as_text, labels))
+
+
 def as_matrix(values: Any) -> LabelMatrix | None:
     """Read `values` as a matrix of labels, if they are a table of several columns or equal lists of only 0 and 1."""
     if len(getattr(values, "shape", ())) == 2 and values.shape[1] > 1:

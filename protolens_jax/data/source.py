@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from protolens_jax.config import DataConfig
 from protolens_jax.data.files import is_stream, new_scratch, remove_scratch
-from protolens_jax.runtime.errors import ProtoLensError, listing
+from protolens_jax.runtime.errors import ProtoLensError
 
 MAX_LINE = 16_000_000
 """The most characters in a line. It leaves room for the longest text with every character escaped."""
@@ -21,6 +21,12 @@ MAX_COLUMNS = 16_384
 """The most columns in a table, as in Excel."""
 _MOST_UNZIPPED = 2_000_000_000
 """A zip file that unpacks to more bytes is refused, so that it cannot fill the disk unseen."""
+_MOST_ZIPPED_FILES = 500
+"""doccano writes a file for each annotator, and no project has more of those."""
+
+
+class UndecodableError(ProtoLensError):
+    """A file is not text in the encoding that it was read with."""
 
 
 class ReadOptions(NamedTuple):
@@ -74,6 +80,8 @@ class RawTable(NamedTuple):
     """The labelling tool that wrote it, where that changes what its labels mean."""
     class_names: Mapping[str, Sequence[str]] = {}
     """By column, the names that its numbers stand for."""
+    keyed: bool = False
+    """Whether the names are a format's own keys, and so cannot be a row of data."""
 
 
 class Source:
@@ -102,23 +110,23 @@ class Source:
         elif not path.exists():
             raise ProtoLensError(f"There is no file {path}.")
 
-    def unzip(self) -> None:
-        """Stand for the one table in a zip file. doccano's has a file for each annotator, and those are joined."""
+    def unzipped(self) -> list["Source"]:
+        """Unpack a zip file, and give a source for each file in it."""
         with zipfile.ZipFile(self.path) as archive:
             parts = [x for x in archive.infolist() if not x.is_dir() and not Path(x.filename).name.startswith(".")]
-            endings = {Path(part.filename).suffix.lower() for part in parts}
-            if len(parts) != 1 and endings != {".jsonl"}:
-                names = listing([part.filename for part in parts]) or "nothing"
-                raise ProtoLensError(f"{self} holds {names}. Unpack it, and name one table.")
             if sum(part.file_size for part in parts) > _MOST_UNZIPPED:
                 raise ProtoLensError(f"{self} unpacks to over {_MOST_UNZIPPED / 1e9:.0f} GB. Unpack it first.")
+            if len(parts) > _MOST_ZIPPED_FILES:
+                raise ProtoLensError(f"{self} holds {len(parts):,} files. Unpack it, and name one table or folder.")
             weakref.finalize(self, remove_scratch, scratch := new_scratch())
-            self.path, self.ending = scratch / "input", endings.pop()
-            with self.path.open("wb") as copy:
-                for part in parts:
-                    with archive.open(part) as content:
-                        shutil.copyfileobj(content, copy)
-                    copy.write(b"\n" * (len(parts) > 1))
+            sources = []
+            for number, part in enumerate(parts):
+                copy = scratch / f"{number}{Path(part.filename).suffix}"
+                with archive.open(part) as content, copy.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+                sources.append(Source(copy, self.form))
+                sources[-1].name = f"{part.filename} in {self}"
+        return sources
 
     def __str__(self) -> str:
         return self.name
@@ -136,8 +144,8 @@ class Source:
                     raise ProtoLensError(f"Line {number} of {self} is over the limit of {MAX_LINE:,} characters.")
                 yield line.removeprefix("\ufeff")
 
-    def undecodable(self) -> ProtoLensError:
-        return ProtoLensError(
+    def undecodable(self) -> UndecodableError:
+        return UndecodableError(
             f"{self} is not {self.form.encoding.upper()} text. Name its encoding with --encoding (data.encoding in a "
             "config): often cp1252 for Excel's CSV, or utf-16 for its Unicode Text. Or save it as UTF-8."
         )

@@ -55,9 +55,9 @@ class Subset(Sequence[str]):
         return (self._texts[int(index)] for index in self._indices)
 
 
-def _row_numbers(texts: Sequence[str]) -> np.ndarray:
+def row_numbers(texts: Sequence[str]) -> np.ndarray:
     if isinstance(texts, Subset):
-        return _row_numbers(texts._texts)[texts._indices]
+        return row_numbers(texts._texts)[texts._indices]
     return np.array(getattr(texts, "rows", range(1, len(texts) + 1)))
 
 
@@ -82,7 +82,7 @@ class Examples:
 
     def rows(self) -> np.ndarray:
         """Each text's row number in the table that it was read from, or else its place, from 1, among those given."""
-        return _row_numbers(self.texts)
+        return row_numbers(self.texts)
 
     def take(self, indices: np.ndarray) -> "Examples":
         weights, origins = (None if x is None else x[indices] for x in (self.weights, self.origins))

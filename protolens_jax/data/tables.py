@@ -14,21 +14,22 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.data.exports import as_answered, chosen_labels
+from protolens_jax.data.exports import as_annotated, chosen_labels, without_survey_rows
 from protolens_jax.data.formats import read
-from protolens_jax.data.header import ColumnRequest, filled, find_columns
+from protolens_jax.data.header import ColumnRequest, columns_named, filled, find_columns
 from protolens_jax.data.labels import (
     MISSING,
     NO_SEPARATOR,
     PERHAPS_MISSING,
-    LabelMatrix,
     as_label,
     as_matrix,
     check_one_form,
+    in_one_type,
     label_key,
     split_labels,
     written_list,
 )
+from protolens_jax.data.prose import find_text_columns
 from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, ReadOptions, Source, UncalculatedCell
 from protolens_jax.data.splits import TextSpool
 from protolens_jax.data.writing import Styled, column_types
@@ -57,20 +58,6 @@ class Labelled(NamedTuple):
     texts: Sequence[str]
     labels: Any
     """A label or a tuple of them for each text, or a `LabelMatrix`."""
-
-
-def joined(parts: Sequence[Labelled]) -> Labelled:
-    """The rows of several tables as one. Each keeps the number that it has in its own table."""
-    if len(parts) == 1:
-        return parts[0]
-    if any(isinstance(part.labels, LabelMatrix) for part in parts):
-        raise ProtoLensError("Labels as lists of 0 and 1 must come in one table. Join the tables first.")
-    texts, labels = TextSpool(), [label for part in parts for label in part.labels]
-    for part in parts:
-        for text, row in zip(part.texts, getattr(part.texts, "rows", ()), strict=True):
-            texts.append(text, row)
-    check_one_form(labels, lambda at: f"row {texts.rows[at]} of one table")
-    return Labelled(texts, labels)
 
 
 class Record(NamedTuple):
@@ -115,11 +102,12 @@ class Table:
             if len(self._grid.names) > MAX_COLUMNS:
                 raise ProtoLensError(f"{self.path} is over the limit of {MAX_COLUMNS:,} columns.")
             self.names = ["" if is_blank(name) else str(name) for name in self._grid.names]
-            self.columns(text)
-            self._grid = as_answered(self._grid)
+            self._grid = without_survey_rows(self._grid)
+            text_columns = find_text_columns(self._grid, self.names, text, self.path)
+            self._grid = as_annotated(self._grid, text_columns)
             self._kept = self._columns_in_use()
         self.names = [self.names[at] for at in self._kept]
-        self.text_columns = self.columns(text)
+        self.text_columns = [self._kept.index(at) for at in text_columns]
         self.text_name = "+".join(self.names[at] for at in self.text_columns)
         self._verdicts = self.names.index("answer") if self._grid.tool == "prodigy" else None
         if self._grid.above:
@@ -193,11 +181,12 @@ class Table:
         """Yield `records`, but not those that repeat an earlier one in every column. A notice lists those.
 
         In a table of texts alone, nothing tells two people who both wrote "Great" apart, so short texts all count.
+        Nor is a row with no text ever a repeat.
         """
         seen, repeats, alone = set[bytes](), [], len(self.names) == len(self.text_columns)
-        for record in self.records(notices=False):
+        for record in self.records():
             key = hashlib.blake2b(ascii(list(record.cells)).encode(), digest_size=12).digest()
-            if key in seen and not (alone and len(record.text.split()) <= _SHORT_TEXT):
+            if key in seen and record.text and not (alone and len(record.text.split()) <= _SHORT_TEXT):
                 repeats.append(record.number)
             else:
                 seen.add(key)
@@ -244,6 +233,12 @@ class Table:
 
     def label_name(self) -> str:
         return self.names[self._label_column()]
+
+    def has_filled(self, name: str) -> bool:
+        """Whether it has a column of this name with anything in it."""
+        columns = columns_named(self.names, [name])
+        records = self.records(notices=False) if columns else ()
+        return any(not is_blank(record.cells[at]) for record in records for at in columns)
 
     def optional_label_column(self) -> int | None:
         """The label column, if the user named one or exactly one column fits."""
@@ -391,6 +386,7 @@ class Table:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")
         if labels and len(lists) == len(labels) and (matrix := as_matrix(lists)):
             return Labelled(texts, matrix)
+        labels = in_one_type(labels)
         # Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message.
         stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}
         return Labelled(

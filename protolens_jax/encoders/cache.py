@@ -1,23 +1,27 @@
 """Embeddings on disk, so that no window is encoded twice.
 
 Each encoder has a folder named by its fingerprint. `vectors.f16` holds one half-precision row for
-each window and `keys.u64` a hash of all that its embedding depends on, which is usually its own text.
-Both files only grow, and a row counts once its key is written, which happens after its vector is
-on disk. A kill therefore loses at most the rows being written.
+each window, `keys.u64` a hash of all that its embedding depends on, which is usually its own text,
+and `sums.u32` a checksum of the two. The files only grow, and a row counts once its key is written,
+which happens last. A kill therefore loses at most the rows being written. A row that fails its
+checksum is encoded again, and a key's last row is the one that counts.
 """
 
 import contextlib
+import errno
 import functools
 import hashlib
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import filelock
 import numpy as np
 
 from protolens_jax.data.files import check_local, private_folder
+from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.text.ragged import chunks
 
 _WINDOWS_PER_WRITE = 8192
@@ -35,6 +39,27 @@ def cache_folder(chosen: str = "") -> Path:
     return Path(folder).expanduser()
 
 
+def writable_folder(root: Path, *names: str) -> Path:
+    """Make a private folder within the cache at `root`, or say what to do if the cache cannot be written."""
+    folder = root
+    try:
+        for name in names:
+            folder = private_folder(folder / name)
+        if not all(os.access(path, os.W_OK) for path in (folder, *folder.iterdir())):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        raise ProtoLensError(
+            f"Cannot write to the cache in {root} ({error.strerror}). Make it writable, or name another folder in "
+            "the environment variable PROTOLENS_CACHE."
+        ) from error
+    return folder
+
+
+def _checksums(keys: np.ndarray, vectors: Iterable[Any]) -> np.ndarray:
+    """A CRC of each vector that starts from its key, so that a sound vector in another key's row fails too."""
+    return np.fromiter(map(zlib.crc32, vectors, keys.astype(np.uint32).tolist()), "<u4")
+
+
 @functools.lru_cache(maxsize=1)  # Training asks many times, and sorting a large cache takes longer than a small fit.
 def _in_order(stored: bytes) -> tuple[np.ndarray, np.ndarray]:
     rows = np.argsort(keys := np.frombuffer(stored, "<u8"), kind="stable")
@@ -46,14 +71,15 @@ class EmbeddingCache:
 
     def __init__(self, root: Path, fingerprint: str, dim: int) -> None:
         self._dim = dim
-        folder = private_folder(private_folder(root / "embeddings-v1") / fingerprint)
-        self._keys, self._vectors = folder / "keys.u64", folder / "vectors.f16"
+        folder = writable_folder(root, "embeddings-v1", fingerprint)
+        self._keys, self._vectors, self._sums = folder / "keys.u64", folder / "vectors.f16", folder / "sums.u32"
+        self._row_bytes = {self._vectors: 2 * dim, self._sums: 4, self._keys: 8}
         self._lock = filelock.FileLock(folder / "lock", mode=0o600)
-        self._keys.touch(0o600)
-        self._vectors.touch(0o600)
+        for path in self._row_bytes:
+            path.touch(0o600)
 
     def _whole_rows(self) -> int:
-        return min(self._keys.stat().st_size // 8, self._vectors.stat().st_size // (2 * self._dim))
+        return min(path.stat().st_size // size for path, size in self._row_bytes.items())
 
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         """The stored keys in order, and the row of each."""
@@ -61,11 +87,13 @@ class EmbeddingCache:
             return _in_order(self._keys.read_bytes()[: 8 * self._whole_rows()])
 
     def _append(self, keys: np.ndarray, vectors: np.ndarray) -> None:
+        keys, vectors = np.asarray(keys, "<u8"), np.ascontiguousarray(vectors, "<f2")
+        arrays = {self._vectors: vectors, self._sums: _checksums(keys, vectors), self._keys: keys}
         with self._lock:
             rows = self._whole_rows()
-            os.truncate(self._keys, rows * 8)
-            os.truncate(self._vectors, rows * 2 * self._dim)
-            for path, array in ((self._vectors, np.asarray(vectors, "<f2")), (self._keys, np.asarray(keys, "<u8"))):
+            for path, size in self._row_bytes.items():
+                os.truncate(path, rows * size)
+            for path, array in arrays.items():
                 with path.open("ab") as file:
                     file.write(array.tobytes())
                     file.flush()
@@ -82,16 +110,27 @@ class EmbeddingCache:
     ) -> np.ndarray:
         """The row of every key of every part, in order.
 
-        `encode` gets the keys that have none, their part and their places in it. It may answer in any order.
+        `encode` gets the keys that have no sound one, their part and their places in it. It may answer in any order.
         """
-        stored, wanted = self._index()[0], [np.empty(0, "<u8")]
+        stored, their_rows = self._index()
+        vectors, sums = np.asarray(self.vectors()), np.fromfile(self._sums, "<u4", len(stored))
+        wanted, damaged = [np.empty(0, "<u8")], set[int]()
+
+        def are_sound(keys: np.ndarray) -> np.ndarray:
+            sound = within(stored, keys)
+            known = keys[sound]
+            rows = their_rows[_last_places(stored, known)]
+            intact = _checksums(known, (vectors[row] for row in rows.tolist())) == sums[rows]
+            damaged.update(known[~intact].tolist())
+            sound[sound] = intact
+            return sound
 
         def unseen() -> Iterator[tuple[np.ndarray, Part, np.ndarray]]:
             fresh: set[int] = set()
             for keys, part in parts:
                 wanted.append(keys)
                 distinct, places = np.unique(keys, return_index=True)
-                places = places[~within(stored, distinct)]
+                places = places[~are_sound(distinct)]
                 places = np.sort(places[~np.fromiter(map(fresh.__contains__, keys[places].tolist()), bool)])
                 fresh.update(keys[places].tolist())
                 if len(places):
@@ -99,8 +138,10 @@ class EmbeddingCache:
 
         for found in chunks(encode(unseen()), _WINDOWS_PER_WRITE, _WINDOWS_PER_WRITE, lambda keyed: len(keyed[0])):
             self._append(*map(np.concatenate, zip(*found, strict=True)))
-        stored, rows = self._index()
-        return rows[np.searchsorted(stored, np.concatenate(wanted))]
+        if damaged:
+            notify([f"{len(damaged):,} embeddings in the cache were damaged, and have been encoded again."])
+        all_keys, all_rows = self._index()
+        return all_rows[_last_places(all_keys, np.concatenate(wanted))]
 
     def vectors(self) -> np.ndarray:
         """Every stored row, memory-mapped."""
@@ -108,6 +149,11 @@ class EmbeddingCache:
         if not rows:
             return np.empty((0, self._dim), "<f2")
         return np.memmap(self._vectors, "<f2", "r", shape=(rows, self._dim))
+
+
+def _last_places(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where the last copy of each of `keys` stands in the sorted array `ordered`, which holds them all."""
+    return np.searchsorted(ordered, keys, "right") - 1
 
 
 def within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:

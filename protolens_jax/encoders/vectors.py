@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
-import joblib
 import numpy as np
 from tqdm import tqdm
 
@@ -31,8 +30,10 @@ from protolens_jax.encoders.preprocessing import (
 )
 from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.model.network import Embedded
+from protolens_jax.runtime.abandoning import stop_if_abandoned
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.student import Student
+from protolens_jax.runtime.threads import allowed_cores
 from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.text.clauses import Windows
 from protolens_jax.text.ragged import lengths
@@ -153,6 +154,7 @@ class OnDevices:
     def _run(self, batches: Batches, method: str, dtype: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         in_flight: collections.deque[tuple[np.ndarray, Any]] = collections.deque()
         for names, batch in batches:
+            stop_if_abandoned()
             params = self._params_on(self._device_for(batch.tokens.shape))
             in_flight.append((names, run_transformer(self._module, params, batch, method, dtype)))
             in_flight[-1][1].copy_to_host_async()
@@ -197,7 +199,7 @@ def worker_count(texts: Sequence[str]) -> int:
     if not len(texts) or on_cpu():
         return 0
     characters = len(texts) * np.mean(list(map(len, sample_texts(texts))))
-    count = min(joblib.cpu_count() - 1, _WORKERS_PER_DEVICE * jax.local_device_count(), characters // _WORTH_A_WORKER)
+    count = min(allowed_cores() - 1, _WORKERS_PER_DEVICE * jax.local_device_count(), characters // _WORTH_A_WORKER)
     return int(count) if count > 1 else 0
 
 

@@ -16,6 +16,7 @@ from protolens_jax.data.devices import COMPILER_OPTIONS, Devices
 from protolens_jax.encoders.base import Encoder, Rows
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.model.network import Network, apply_with_inner, closest_windows, embed
+from protolens_jax.runtime.abandoning import stop_if_abandoned
 from protolens_jax.runtime.heads import Head, Linear, LinearHead
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
@@ -84,6 +85,7 @@ class Scorer(NamedTuple):
         """Each batch's texts and results. The device works on earlier batches while the host prepares the next."""
         waiting: collections.deque[tuple[np.ndarray, Any]] = collections.deque()
         for planned in itertools.chain(plan, [None]):
+            stop_if_abandoned()
             if planned is not None:
                 indices, shape = planned
                 batch = self.devices.load(indices, shape[0], functools.partial(read_batch, rows, shape))

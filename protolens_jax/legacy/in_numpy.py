@@ -19,10 +19,11 @@ from ..runtime.score import Space, class_probabilities, dense, gelu, normalised,
 from ..runtime.tensors import Params
 from ..text import traits
 from ..text.clauses import Cutter, Gaps, clause_cuts, sliding_windows, spelled_out
-from ..text.layout import unwrapped
+from ..text.layout import itemised, unwrapped
 from ..text.markup import NOT_A_TAG, TAG_FLAGS, TAG_NAMES, TAG_VALUE, rendered
 from ..text.traits import has
 from ..text.words import Span, Words, blank_markup, tidy, word_spans
+from .quotes import quoted_by_rules_4
 
 _FULL_STOP = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\u061f\u0964]\W*$")
 _ABBREVIATION = re.compile(r"\W*(?:[^\W\d]|mr|mrs|ms|dr|st|vs|inc|corp|jr|sr)\.", re.IGNORECASE)
@@ -150,6 +151,16 @@ def _after_filler(gaps: Gaps, firsts: np.ndarray, stops: np.ndarray) -> np.ndarr
     return found
 
 
+class FourthRulesCutter(Cutter):
+    """Version 4 of the rules. It takes more for quoted mail, and does not know ">" as a bullet."""
+
+    def quotes(self, text: str) -> list[Span]:
+        return quoted_by_rules_4(text)
+
+    def _itemised(self, text: str) -> str:
+        return itemised(text)
+
+
 class EarlierCutter(Cutter):
     """Versions 2 and 3 of the rules. They know no lists and no quoted mail, and version 2 knows little HTML."""
 
@@ -197,7 +208,8 @@ class FirstRulesCutter(EarlierCutter):
 
 def cutter_of(windows: Mapping[str, Any]) -> Cutter:
     """Make the cutter for a model's `windows.*` settings, in whichever version of the rules they name."""
-    return {1: FirstRulesCutter, 2: EarlierCutter, 3: EarlierCutter}.get(windows["rules"], Cutter)(**windows)
+    earlier = {1: FirstRulesCutter, 2: EarlierCutter, 3: EarlierCutter, 4: FourthRulesCutter}
+    return earlier.get(windows["rules"], Cutter)(**windows)
 
 
 class _ResidualSpace(Space):

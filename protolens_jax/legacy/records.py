@@ -48,6 +48,8 @@ def with_old_constants(params: Params) -> Params:
 
 def upgrade_settings(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
     """Every setting of a saved model or run, by dotted name. One that is newer takes the value that it ran with."""
+    if version == 5:
+        return {**DEFAULTS, **stored}
     if version == 4:
         retired = any(map(stored.get, MARKS))  # Format 4 also holds models that were saved again, with their marks.
         return {**DEFAULTS, **stored, "model.additive": stored["model.score"] == "nearest" and not retired}
@@ -80,7 +82,7 @@ def upgrade(record: Mapping[str, Any], version: int) -> dict[str, Any]:
     new["prototypes"] = [
         {k: x for k, x in one.items() if k not in ("subject", "theme")} for one in record["prototypes"]
     ]
-    if version == 4:
+    if version >= 4:
         return new
     new |= {"provenance": (provenance := record.get("provenance", {})), "close_call": 0.0}
     if "student" in record:
@@ -148,10 +150,15 @@ def still_trainable(settings: Mapping[str, Any], model: Model) -> dict[str, Any]
 
 
 def config_for_an_update(model: Model) -> Config:
-    """An update moves a model's phrases into today's network, which has its own threshold and epochs."""
+    """An update moves a model's phrases into today's network, which has its own threshold and epochs.
+
+    It also leaves version 4 of the rules, which cuts as today's does but skips too much as quoted mail.
+    """
     config = Config.of(model.settings)
     if config.model.score == "matches" or getattr(model.encoder, "retired", False):
         raise ProtoLensError("This model's recipe is no longer trained, so it cannot be updated. Train a new model.")
+    if config.windows.rules == 4:
+        config = config.updated({"windows.rules": DEFAULTS["windows.rules"]})
     if not model.extensions.bases:
         return config
     return config.updated({name: DEFAULTS[name] for name in ("model.match_threshold", "train.epochs")})
@@ -167,6 +174,11 @@ def checkpoint_phrases(notes: Mapping[str, Any], train: Examples) -> list[str]:
     return notes["phrases"] if notes.get("masked") else list(map(masker_of(train).masked, notes["phrases"]))
 
 
-def split_options(version: int) -> dict[str, bool]:
+def data_options(version: int) -> dict[str, bool]:
     """Give the options of `load_dataset` that reproduce the rows of a work folder in this format."""
-    return {"copies_together": version > 1, "all_shards": version < 3}
+    return {"copies_together": version > 1, "all_shards": version < 3, "repaired": version > 5}
+
+
+def keeps_the_loaded_split(version: int) -> bool:
+    """Before format 5, a run took the split of `load_dataset`, and its fingerprint left out a user's source code."""
+    return version < 5

@@ -29,7 +29,7 @@ from protolens_jax.runtime.display import (
     origin,
     resemblance,
 )
-from protolens_jax.runtime.errors import visible
+from protolens_jax.runtime.errors import one_line, visible
 from protolens_jax.runtime.inputs import MAX_CHARACTERS
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.records import Confusion, Prototype
@@ -38,6 +38,8 @@ from protolens_jax.runtime.records import Confusion, Prototype
 
 _LONGEST_WORD = 18
 """A longer word may break in the middle, since it would not fit in a narrow column."""
+_FEW_CLASSES = 3
+"""Up to this many classes have a fixed order on a page, as negative, neutral and positive do."""
 
 
 def _name(label: Any) -> Markup:
@@ -51,6 +53,21 @@ def _keys(keys: Mapping[str, Any]) -> str:
     return json.dumps({name: list(map(visible, as_list(own))) for name, own in keys.items()}, separators=(",", ":"))
 
 
+def plus_sign(explanation: Explained, label: Any = None, rival: Any = None) -> int:
+    """Give 1 if a page shows evidence for `label` as plus, and -1 if that for `rival`. They default to the verdict's.
+
+    A class should keep its colour and its sign from text to text. So among a few classes, plus is for the later of the
+    two, and among several labels it is for the label. Among many classes no order could hold, and it is for `label`.
+    """
+    classes = list(explanation.baseline)
+    label, rival = (explanation.label, explanation.rival) if label is None else (label, rival)
+    if explanation.scale or len(classes) > _FEW_CLASSES:
+        return 1
+    if explanation.of_several:
+        return 1 if label == classes[0] else -1
+    return 1 if classes.index(label) > classes.index(rival) else -1
+
+
 @functools.cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -61,9 +78,9 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    functions = (account_of, resemblance, key_word_parts, label_text, columns_text, origin, edit_text)
+    functions = (account_of, resemblance, key_word_parts, label_text, columns_text, origin, edit_text, plus_sign)
     environment.globals |= {function.__name__: function for function in functions}
-    environment.filters |= {"name": _name, "keys": _keys, "shown": visible, "zip": zip}
+    environment.filters |= {"name": _name, "keys": _keys, "shown": visible, "one_line": one_line, "zip": zip}
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment
 
@@ -107,14 +124,16 @@ class Change(NamedTuple):
 
 
 def change(before: Explained, after: Explained) -> Change:
-    """Compare two explanations. It follows the earlier verdict or, with several labels, the label that moved most."""
+    """Compare two explanations. It follows the class that is plus or, with several labels, the one that moved most."""
     if before.scale:
         label, rival = "rating", None
     elif before.views[0].of_several:
         label = max(before.probabilities, key=lambda name: abs(after.probabilities[name] - before.probabilities[name]))
         rival = None
     else:
-        label, rival = before.label, before.rival if after.label == before.label else as_list(after.label)[0]
+        label, rival = before.label, after.rival if after.label == before.label else after.label
+        if plus_sign(before, label, rival) < 0:
+            label, rival = rival, label
     old, new = collections.defaultdict[str, float](float), collections.defaultdict[str, float](float)
     for totals, explanation in ((old, before), (new, after)):
         for reason in explanation.reasons:
@@ -158,9 +177,11 @@ def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> P
 def _gallery(prototypes: Sequence[Prototype], fired: collections.Counter[int]) -> dict[str, Any]:
     """What `prototypes.html` needs. `fired` counts the page's texts in which each is a reason."""
     ranked = sorted(prototypes, key=influence, reverse=True)
+    classes = list(prototypes[0].weights)
     return {
         "ranked": [(prototype, influence(prototype) / (influence(ranked[0]) or 1)) for prototype in ranked],
-        "classes": list(prototypes[0].weights),
+        "classes": classes,
+        "minus_class": classes[0] if len(classes) <= _FEW_CLASSES else None,
         "fired": fired,
     }
 
@@ -176,6 +197,19 @@ def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) ->
     return {"low": low, "high": high, "epochs": len(history), "lines": lines}
 
 
+def _mistakes(scores: Mapping[str, Any]) -> int:
+    return round(float(scores["rows"] * (1 - scores["accuracy"])))
+
+
+def _totals(scores: Mapping[str, Any], confusions: Sequence[Confusion]) -> list[tuple[dict[str, str], int]]:
+    """For each set of filters that a link of the report makes, how many of all the scored texts pass it."""
+    totals: list[tuple[dict[str, str], int]] = [({}, scores["rows"]), ({"mistake": "yes"}, _mistakes(scores))]
+    totals += [({"truth": visible(name)}, own["rows"]) for name, own in scores.get("per_class", {}).items()]
+    for pair in confusions:
+        totals.append(({"truth": visible(pair.truth), "predicted": visible(pair.predicted)}, len(pair.rows)))
+    return totals
+
+
 def report(
     prototypes: Sequence[Prototype],
     source: PageSource,
@@ -188,11 +222,23 @@ def report(
     """A whole page. `metrics` maps the name of each split to its scores; the last is shown in full."""
     cases = [case._replace(row=case.row or number) for number, case in enumerate(cases, 1)]
     own = [sorted({reason.prototype for view in case.explanation.views for reason in view.reasons}) for case in cases]
+    scores = list(metrics.values())[-1] if metrics and cases else None
+    totals, mistakes = (_totals(scores, confusions), _mistakes(scores)) if scores else ([], 0)
     return render(
-        "report.html", "page.js", source=source, prototypes=prototypes, cases=cases, metrics=metrics or {},
-        reasons=own, confusions=confusions, **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
+        "report.html",
+        "page.js",
+        "report.js",
+        source=source,
+        prototypes=prototypes,
+        cases=cases,
+        metrics=metrics or {},
+        reasons=own,
+        confusions=confusions,
+        totals=totals,
+        mistakes=mistakes,
         charts={title: _chart(history, series) for title, series in _CHARTS.items()} if len(history) > 1 else {},
-    )  # fmt: skip
+        **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
+    )
 
 
 def explanation_fragment(explanation: Explained) -> str:
@@ -208,14 +254,14 @@ def trial_page(prototypes: Sequence[Prototype], source: PageSource) -> str:
 def trial_fragment(explanation: Any, before: Any, concerns: Sequence[str], model: str) -> str:
     """Draw the server's view of one text. `concerns` say why it needs review.
 
-    If a text `before` is compared, its verdict keeps the plus sign, even where the verdict flips.
+    If a text `before` is compared and the verdict has flipped, the two verdicts keep the signs of the comparison.
     """
     moved = before and change(before, explanation)
-    flipped = bool(moved) and moved.rival is not None and moved.label != explanation.label
-    return render(
-        "view.html", case=Case(explanation.against(moved.label) if flipped else explanation), sign=-1 if flipped else 1,
-        moved=moved, concerns=concerns, model=model,
-    )  # fmt: skip
+    sign = None
+    if moved and moved.rival is not None and before.label != explanation.label:
+        explanation = explanation.against(before.label)
+        sign = 1 if explanation.label == moved.label else -1
+    return render("view.html", case=Case(explanation), sign=sign, moved=moved, concerns=concerns, model=model)
 
 
 def api_page(openapi: Mapping[str, Any], address: str) -> str:

@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.data.files import all_or_none, atomically
-from protolens_jax.data.masking import Masker
-from protolens_jax.data.splits import Subset
 from protolens_jax.data.writing import XLSX_ROWS, write_table, write_workbook
 from protolens_jax.report.html import PageSource, render
 from protolens_jax.runtime.errors import one_line
@@ -43,11 +41,10 @@ def _shown_rows(summary: Any) -> np.ndarray:
 def _texts_and_clauses(summary: Any) -> tuple[list[list[Any]], list[list[int]]]:
     """Each text's row number, group and masked words. Each clause's text, subject, label, start and end."""
     rows, found, texts, clauses = _shown_rows(summary), summary.mentions, [], []
-    masker = Masker.of(Subset(summary.texts, rows))
     for place, row in enumerate(rows.tolist()):
         own = found.take(np.arange(*np.searchsorted(found.rows, [row, row + 1])))
         spans = np.column_stack([own.starts, own.ends])
-        text, moved = masked_in_place(summary.texts[row], masker.details(summary.texts[row]), spans)
+        text, moved = masked_in_place(summary.texts[row], summary.details(row), spans)
         texts.append(
             [int(summary.row_numbers[row]), int(summary.groups.numbers[row]), text.encode("utf-8", "replace").decode()]
         )

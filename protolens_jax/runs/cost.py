@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-import joblib
 import numpy as np
 
 from protolens_jax.config import Config
@@ -18,6 +17,7 @@ from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import BUILT_IN
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.threads import allowed_cores
 from protolens_jax.training.sizing import with_epochs, with_windows
 
 # Reckon the work and the disk that a run needs, before it starts. The progress bars say how long it takes.
@@ -95,7 +95,7 @@ def _cost_of_a_sample(config: Config, pretrained: Pretrained, data: Dataset, row
 
 def _sizes(config: Config, pretrained: Pretrained, data: Dataset, may_sample: Collection[str]) -> tuple[int, int]:
     """Training and test rows, or zeros for all."""
-    budget, total = FLOPS_OF_A_CORE_HOUR * joblib.cpu_count(), len(data.train) + len(data.validation)
+    budget, total = FLOPS_OF_A_CORE_HOUR * allowed_cores(), len(data.train) + len(data.validation)
     if _cost_of_a_sample(config, pretrained, data, total, len(data.test)).flops <= budget:
         return 0, 0
     chosen = 0, 0

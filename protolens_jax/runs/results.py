@@ -34,7 +34,7 @@ def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarr
     model, history, stopwatch = fitted.model, fitted.progress.history, monitor.stopwatch
     save_model(model, workdir / "model")
     metrics = {"validation": fitted.validation_metrics(), "test": metrics_of(model, logits, data.test)}
-    review, prototypes = ScoredExamples(predictor_of(model, cached=True), data.test, logits), model.public_prototypes()
+    review, prototypes = ScoredExamples(predictor_of(model), data.test, logits), model.public_prototypes()
     origin = f"the test split of {Path(model.settings['data.path']).name or model.settings['data.name']}"
     source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
     write_text(workdir / "report.html", review.page(source, cases, metrics, history))

@@ -16,7 +16,7 @@ from protolens_jax.data.devices import Devices, on_cpu
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
-from protolens_jax.legacy.records import is_retired, with_old_parts
+from protolens_jax.legacy.records import is_retired, keeps_the_loaded_split, with_old_parts
 from protolens_jax.legacy.runs import from_best_checkpoint
 from protolens_jax.report.terminal import metrics_text
 from protolens_jax.runs.checkpoints import WorkdirMonitor
@@ -28,7 +28,7 @@ from protolens_jax.runs.workdir import (
     as_settled,
     check_workdir,
     claim_workdir,
-    is_of_todays_format,
+    format_of,
     load_data,
     stored_sample,
     stored_settings,
@@ -104,7 +104,7 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
     if first and config.data != whole.data:
         print(sample_notice(whole, config, workdir), file=sys.stderr)
     parts = [data.fingerprint(), weights, *extensions.names(training=True).values()]
-    if is_of_todays_format(workdir):
+    if not keeps_the_loaded_split(format_of(workdir)):
         parts += extensions.digests()
         train, validation = split_rows(config, data.rows or data.train, data.classes, extensions)
         data = dataclasses.replace(data, train=train, validation=validation)

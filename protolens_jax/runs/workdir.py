@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from protolens_jax.config import DEFAULTS, Config, flatten
-from protolens_jax.data.datasets import Dataset, load_dataset
+from protolens_jax.data.datasets import TFDS_SOURCES, Dataset, load_dataset
 from protolens_jax.data.files import write_text
 from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.cache import cache_folder
-from protolens_jax.legacy.records import split_options, upgrade_settings
+from protolens_jax.encoders.cache import cache_folder, writable_folder
+from protolens_jax.legacy.records import data_options, upgrade_settings
 from protolens_jax.runtime.errors import ProtoLensError
 
-FORMAT = 5
+FORMAT = 6
 LOCK = ".lock"
 FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
@@ -76,17 +76,18 @@ def stored_sample(workdir: Path) -> dict[str, int] | None:
     return read_record(record).sample if record.is_file() else None
 
 
-def is_of_todays_format(workdir: Path) -> bool:
+def format_of(workdir: Path) -> int:
+    """The format of the run in this folder, which is today's if it has not begun."""
     record = workdir / "config.json"
-    return not record.is_file() or read_record(record).format == FORMAT
+    return read_record(record).format if record.is_file() else FORMAT
 
 
 def load_data(workdir: Path, config: Config) -> Dataset:
-    """Load a run's data, with the same sample and the same split as when it began."""
-    record = workdir / "config.json"
-    version = read_record(record).format if record.is_file() else FORMAT
+    """Load a run's data, with the same texts, sample and split as when it began."""
     cache = cache_folder(config.encoder.cache_dir)
-    return load_dataset(config.data, config.train.seed, cache, **split_options(version))
+    if config.data.name in TFDS_SOURCES and not (config.data.path or config.data.download_dir):
+        writable_folder(cache, "tfds")
+    return load_dataset(config.data, config.train.seed, cache, **data_options(format_of(workdir)))
 
 
 def held_out_rows(workdir: Path) -> Examples:

@@ -171,8 +171,7 @@ def _pieces(explanation: Explained, rows: int) -> Iterator[Piece]:
 
 
 def _quoted(reason: Reason) -> str:
-    shown = one_line(reason.text, _QUOTED)
-    return shown.rstrip(".,;:!? ") or shown
+    return one_line(reason.text.rstrip(".,;:!? ") or reason.text, _QUOTED)
 
 
 def origin(shown: Any) -> str:

@@ -47,6 +47,13 @@ def visible(value: object) -> str:
 
 
 def one_line(value: object, width: int | None = None) -> str:
-    """Give `visible(value)` on a single line, cut to `width` characters."""
+    """Give `visible(value)` on a single line of at most `width` characters.
+
+    A longer one ends in an ellipsis after its last whole word, unless that would lose most of the line.
+    """
     line = " ".join(visible(value).split())
-    return line if width is None or len(line) <= width else line[: width - 3] + "..."
+    if width is None or len(line) <= width:
+        return line
+    room = width - len("...")
+    last_space = line.rfind(" ", room // 2, room + 1)
+    return (line[:room] if last_space < 0 else line[:last_space].rstrip(".,;:")) + "..."

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..text.clauses import RULES, Cutter
 from .errors import ProtoLensError, ProtoLensWarning, listing
 
 MAX_CHARACTERS = 500_000
@@ -63,6 +64,24 @@ def as_texts(values: Any) -> list[str]:
         message = f"Missing texts count as empty: rows {listing(missing)} (counting from 0)."
         warnings.warn(message, ProtoLensWarning, stacklevel=3)
     return texts
+
+
+def count_quoting(cutter: Cutter, texts: Iterable[str]) -> int:
+    """Count the texts of which a part is not read, since it quotes an earlier mail."""
+    return sum(bool(cutter.quotes(text)) for text in texts)
+
+
+def quote_notices(cutter: Cutter, count: int) -> list[str]:
+    """Say that `count` texts have a part that is not read."""
+    if not count:
+        return []
+    notice = f"In {count:,} text(s), a part is taken for quoted mail and is not read. An explanation shows that part."
+    if cutter.rules < RULES:
+        notice += (
+            " This model is from an earlier release, and also skips forwards and lists with '>'. To have those read, "
+            "train it again, or update it with `protolens train --from`."
+        )
+    return [notice]
 
 
 def as_weights(values: Any, n_texts: int) -> np.ndarray | None:

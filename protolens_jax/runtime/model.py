@@ -177,7 +177,7 @@ class Model:
 
 # Read a model's folder. docs/architecture.md gives the format.
 
-FORMAT = 5
+FORMAT = 6
 MANIFEST = "manifest.json"
 DESCRIPTION = "model.json"
 WEIGHTS = "weights.safetensors"

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .abandoning import stop_if_abandoned
 from .threads import core_count
 from .transformer import Architecture, Tokens, relative_position_buckets
 
@@ -215,8 +216,13 @@ class OnnxEngine:
             numbers, rows = np.flatnonzero(tokens.sizes == length), max(_TOKENS_PER_BATCH // length, 1)
             batches += np.split(numbers, range(rows, len(numbers), rows))
         ids = (tokens.ids[starts[batch, None] + np.arange(tokens.sizes[batch[0]])] for batch in batches)
-        with ThreadPoolExecutor(core_count()) as pool:
-            yield from zip(batches, pool.map(work, ids), strict=True)
+        pool = ThreadPoolExecutor(core_count())
+        try:
+            for batch, found in zip(batches, pool.map(work, ids), strict=True):
+                stop_if_abandoned()
+                yield batch, found
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def encode(self, tokens: Tokens) -> np.ndarray:
         vectors = np.zeros((len(tokens.sizes), self._architecture.dim), np.float32)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..text.layout import without
+from ..text.quotes import without
 from ..text.traits import TURN_WORDS
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
@@ -86,6 +86,7 @@ WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
     "no evidence": "Nothing in it resembles a prototype.",
     "divided": "The verdict rests on a clause or two, and the text seems to pull both ways.",
+    "contrast": 'It has a word such as "but", and the verdict rests on a clause or two. The other side may be missed.',
     "turn of phrase": "It has a turn of phrase, such as a wish, and may mean the opposite of its words.",
     "unsure": "The model is not confident enough.",
 }
@@ -158,13 +159,13 @@ def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np
     return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
 
 
-def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
-    """Whether a short text's verdict rests on one window that the others oppose, or on about two beside a "but".
+def _divided_and_contrasted(model: Model, texts: Sequence[str], found: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    """Whether a short text's verdict rests on one window that the others oppose, and else on about two beside a "but".
 
     Each window is read alone, so the model cannot tell which side of a contrast is meant.
     """
     if model.targets.several or isinstance(model.targets, Rating):
-        return np.zeros(len(texts), bool)
+        return np.zeros(len(texts), bool), np.zeros(len(texts), bool)
     rows, windows, prototypes, _, shares = found.matches
     slopes = model.targets.direction(found.logits) @ model.linear_layer.kernel.T
     supports = np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
@@ -173,9 +174,10 @@ def _divided(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarra
     others = np.bincount(owners, supports, len(texts)) - strongest
     short = (found.counts > 1) & (found.counts <= _FEW_WINDOWS)
     divided = short & (others < -_OPPOSITION * strongest)
+    contrasted = np.zeros(len(texts), bool)
     for row in np.flatnonzero(short & (others < _BACKING * strongest) & ~divided).tolist():
-        divided[row] = bool(_CONTRAST.search(without(texts[row], model.cutter.quotes(texts[row]))))
-    return divided
+        contrasted[row] = bool(_CONTRAST.search(without(texts[row], model.cutter.quotes(texts[row]))))
+    return divided, contrasted
 
 
 def _turned(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
@@ -196,10 +198,12 @@ def concerns(
     """
     confidence = model.targets.confidence(found.logits)
     familiarity = familiarity_of(model, found.scores, familiarity_terms(model, texts, found))
+    divided, contrasted = _divided_and_contrasted(model, texts, found)
     causes: dict[str, Any] = {
         "unfamiliar": familiarity < thresholds.familiarity,
         "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
-        "divided": _divided(model, texts, found),
+        "divided": divided,
+        "contrast": contrasted,
         "turn of phrase": _turned(model, texts, found),
         "unsure": confidence < thresholds.confidence,
     }

@@ -5,7 +5,7 @@ import functools
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -28,20 +28,42 @@ if hasattr(os, "register_at_fork"):
 _libraries = functools.cache(ThreadpoolController)
 
 
-def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup")) -> float:
-    """The cores' worth of time that a container is allowed, under either version of Linux's control groups."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError):
-            quota, period = " ".join((cgroup / name).read_text() for name in names).split()
+def _quota_in(folder: Path) -> float:
+    """The limit that one control group sets, in either version of Linux's. A missing or empty file sets none."""
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = " ".join((folder / name).read_text() for name in names).split()
             return int(quota) / int(period) if quota.isdecimal() else math.inf
     return math.inf
 
 
-def core_count() -> int:
-    """Count the cores that this process may use. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
+def _own_groups(membership: Path) -> Iterator[Path]:
+    """The control groups that share out this process's CPU time, as paths below the place where they are mounted."""
+    with contextlib.suppress(OSError):
+        for line in membership.read_text(errors="surrogateescape").splitlines():
+            _, controllers, group = line.split(":", 2)
+            if not controllers:
+                yield Path(group.lstrip("/"))
+            elif "cpu" in controllers.split(","):
+                yield Path("cpu", group.lstrip("/"))
+
+
+def cpu_quota(cgroup: Path = Path("/sys/fs/cgroup"), *, membership: Path = Path("/proc/self/cgroup")) -> float:
+    """The cores' worth of time that this process is allowed. The limit may stand on its group or on any parent."""
+    groups = [Path("cpu"), *_own_groups(membership)]
+    folders = {folder for group in groups for folder in (group, *group.parents)}
+    return min(_quota_in(cgroup / folder) for folder in folders)
+
+
+def allowed_cores() -> int:
+    """Count the cores that the system lets this process and its children use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = math.ceil(min(cores, cpu_quota()))
-    share = os.environ.get("OMP_NUM_THREADS", "")
+    return math.ceil(min(cores, cpu_quota()))
+
+
+def core_count() -> int:
+    """Count the cores for this process's threads. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
+    cores, share = allowed_cores(), os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 

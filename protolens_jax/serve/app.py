@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 
 from protolens_jax import __version__
 from protolens_jax.report.html import api_page, source_of, trial_fragment, trial_page
+from protolens_jax.runtime.abandoning import abandoned_when
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.inputs import as_texts
 from protolens_jax.runtime.model import Model
@@ -38,6 +39,13 @@ class _Job(NamedTuple):
     texts: Sequence[str]
     characters: int
     results: asyncio.Future[list[Any]]
+
+
+def _answer(batch: Sequence[_Job]) -> list[Any]:
+    """Work on the texts of all these jobs, but only while a client waits for one of them."""
+    texts = [text for job in batch for text in job.texts]
+    with abandoned_when(lambda: all(job.results.cancelled() for job in batch)):
+        return batch[0].work(texts)
 
 
 class Batcher:
@@ -79,13 +87,12 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting:
             batch = self._next_batch()
-            texts = [text for job in batch for text in job.texts]
-            done = asyncio.get_running_loop().run_in_executor(self._thread, batch[0].work, texts)
+            done = asyncio.get_running_loop().run_in_executor(self._thread, _answer, batch)
             await asyncio.wait([done])
-            start = 0
+            error, start = done.exception(), 0
             for job in batch:
                 if not job.results.done():  # It is cancelled if the server stops waiting for it.
-                    if error := done.exception():
+                    if error:
                         job.results.set_exception(error)
                     else:
                         job.results.set_result(done.result()[start : start + len(job.texts)])
@@ -134,7 +141,7 @@ def create_app(model: Model, name: str, allowed_hosts: Collection[str] = ()) -> 
     page, listed = trial_page(shown, source_of(model, name)), {"prototypes": answers.prototypes()}
 
     async def results(client: Request, work: Work, texts: list[str]) -> list[Any]:
-        """A request leaves the queue when its client does."""
+        """When its client leaves, a request leaves the queue, or the work on it stops."""
         job, gone = asyncio.create_task(batcher.submit(work, as_texts(texts))), asyncio.ensure_future(client.receive())
         try:
             await asyncio.wait([job, gone], return_when=asyncio.FIRST_COMPLETED)

@@ -32,10 +32,23 @@ _FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
 _SUMMARY = "A ProtoLens model"
 _TAKEN = {"test", "protolens", "pip", "setuptools", "wheel", "torch", "tensorflow", "spacy", "dask", "pyspark"}
 """Names to refuse, besides Python's own modules and all that is installed. `sys.stdlib_module_names` lacks `test`."""
-_ENCODER_LICENCES = {
-    ENGLISH: "the MIT License, copyright Microsoft Corporation",
-    MULTILINGUAL: "the Apache License 2.0",
+_E5_TERMS = "the MIT License, copyright Microsoft Corporation. LICENSE has its terms"
+_APACHE_FILE = "LICENSE-Apache-2.0"
+_APACHE_TERMS = f"the Apache License 2.0, whose text is in {_APACHE_FILE}"
+_ENCODER_TERMS = {
+    ENGLISH: _E5_TERMS,
+    "intfloat/e5-base-v2": _E5_TERMS,
+    MULTILINGUAL: _APACHE_TERMS,
+    "sentence-transformers/all-MiniLM-L6-v2": _APACHE_TERMS,
+    "sentence-transformers/all-MiniLM-L12-v2": _APACHE_TERMS,
+    "sentence-transformers/all-mpnet-base-v2": _APACHE_TERMS,
+    "answerdotai/ModernBERT-base": _APACHE_TERMS,
+    "distilbert/distilbert-base-uncased": _APACHE_TERMS,
+    "google-bert/bert-base-uncased": _APACHE_TERMS,
+    "google-bert/bert-base-cased": _APACHE_TERMS,
+    "google-bert/bert-base-multilingual-cased": _APACHE_TERMS,
 }
+_UNKNOWN_TERMS = "terms of its own, which its model card gives. Add any text that they ask for before you pass this on"
 _NOTICE = """The code in runtime/, text/ and legacy/ is from ProtoLens in JAX, under the terms in LICENSE.
 
 The weights in model/ are copied from the encoder {encoder}, or were learned from it.
@@ -63,7 +76,7 @@ def load() -> PackagedModel:
     folder = Folder(Path(__file__).parent / "model")
     return PackagedModel(with_old_runtime(read_model(folder, folder.json(DESCRIPTION))), load)
 '''
-_COPIED = ("runtime/*.py", "text/*.py", "legacy/__init__.py", "legacy/in_numpy.py")
+_COPIED = ("runtime/*.py", "text/*.py", "legacy/__init__.py", "legacy/in_numpy.py", "legacy/quotes.py")
 """The source files that a wheel holds."""
 _CARD = """# {name}
 
@@ -125,7 +138,7 @@ def _for_the_runtime(model: Model) -> Model:
 def _metadata(model: Model, name: str, version: str) -> str:
     needs = _FOR_ANY + _FOR_A_TRANSFORMER * (model.encoder is not None)
     fields = ["Metadata-Version: 2.4", f"Name: {name}", f"Version: {version}", f"Summary: {_SUMMARY}"]
-    fields += ["License-File: LICENSE", "License-File: NOTICE"]
+    fields += [f"License-File: {file}" for file in _licences(model)]
     fields += ["Requires-Python: >=3.11", *(f"Requires-Dist: {need}" for need in needs)]
     card = _CARD.format(name=name, packager=__version__, info=textwrap.indent(info_text(model.info()), "    "))
     return "\n".join([*fields, "Description-Content-Type: text/markdown", "", card])
@@ -133,16 +146,17 @@ def _metadata(model: Model, name: str, version: str) -> str:
 
 def _licences(model: Model) -> dict[str, str]:
     encoder = model.settings["encoder.name"]
-    terms = _ENCODER_LICENCES.get(encoder.partition("@")[0], "terms of its own, which its model card gives")
+    terms = _ENCODER_TERMS.get(encoder.partition("@")[0], _UNKNOWN_TERMS)
     own = importlib.metadata.distribution("protolens-jax").read_text("licenses/LICENSE")
     if own is None:
         raise ProtoLensError(
             "This installation of ProtoLens lacks its licence, which a wheel must carry. Reinstall it."
         )
-    return {
-        "LICENSE": own,
-        "NOTICE": _NOTICE.format(encoder=Path(encoder).name if Path(encoder).is_dir() else encoder, terms=terms),
-    }
+    name = Path(encoder).name if Path(encoder).is_dir() else encoder
+    files = {"LICENSE": own, "NOTICE": _NOTICE.format(encoder=name, terms=terms)}
+    if terms == _APACHE_TERMS:
+        files[_APACHE_FILE] = (Path(__file__).parent / "licences" / "Apache-2.0.txt").read_text("utf-8")
+    return files
 
 
 def _record(files: Mapping[str, bytes], own: str) -> bytes:

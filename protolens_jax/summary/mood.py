@@ -5,6 +5,7 @@ It trains on made-up clauses alone, so it is the same for all texts, and next mo
 
 import hashlib
 import itertools
+import shutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,8 +13,7 @@ from collections.abc import Callable, Sequence
 import filelock
 
 from protolens_jax.config import ENGLISH, Config
-from protolens_jax.data.files import private_folder
-from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.cache import cache_folder, writable_folder
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.runtime.model import FORMAT, Model
 from protolens_jax.storage.models import load_model, save_model
@@ -32,11 +32,12 @@ _TAUGHT = 60_000
 def _kept(name: str, made_from: Sequence[str], make: Callable[[], Model]) -> Model:
     """The model in the cache that was made from these strings. `make` makes it if it is missing or damaged."""
     digest = hashlib.sha256(ascii([FORMAT, MOOD_SETTINGS, *made_from]).encode()).hexdigest()[:24]
-    folder = private_folder(cache_folder() / "summaries") / f"{name}-{digest}"
+    folder = writable_folder(cache_folder(), "summaries") / f"{name}-{digest}"
     with filelock.FileLock(folder.with_suffix(".lock")):
         try:
             return load_model(folder)
         except ProtoLensError:
+            shutil.rmtree(folder, ignore_errors=True)
             save_model(make(), folder)
             return load_model(folder)
 

@@ -17,6 +17,7 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.preprocessing import KernelCenterer, normalize
 
 from protolens_jax.data.header import ColumnRequest
+from protolens_jax.data.source import ReadOptions, UndecodableError
 from protolens_jax.data.tables import Table
 from protolens_jax.runtime.errors import ProtoLensError, one_line
 from protolens_jax.runtime.inputs import is_blank
@@ -122,11 +123,18 @@ def _unescaped(name: Any) -> Any:
     return re.sub("^'(?=[=+@-])", "", name) if isinstance(name, str) else name
 
 
-def _rows_of(table: Any) -> Iterable[tuple[Any, Any]]:
+def _rows_in_file(path: Path, encoding: str) -> list[tuple[Any, Any]]:
+    table = Table(path, ColumnRequest("text", ("words",)), ColumnRequest("label"), ReadOptions(encoding))
+    column = table.columns(ColumnRequest("text", "subject"))[0]
+    return [(_unescaped(record.cells[column]), record.text) for record in table.records()]
+
+
+def _rows_of(table: Any, encoding: str) -> Iterable[tuple[Any, Any]]:
     if isinstance(table, str | Path):
-        found = Table(Path(table), ColumnRequest("text", ("words",)), ColumnRequest("label"))
-        column = found.columns(ColumnRequest("text", "subject"))[0]
-        return ((_unescaped(record.cells[column]), record.text) for record in found.records())
+        try:  # A summary writes its own table of subjects in UTF-8, whatever the encoding of its texts.
+            return _rows_in_file(Path(table), "utf-8")
+        except UndecodableError:
+            return _rows_in_file(Path(table), encoding)
     try:
         frame = pd.DataFrame(table).rename(columns=lambda name: str(name).strip().lower())
         return zip(frame["subject"], frame["words"], strict=True)
@@ -134,10 +142,10 @@ def _rows_of(table: Any) -> Iterable[tuple[Any, Any]]:
         raise ProtoLensError("The subjects must be a table with the columns `subject` and `words`.") from error
 
 
-def read_subjects(table: Any) -> Subjects:
+def read_subjects(table: Any, encoding: str = "utf-8") -> Subjects:
     """Read a file or a data frame with `subject` and `words`. Rows of one name merge, and no words means the name."""
     words, spellings = collections.defaultdict[str, list[str]](list), dict[str, str]()
-    for name, own in _rows_of(table):
+    for name, own in _rows_of(table, encoding):
         if isinstance(own, list | tuple | set):
             own = ",".join(map(str, own))
         if is_blank(name) and is_blank(own):

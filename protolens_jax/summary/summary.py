@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Subset
 from protolens_jax.encoders.language import foreign_share
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, notify, one_line
 from protolens_jax.runtime.heads import LinearHead
-from protolens_jax.runtime.inputs import as_texts
+from protolens_jax.runtime.inputs import as_texts, count_quoting, is_blank, quote_notices
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import words_of
@@ -23,7 +24,7 @@ from protolens_jax.summary.counting import Mentions, changes_of, read_all
 from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
 from protolens_jax.summary.mood import NEUTRAL, mood_model
 from protolens_jax.summary.subjects import GENERAL, Subjects, find_subjects, read_subjects, words_in
-from protolens_jax.text.details import find_details, masked
+from protolens_jax.text.details import PersonalDetail, masked
 
 _SAMPLED_TEXTS = 20_000
 """Subjects are found in a sample of at most this many texts, so that memory does not grow with the rows."""
@@ -72,7 +73,7 @@ def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
 
 
 def _reader_and_subjects(
-    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, progress: bool
+    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, masker: Masker, progress: bool
 ) -> tuple[Predictor, Subjects]:
     """Fill in what was not given: the mood model for a missing predictor, and the subjects that the texts name."""
     if predictor is not None and subjects is not None:
@@ -93,7 +94,9 @@ def _reader_and_subjects(
         return predictor, Subjects({})
     else:
         for_words = predictor
-    return predictor, subjects or find_subjects(sample, functools.partial(_word_vectors, for_words))
+    if subjects is None:  # A subject is named by words of the texts, so those must be masked too.
+        subjects = find_subjects(list(map(masker.masked, sample)), functools.partial(_word_vectors, for_words))
+    return predictor, subjects
 
 
 def _rose_sharply(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -110,6 +113,8 @@ class Summary:
     the second's logit less the first's. Then `baseline` and `mean` are numbers. Otherwise each label's logit is an
     output, they are dicts by label, and a theme moves its own label alone.
 
+    Personal details are masked in all that it takes from the texts.
+
     Attributes:
         subjects: `subject`, `words`, `texts`, `share` and the texts for each label, the commonest first.
         themes: `theme`, `subject`, `phrase`, `label`, `texts`, `share`, `impact` and, with groups, `group`. The
@@ -119,6 +124,7 @@ class Summary:
             clearest rise first. `mostly` is the theme's most typical clause in that group.
         emerging: `subject`, `phrase`, `texts` and `share`, of subjects that training or the earlier periods hardly had.
         without_subject: How many texts name no subject.
+        unanswered: How many texts are blank. No count, share or mean includes them.
         baseline: The output for a text with no reasons.
         mean: The mean output over all the texts, before any clipping of a rating.
     """
@@ -133,14 +139,19 @@ class Summary:
         progress: bool,
         rows: Sequence[int] | None = None,
     ) -> None:
-        if not any(text.strip() for text in texts):
+        self._answered = np.flatnonzero([not is_blank(text) for text in texts])
+        if not len(self._answered):
             raise ProtoLensError("There are no texts to summarise.")
-        self.has_model = predictor is not None
-        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, progress)
+        self._given_groups, self._given_rows = groups, np.arange(len(texts)) if rows is None else np.array(rows)
+        self.unanswered = len(texts) - len(self._answered)
+        texts, groups = Subset(texts, self._answered), groups.of_rows(self._answered)
+
+        self.has_model, self._masker = predictor is not None, Masker.of(_sample(texts))
+        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, self._masker, progress)
         model = predictor.model
         if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
             raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
-        self.texts, self.row_numbers = texts, np.arange(len(texts)) if rows is None else np.array(rows)
+        self.texts, self.row_numbers = texts, self._given_rows[self._answered]
         self.groups, self.sizes, self._subjects = groups, np.bincount(groups.numbers), subjects
         self.is_rating, self.classes = isinstance(model.targets, Rating), model.classes.tolist()
         self.names = [*subjects.names, GENERAL]
@@ -151,6 +162,7 @@ class Summary:
         unclear = len(self.classes) if self.has_model else self.classes.index(NEUTRAL)
         found = read_all(predictor, texts, subjects, groups.numbers, slopes, unclear=unclear, progress=progress)
         self.mentions = found.mentions
+        notify(quote_notices(model.cutter, count_quoting(model.cutter, texts)))
 
         def as_output(logits: np.ndarray) -> Any:
             if direction is None:
@@ -189,9 +201,14 @@ class Summary:
         """The groups that take part in `changes`."""
         return [name for name in self.groups.names if name != NO_GROUP]
 
-    def clauses(self, mentions: Mentions, *, masking: bool = False) -> list[str]:
+    def details(self, row: int) -> list[PersonalDetail]:
+        """The personal details in one of `texts`. Whatever shows a part of that text must mask them."""
+        return self._masker.details(self.texts[row])
+
+    def clauses(self, mentions: Mentions) -> list[str]:
+        """The clauses of these mentions, masked. It is quickest if those of one text stand together."""
         spans = zip(mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist(), strict=True)
-        details = functools.cache(lambda row: find_details(self.texts[row]) if masking else [])
+        details = functools.lru_cache(maxsize=1)(self.details)
         return [masked(self.texts[row], details(row), start, end) for row, start, end in spans]
 
     def _typical(self, subject: int, label: int | None = None, group: int | None = None) -> str:
@@ -199,11 +216,11 @@ class Summary:
         own = self._by_subject[self._edges[subject] : self._edges[subject + 1]]
         own = own if label is None else own[self.mentions.labels[own] == label]
         own = own if group is None else own[self.groups.numbers[self.mentions.rows[own]] == group]
-        clearest = self.mentions.take(own[:_TYPICAL_AMONG])
-        words = [set(words_in(clause)) for clause in self.clauses(clearest)]
+        clauses = self.clauses(self.mentions.take(own[:_TYPICAL_AMONG]))
+        words = [set(words_in(clause)) for clause in clauses]
         uses = collections.Counter(word for some in words for word in some)
         shared = [sum(uses[word] - 1 for word in some) / (len(some) + 3) for some in words]
-        return self.clauses(clearest.take(np.argmax(shared, keepdims=True)), masking=True)[0] if words else ""
+        return clauses[np.argmax(shared)] if clauses else ""
 
     def _subject_table(self) -> pd.DataFrame:
         texts, words = self.subject_counts[:-1].sum(axis=1), list(map(", ".join, self._subjects.words.values()))
@@ -279,17 +296,19 @@ class Summary:
     def rows(self) -> pd.DataFrame:
         """A row for each text and each subject and label that it raises, with its clearest clause first.
 
-        The columns are `row`, `theme`, `subject`, `phrase`, `label`, `clause`, its `start` and `end`, and any `group`.
+        The columns are `row`, `theme`, `subject`, `phrase`, `label`, `clause`, its `start` and `end` in the
+        text as it was given, and any `group`.
         A clause with no clear label has a subject and no theme, and a text with neither has a blank row.
         """
-        found = self.mentions.take(np.argsort(-self.mentions.strengths, kind="stable"))
+        found = self.mentions.take(np.lexsort((-self.mentions.strengths, self.mentions.rows)))
+        places, groups = self._answered[found.rows], self._given_groups
         clauses = {"clause": self.clauses(found), "start": found.starts, "end": found.ends}
-        raised = pd.DataFrame({"row": found.rows} | self._named(found.subjects, found.labels) | clauses)
-        others = pd.DataFrame({"row": np.setdiff1d(np.arange(len(self.texts)), found.rows)})
+        raised = pd.DataFrame({"row": places} | self._named(found.subjects, found.labels) | clauses)
+        others = pd.DataFrame({"row": np.setdiff1d(np.arange(len(self._given_rows)), places)})
         table = pd.concat([raised, others]).sort_values("row", kind="stable", ignore_index=True)
-        if self.groups.names:
-            table["group"] = np.array(self.groups.names, object)[self.groups.numbers[table.row]]
-        return table.assign(row=self.row_numbers[table.row]).astype(dict.fromkeys(["theme", "start", "end"], "Int64"))
+        if groups.names:
+            table["group"] = np.array(groups.names, object)[groups.numbers[table.row]]
+        return table.assign(row=self._given_rows[table.row]).astype(dict.fromkeys(["theme", "start", "end"], "Int64"))
 
     def __repr__(self) -> str:
         return f"<Summary of {len(self.texts):,} texts in {len(self.subjects)} subjects>"

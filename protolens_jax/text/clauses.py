@@ -15,8 +15,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ..text import traits as t
 from .details import any_of
-from .layout import itemised, quoted, unwrapped, without
+from .layout import itemised, unwrapped, with_plain_bullets
 from .markup import has_blocks, rendered
+from .quotes import quoted, without
 from .ragged import batches, longest_first, runs, split
 from .sentences import INNER_DOT, all_words, word_offsets
 from .traits import has
@@ -165,6 +166,8 @@ def from_their_negation(words: Words, edges: np.ndarray, firsts: np.ndarray) -> 
 
 # Cut a text into windows of whole words, and say what an encoder reads for each.
 
+RULES = 5
+"""The version of the rules that `Cutter` applies."""
 _WRAPPED_HYPHEN = re.compile(r"(?<=\w)- (?=\w)")
 _LAST_PAUSE = re.compile(r"(?<=[^\s.,;:]) ?[.,;:]$")
 """A clause's last mark of punctuation is not encoded, so the clause has one embedding wherever it stands."""
@@ -230,7 +233,7 @@ class Cutter:
     stride: int = 0
     within_sentences: bool = True
     tight: bool = True
-    rules: int = 4
+    rules: int = RULES
     short: int = 0
     whole: int = 0
     ignore: str = ""
@@ -245,9 +248,12 @@ class Cutter:
         """Replace all that a browser would hide by spaces, so that the text keeps its length."""
         return blank_markup(rendered(text))
 
+    def _itemised(self, text: str) -> str:
+        return itemised(with_plain_bullets(text))
+
     def blanked(self, text: str) -> str:
         """Put spaces for all that is not read, and line breaks only where a clause ends. The text keeps its length."""
-        shown = self.without_markup(unwrapped(text) if has_blocks(text) else itemised(text))
+        shown = self.without_markup(unwrapped(text) if has_blocks(text) else self._itemised(text))
         return without(shown, self.quotes(text))
 
     def _read(self, blanked: str) -> str:

@@ -1,14 +1,10 @@
-"""The layout of a text: lists, wrapped paragraphs and quoted mail. No character moves, so offsets stay true."""
+"""The layout of a text: lists and wrapped paragraphs. No character moves, so offsets stay true."""
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from .markup import cited, rendered
 from .traits import COMMA, NEEDS_MORE, NEGATION, STOP, traits_of
-from .words import Span
-
-# Tell the line breaks that end an item of a list from those that only wrap a paragraph. No character moves.
 
 _LINE_BREAKS = re.compile(r"\n\s*+")
 _DOTS = "\u2022\u2023\u2043\u25aa\u25cf\u25e6\uf0b7"
@@ -22,6 +18,20 @@ _NARROWEST_PROSE = 28
 _INNER_STOP = re.compile(r"[a-z]{3}[.!?] ")
 _NEARLY_FULL = 0.85
 """A line is full at this share of the widest one, since a proportional font leaves wrapped text ragged."""
+_ARROW_LINES = re.compile(r"(?:^[^\S\n]{0,8}+>[^\n]*+\n?){2,}+", re.MULTILINE)
+_ARROWS = re.compile(r"^[^\S\n]*+>[> ]*+", re.MULTILINE)
+_ARROW_ALONE = re.compile(r"^[^\S\n]*+>[> ]*+\r?$", re.MULTILINE)
+
+
+def _without_arrows(lines: re.Match[str]) -> str:
+    # A forward also marks its empty lines, and is wrapped like any mail. A list has an item in each line.
+    bullet = "" if _ARROW_ALONE.search(lines[0]) else "-"
+    return _ARROWS.sub(lambda arrows: bullet.ljust(len(arrows[0])), lines[0])
+
+
+def with_plain_bullets(text: str) -> str:
+    """Replace the ">" that starts each of several lines by a dash, or in a forward by a space. The length stays."""
+    return _ARROW_LINES.sub(_without_arrows, text) if ">" in text else text
 
 
 def unwrapped(text: str) -> str:
@@ -108,68 +118,3 @@ def itemised(text: str) -> str:
     if "\n" not in text:
         return text
     return "".join(map(_paragraph, re.split(r"(\n[^\S\n]*+\n)", text)))
-
-
-# Find what a reply quotes of an earlier mail, in the styles of Gmail, Outlook and Apple Mail.
-
-_WROTE = ("wrote", "schrieb", "a écrit", "escribió", "schreef", "ha scritto", "skrev", "escreveu")
-_ATTRIBUTION = re.compile(
-    r"\b(?:On|Am|Le|El|Op|Il|Den|Em) (?=[\s\S]{0,160}?(?:\d:\d\d|@|\b(?:19|20)\d\d\b|\d/\d\d?/\d))"
-    rf"(?:(?!\n\s{{0,4}}\n|\bOn )[\s\S]){{5,300}}?\b(?:{'|'.join(_WROTE)})"
-    r"(?:[^:\n]{0,120})?:(?=[^\S\n]{0,400}+(?:[\n>]|\Z))"
-)
-_FIELD = r"(?:From|Von|De|Van|Da|Fra|Från)"
-_DATE = r"(?:Sent|Date|Gesendet|Datum|Envoyé|Enviado(?: el)?|Verzonden|Inviato|Sendt|Skickat|To)"
-_HEADER = re.compile(
-    r"(?<![-_])(?:-{2,40} ?(?i:original message|ursprüngliche nachricht|message d'origine|mensaje original) ?-{2,40}"
-    rf"|(?:_{{5,200}}+\s{{0,400}}+)?\*?\b{_FIELD} ?:[\s\S]{{1,400}}?\b{_DATE} ?:[\s\S]{{1,1200}}?"
-    r"\b(?:Subject|Betreff|Objet|Asunto|Onderwerp|Oggetto|Emne|Ämne) ?:)"
-)
-_SUBJECT = re.compile(r"(?:Subject|Betreff|Objet|Asunto|Onderwerp|Oggetto|Emne|Ämne) ?:|-----")
-_FORWARDED = re.compile(r"forwarded message\W{0,80}\Z", re.IGNORECASE)
-_MARKED_LINES = re.compile(r"(?:^[^\S\n]{0,8}+>(?![^\s>])[^\n]*+\n?)++", re.MULTILINE)
-_MARKED_NEXT = re.compile(r"\s*+(?:[^\S\n]{0,8}+>[^\n]*+\n?)++")
-_A_WORD = re.compile(r"\w")
-
-
-def _quotes(text: str, shown: str) -> Iterator[Span]:
-    elements = list(cited(text)) if "<" in text else []
-    yield from elements
-    yield from (found.span() for found in _MARKED_LINES.finditer(shown if ">" in shown else ""))
-    at, attributed = 0, any(word in shown for word in _WROTE)
-    while attributed and (found := _ATTRIBUTION.search(shown, at)):
-        # Where the quote is marked, the reply may go on below it. Otherwise all the rest is quoted.
-        marked = _MARKED_NEXT.match(shown, found.end())
-        at = marked.end() if marked else found.end() if elements else len(shown)
-        yield found.start(), at
-    first_word = _A_WORD.search(shown)
-    for found in _HEADER.finditer(shown) if first_word and _SUBJECT.search(shown) else ():
-        own = first_word is not None and found.start() <= first_word.start()
-        if not own and not _FORWARDED.search(shown[max(found.start() - 100, 0) : found.start()]):
-            yield found.start(), len(shown)
-            break
-
-
-def without(text: str, spans: Iterable[Span]) -> str:
-    """Blank these sorted spans, and end a paragraph at each. The text keeps its length."""
-    parts, done = [], 0
-    for start, end in spans:
-        parts += [text[done:start], "\n\n".ljust(end - start)[: end - start]]
-        done = end
-    return "".join(parts) + text[done:]
-
-
-def quoted(text: str) -> list[Span]:
-    """Find what a reply quotes of an earlier mail, in order. Nothing is a quote if nothing else would be left to read.
-
-    A forwarded message is no quote, since it is what the sender wants to have read.
-    """
-    if ">" not in text and ":" not in text and "&gt;" not in text:
-        return []
-    shown, spans = rendered(text), list[Span]()
-    for start, end in sorted(_quotes(text, shown)):
-        if spans and (start <= spans[-1][1] or shown[spans[-1][1] : start].isspace()):
-            spans[-1] = spans[-1][0], max(end, spans[-1][1])
-        else:
-            spans.append((start, end))
-    return spans if spans and _A_WORD.search(without(shown, spans)) else []

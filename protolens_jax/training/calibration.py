@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -111,6 +112,11 @@ def is_passed_on(model: Model, outputs: ValidationOutputs) -> np.ndarray:
     return model.student.passes_on(doubts, outputs.unknown)
 
 
+def _as_read(model: Model, outputs: ValidationOutputs) -> tuple[np.ndarray, np.ndarray]:
+    """An index into the `outputs` that takes each row from the encoder that reads it."""
+    return np.where(is_passed_on(model, outputs), 0, 1), np.arange(len(outputs.keys))
+
+
 def with_thresholds(model: Model, scores: np.ndarray, labels: np.ndarray) -> Model:
     """Set the thresholds of a model with several labels, from its prototypes' scores on held-out rows."""
     baseline = model.head.logits(np.zeros((1, scores.shape[1]), np.float32))[0]
@@ -133,7 +139,7 @@ def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
             student, most_doubt=uncertainty_threshold(doubts, losses, _AIM * student.max_loss)
         )
         model = dataclasses.replace(model, student=student)
-    chosen = np.where(is_passed_on(model, outputs), 0, 1), np.arange(len(outputs.keys))
+    chosen = _as_read(model, outputs)
     scores, targets = outputs.scores[chosen], model.targets
     logits = model.head.logits(scores[known])
     correct = targets.correct(logits, labels)
@@ -152,3 +158,14 @@ def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
             measured |= {"folds": folds, "interval": [low, 1 - (1 - high) * (1 - 1 / folds) ** 0.5]}
     provenance = dataclasses.replace(model.provenance, scores=measured, held_out=held_out, validation_outputs=outputs)
     return dataclasses.replace(model, targets=targets, provenance=provenance)
+
+
+def validation_metrics(model: Model) -> dict[str, Any]:
+    """Give the scores that a model has recorded, with the confusion matrix if it holds its held-out rows' outputs."""
+    scores, outputs = model.provenance.scores, model.provenance.validation_outputs
+    if scores is None:
+        return {"rows": 0, "accuracy": None, "unmeasured": True}
+    if outputs is None:
+        return dict(scores)
+    logits = model.head.logits(outputs.scores[_as_read(model, outputs)][: len(outputs.labels)])
+    return measure(model.targets, logits, outputs.labels, model.classes) | scores

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, Origin, stratified_order
 from protolens_jax.model.losses import label_loss
 from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, pooled, subject_width, unit
@@ -217,7 +218,7 @@ def _made_up_loss(logs: list[jax.Array], allowed: Any, frames_weight: Any) -> ja
     return frames_weight * in_frames - _PEOPLE_WEIGHT * people[:, -1].mean() + _UNDONE_WEIGHT * same_way.sum() / _UNDONE
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
 def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: _Fixed, start: Any, rate: Any) -> Any:
     (params, opt_state), made_up = state, batch.made_up
     parts = [batch.embeddings, *((made_up.framed, made_up.people, made_up.negated, made_up.undone) if made_up else ())]

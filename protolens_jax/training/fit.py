@@ -20,7 +20,6 @@ from protolens_jax.data.labels import Labels
 from protolens_jax.data.masking import Masker, masker_of
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import pretrained_of
-from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, notify
@@ -28,6 +27,7 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.training import class_mlp
+from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.checks import result_notices, shortcut_notices
 from protolens_jax.training.class_mlp import ClauseLabels, clause_labels
 from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
@@ -39,12 +39,12 @@ from protolens_jax.training.progress import Monitor, Progress
 from protolens_jax.training.setup import Setup, numbered_labels, open_encoder, prepare, split_rows
 from protolens_jax.training.sizing import TOO_FEW_PHRASES, prototype_count
 from protolens_jax.training.speed_up import student_of
-from protolens_jax.training.task import Task, WindowSample, phrase_embeddings, read_rows, sample_of, task_of
+from protolens_jax.training.task import Task, WindowSample, phrase_embeddings, sample_of, task_of
 from protolens_jax.training.tuning import with_tuned_layers
 
 
 class Fitted(NamedTuple):
-    """A trained model, with the means to score more rows as training did: through the cache and on all devices.
+    """A trained model, with what its report needs.
 
     `validation_logits` are for the `held_out` rows, from before it had learned them.
     """
@@ -57,16 +57,16 @@ class Fitted(NamedTuple):
     held_out: Examples
 
     def validation_metrics(self) -> dict[str, Any]:
-        if not len(self.held_out):
-            return {"rows": 0, "accuracy": None, "unmeasured": True}
-        return metrics_of(self.model, self.validation_logits, self.held_out) | (self.model.provenance.scores or {})
+        return validation_metrics(self.model)
 
     def logits(self, examples: Examples) -> np.ndarray:
-        task, model = self.task, self.model
-        if model.student is not None:
-            return predictor_of(model).logits(examples.texts)
-        rows = read_rows(task.encoder, examples.texts, task.devices)
-        return model.head.logits(task.scorer(self.progress.best | model.params).scores(rows))
+        """Score rows as the saved model does. Each process takes its share of them."""
+        devices = self.task.devices
+        shares = np.array_split(np.arange(len(examples)), devices.processes)
+        own = predictor_of(self.model).logits(examples.take(shares[devices.rank]).texts)
+        padded = np.pad(own, [(0, len(shares[0]) - len(own)), (0, 0)])
+        devices.wait_for_all()
+        return np.concatenate([part[: len(share)] for part, share in zip(devices.gather(padded), shares, strict=True)])
 
 
 @dataclasses.dataclass

@@ -1,6 +1,7 @@
 """All that is decided before the long work starts. The estimator and both commands prepare it here."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from protolens_jax.encoders.own import fitted_encoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.inputs import count_quoting, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import Split
@@ -188,6 +190,7 @@ def prepare(
     texts = train.texts if len(train) >= len(unlabelled) else unlabelled
     config = with_windows(config, texts, len(classes), targets)
     cutter = extensions.cutter(config)
+    notices += quote_notices(cutter, count_quoting(cutter, itertools.chain(train.texts, validation.texts, unlabelled)))
     train, student_only = teacher_rows(config, cutter, train)
     validation, _ = teacher_rows(config, cutter, validation, _HELD_OUT_SHARE)
     config = with_epochs(config, cutter, train) if len(validation) else config

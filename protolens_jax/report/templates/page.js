@@ -2,6 +2,7 @@
 const all = (selector, within = document) => Array.from(within.querySelectorAll(selector));
 const address = () => new URLSearchParams(location.hash.slice(1));
 const number = (value) => value.toLocaleString("en");
+const LETTER = "[\\p{L}\\p{N}\\p{M}]";
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u;
 
 function changed(values) {
@@ -13,26 +14,18 @@ function changed(values) {
 let scrolling;
 const remember = (values) => history.replaceState({ y: scrollY }, "", changed(values));
 
-/** A word in the singular or the plural, as a pattern. */
-function eitherNumber(word, literal) {
-  if (!/^[a-z]{3,}$/i.test(word)) return literal;
-  const singulars = [word, word.replace(/(?<!s)s$/i, ""), word.replace(/(?<=s|x|z|ch|sh|o)es$/i, ""), word.replace(/ies$/i, "y")];
-  const forms = singulars.filter((one) => one.length > 2).flatMap((one) => [
-    one, one + (/(s|x|z|ch|sh|o)$/i.test(one) ? "e?s" : "s"), one.replace(/y$/i, "ies"),
-  ]);
-  return Array.from(new Set(forms)).join("|");
-}
-
-/** A pattern for each word of a search, or each run of words in quotation marks. It matches whole words alone. */
+/** A pattern for each word of a search, or each run of words in quotation marks.
+ * It matches whole words as they are typed, in any letter case and with any punctuation between them. */
 function patterns(query) {
-  const terms = Array.from(query.replace(/[\u201c\u201d\u201e]/g, '"').matchAll(/"([^"]*)"?|[^\s"]+/g), (found) => found[1] ?? found[0]);
+  const plain = query.replace(/[\u201c\u201d\u201e]/g, '"').replace(/[\u2018\u2019]/g, "'");
+  const terms = Array.from(plain.matchAll(/"([^"]*)"?|'(.+?)'(?![\p{L}\p{N}])|[^\s"]+/gu), (found) => found[1] ?? found[2] ?? found[0]);
   return terms.filter((term) => term.trim()).map((term) => {
-    const words = term.trim().split(/\s+/).map((word) => {
-      const literal = (form) => word.normalize(form).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/['\u2019]/g, "['\u2019]");
-      return `(?:${eitherNumber(word, `${literal("NFC")}|${literal("NFD")}`)})`;
-    });
-    const edge = (side) => (UNSPACED.test(term) ? "" : `(?${side}![\\p{L}\\p{N}\\p{M}])`);
-    return new RegExp(`${edge("<")}${words.join("[\\s-]+")}${edge("")}`, "iu");
+    const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/'/g, "['\u2019]");
+    const words = term.match(new RegExp(`${LETTER}+(?:'${LETTER}+)*`, "gu"));
+    if (!words) return new RegExp(literal(term.trim()), "iu"); // It is all signs, such as an emoji.
+    const forms = words.map((word) => `(?:${literal(word.normalize("NFC"))}|${literal(word.normalize("NFD"))})`);
+    const edge = (side) => (UNSPACED.test(term) ? "" : `(?${side}!${LETTER})`);
+    return new RegExp(`${edge("<")}${forms.join("[\\s\\p{P}\\p{S}]*")}${edge("")}`, "iu");
   });
 }
 
@@ -57,6 +50,7 @@ for (const script of all("script[data-of]")) {
 }
 /** For a list that holds only some of its items: how many there really are under these filters. */
 const totals = {};
+const isSample = (name) => totals[name]?.(new URLSearchParams()) > items[name].length;
 
 function showList(list, state) {
   const [name, size, form] = [list.dataset.list, Number(list.dataset.size), list.querySelector("form")];
@@ -76,11 +70,13 @@ function showList(list, state) {
   box.replaceChildren(...found.slice(first, first + size).map((item) => item.make()));
   if (words.length) markHits(box, words);
   for (const reason of all("[data-prototype]", box)) reason.classList.toggle("pl-fired", reason.dataset.prototype === state.get("prototype"));
-  const total = (!words.length && (totals[name]?.(state) ?? Number(state.get("of")))) || found.length;
+  const total = words.length ? undefined : totals[name]?.(state);
+  const shown = `${number(first + 1)} to ${number(first + box.children.length)}`;
   list.querySelector(".count").textContent = !found.length
     ? `No ${name} on this page match.${total ? ` There are ${number(total)} in all. ${list.dataset.rest}` : ""}`
-    : `${number(first + 1)} to ${number(first + box.children.length)} of ${number(total)} ${name}.` +
-      (total > found.length ? ` This page holds ${number(found.length)} of them. ${list.dataset.rest}` : "");
+    : total > found.length
+      ? `${shown} of ${number(total)} ${name}. This page holds ${number(found.length)} of them. ${list.dataset.rest}`
+      : `${shown} of ${number(found.length)} ${name}${total === undefined && isSample(name) ? " on this page" : ""}.`;
   for (const [rel, to] of [["prev", page - 1], ["next", page + 1]]) {
     const hidden = to < 1 || to > last;
     Object.assign(list.querySelector(`[rel=${rel}]`), { hidden, href: changed({ page: to, at: "", open: "" }) });
@@ -112,7 +108,7 @@ for (const form of all(".filters")) {
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target }) => {
     const value = target.type === "checkbox" ? (target.checked ? "yes" : "") : target.value;
-    remember({ [target.name]: value, page: "", row: "", id: "", at: "", open: "", of: "" });
+    remember({ [target.name]: value, page: "", row: "", id: "", at: "", open: "" });
     show();
   });
 }

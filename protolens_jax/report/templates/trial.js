@@ -6,11 +6,19 @@ let [shown, lastKey, timer, asking] = [null, 0];
 
 const fits = (some) => Array.from(some).length <= text.dataset.most;
 
+/** At most `width` characters, with an ellipsis after the last whole word if there are more. */
+function shortened(some, width) {
+  const letters = Array.from(some.slice(0, 2 * width + 2));
+  if (letters.length <= width) return some;
+  const space = letters.lastIndexOf(" ", width);
+  return `${letters.slice(0, space > width / 2 ? space : width).join("")}...`;
+}
+
 function keep(changes) {
   kept = { ...kept, ...changes };
   pin.textContent = kept.before === null ? "Pin this text" : "Unpin";
   pin.disabled = kept.before === null && !(kept.text.trim() && fits(kept.text));
-  pinned.textContent = kept.before === null ? "Pin it, change it, and see which reasons move." : `Compared with: ${kept.before.slice(0, 200)}`;
+  pinned.textContent = kept.before === null ? "Pin it, change it, and see which reasons move." : `Compared with: ${shortened(kept.before, 200)}`;
   try {
     sessionStorage.setItem("protolens", JSON.stringify(kept));
   } catch {

@@ -1,0 +1,108 @@
+"""Find the column of texts: by its name, or by what it holds where no name tells."""
+
+import itertools
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import regex
+
+from protolens_jax.data.header import ColumnRequest, contrasts_of, find_columns, names_in, no_such_column, shape
+from protolens_jax.data.source import RawTable
+from protolens_jax.runtime.errors import listing, notify, one_line
+from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.text.words import UNSPACED
+
+_SAMPLED_ROWS = 1000
+"""Columns are judged by this many rows. A survey's comments are mostly blank, so a few dozen would be too few."""
+_WORD = regex.compile(rf"{UNSPACED}{{1,2}}|(?<!\S)\p{{P}}*+\p{{L}}[\p{{L}}\p{{M}}'\u2019-]*+\p{{P}}*+(?!\S)", regex.V1)
+"""A word of letters alone, so that a link or a code has none. In a script without spaces, two characters make one."""
+_CHARACTERS_COUNTED = 1000
+"""The start of a cell is enough to show that it is prose."""
+_PROSE_WORDS = 4.0
+"""The cells of a column of prose have this many words on average."""
+_PERHAPS_PROSE_WORDS = 2.0
+"""A column with this many may hold short answers, or else names and places."""
+_LEAST_VARIETY = 0.1
+"""Where a smaller share of the cells are distinct, they are a product's name or a choice from a list."""
+
+
+def _cells_of(rows: Sequence[Sequence[Any]], column: int) -> list[Any]:
+    return [row[column] for row in rows if column < len(row) and not is_blank(row[column])]
+
+
+def _sampled_rows(grid: RawTable) -> Iterator[list[Any]]:
+    for row in itertools.islice(grid.rows(), _SAMPLED_ROWS):
+        yield [cell[:_CHARACTERS_COUNTED] if isinstance(cell, str) else cell for cell in row.cells]
+
+
+def _hold_only_numbers(grid: RawTable, columns: Sequence[int]) -> bool:
+    """Whether these columns have something in them, and it is all numbers."""
+    found = False
+    for row in _sampled_rows(grid):
+        for cell in (row[at] for at in columns if at < len(row) and not is_blank(row[at])):
+            if not isinstance(cell, bool) and shape(cell) != "number":
+                return False
+            found = True
+    return found
+
+
+def _mean_words(cells: Sequence[Any]) -> float:
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    if len(set(texts)) < max(_LEAST_VARIETY * len(cells), min(len(cells), 2), 1):
+        return 0.0
+    return statistics.mean(len(_WORD.findall(text)) for text in texts)
+
+
+def _likely_columns(rows: Sequence[Sequence[Any]], width: int) -> dict[int, float]:
+    """The columns that may hold prose, each with the mean words in its cells. The wordiest comes first."""
+    words = {column: _mean_words(_cells_of(rows, column)) for column in range(width)}
+    ranked = sorted(words, key=words.__getitem__, reverse=True)
+    return {column: words[column] for column in ranked if words[column] >= _PERHAPS_PROSE_WORDS}
+
+
+def _plain_choice(likely: dict[int, float]) -> int | None:
+    """The one column of prose among the `_likely_columns`, or None if there is none or another comes near it."""
+    if not likely:
+        return None
+    (best, words), *others = likely.items()
+    has_a_rival = any(own >= min(_PROSE_WORDS, words / 2) for _, own in others)
+    return best if words >= _PROSE_WORDS and not has_a_rival else None
+
+
+def _is_plainly_a_header(names: Sequence[str], rows: Sequence[Sequence[Any]], column: int) -> bool:
+    """Whether a first row cannot be data, although it has no known name. `column` is the one with the prose.
+
+    None of its cells is a number or comes again below, and it stands out from the rows in at least one column.
+    """
+    named = [(name, _cells_of(rows, at)) for at, name in enumerate(names) if name]
+    if any(shape(name) == "number" or name in cells for name, cells in named):
+        return False
+    name = names[column].strip()
+    if not name or name.endswith((".", "!")) or (len(name.split()) >= _PROSE_WORDS and not name.endswith(("?", ":"))):
+        return False
+    stands_over_choices = any(cells and 3 * len(set(map(str, cells))) <= len(cells) for _, cells in named)
+    is_a_lone_word = name.isidentifier() and ("_" in name or name.islower())
+    return is_a_lone_word or stands_over_choices or bool(contrasts_of([names, *rows], 0))
+
+
+def find_text_columns(grid: RawTable, names: Sequence[str], wanted: ColumnRequest, source: str) -> list[int]:
+    """Find the texts by their column's name or, if the user gave none and no usual one fits, by what it holds."""
+    if wanted.given or wanted.role != "text" or not grid.has_header:
+        return find_columns(names, wanted, source, has_header=grid.has_header)
+    named = find_columns(names, wanted, source) if names_in(names, wanted) else []
+    if named and not _hold_only_numbers(grid, named):
+        return named
+    rows = list(_sampled_rows(grid))
+    likely = _likely_columns(rows, len(names))
+    if named and not likely:
+        return named
+    chosen = _plain_choice(likely)
+    if chosen is not None and (grid.keyed or _is_plainly_a_header(names, rows, chosen)):
+        taken = f"{source}: the texts are taken from {one_line(names[chosen], 60)!r}, the one column of prose."
+        notify([f"{taken} To choose another, pass --text-column."])
+        return [chosen]
+    problem = f"the column {names[named[0]]!r} holds only numbers" if named else "no column is named 'text'"
+    if likely:
+        problem += f", and the texts could be in {listing([one_line(names[at], 60) for at in likely], 5)}"
+    raise no_such_column(problem, names, "text", source, may_be_data=not grid.keyed)

@@ -1,0 +1,247 @@
+"""Read a column of dates. Its form is decided once, for the whole column, and a form that is ambiguous is refused."""
+
+import calendar
+import datetime
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.inputs import is_blank
+
+MONTHS = {
+    name.lower(): at for names in (calendar.month_name, calendar.month_abbr) for at, name in enumerate(names) if at
+} | {"sept": 9}
+_MONTH = rf"(?:{'|'.join(sorted(MONTHS, key=len, reverse=True))})\b\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?:19|20)\d\d"
+_TIME_BEFORE_A_YEAR = rf" [\d:]{{5,8}}(?: [+\w]{{3,5}})?(?= {_YEAR})"
+_FORMS = {
+    "year first": rf"{_YEAR}(?P<mark>[/.-])\d{{1,2}}(?:(?P=mark)\d{{1,2}})?|^{_YEAR}[01]\d[0-3]\d$",
+    "numbers": r"(?P<first>\d{1,2})(?P<between>[/. -]) ?(?P<second>\d{1,2})(?:(?P=between)|(?P<comma>,)) ?"
+    r"(?P<last>\d{4}|\d\d)",
+    "month and year": rf"\d{{1,2}}[/.-]{_YEAR}",
+    "month's name": rf"(?:{_DAY}[ /-](?:of )?{_MONTH}|{_MONTH}[ /-]{_DAY})(?:{_TIME_BEFORE_A_YEAR})?"
+    rf",?[ /-](?:{_YEAR}|\d\d(?!:))|{_MONTH},?[ /-]{_YEAR}|{_YEAR}[ /-]{_MONTH}(?:[ /-]\d\d?)?",
+    "month and number": rf"{_MONTH}(?P<joint>[ -]'?|')(?P<number>\d\d?)",
+    "no year": rf"{_DAY}[ -]{_MONTH}",
+}
+# Words may stand around a date. What is joined to it makes it a part of a code, as in "INV-2024-03".
+_PATTERNS = {
+    name: re.compile(rf"(?<![\w./#-])(?:{form})(?![\d./-]?\d|[_-][a-z])", re.IGNORECASE)
+    for name, form in _FORMS.items()
+}
+_LONGEST_CELL = 100
+"""A longer cell is a text, even if it mentions a date."""
+_FEW_YEARS = 5
+"""First parts that lie this close together could well be years."""
+_ORDERS = {"dmy": "day", "mdy": "month", "ymd": "year"}
+"""Each order of a date's numbers, and what comes first in it."""
+_WRITE_IT_OUT = "Write them as 2024-03-31."
+_NAME_THE_ORDER = "Say which with --date-order dmy, mdy or ymd, or write them as 2024-03-31."
+
+
+class _Clock(NamedTuple):
+    """A way to write a date as one number: the `ticks` in a day, and the number that 1 January 1970 has."""
+
+    ticks: int
+    at_1970: int = 0
+
+
+_CLOCKS = {
+    "Excel's day numbers": _Clock(1, 25_569),
+    "Unix times in seconds": _Clock(86_400),
+    "Unix times in milliseconds": _Clock(86_400 * 10**3),
+    "Unix times in microseconds": _Clock(86_400 * 10**6),
+    "Unix times in nanoseconds": _Clock(86_400 * 10**9),
+}
+_LIKELY_DAYS = range(7305, 47_482)
+"""A number can be a date if it lies from 1990 to 2100. These are days since 1970."""
+
+Matches = dict[Any, re.Match[str]]
+"""The date that is written in each cell."""
+
+
+class Dates(NamedTuple):
+    """The date in each cell that holds one, and a few words on how they were read."""
+
+    of: dict[Any, datetime.date]
+    how: str
+
+
+def numbers_as_dates(cells: Sequence[Any]) -> Dates | None:
+    """Read distinct cells that are mostly bare numbers as dates, if they can be. They could as well be IDs."""
+    bare = [cell for cell in cells if re.fullmatch(r"\d{5,19}([.,]\d+)?", str(cell))]
+    if len(bare) <= len(cells) / 2:
+        return None
+    numbers = {cell: int(re.split("[.,]", str(cell))[0]) for cell in bare}
+    for name, clock in _CLOCKS.items():
+        days = {cell: number // clock.ticks - clock.at_1970 for cell, number in numbers.items()}
+        if all(day in _LIKELY_DAYS for day in days.values()):
+            first_day = datetime.date(1970, 1, 1)
+            return Dates({cell: first_day + datetime.timedelta(day) for cell, day in days.items()}, name)
+    return None
+
+
+def _parsed(text: str, **order: Any) -> datetime.date | None:
+    try:
+        date = parser.parse(text, ignoretz=True, default=datetime.datetime(2000, 1, 1), **order).date()
+    except (ValueError, OverflowError):
+        return None
+    far_ahead = str(date.year) not in text and date.year > datetime.date.today().year + 1
+    return date.replace(year=date.year - 100) if far_ahead else date
+
+
+def _parts(written: Sequence[re.Match[str]], name: str) -> list[int]:
+    return [int(one[name]) for one in written]
+
+
+def _are_versions(forms: dict[str, Matches]) -> bool:
+    """Say whether numbers with dots are versions.
+
+    A leading zero or a year in full shows them to be dates. So does a last part that varies no more than the first,
+    since a version's first part is its steadiest and a date's year is.
+    """
+    written = [one[0] for found in forms.values() for one in found.values()]
+    if not written or not all(re.fullmatch(r"\d+\.\d+(?:\.\d{1,2})?", one) for one in written):
+        return False
+    if any(re.search(r"(?:^|\.)0\d|\.\d{4}$", one) for one in written):
+        return False
+    in_three_parts = list(forms["numbers"].values())
+    firsts, months, lasts = (set(_parts(in_three_parts, name)) for name in ("first", "second", "last"))
+    are_valid = firsts <= set(range(1, 32)) and months <= set(range(1, 13))
+    return len(in_three_parts) < len(written) or not are_valid or len(firsts) < len(lasts)
+
+
+def _could_start_with_the_year(written: Sequence[re.Match[str]]) -> bool:
+    """Whether dates such as 23-11-20 could be of 2023, and would then cover a likely span of years."""
+    if not all(len(one["first"]) == len(one["last"]) == 2 for one in written):
+        return False
+    firsts, lasts = _parts(written, "first"), _parts(written, "last")
+    if 2000 + max(firsts) > datetime.date.today().year + 1 or min(lasts) < 1 or max(lasts) > 31:
+        return False
+    return max(firsts) - min(firsts) <= max(max(lasts) - min(lasts), _FEW_YEARS)
+
+
+def _order_of(written: Sequence[re.Match[str]]) -> str:
+    """Tell the order of the numbers in dates such as 03/04/24, or refuse them if it could be either."""
+    day_first = [one[0] for one in written if int(one["first"]) > 12]
+    month_first = [one[0] for one in written if int(one["second"]) > 12]
+    if day_first and month_first:
+        raise ProtoLensError(
+            f"The dates mix day first, as in {day_first[0]}, with month first, as in {month_first[0]}."
+        )
+    if day_first and _could_start_with_the_year(written):
+        raise ProtoLensError(
+            f"In dates such as {day_first[0]}, the day or the year could come first. {_NAME_THE_ORDER}"
+        )
+    if day_first or month_first:
+        return "dmy" if day_first else "mdy"
+    customary = all(one["between"] == "." or one["comma"] for one in written)  # As in 1.2.2024, and in "01 2, 2024".
+    unclear = [one[0] for one in written if int(one["first"]) != int(one["second"])]
+    if unclear and not customary:
+        raise ProtoLensError(f"In dates such as {unclear[0]}, the day or the month could come first. {_NAME_THE_ORDER}")
+    return "mdy" if written[0]["comma"] else "dmy"
+
+
+def _in_order(written: re.Match[str], order: str) -> datetime.date | None:
+    """Read a date's three numbers in this order and in no other, which the parser would try by itself."""
+    parts = dict(zip(order, written.group("first", "second", "last"), strict=True))
+    if len(parts["y"]) == 1 or not 1 <= int(parts["m"]) <= 12 or not 1 <= int(parts["d"]) <= 31:
+        return None
+    return _parsed(f"{parts['d']} {calendar.month_abbr[int(parts['m'])]} {parts['y']}", dayfirst=True)
+
+
+def _check_years(written: Sequence[re.Match[str]]) -> None:
+    """Refuse "Mar 13", where the number could be a day. A spreadsheet writes March 2013 as "Mar-13"."""
+    if all(len(one["number"]) == 2 for one in written) and any(
+        one["joint"] != " " or not 0 < int(one["number"]) <= 31 for one in written
+    ):
+        return
+    raise ProtoLensError(f"In dates such as {written[0][0]!r}, the number could be a day or a year. {_WRITE_IT_OUT}")
+
+
+def _check_not_half_converted(converted: Sequence[datetime.date], left: Sequence[re.Match[str]]) -> None:
+    """Refuse what a spreadsheet makes of another country's dates.
+
+    It converts those that it can read, with the day and the month swapped, and leaves those after the 12th as text.
+    """
+    could_be_swapped = all(date.day <= 12 for date in converted) and any(date.day != date.month for date in converted)
+    could_not_be_read = all(max(int(one["first"]), int(one["second"])) > 12 for one in left)
+    if left and could_be_swapped and could_not_be_read:
+        raise ProtoLensError(
+            f"The column of dates is half converted: some cells are dates, such as {converted[0]}, and those after "
+            f"the 12th are text, such as {left[0][0]}. A spreadsheet has probably swapped the day and the month in "
+            "the first kind. Use the original file, or import it again with that column as text."
+        )
+
+
+def _read_form(form: str, found: Matches, order: str | None) -> tuple[dict[Any, datetime.date | None], str]:
+    written = list(found.values())
+    if form == "no year":
+        raise ProtoLensError(f"Dates such as {written[0][0]!r} have no year. {_WRITE_IT_OUT}")
+    if form == "month and number":
+        _check_years(written)
+        months = {cell: _parsed(f"1 {one[0][:3]} {one['number']}", dayfirst=True) for cell, one in found.items()}
+        return months, "months and years"
+    if form == "numbers":
+        order = order or _order_of(written)
+        return {cell: _in_order(one, order) for cell, one in found.items()}, f"dates with the {_ORDERS[order]} first"
+    dotless = {cell: one[0] if form == "month's name" else one[0].replace(".", "-") for cell, one in found.items()}
+    return {cell: _parsed(text) for cell, text in dotless.items()}, "dates"
+
+
+def _by_form(cells: Sequence[Any]) -> tuple[dict[Any, datetime.date], dict[str, Matches]]:
+    """Sort out the cells that are dates already, and those in which one is written in each of the forms."""
+    dates = {}
+    forms: dict[str, Matches] = {name: {} for name in _PATTERNS}
+    for cell in cells:
+        value = cell.start_time if isinstance(cell, pd.Period) else cell
+        if isinstance(value, datetime.date | np.datetime64):
+            dates[cell] = pd.Timestamp(value).date()
+        elif len(str(cell)) <= _LONGEST_CELL:
+            text = " ".join(str(cell).split())
+            for name, pattern in _PATTERNS.items():
+                if found := pattern.search(text):
+                    forms[name][cell] = found
+                    break
+    return dates, forms
+
+
+def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None) -> Dates:
+    """The dates among these distinct cells, if they are `expected` or most cells hold one. A phrase may surround it.
+
+    Bare numbers are dates only if they are expected. `order` is that of the numbers in a date, such as "dmy".
+    """
+    if expected and (counted := numbers_as_dates(cells)):
+        return counted
+    dates, forms = _by_form(cells)
+    n_written = sum(map(len, forms.values()))
+    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions(forms)):
+        return Dates({}, "")
+    ways = ["dates"]
+    for form, found in forms.items():
+        if found:
+            parsed, how = _read_form(form, found, order)
+            dates |= {cell: date for cell, date in parsed.items() if date}
+            ways.append(how)
+    converted = [date for cell, date in dates.items() if cell in forms["year first"] or not isinstance(cell, str)]
+    _check_not_half_converted(converted, list(forms["numbers"].values()))
+    if not expected and len(dates) <= len(cells) / 2:  # Codes such as 2024-17 only look like dates.
+        return Dates({}, "")
+    return Dates(dates, max(ways, key=len))
+
+
+def distinct_cells(cells: Sequence[Any]) -> list[Any]:
+    return list(dict.fromkeys(cell for cell in cells if not (is_blank(cell) or isinstance(cell, list | dict))))
+
+
+def are_dates(cells: Sequence[Any]) -> bool:
+    try:
+        return bool(read_dates(distinct_cells(cells), expected=False).of)
+    except ProtoLensError:  # They are, and reading all of them will say what is ambiguous.
+        return True
