@@ -17,7 +17,7 @@ def short_spans(params: dict[str, Any], output: Output, batch: Batch) -> jax.Arr
     """
     widths = output.mixture.widths.mean(axis=(1, 2))
     weight_beyond_the_first = output.mixture.weights[:, 1:].sum(axis=1).mean(axis=1)
-    return 10.0 * (widths + weight_beyond_the_first)
+    return widths + weight_beyond_the_first
 
 
 def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, Any]) -> list[float]:

@@ -53,6 +53,11 @@ def test_it_lowers_for_gpus_and_tpus(name):
             assert others == {"f32"}
 
 
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_it_is_compiled_to_repeat_on_a_gpu(name):
+    assert dict(PROGRAMS[name]()._params["compiler_options_kvs"])["xla_gpu_deterministic_ops"]
+
+
 @pytest.mark.parametrize(
     ("equation", "shapes"), [("ni,io->no", [(5, 7), (7, 3)]), ("nqhd,nkhd->nhqk", [(2, 3, 4, 5), (2, 6, 4, 5)])]
 )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
-from synthetic import finish
+from synthetic import finish, write_csv
 
 from protolens_jax import ProtoLensError
 from protolens_jax.config import Config, DataConfig
@@ -100,7 +100,8 @@ def hub(tmp_path, monkeypatch):
     (tmp_path / "amazon_polarity").mkdir()
     names, fetched = ["train-00000-of-00002", "train-00001-of-00002", "test-00000-of-00001"], set()
 
-    def download(repository, *, repo_type, allow_patterns):
+    def download(repository, *, repo_type, revision, allow_patterns):
+        assert re.fullmatch("[0-9a-f]{40}", revision)
         for name in names:
             if fnmatch.fnmatch(f"amazon_polarity/{name}.parquet", allow_patterns):
                 contents = [f"{name} {row}" for row in range(2400)]  # More than one batch of the reader.
@@ -144,6 +145,16 @@ def test_an_older_work_folder_keeps_its_sample_of_amazon(hub, tmp_path):
     assert (
         load_data(tmp_path, config).fingerprint()[:16] == "743a46295e8a33ec"
     )  # As the release that wrote format 2 gives it.
+
+
+def test_ag_news_is_repaired_except_for_a_run_that_began_without_that(tmp_path):
+    broken = r"It #39;s  quot;off quot;: AT amp;T pays\\$5 or  #36;6 &lt;b&gt;...&lt;/b&gt; on\Monday"
+    for split in ("train", "test"):
+        write_csv(tmp_path / f"{split}.csv", [(f"{broken} {row}", "ab"[row % 2]) for row in range(20)])
+    config = Config().updated({"data.name": "ag_news", "data.path": str(tmp_path)})
+    assert load_data(tmp_path, config).test.texts[0] == 'It\'s "off": AT&T pays $5 or $6 ... on Monday 0'
+    (tmp_path / "config.json").write_text('{"format": 5, "fingerprint": ""}')
+    assert load_data(tmp_path, config).test.texts[0] == f"{broken} 0"
 
 
 def test_quickstart_data(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import FIXTURES, TINY_BERT, planted
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
+from protolens_jax.config import ENGLISH, MULTILINGUAL
 from protolens_jax.data.batches import bucket
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_dtype
@@ -123,6 +124,45 @@ def test_the_cache_encodes_only_what_it_lacks(bert, encoded, tmp_path):
 
 def test_the_keys_of_a_released_cache_are_kept():
     assert keys_of(["a road"]).tolist() == [int.from_bytes(hashlib.blake2b(b"a road", digest_size=8).digest())]
+
+
+@pytest.mark.parametrize("from_an_earlier_release", [False, True])
+def test_zeroed_vectors_are_encoded_again_and_sound_ones_are_kept(bert, tmp_path, from_an_earlier_release):
+    before = through_cache(bert, tmp_path, ["a", "b", "c"])
+    (vectors,) = tmp_path.rglob("vectors.f16")
+    kept = vectors.read_bytes()[: 3 * before.shape[1]]  # A row and a half.
+    vectors.write_bytes(kept.ljust(vectors.stat().st_size, b"\0"))
+    if from_an_earlier_release:
+        vectors.with_name("sums.u32").unlink()
+    with pytest.warns(ProtoLensWarning, match="2 embeddings in the cache were damaged"):
+        assert_array_equal(through_cache(bert, tmp_path, ["a", "b", "c"]), before)
+    assert_array_equal(through_cache(bert, tmp_path, ["a", "b", "c"]), before)
+    assert len(cached(bert, tmp_path).cache.vectors()) == 5
+
+
+def test_one_changed_bit_in_the_cache_is_noticed(bert, tmp_path):
+    before = through_cache(bert, tmp_path, ["a"])
+    (vectors,) = tmp_path.rglob("vectors.f16")
+    vectors.write_bytes(bytes([vectors.read_bytes()[0] ^ 1]) + vectors.read_bytes()[1:])
+    with pytest.warns(ProtoLensWarning, match="damaged"):
+        assert_array_equal(through_cache(bert, tmp_path, ["a"]), before)
+
+
+def test_a_cache_that_cannot_be_written_is_named(bert, tmp_path, monkeypatch):
+    through_cache(bert, tmp_path, ["a"])
+    monkeypatch.setattr("os.access", lambda path, mode: path.name != "keys.u64")  # File modes do not bind root.
+    with pytest.raises(ProtoLensError, match=f"cache in {tmp_path} .* PROTOLENS_CACHE"):
+        through_cache(bert, tmp_path, ["a"])
+
+
+def test_both_default_encoders_are_pinned(monkeypatch):
+    def offline(name, file, revision):
+        raise OSError(f"at {revision}")
+
+    monkeypatch.setattr("protolens_jax.encoders.hub.hf_hub_download", offline)
+    for name in (ENGLISH, MULTILINGUAL):
+        with pytest.raises(ProtoLensError, match=r"at [0-9a-f]{40}"):
+            load_pretrained(name)
 
 
 def test_other_weights_have_another_cache(bert, tmp_path):

@@ -146,12 +146,13 @@ def test_signs_say_which_class_a_prototype_belongs_to(params):
     assert ((state.params["head"]["kernel"] > 0) == (signs > 0)).all()
 
 
+@pytest.mark.filterwarnings("ignore:As far as 24 held-out rows")  # The term costs a random encoder some accuracy.
 def test_example_extra_loss():
     example = runpy.run_path(ROOT / "examples" / "extra_loss.py")
-    plain, sparse = example["compare"](
+    plain, short = example["compare"](
         *planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6}
     )
-    assert sparse < plain
+    assert short < 0.65 * plain
 
 
 def test_example_own_loop():

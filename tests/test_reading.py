@@ -7,8 +7,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from synthetic import PHRASES
+from synthetic import PHRASES, write_csv
 
+from protolens_jax import ProtoLensWarning
+from protolens_jax.cli.main import main
 from protolens_jax.data.masking import Masker
 from protolens_jax.legacy.in_numpy import cutter_of
 from protolens_jax.text.clauses import Cutter
@@ -25,7 +27,9 @@ REPLIES = [
     "{reply}\n\n" + GMAIL.replace("<", "<\n") + "\n\n{quote}",
     GMAIL + "\n> {quote}\n\n{reply}",
     "{reply} " + GMAIL + " > {quote}",
-    "> {quote}\n{reply}",
+    "On 01/10/2024 09:14, Front Desk wrote:\n> {quote}\n\n{reply}\n\n> {quote}",
+    "{reply}\n\nOn Oct 1, 2024, at 09:14, Front Desk wrote:\n\n> {quote}",
+    "{reply}\n\n" + OUTLOOK + "\n\n{quote}",
     "{reply}\r\n\r\n-----Original Message-----\r\n" + OUTLOOK + "\r\n\r\n{quote}",
     "{reply}\n\n________________________________\n" + OUTLOOK + "\n\n{quote}",
     "{reply}\n\nAm 01.10.2024 um 09:14 schrieb Empfang <desk@example.org>:\n> {quote}",
@@ -38,7 +42,9 @@ def read(text, **changes):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-@pytest.mark.parametrize("form", ["- {1}", "* {1}", "\u2022 {1}", "{0}. {1}", "{0}) {1}", "{1}", "  -{1}", "{1},"])
+@pytest.mark.parametrize(
+    "form", ["- {1}", "* {1}", "\u2022 {1}", "{0}. {1}", "{0}) {1}", "{1}", "  -{1}", "{1},", "> {1}"]
+)
 def test_each_item_of_a_list_is_a_clause(form, ending):
     assert (
         read(ending.join(form.format(*item) for item in enumerate(ITEMS, 1))) == read(". ".join(ITEMS) + ".") == ITEMS
@@ -79,21 +85,43 @@ def test_a_reply_is_read_without_what_it_quotes(form):
         f"{OUTLOOK}\n\nThe sink was filthy.",
         f"See below.\n\n---------- Forwarded message ---------\n{OUTLOOK}\n\nThe sink was filthy.",
         "On Monday the manager wrote: nothing can be done. The sink was filthy.",
+        "A fine trip.\nOn the second day of 2024 at 8:15 our son wrote in his diary:\nThe sink was filthy.",
+        "A fine trip.\nOn 2 May 2024, at 8:15, our son wrote:\nThe sink was filthy.",
+        "A fine trip.\nOn 2 May 2024 I mailed desk@example.org and wrote:\nThe sink was filthy.",
+        "I flew From: Oslo To: Rome. Subject: my room. The sink was filthy.",
+        "FYI\n\n-----Original Message-----\n" + OUTLOOK.replace("RE: ", "") + "\n\nThe sink was filthy.",
+        "FYI\n\n-----Original Message-----\n" + OUTLOOK.replace("RE: ", "FW: ") + "\n\nThe sink was filthy.",
+        f"Forwarding a guest's answer.\n\n{OUTLOOK}\n\nThe sink was filthy.",
+        "Case 12\nFrom: jo@example.org\nDate: 2 May 2024\nSubject: Re: Stay\n\nThe sink was filthy.",
+        "FYI\n\nBegin forwarded message:\n\n> From: jo@example.org\n> Subject: Stay\n>\n> The sink was\n> filthy.",
+        '<p>FYI</p><blockquote type="cite">Begin forwarded message:<br>The sink was filthy.</blockquote>',
+        "The bad parts:\n> Slow wifi\n> The sink was filthy",
+        "> 40 minutes to check in\nThe sink was filthy.",
     ],
 )
 def test_what_is_no_reply_is_read_whole(text):
     assert read(text)[-1].endswith("The sink was filthy")
+    assert Cutter().quotes(text) == []
 
 
 def test_the_explanation_shows_the_quote_that_it_skipped(transformer):
     mail = REPLIES[0].format(reply=PHRASES["good"], quote=PHRASES["bad"])
-    assert_allclose(*transformer.predict_proba([mail, PHRASES["good"]]), atol=1e-5)
-    assert_allclose(*transformer.assess([mail, PHRASES["good"]]).familiarity, atol=1e-4)
+    with pytest.warns(ProtoLensWarning, match=r"^In 1 text.* quoted mail .* shows that part\.$"):
+        assert_allclose(*transformer.predict_proba([mail, PHRASES["good"]]), atol=1e-5)
+    with pytest.warns(ProtoLensWarning, match="quoted mail"):
+        assert_allclose(*transformer.assess([mail, PHRASES["good"]]).familiarity, atol=1e-4)
     explanation = transformer.explain([mail])[0]
     assert [span.text for span in explanation.skipped] == [mail[mail.index("On Tue") :]]
     assert explanation.to_dict()["skipped"] == [{"start": mail.index("On Tue"), "end": len(mail)}]
     assert "quoted, and not read: On Tue" in str(explanation)
     assert "Quoted, and not read" in explanation._repr_html_()
+
+
+@pytest.mark.parametrize("command", ["predict", "summary", "eval"])
+def test_a_command_counts_the_texts_with_a_skipped_part(command, saved, tmp_path, capsys):
+    mails = [form.format(reply=PHRASES["good"], quote=PHRASES["bad"]) for form in [*REPLIES[:2], "{reply}"]]
+    assert main([command, str(saved), str(write_csv(tmp_path / "t.csv", [(mail, "good") for mail in mails]))]) == 0
+    assert "Notice: In 2 text(s), a part is taken for quoted mail" in capsys.readouterr().err
 
 
 def test_no_cut_drops_who_did_it_or_a_negation():
@@ -163,9 +191,12 @@ FIVE_MASKS = "Thanks [name] [number] on [email] [name] at [address] ok"
 
 
 @settings(max_examples=40)
-@given(st.sampled_from(PIECES), st.lists(st.sampled_from(PIECES), min_size=1, max_size=3), st.sampled_from([3, 4]))
+@given(st.sampled_from(PIECES), st.lists(st.sampled_from(PIECES), min_size=1, max_size=3), st.sampled_from([3, 4, 5]))
 @example("<a", [' a="1"'], 3)
 @example("<a", [' a="1"'], 4)
+@example("wrote", ["On 1:11 "], 5)
+@example("Subject:", ["From: ", "Sent: "], 5)
+@example("wrote", ["On 1:11 ", "wrote", ":\n"], 5)
 @example("Thanks ", ["Aa ", "1", " "], 4)
 def test_the_work_grows_in_step_with_the_text(start, repeated, rules):
     """Eight times the text would take 64 times as long, or for ever, if a pattern tried things twice."""

@@ -1,6 +1,7 @@
 """The report as a browser shows it."""
 
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.report.html import report
 from protolens_jax.report.terminal import metrics_text, prototypes_text
 from protolens_jax.runtime.display import explanation_text
+from protolens_jax.runtime.errors import one_line
 from protolens_jax.runtime.records import Confusion, Example
 from protolens_jax.runtime.targets import ONE_LABEL
 
@@ -108,16 +110,59 @@ def test_a_search_finds_whole_words_and_marks_them(page):
     assert rows(page) == list(range(11, 21))
 
 
-def test_a_search_finds_plurals_and_words_in_quotation_marks(page):
-    for query, hits in (("ants", ["ant"]), ('"an ant"', ["an ant"]), ('"ant an"', [])):
+def test_a_search_matches_words_as_they_are_typed(chromium, address):
+    page = opened(chromium, f"{address}#view=texts")
+    for query, hits in (
+        ("ants", []),
+        ('"an ant"', ["an ant"]),
+        ("'an ant'", ["an ant"]),
+        ("\u2018an ant\u2019 ", ["an ant"]),
+        ("an-ant", ["an ant"]),
+        ("ant,", ["ant"]),
+        ('"ant an"', []),
+    ):
         select(page, "[name=q]")[0].clear()
         select(page, "[name=q]")[0].send_keys(query)
-        assert shown(page, ".pl-hit") == hits
+        assert (query, shown(page, ".pl-hit")) == (query, hits)
 
 
-def test_a_count_says_how_many_of_its_texts_are_on_the_page(page, address):
-    page.get(f"{address}#view=texts&truth=good&of=438")
-    assert "of 438 texts. This page holds 14 of them. The scores count every text" in shown(page, ".count")[0]
+def test_a_count_says_how_many_of_its_texts_are_on_the_page(chromium, hostile, tmp_path, monkeypatch):
+    monkeypatch.setattr("protolens_jax.evaluate.reporting._CASES", 8)
+    monkeypatch.setattr("protolens_jax.evaluate.reporting._MISTAKES", 3)
+    model = hostile[0].model
+    rows = Examples(planted(30, seed=1)[0], np.array([1, 0] * 6 + [0, 1] * 9))
+    review = ScoredExamples(hostile[0].predictor, rows, np.eye(2)[[0, 1] * 15])
+    metrics = {"test": metrics_of(model, review.logits, rows)}
+    (tmp_path / "r.html").write_text(review.page(source_of(model, "m", "t.csv", 30), review.cases(), metrics), "utf-8")
+    page = opened(chromium, address := (tmp_path / "r.html").as_uri())
+    assert shown(page, "#accuracy a") == ["Read 3 of the 12 mistakes"]
+    follow(page, "#accuracy a")
+    assert "of 12 texts. This page holds 3 of them. The scores count every text" in shown(page, ".count")[0]
+    for filters, count in (("truth=good", "of 15 texts. This page"), ("predicted=good", "texts on this page.")):
+        page.get(f"{address}#view=texts&{filters}")
+        assert count in shown(page, ".count")[0]
+
+
+def test_a_class_keeps_its_colour_and_sign_from_text_to_text(transformer):
+    for label, side, sign in (("good", "for", "+"), ("bad", "against", "-")):
+        html = transformer.explain([PHRASES[label]])[0]._repr_html_()
+        assert f'<mark class="pl-{side} pl-listed' in html
+        assert "Evidence for good (+) or for bad (-)" in re.sub("<[^>]*>", "", html)
+        assert re.findall(r'class="pl-value">(.)', html)[-1] == sign
+
+
+def test_reasons_with_no_space_between_them_are_set_apart(chromium, transformer, tmp_path):
+    html = transformer.explain([f"{PHRASES['bad']}.{PHRASES['good'].title()}"])[0]._repr_html_()
+    (tmp_path / "r.html").write_text(html, encoding="utf-8")
+    first, second = select(opened(chromium, (tmp_path / "r.html").as_uri()), ".pl-text mark")
+    assert [mark.value_of_css_property("margin-left") == "0px" for mark in (first, second)] == [True, False]
+
+
+def test_a_long_quote_is_cut_between_words_and_says_so(transformer):
+    assert one_line("The bathroom, however, was unspeakable", 30) == "The bathroom, however, was..."
+    assert one_line("x" * 40, 10) == "xxxxxxx..."
+    explanation = transformer.explain([f"{PHRASES['bad']}. " * 9])[0]
+    assert re.search(r'because of "(filthy broken sink\. )+filthy( broken)?( sink)?\.\.\."', str(explanation))
 
 
 def test_reloading_keeps_the_place(page):

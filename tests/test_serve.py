@@ -13,7 +13,9 @@ from synthetic import finish, planted
 
 from protolens_jax.cli import shipping as serving
 from protolens_jax.cli.main import main
+from protolens_jax.runtime.abandoning import AbandonedError
 from protolens_jax.serve import schemas
+from protolens_jax.serve.answers import Answers
 from protolens_jax.serve.app import Batcher, BusyError
 
 TEXTS = planted(12, seed=1)[0]
@@ -36,7 +38,9 @@ def started(python, folder):
         **home,
     )
     address = next(found[0] for line in process.stdout if (found := re.search(r"http://127\.0\.0\.1:\d+", line)))
-    return process, httpx.Client(base_url=address, timeout=60, trust_env=False)
+    # A connection that is kept could reach the server's short deadline just as the next request is sent on it.
+    limits = httpx.Limits(max_keepalive_connections=0)
+    return process, httpx.Client(base_url=address, timeout=60, trust_env=False, limits=limits)
 
 
 def test_the_server_from_start_to_sigterm(sped_up, python, tmp_path):
@@ -143,6 +147,32 @@ def test_waiting_requests_share_a_batch_until_the_queue_is_full():
         await running
 
     asyncio.run(run())
+
+
+@pytest.mark.parametrize("kind", ["transformer", "paper"])
+def test_work_stops_when_its_client_leaves_and_the_next_request_is_answered(kind, request):
+    answers, outcomes = Answers(request.getfixturevalue(kind)._model), []
+    begun, left = threading.Event(), threading.Event()
+
+    def work(texts):
+        begun.set()
+        left.wait(30)
+        try:
+            return answers.for_display(texts)
+        except Exception as error:
+            outcomes.append(type(error))
+            raise
+
+    async def run():
+        batcher = Batcher()
+        abandoned = asyncio.create_task(batcher.submit(work, [" ".join(TEXTS)]))
+        await asyncio.to_thread(begun.wait, 30)
+        abandoned.cancel()
+        left.set()
+        return await batcher.submit(answers.predictions, ["a filthy broken sink"])
+
+    assert [result["label"] for result in asyncio.run(run())] == ["bad"]
+    assert outcomes == [AbandonedError]
 
 
 def test_the_socket_is_asked_for_as_a_stream(monkeypatch):

@@ -11,7 +11,9 @@ import pytest
 import uvicorn
 from browsing import WIDTHS, check_access, follow, opened, select, shown, until
 from selenium.webdriver import Keys
+from synthetic import PHRASES
 
+from protolens_jax.serve.answers import Answers
 from protolens_jax.serve.app import Batcher, BusyError, create_app
 
 NASTY = '<img src=x onerror="document.title=1">'
@@ -73,9 +75,9 @@ def test_a_slow_change_is_compared_with_the_text_as_it_was_and_both_survive_a_re
         move()
         explained(page, "terrace")
         rows = shown(page, "#moved tr")
-        assert [row.split("\t")[1] for word in ("sink", "terrace") for row in rows if word in row] == ["went", "came"]
+        assert [row.split("\t")[1] for word in ("sink", "terrace") for row in rows if word in row] == ["gone", "added"]
         came = next(row for row in rows if "terrace" in row).split("\t")[-1]
-        assert (came[0], came in shown(page, ".pl-value")) == ("-", True)  # Plus is still for the pinned verdict.
+        assert (came[0], came in shown(page, ".pl-value")) == ("+", True)  # Plus is for "good" in every text.
     check_access(page, width)
     select(page, "#pin")[0].click()
     until(page, lambda: not shown(page, "#moved"))
@@ -128,6 +130,12 @@ def test_a_text_that_needs_review_says_why_and_markup_stays_text(page):
     explained(page, NASTY)
     assert "unlike the texts" in shown(page, "#review")[0]
     assert (page.title, select(page, "img")) == ("ProtoLens", [])
+
+
+def test_only_a_text_with_reasons_on_both_sides_is_said_to_pull_both_ways(transformer):
+    texts = [f"{PHRASES['bad']}. {PHRASES['good']}.", f"{PHRASES['bad']}, but {PHRASES['bad']}"]
+    opposed, agreed = (" ".join(why) for _, why in Answers(transformer._model).for_display(texts))
+    assert ("both ways" in opposed, "both ways" in agreed, 'such as "but"' in agreed) == (True, False, True)
 
 
 def test_a_search_of_the_prototypes_reads_their_phrases_alone(page, transformer):

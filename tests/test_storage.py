@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
+from synthetic import FIXTURES, ROOT, check_reasons, finish, planted, settings
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensRegressor
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensRegressor, ProtoLensWarning
 
 TEXTS = planted(10, seed=1)[0]
 STORED = sorted(str(path.parent.relative_to(FIXTURES)) for path in FIXTURES.glob("format-*/*/model.json"))
@@ -29,10 +29,13 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     loaded = ProtoLensClassifier.load(tmp_path / "model")
     assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
     assert loaded.prototypes() == model.prototypes()
+    assert loaded.validation_ == model.validation_
+    assert sum(map(sum, loaded.validation_["confusion_matrix"])) == loaded.validation_["rows"] == 24
     assert clone(loaded)._config() == model._config().updated({"encoder.dtype": "float32"})
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".html"}
 
 
+@pytest.mark.filterwarnings("ignore:In 1 text.* quoted mail")
 @pytest.mark.parametrize("stored", STORED)
 def test_every_format_still_opens_and_saves_again(stored, tmp_path):
     expected = json.loads((FIXTURES / f"{stored}.json").read_text())
@@ -61,6 +64,16 @@ def test_a_stored_model_keeps_its_spans_and_gets_exact_reasons(stored):
         assert spans == case["spans"]
         for view in explanation.views:
             check_reasons(view)
+
+
+def test_a_model_of_the_fourth_rules_keeps_its_quotes_and_says_so_until_it_is_updated():
+    model = ProtoLensClassifier(settings=settings("transformer") | {"windows.rules": 4}).fit(*planted(240))
+    listed = "We went to town:\n> filthy broken sink\n> old road"
+    with pytest.warns(ProtoLensWarning, match="In 1 text.*earlier release.*train --from"):
+        model.predict([listed])
+    assert [span.text for span in model.explain([listed])[0].skipped] == [listed[listed.index(">") :]]
+    updated = model.update(*planted(240))
+    assert (updated.explain([listed])[0].skipped, updated.predict([listed]).tolist()) == ([], ["bad"])
 
 
 def test_it_opens_offline_without_the_transformers_library(python, tmp_path):

@@ -1,16 +1,18 @@
 """Subjects that are true of their names, impacts that add up, and changes."""
 
 import datetime
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from browsing import WIDTHS, check_access, follow, opened, select, shown
 from scipy.stats import fisher_exact
-from synthetic import FIXTURES, planted, planted_several, write_csv
+from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
+from protolens_jax.summary import mood
 from protolens_jax.summary.counting import changes_of
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import find_subjects, read_subjects
@@ -25,7 +27,7 @@ SUBJECTS = {"subject": [NASTY, "outdoors", "Outdoors"], "words": ["sinks, filthy
 def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch):
     monkeypatch.setattr("protolens_jax.summary.counting._CHUNK_TEXTS", 70)
     model = request.getfixturevalue(name)
-    summary, outputs = model.summarise(TEXTS, DATES, subjects=SUBJECTS), model.decision_function(TEXTS)
+    summary, outputs = model.summarise(TEXTS, DATES, subjects=SUBJECTS), model.decision_function(TEXTS[:-1])
     assert summary.baseline + summary.overall.impact.sum() == pytest.approx(outputs.mean(), abs=1e-4) == summary.mean
     by_group = summary.themes.groupby("group").impact.sum() + summary.baseline
     assert by_group.to_dict() == pytest.approx(
@@ -44,7 +46,7 @@ def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch)
     )
     assert summary.emerging.subject.tolist() == [NASTY]
     assert summary.subjects.set_index("subject").texts[NASTY] == sum("sink" in text for text in TEXTS)
-    assert summary.without_subject == 1
+    assert (summary.without_subject, summary.unanswered) == (0, 1)
 
 
 def test_with_several_labels_each_label_adds_up_in_a_model_of_an_earlier_format():
@@ -136,6 +138,17 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
         (pd.to_datetime(["2019-02-02", "2024-05-05"]), ["2019Q1", "2024Q2"]),
         ([datetime.date(2001, 2, 3), np.datetime64("2024-05-05")], ["2001", "2024"]),
         (["March", "Jan"], ["Jan", "March"]),
+        (["Oct", "Oct", "Dec", "Mar"], ["Oct", "Dec", "Mar"]),
+        (["Feb", "Jan", "Nov"], ["Nov", "Jan", "Feb"]),
+        (["Jan", "Dec", "Feb", "Jan", "Nov"], ["Nov", "Dec", "Jan", "Feb"]),
+        (["Jan", "Jun", "Dec"], ["Jan", "Jun", "Dec"]),
+        (["07/Jun/23 4:15 PM", "12/Oct/23 9:00 AM"], ["2023-06", "2023-10"]),
+        (["Sat Jun  3 09:00:00 2023", "Thu Oct 12 09:00:00 2023"], ["2023-06", "2023-10"]),
+        (["14.11.23", "27.12.23", "2.10.23", "30.6.23"], ["2023-06", "2023-10", "2023-11", "2023-12"]),
+        (["14/06/23", "30/10/23"], ["2023-06", "2023-10"]),
+        (["1500000001", "1700000002"], ["1500000001", "1700000002"]),
+        (["INV-2023-06", "INV-2023-10"], ["INV-2023-06", "INV-2023-10"]),
+        (["2023-17", "2023-18"], ["2023-17", "2023-18"]),
         (["10", "9"], ["9", "10"]),
         (["North", "East", "north "], ["North", "East"]),
     ],
@@ -159,10 +172,60 @@ def test_groups_that_cannot_be_read_get_a_message(by, message):
         read_groups(by, max(len(by), 3))
 
 
+def test_blank_texts_are_in_no_share_and_keep_their_rows(transformer):
+    said = planted(20, seed=3)[0]
+    texts, shops = [*said, *said, *[" "] * 60], ["north"] * 20 + ["south"] * 70 + ["east"] * 10
+    summary = transformer.summarise(texts, shops, subjects=SUBJECTS)
+    assert (summary.unanswered, summary.compared) == (60, ["north", "south"])
+    assert summary.changes.share.tolist() == summary.changes.share_before.tolist() != []
+    assert summary.subjects.set_index("subject").share[NASTY] == 0.5
+    assert summary.rows.drop_duplicates("row").group.tolist() == shops
+
+
+def test_nothing_that_a_summary_writes_has_a_personal_detail(saved, tmp_path, capsys):
+    details = ["Mrs Quillfeather", "Dr Ashgrove", "ann@example.org", "0161 496 0000"]
+    texts = [f"{detail} {PHRASES[label]}" for detail in details for label in ("bad", "good")]
+    texts += [f"We met our Quillfeather. Then the {PHRASES['bad']} on day {day}." for day in range(2)]
+    rows = [(text, f"2024-0{1 + at % 2}-05") for at, text in enumerate(texts)]
+    table = write_csv(tmp_path / "in.csv", rows, ("text", "date"))
+    for name in ("s.html", "s.csv", "s.xlsx"):
+        assert main(["summary", str(saved), str(table), "--by=month", f"--out={tmp_path / name}"]) == 0
+    outputs = [path.read_text() for pattern in ("s*.csv", "s.html") for path in tmp_path.glob(pattern)]
+    outputs += [sheet.to_csv() for sheet in pd.read_excel(tmp_path / "s.xlsx", None).values()]
+    written = "".join([*outputs, *capsys.readouterr()]).lower()
+    assert [word for word in ("quillfeather", "ashgrove", "example.org", "496 0000") if word in written] == []
+    assert "[name]" in (tmp_path / "s-rows.csv").read_text()
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_subjects_are_in_the_encoding_of_the_texts_or_as_a_summary_wrote_them(encoding, saved, tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("text\nThe crêpe was cold\n", "cp1252")
+    (tmp_path / "own.csv").write_text("subject,words\ncrêpes,crêpe\n", encoding)
+    flags = [f"--subjects={tmp_path / 'own.csv'}", "--encoding=cp1252"]
+    assert main(["summary", str(saved), str(tmp_path / "t.csv"), *flags]) == 0
+    assert re.search(r"crêpes +1 +100.0%", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "status", "said"),
+    [
+        ([""] * 120 + ["2024-03-05", "2024-04-05"], ["--by=month"], 0, "'When' is read as dates, by month: 3 in all"),
+        ([45356, 45390], ["--by=month"], 1, "could be Excel's day numbers. Name one, as in --by When --period month"),
+        ([45356, 45390], ["--by=when"], 0, "as groups, in no order: 2 in all. If these are Excel's day numbers"),
+        (["22-11-20", "23-02-21"], ["--by=month"], 1, "--date-order"),
+        (["22-11-20", "23-02-21"], ["--by=month", "--date-order=ymd"], 0, "the year first, by month: 2 in all"),
+    ],
+)
+def test_the_command_says_how_it_reads_the_dates(cells, flags, status, said, saved, tmp_path, capsys):
+    table = write_csv(tmp_path / "t.csv", zip(TEXTS, cells, strict=False), ("text", "When"))
+    assert main(["summary", str(saved), str(table), *flags]) == status
+    assert said in capsys.readouterr().err
+
+
 def test_rows_with_no_date_are_counted_apart_and_one_group_has_no_changes(transformer):
     with pytest.warns(ProtoLensWarning) as notices:
         summary = transformer.summarise(TEXTS, [None] * 10 + ["2024-01-05"] * 190)
-    assert (len(notices), len(summary.changes), summary.sizes.tolist()) == (2, 0, [190, 10])
+    assert (len(notices), len(summary.changes), summary.sizes.tolist()) == (2, 0, [189, 10])
 
 
 @pytest.fixture(scope="module")
@@ -204,7 +267,7 @@ def test_a_number_on_the_page_leads_to_its_clauses(written, chromium, width):
     select(page, ".clause summary")[0].click()
     assert shown(page, ".whole")[0] in TEXTS
     check_access(page, width)
-    for query, found in (("sinks", True), ('"broken sink"', True), ('"sink broken"', False)):
+    for query, found in (("sink", True), ("sinks", False), ('"broken sink"', True), ('"sink broken"', False)):
         select(page, "[type=search]")[0].clear()
         select(page, "[type=search]")[0].send_keys(query)
         assert bool(shown(page, ".clause")) == found
@@ -242,3 +305,12 @@ def test_words_that_the_encoder_finds_close_are_one_subject_only_if_they_are_use
 def test_a_subjects_word_is_found_in_any_script(word, clause, other):
     subjects = read_subjects({"subject": ["one"], "words": [word]})
     assert (subjects.named_in(clause), subjects.named_in(other)) == ({0}, set())
+
+
+def test_a_damaged_model_in_the_cache_is_made_again(transformer, tmp_path, monkeypatch):
+    monkeypatch.setenv("PROTOLENS_CACHE", str(tmp_path))
+    mood._kept("mood", [], lambda: transformer._model)
+    (manifest,) = tmp_path.rglob("manifest.json")
+    manifest.unlink()
+    assert mood._kept("mood", [], lambda: transformer._model).prototypes == transformer._model.prototypes
+    assert manifest.exists()

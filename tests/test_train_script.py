@@ -136,7 +136,7 @@ def test_the_paper_variant_learns(flags, tmp_path, capsys):
 def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, tmp_path):
     arguments = flags(tmp_path / "run", train__checkpoint_every=5, encoder__cache_dir=tmp_path / "cache")
     moments = [
-        ("os", "fsync", 3),  # between the cache's vectors and its keys
+        ("os", "fsync", 4),  # between the cache's vectors and its keys
         ("protolens_jax.training.loop", "_step_in_place", 19),
         ("protolens_jax.evaluate.reporting", "report", 1),
     ]
@@ -177,6 +177,17 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
     assert Checkpoints(tmp_path / "checkpoints", train=None).restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
     assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-6)
+
+
+def test_the_reported_scores_are_those_of_the_saved_model(flags, data_folder, tmp_path, capsys):
+    """In int8, the model reads a close call again, and training's embeddings are rounded."""
+    assert train_main(flags(tmp_path, encoder__dtype="int8")) == 0
+    capsys.readouterr()
+    assert eval_main([f"--workdir={tmp_path}", f"--data={data_folder / 'test.csv'}", "--json"]) == 0
+    scored, reported = json.loads(capsys.readouterr().out), json.loads((tmp_path / "metrics.json").read_text())
+    assert scored["confusion_matrix"] == reported["test"]["confusion_matrix"]
+    assert scored["mean_confidence"] == pytest.approx(reported["test"]["mean_confidence"], abs=1e-7)
+    assert ProtoLensClassifier.load(tmp_path / "model").validation_ == reported["validation"]
 
 
 def test_the_metrics_hold_times_and_measures_of_the_explanations(finished):
@@ -220,6 +231,7 @@ def test_several_runs_are_compared_in_one_table(finished, flags, data_folder, tm
         ("work-folders/format-3-light-stopped", "hotel.py", True),
         ("work-folders/format-4-stopped", "hotel.py", True),
         ("work-folders/format-5-stopped", "hotel.py", False),
+        ("work-folders/format-6-stopped", "hotel.py", False),
     ],
 )
 def test_a_stopped_run_of_an_earlier_release_gives_a_model(stored, preset, retired, data_folder, tmp_path, capsys):

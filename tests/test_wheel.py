@@ -1,10 +1,12 @@
 """A model as a wheel: what it holds, and what it needs."""
 
+import dataclasses
 import importlib
 import json
 import math
 import os
 import pickle
+import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,7 +17,9 @@ from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.main import main
+from protolens_jax.config import ENGLISH, MULTILINGUAL
 from protolens_jax.runtime import threads
+from protolens_jax.storage.wheel import write_wheel
 
 TEXTS = planted(40, seed=1)[0]
 ALONE = """
@@ -75,6 +79,18 @@ def test_a_wheel_carries_its_licences(packaged):
     assert "the encoder bert" in (licences / "NOTICE").read_text()
 
 
+@pytest.mark.parametrize(
+    ("encoder", "needed"), [(MULTILINGUAL, True), (f"{MULTILINGUAL}@main", True), (ENGLISH, False)]
+)
+def test_a_wheel_has_the_apache_licence_if_its_encoder_does(encoder, needed, transformer, tmp_path):
+    model = dataclasses.replace(transformer._model, settings=transformer._model.settings | {"encoder.name": encoder})
+    write_wheel(model, path := tmp_path / "m-1.0-py3-none-any.whl")
+    with zipfile.ZipFile(path) as wheel:
+        files = re.findall("License-File: (.*)", wheel.read("m-1.0.dist-info/METADATA").decode())
+        licences = b"".join(wheel.read(f"m-1.0.dist-info/licenses/{file}") for file in files)
+    assert (b"TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION" in licences) == needed
+
+
 @pytest.mark.parametrize("name", ["test", "pandas", "tqdm", "packaging", "sklearn", "protolens_jax"])
 def test_a_wheel_cannot_take_the_name_of_another_package(name, saved, tmp_path, capsys):
     assert main(["package", str(saved), "--name", name, "--out", str(tmp_path)]) == 1
@@ -89,13 +105,17 @@ def test_a_wheel_cannot_take_the_name_of_another_package(name, saved, tmp_path, 
         ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 0.5),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, math.inf),
         ({}, math.inf),
+        ({"cpu.max": ""}, math.inf),
+        ({"own": "0::/job/step\n", "job/cpu.max": "200000 100000", "job/step/cpu.max": "max 100000"}, 2),
+        ({"own": "0::/job\n", "cpu.max": "300000 100000", "job/cpu.max": "", "other/cpu.max": "1 100000"}, 3),
+        ({"own": "4:cpu,cpuacct:/job/step\n", "cpu/job/cpu.cfs_quota_us": "5", "cpu/job/cpu.cfs_period_us": "2"}, 2.5),
     ],
 )
 def test_a_containers_quota_is_read(files, cores, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
     for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert threads.cpu_quota(tmp_path) == cores
+    assert threads.cpu_quota(tmp_path, membership=tmp_path / "own") == cores
     monkeypatch.setattr(threads, "cpu_quota", lambda: 0.5)
     assert threads.core_count() == 1
 

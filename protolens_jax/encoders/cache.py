@@ -77,6 +77,23 @@ class EmbeddingCache:
         self._lock = filelock.FileLock(folder / "lock", mode=0o600)
         for path in self._row_bytes:
             path.touch(0o600)
+        self._add_missing_sums()
+
+    def _add_missing_sums(self) -> None:
+        """Give checksums to the rows that have none, as in a cache that an earlier release filled.
+
+        A lost block of a disk reads as zeros, with which no embedding starts or ends. Such a row gets a wrong one.
+        """
+        with self._lock:
+            done = self._whole_rows()
+            stored = min(path.stat().st_size // self._row_bytes[path] for path in (self._vectors, self._keys))
+            if done == stored:
+                return
+            keys, vectors = np.fromfile(self._keys, "<u8", stored)[done:], self._mapped(stored)[done:]
+            is_zeroed = ~(vectors[:, :4].any(axis=1) & vectors[:, -4:].any(axis=1))
+            os.truncate(self._sums, 4 * done)
+            with self._sums.open("ab") as file:
+                file.write((_checksums(keys, np.asarray(vectors)) ^ is_zeroed).tobytes())
 
     def _whole_rows(self) -> int:
         return min(path.stat().st_size // size for path, size in self._row_bytes.items())
@@ -145,7 +162,9 @@ class EmbeddingCache:
 
     def vectors(self) -> np.ndarray:
         """Every stored row, memory-mapped."""
-        rows = self._whole_rows()
+        return self._mapped(self._whole_rows())
+
+    def _mapped(self, rows: int) -> np.ndarray:
         if not rows:
             return np.empty((0, self._dim), "<f2")
         return np.memmap(self._vectors, "<f2", "r", shape=(rows, self._dim))
