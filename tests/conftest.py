@@ -17,7 +17,8 @@ from threadpoolctl import threadpool_limits
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning
 
 if jax.__version_info__ < (0, 11):  # Its older emitters compile three times as fast. Later versions lack the flag.
-    os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    quicker = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quicker}".strip()
 
 gc.set_threshold(200_000)  # As the commands do.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
@@ -165,7 +166,7 @@ def python():
 @pytest.fixture(scope="session")
 def chromium():
     binary, driver = shutil.which("chromium") or shutil.which("google-chrome"), shutil.which("chromedriver")
-    assert binary and driver, "The tests of the pages need Chromium and ChromeDriver on PATH"  # noqa: PT018
+    assert binary and driver, "The pages need Chromium and ChromeDriver. Run scripts/setup."  # noqa: PT018
     options = webdriver.ChromeOptions()
     options.binary_location = binary
     quiet = [

@@ -96,7 +96,7 @@ def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
     first = ["train", "--descriptions=classes.csv", "--unlabelled=more.csv", f"--encoder={TINY_BERT}", "--out=first"]
     assert main([*first, "--set=windows.whole=48"]) == 0
     assert "unmeasured" in capsys.readouterr().out
-    assert main(["suggest", "first", "more.csv", "-n", "12", "--out", "next.xlsx"]) == 0
+    assert main(["suggest", "first", "more.csv", "-n", "36", "--out", "next.xlsx"]) == 0
     table = pd.read_excel("next.xlsx")
     assert table.text.tolist() == [MORE[0][row - 2] for row in table.row]
     assert (table.id.astype(int) + 2).tolist() == table.row.tolist()
@@ -104,8 +104,8 @@ def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
     assert main(["train", "next.xlsx", "--from", "first", "--out", "second"]) == 0
     assert "by cross-validation" in capsys.readouterr().out
     second = ProtoLensClassifier.load("second")
-    assert second.score(*TEST) > 0.8
-    assert not set(second.suggest(MORE[0], 78).text) & set(table.text)
+    assert second.score(*TEST) > 0.85
+    assert not set(second.suggest(MORE[0], 54).text) & set(table.text)
     with pytest.raises(ProtoLensError, match="78 are different and not yet labelled"):
         second.suggest(MORE[0], 79)
 

@@ -56,8 +56,12 @@ def test_reasons_are_exact_and_apart_for_every_encoder(name, request):
         assert explanation.reader == "transformer"
         assert all(reason.phrase == phrases[reason.prototype] for reason in explanation.reasons)
         assert explanation.baseline == pytest.approx(model.explain([""])[0].logits, abs=1e-5)
-    firsts = [(e.reasons[0], label) for e, label in zip(explanations, LABELS, strict=False) if label != "odd"]
-    assert np.mean([bool(r.key_words) and r.key_words[0].text in PHRASES[label] for r, label in firsts]) > 0.8
+    rows = [(text, label) for text, label in reviews(400, 1) if label != "odd"]  # Enough that no one text decides.
+    hits = []
+    for explanation, (_, label) in zip(model.explain([text for text, _ in rows], True), rows, strict=True):
+        key_words = explanation.reasons[0].key_words if explanation.reasons else ()
+        hits.append(bool(key_words) and key_words[0].text in PHRASES[label])
+    assert np.mean(hits) > 0.8
 
 
 def test_no_match_gives_the_prior_and_no_absence_counts(plain):

@@ -58,7 +58,7 @@ def add_extensions(parser: Parser) -> None:
 def add_columns(parser: Parser) -> None:
     parser.add_argument(
         "--text-column", action="append", default=[], metavar="NAME",
-        help="column of the texts (default: found by name); repeat it to join several",
+        help="column of the texts (default: found by name, or by its prose); repeat it to join several",
     )  # fmt: skip
     parser.add_argument(
         "--label-column", default="", metavar="NAME", help="column of the labels (default: found by name)"

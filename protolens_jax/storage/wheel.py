@@ -42,7 +42,6 @@ _ENCODER_TERMS = {
     "sentence-transformers/all-MiniLM-L6-v2": _APACHE_TERMS,
     "sentence-transformers/all-MiniLM-L12-v2": _APACHE_TERMS,
     "sentence-transformers/all-mpnet-base-v2": _APACHE_TERMS,
-    "answerdotai/ModernBERT-base": _APACHE_TERMS,
     "distilbert/distilbert-base-uncased": _APACHE_TERMS,
     "google-bert/bert-base-uncased": _APACHE_TERMS,
     "google-bert/bert-base-cased": _APACHE_TERMS,
