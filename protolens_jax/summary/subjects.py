@@ -124,8 +124,8 @@ def _unescaped(name: Any) -> Any:
 
 
 def _rows_in_file(path: Path, encoding: str) -> list[tuple[Any, Any]]:
-    table = Table(path, ColumnRequest("text", ("words",)), ColumnRequest("label"), ReadOptions(encoding))
-    column = table.columns(ColumnRequest("text", "subject"))[0]
+    table = Table(path, ColumnRequest("description", ("words",)), ColumnRequest("label"), ReadOptions(encoding))
+    column = table.columns(ColumnRequest("description", "subject"))[0]
     return [(_unescaped(record.cells[column]), record.text) for record in table.records()]
 
 
