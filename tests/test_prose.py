@@ -40,13 +40,24 @@ def test_it_is_found_below_a_title_and_in_a_script_without_spaces(tmp_path):
         assert (texts(path), len(notices)) == (said, 2)
 
 
+def test_names_and_placeholders_are_no_prose_and_an_index_has_no_name(tmp_path):
+    hotels = [f"The Grand Royal Hotel Number {at}" for at in range(30)]
+    frame = pd.DataFrame({"stars": 4, "hotel": hotels, "remarks": ["none"] * 18 + SAID + [f"{x}!" for x in SAID]})
+    frame.to_csv(tmp_path / "t.csv")
+    with pytest.warns(ProtoLensWarning, match="taken from 'remarks'"):
+        assert texts(tmp_path / "t.csv") == frame.remarks.tolist()
+
+
 def test_several_columns_of_prose_are_named(tmp_path):
     path = write_csv(tmp_path / "t.csv", zip(range(6), SAID, SAID[::-1], strict=True), ("id", "pros", "cons"))
     with pytest.raises(ProtoLensError, match=r"the texts could be in 'pros', 'cons'\..* --text-column"):
         texts(path)
 
 
-@pytest.mark.parametrize("first", [("Too late", "Old Town"), ("It came late.", "Quay"), ("Too late", 7), ("Awful",)])
+@pytest.mark.parametrize(
+    "first",
+    [("Too late", "Old Town"), ("It came late.", "Quay"), ("Too late", 7), ("awful",), ("Where is it?", "Quay")],
+)
 def test_a_first_row_that_could_be_data_is_not_taken_for_the_header(first, tmp_path):
     rows = [row[: len(first)] for row in zip(SAID, SHOPS, strict=True)]
     with pytest.raises(ProtoLensError, match=r"could be in .* --no-header"):

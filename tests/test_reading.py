@@ -29,7 +29,6 @@ REPLIES = [
     "{reply} " + GMAIL + " > {quote}",
     "On 01/10/2024 09:14, Front Desk wrote:\n> {quote}\n\n{reply}\n\n> {quote}",
     "{reply}\n\nOn Oct 1, 2024, at 09:14, Front Desk wrote:\n\n> {quote}",
-    "{reply}\n\n" + OUTLOOK + "\n\n{quote}",
     "{reply}\r\n\r\n-----Original Message-----\r\n" + OUTLOOK + "\r\n\r\n{quote}",
     "{reply}\n\n________________________________\n" + OUTLOOK + "\n\n{quote}",
     "{reply}\n\nAm 01.10.2024 um 09:14 schrieb Empfang <desk@example.org>:\n> {quote}",
@@ -95,6 +94,9 @@ def test_a_reply_is_read_without_what_it_quotes(form):
         "Case 12\nFrom: jo@example.org\nDate: 2 May 2024\nSubject: Re: Stay\n\nThe sink was filthy.",
         "FYI\n\nBegin forwarded message:\n\n> From: jo@example.org\n> Subject: Stay\n>\n> The sink was\n> filthy.",
         '<p>FYI</p><blockquote type="cite">Begin forwarded message:<br>The sink was filthy.</blockquote>',
+        f"Case 12\n{OUTLOOK}\n\nThe sink was filthy.",
+        "Fine. On 2 May 2024 we left early, and in the guest book my wife wrote:\n> The sink was filthy.",
+        "Fine.\nOn 2 May 2024 I wrote:\n> The sink was filthy.",
         "The bad parts:\n> Slow wifi\n> The sink was filthy",
         "> 40 minutes to check in\nThe sink was filthy.",
     ],
@@ -102,6 +104,20 @@ def test_a_reply_is_read_without_what_it_quotes(form):
 def test_what_is_no_reply_is_read_whole(text):
     assert read(text)[-1].endswith("The sink was filthy")
     assert Cutter().quotes(text) == []
+
+
+@pytest.mark.parametrize(
+    ("own", "quote"),
+    [
+        (
+            "Salut,\nLe lit est dur\n",
+            "Le mar. 1 oct. 2024 à 09:14, Hall <a@example.org> a écrit :\n> Tout va bien ?",
+        ),
+        ("Hallo,\nAm Montag war es laut.\n", "Am 01.10.2024 um 09:14 schrieb Empfang:\n> Alles gut?"),
+    ],
+)
+def test_a_quote_starts_at_its_attribution_and_ends_before_the_writers_own_list(own, quote):
+    assert Cutter().quotes(f"{own}{quote}\n\nFaults:\n> Slow wifi\n> Noise") == [(len(own), len(own + quote) + 1)]
 
 
 def test_the_explanation_shows_the_quote_that_it_skipped(transformer):

@@ -46,7 +46,8 @@ def test_doccano_rows_that_nobody_has_annotated_are_left_out(tmp_path):
 def test_doccanos_zip_has_a_file_for_each_annotator(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "export.zip", "w") as archive:
         archive.writestr("one.jsonl", doccano(["a"], [], ["b"]))
-        archive.writestr("two.jsonl", doccano(["a"], ["b"], ["a"]))
+        archive.writestr("two.jsonl", doccano(["a"], ["b"], ["a"]).replace('"id"', '"source": "web", "id"'))
+        archive.writestr("idle.jsonl", "")
     assert labelled(path) == {"t0": "a", "t1": "b"}
 
 
@@ -93,8 +94,10 @@ def test_tables_that_go_together_take_the_same_columns_and_one_type_of_label(tmp
             check_same_columns(tables)
     check_same_columns([first, table("suggested.csv", both, ("y", "", 2))])
     (path := tmp_path / "c.jsonl").write_text(json_lines({"text": "z", "label": label} for label in (1.0, 3)))
-    numbers = Table(path, ColumnRequest("text"), ColumnRequest("label")).labelled()
-    assert (numbers.labels, joined([first.labelled(), numbers]).labels) == ([1, 3], ["1", "1", "3"])
+    numbers = Table(path, ColumnRequest("text"), ColumnRequest("label"))
+    assert (numbers.labelled().labels, joined([first, numbers]).labels) == ([1, 3], ["1", "1", "3"])
+    with pytest.raises(ProtoLensError, match="no label in common"):
+        joined([first, table("d.csv", ("text", "category"), ("y", "mail"))])
 
 
 def test_a_strict_workbook_and_a_date_out_of_range_are_named(tmp_path):
@@ -206,6 +209,8 @@ def test_a_column_is_read_as_a_whole(cells, names, reading):
         (["Mar 13", "Apr 14"], "a day or a year"),
         (["13 Mar", "14 Apr"], "no year"),
         (["24-03-01", "24-03-15"], "the day or the year"),
+        (["24-Mar-05", "24-Apr-28"], "the day or the year"),
+        (["18-01-01", "24-07-01"], "the day or the year"),
         (["21-12-19", "22-01-19", "22-02-20"], "the day or the year .* --date-order"),
         ([datetime.datetime(2024, 2, 6), datetime.datetime(2024, 9, 6), "17/06/2024"], "half converted"),
         (["2024-06-02 00:00:00", "2024-06-09 00:00:00", "6/17/2024"], "half converted"),

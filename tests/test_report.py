@@ -120,6 +120,8 @@ def test_a_search_matches_words_as_they_are_typed(chromium, address):
         ("an-ant", ["an ant"]),
         ("ant,", ["ant"]),
         ('"ant an"', []),
+        ("a-nt", []),
+        ("ant%", []),
     ):
         select(page, "[name=q]")[0].clear()
         select(page, "[name=q]")[0].send_keys(query)

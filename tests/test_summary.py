@@ -141,6 +141,10 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
         (["Oct", "Oct", "Dec", "Mar"], ["Oct", "Dec", "Mar"]),
         (["Feb", "Jan", "Nov"], ["Nov", "Jan", "Feb"]),
         (["Jan", "Dec", "Feb", "Jan", "Nov"], ["Nov", "Dec", "Jan", "Feb"]),
+        (["Oct", "Jan", "Oct"], ["Jan", "Oct"]),
+        (["98-01-02", "98-06-02"], ["1998-01", "1998-06"]),
+        (["2.1.10", "2.2.10", "3.2.10"], ["2.1.10", "2.2.10", "3.2.10"]),
+        (["13.10.12", "14.11.12", "14.12.1"], ["13.10.12", "14.11.12", "14.12.1"]),
         (["Jan", "Jun", "Dec"], ["Jan", "Jun", "Dec"]),
         (["07/Jun/23 4:15 PM", "12/Oct/23 9:00 AM"], ["2023-06", "2023-10"]),
         (["Sat Jun  3 09:00:00 2023", "Thu Oct 12 09:00:00 2023"], ["2023-06", "2023-10"]),
@@ -174,8 +178,12 @@ def test_groups_that_cannot_be_read_get_a_message(by, message):
 
 def test_blank_texts_are_in_no_share_and_keep_their_rows(transformer):
     said = planted(20, seed=3)[0]
-    texts, shops = [*said, *said, *[" "] * 60], ["north"] * 20 + ["south"] * 70 + ["east"] * 10
-    summary = transformer.summarise(texts, shops, subjects=SUBJECTS)
+    texts, shops = (
+        [*said, *said, *[" ", "<p></p>", "&nbsp;\u200b"] * 20],
+        ["north"] * 20 + ["south"] * 70 + ["east"] * 10,
+    )
+    with pytest.warns(ProtoLensWarning, match="only blank texts.* 'east'"):
+        summary = transformer.summarise(texts, shops, subjects=SUBJECTS)
     assert (summary.unanswered, summary.compared) == (60, ["north", "south"])
     assert summary.changes.share.tolist() == summary.changes.share_before.tolist() != []
     assert summary.subjects.set_index("subject").share[NASTY] == 0.5

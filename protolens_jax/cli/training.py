@@ -76,7 +76,7 @@ def open_labelled(
 ) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
     from protolens_jax.cli import inputs
-    from protolens_jax.data.joining import check_same_columns, joined
+    from protolens_jax.data.joining import joined
     from protolens_jax.data.tables import Labelled
 
     keep_compiled_code(config.encoder.cache_dir)
@@ -87,7 +87,6 @@ def open_labelled(
             raise ProtoLensError("Give a table with texts and labels, or --descriptions and --unlabelled.")
         return Labelled([], []), {}
     table, *others = (inputs.open_table(path, arguments, config.data, model) for path in paths)
-    check_same_columns([table, *others])
     for one in (table, *others):
         where = f"{one.path}: texts" if others else "Texts"
         say(f"{where} from the column {one.text_name!r}, labels from {one.label_name()!r}.")
@@ -98,7 +97,7 @@ def open_labelled(
         "data.label_separator": form.label_separator,
         "data.na_labels": form.na_labels,
     }
-    return joined([one.labelled(needed=not described) for one in (table, *others)]), read
+    return joined([table, *others], needed=not described), read
 
 
 def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Model:

@@ -128,16 +128,17 @@ def _is_doccano(grid: RawTable, names: list[str]) -> bool:
 
 def of_all_annotators(tables: Sequence[RawTable]) -> RawTable | None:
     """Join the tables in doccano's zip file, which has one for each annotator. Give None for any other tables."""
-    names = list(tables[0].names)
-    if not _DOCCANO_COLUMNS.issubset(names) or any(list(table.names) != names for table in tables):
+    if not tables or not all(_DOCCANO_COLUMNS.issubset(table.names) for table in tables):
         return None
+    names = list(dict.fromkeys(name for table in tables for name in table.names))
 
     def rows() -> Iterator[Row]:
         before = 0
         for table in tables:
             last = 0
             for last, cells, _ in table.rows():
-                yield Row(before + last, cells)
+                by_name = dict(zip(table.names, cells, strict=False))
+                yield Row(before + last, [*map(by_name.get, names), *cells[len(table.names) :]])
             before += last
 
     return RawTable(names, rows, tool="doccano")

@@ -258,11 +258,12 @@ def _read_text(source: Source, text: ColumnRequest, label: ColumnRequest) -> Raw
 def _read_zip(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     """Read the one table in a zip file. doccano's has one for each annotator, and those are joined."""
     parts = source.unzipped()
-    tables = [READERS[part.ending](part, text, label) for part in parts if part.ending in READERS]
-    if len(tables) == len(parts) == 1:
-        return tables[0]
-    if len(tables) == len(parts) > 1 and (joined := of_all_annotators(tables)):
-        return joined
+    if len(parts) == 1 and parts[0].ending != ".zip":
+        return read(parts[0], text, label)
+    if {part.ending for part in parts} in ({".jsonl"}, {".csv"}):
+        tables = [read(part, text, label) for part in parts if part.path.stat().st_size]
+        if joined := of_all_annotators(tables):
+            return joined
     names = listing([part.name.removesuffix(f" in {source}") for part in parts]) or "nothing"
     raise ProtoLensError(f"{source} holds {names}. Unpack it, and name one table.")
 

@@ -143,7 +143,7 @@ def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
     return [[str(row[c])[:200] for row in below if c < len(row) and not is_blank(row[c])] for c in columns]
 
 
-def contrasts_of(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
+def _contrasts(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
     """The usual shapes of the columns in which this row's cell has another."""
     pairs = zip(rows[at], _columns_below(rows, at), strict=False)
     return {
@@ -154,7 +154,7 @@ def contrasts_of(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
 def _is_data(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
     """Whether a word such as "message" is a value here: its row is like the others, and has a number or is no text."""
     columns = _columns_below(rows, at)
-    if contrasts_of(rows, at) or column >= len(columns) or not columns[column]:
+    if _contrasts(rows, at) or column >= len(columns) or not columns[column]:
         return False
     whole = ([str(own), *cells] for own, cells in zip(rows[at], columns, strict=False))
     sizes = [statistics.mean(len(cell.encode("utf-8", "replace")) for cell in cells) for cells in whole]
@@ -203,18 +203,23 @@ def _candidates(
         labelled, below = bool(_matches(row, label)[0]), [size for size in sizes[at + 1 :] if size]
         # Where lone cells stand above and below, the table has one column and this is a text with a comma in it.
         set_off = not above or not sizes[at - 1] or (max(above) < sizes[at] and max(below, default=2) > 1)
-        contrasts = contrasts_of(rows, at) if sure and len(above) <= 3 and "number" not in map(shape, row) else set()
+        contrasts = _contrasts(rows, at) if sure and len(above) <= 3 and "number" not in map(shape, row) else set()
         if set_off or labelled or (contrasts and sizes[at] > 1):
             wide = sizes[at] > 1 and (set_off or "number" in contrasts)
             yield _Candidate(sure and labelled, wide, sure, labelled, at), found[0][0]
 
 
+def _first_wide_row(rows: Sequence[Sequence[Any]]) -> int:
+    """Find the first row that reaches as far to the right as most do. A title does not, and a header may have gaps."""
+    widths = [max((at + 1 for at, cell in enumerate(row) if not is_blank(cell)), default=0) for row in rows]
+    usual = statistics.median_low([width for width in widths if width] or [0])
+    return max(range(len(rows)), key=lambda at: (filled(rows[at]) > 1, widths[at] >= usual))
+
+
 def find_header(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Header:
     """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
-    if not (found := dict(_candidates(rows, text, label))):  # It is then the first row that is as full as most.
-        sizes = list(map(filled, rows))
-        usual = max(statistics.median_low([size for size in sizes if size] or [0]), min(max(sizes), 2))
-        return Header(next(at for at, size in enumerate(sizes) if size >= usual), False)
+    if not (found := dict(_candidates(rows, text, label))):
+        return Header(_first_wide_row(rows), False)
     best, *others = sorted(found, key=lambda one: (one[:-1], -one.place), reverse=True)
     rivals = [one for one in others if filled(rows[one.place]) > 1 and (one[:-1] == best[:-1] or one.sure > best.sure)]
     doubt = ""

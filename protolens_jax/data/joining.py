@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 
 from protolens_jax.data.header import columns_named
-from protolens_jax.data.labels import LabelMatrix, check_one_form, in_one_type
+from protolens_jax.data.labels import LabelMatrix, check_one_form, distinct_labels, in_one_type, label_key
 from protolens_jax.data.splits import TextSpool
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.runtime.errors import ProtoLensError
@@ -23,10 +23,24 @@ def check_same_columns(tables: Sequence[Table]) -> None:
                 )
 
 
-def joined(parts: Sequence[Labelled]) -> Labelled:
-    """The rows of several tables as one. Each keeps the number that it has in its own table."""
+def _check_same_question(tables: Sequence[Table], parts: Sequence[Labelled]) -> None:
+    """Refuse two tables whose columns of labels have neither their name nor any label in common."""
+    keys = [set(map(label_key, distinct_labels(part.labels))) for part in parts]
+    for (one, own), (other, theirs) in itertools.combinations(zip(tables, keys, strict=True), 2):
+        if own and theirs and own.isdisjoint(theirs) and not columns_named([one.label_name()], [other.label_name()]):
+            raise ProtoLensError(
+                f"The column {one.label_name()!r} of {one.path} and {other.label_name()!r} of {other.path} have no "
+                "label in common. If they belong together, give both columns one name."
+            )
+
+
+def joined(tables: Sequence[Table], *, needed: bool = True) -> Labelled:
+    """The labelled rows of several tables as one. Each keeps the number that it has in its own table."""
+    check_same_columns(tables)
+    parts = [table.labelled(needed=needed) for table in tables]
     if len(parts) == 1:
         return parts[0]
+    _check_same_question(tables, parts)
     if any(isinstance(part.labels, LabelMatrix) for part in parts):
         raise ProtoLensError("Labels as lists of 0 and 1 must come in one table. Join the tables first.")
     texts, labels = TextSpool(), [label for part in parts for label in part.labels]

@@ -2,12 +2,12 @@
 
 import itertools
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import regex
 
-from protolens_jax.data.header import ColumnRequest, contrasts_of, find_columns, names_in, no_such_column, shape
+from protolens_jax.data.header import ColumnRequest, find_columns, names_in, no_such_column, shape
 from protolens_jax.data.source import RawTable
 from protolens_jax.runtime.errors import listing, notify, one_line
 from protolens_jax.runtime.inputs import is_blank
@@ -23,8 +23,8 @@ _PROSE_WORDS = 4.0
 """The cells of a column of prose have this many words on average."""
 _PERHAPS_PROSE_WORDS = 2.0
 """A column with this many may hold short answers, or else names and places."""
-_LEAST_VARIETY = 0.1
-"""Where a smaller share of the cells are distinct, they are a product's name or a choice from a list."""
+_FEW_CHOICES = 10
+"""A long column with fewer distinct cells than this holds choices from a list."""
 
 
 def _cells_of(rows: Sequence[Sequence[Any]], column: int) -> list[Any]:
@@ -36,22 +36,28 @@ def _sampled_rows(grid: RawTable) -> Iterator[list[Any]]:
         yield [cell[:_CHARACTERS_COUNTED] if isinstance(cell, str) else cell for cell in row.cells]
 
 
-def _hold_only_numbers(grid: RawTable, columns: Sequence[int]) -> bool:
-    """Whether these columns have something in them, and it is all numbers."""
+def _are_numbers(cells: Iterable[Any]) -> bool:
+    """Whether some cells are filled, and all of those are numbers or dates. It stops at the first that is not."""
     found = False
-    for row in _sampled_rows(grid):
-        for cell in (row[at] for at in columns if at < len(row) and not is_blank(row[at])):
-            if not isinstance(cell, bool) and shape(cell) != "number":
-                return False
-            found = True
+    for cell in itertools.filterfalse(is_blank, cells):
+        if not isinstance(cell, bool) and shape(cell) != "number":
+            return False
+        found = True
     return found
 
 
+def _word_count(text: str) -> int:
+    """Count the words, but not those with a capital after the first, of which names and addresses are made."""
+    words = _WORD.findall(text)
+    return len(words) - sum(word.istitle() for word in words[1:])
+
+
 def _mean_words(cells: Sequence[Any]) -> float:
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    if len(set(texts)) < max(_LEAST_VARIETY * len(cells), min(len(cells), 2), 1):
+    """The mean words in a column's distinct texts, so that a placeholder such as "N/A" counts only once."""
+    texts = {cell for cell in cells if isinstance(cell, str)}
+    if not texts or len(texts) < min(_FEW_CHOICES, len(cells) / 3):
         return 0.0
-    return statistics.mean(len(_WORD.findall(text)) for text in texts)
+    return statistics.mean(map(_word_count, texts))
 
 
 def _likely_columns(rows: Sequence[Sequence[Any]], width: int) -> dict[int, float]:
@@ -71,19 +77,18 @@ def _plain_choice(likely: dict[int, float]) -> int | None:
 
 
 def _is_plainly_a_header(names: Sequence[str], rows: Sequence[Sequence[Any]], column: int) -> bool:
-    """Whether a first row cannot be data, although it has no known name. `column` is the one with the prose.
+    """Whether a first row cannot be data, although the `column` with the prose has no known name.
 
-    None of its cells is a number or comes again below, and it stands out from the rows in at least one column.
+    None of its cells is a number or comes again below. One of them stands over numbers or dates, is a usual name for
+    labels, or is written as programs name a column.
     """
-    named = [(name, _cells_of(rows, at)) for at, name in enumerate(names) if name]
-    if any(shape(name) == "number" or name in cells for name, cells in named):
+    if not names[column] or names[column].rstrip().endswith((".", "!")):
         return False
-    name = names[column].strip()
-    if not name or name.endswith((".", "!")) or (len(name.split()) >= _PROSE_WORDS and not name.endswith(("?", ":"))):
+    if any(shape(name) == "number" or name in _cells_of(rows, at) for at, name in enumerate(names) if name):
         return False
-    stands_over_choices = any(cells and 3 * len(set(map(str, cells))) <= len(cells) for _, cells in named)
-    is_a_lone_word = name.isidentifier() and ("_" in name or name.islower())
-    return is_a_lone_word or stands_over_choices or bool(contrasts_of([names, *rows], 0))
+    stands_over_numbers = any(_are_numbers(_cells_of(rows, at)) for at, name in enumerate(names) if name)
+    names_labels = any(names_in(names, ColumnRequest(role)) for role in ("label", "rating"))
+    return stands_over_numbers or names_labels or ("_" in names[column] and names[column].isidentifier())
 
 
 def find_text_columns(grid: RawTable, names: Sequence[str], wanted: ColumnRequest, source: str) -> list[int]:
@@ -91,7 +96,8 @@ def find_text_columns(grid: RawTable, names: Sequence[str], wanted: ColumnReques
     if wanted.given or wanted.role != "text" or not grid.has_header:
         return find_columns(names, wanted, source, has_header=grid.has_header)
     named = find_columns(names, wanted, source) if names_in(names, wanted) else []
-    if named and not _hold_only_numbers(grid, named):
+    named_cells = (row[at] for row in _sampled_rows(grid) for at in named if at < len(row))
+    if named and not _are_numbers(named_cells):
         return named
     rows = list(_sampled_rows(grid))
     likely = _likely_columns(rows, len(names))

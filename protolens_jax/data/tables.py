@@ -35,6 +35,7 @@ from protolens_jax.data.splits import TextSpool
 from protolens_jax.data.writing import Styled, column_types
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first_line, listing
 from protolens_jax.runtime.inputs import check_length, is_blank
+from protolens_jax.text.markup import shows_nothing
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
 _SHORT_TEXT = 5
@@ -186,7 +187,8 @@ class Table:
         seen, repeats, alone = set[bytes](), [], len(self.names) == len(self.text_columns)
         for record in self.records():
             key = hashlib.blake2b(ascii(list(record.cells)).encode(), digest_size=12).digest()
-            if key in seen and record.text and not (alone and len(record.text.split()) <= _SHORT_TEXT):
+            may_come_twice = shows_nothing(record.text) or (alone and len(record.text.split()) <= _SHORT_TEXT)
+            if key in seen and not may_come_twice:
                 repeats.append(record.number)
             else:
                 seen.add(key)

@@ -3,6 +3,7 @@
 import calendar
 import datetime
 import re
+import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,11 +31,9 @@ _FORMS = {
     "month and number": rf"{_MONTH}(?P<joint>[ -]'?|')(?P<number>\d\d?)",
     "no year": rf"{_DAY}[ -]{_MONTH}",
 }
-# Words may stand around a date. What is joined to it makes it a part of a code, as in "INV-2024-03".
-_PATTERNS = {
-    name: re.compile(rf"(?<![\w./#-])(?:{form})(?![\d./-]?\d|[_-][a-z])", re.IGNORECASE)
-    for name, form in _FORMS.items()
-}
+_PATTERNS = {name: re.compile(rf"(?<![\w.])(?:{form})(?![\d./-]?\d)", re.IGNORECASE) for name, form in _FORMS.items()}
+_AROUND_A_NAME = re.compile(r"(?P<first>\d\d)[ /-][a-z]+[ /-](?P<last>\d\d)", re.IGNORECASE)
+_DOTTED = re.compile(r"\d+(?:\.\d+)+")
 _LONGEST_CELL = 100
 """A longer cell is a text, even if it mentions a date."""
 _FEW_YEARS = 5
@@ -100,31 +99,58 @@ def _parts(written: Sequence[re.Match[str]], name: str) -> list[int]:
     return [int(one[name]) for one in written]
 
 
-def _are_versions(forms: dict[str, Matches]) -> bool:
+def _are_versions(cells: Sequence[Any]) -> bool:
     """Say whether numbers with dots are versions.
 
-    A leading zero or a year in full shows them to be dates. So does a last part that varies no more than the first,
-    since a version's first part is its steadiest and a date's year is.
+    A leading zero or a year in full shows them to be dates. So do first parts that reach past 12 and vary more than the
+    last ones, since a version's first part is its steadiest.
     """
-    written = [one[0] for found in forms.values() for one in found.values()]
-    if not written or not all(re.fullmatch(r"\d+\.\d+(?:\.\d{1,2})?", one) for one in written):
+    dotted = [str(cell).split(".") for cell in cells if _DOTTED.fullmatch(str(cell))]
+    if len(dotted) <= len(cells) / 2:
         return False
-    if any(re.search(r"(?:^|\.)0\d|\.\d{4}$", one) for one in written):
+    if any(re.fullmatch(r"0\d", part) for parts in dotted for part in parts):
         return False
-    in_three_parts = list(forms["numbers"].values())
-    firsts, months, lasts = (set(_parts(in_three_parts, name)) for name in ("first", "second", "last"))
-    are_valid = firsts <= set(range(1, 32)) and months <= set(range(1, 13))
-    return len(in_three_parts) < len(written) or not are_valid or len(firsts) < len(lasts)
+    if any(len(parts[-1]) == 4 for parts in dotted):
+        return False
+    if not all(len(parts) == 3 and len(parts[-1]) == 2 for parts in dotted):
+        return True
+    days, months, years = (set(map(int, column)) for column in zip(*dotted, strict=True))
+    are_valid = days <= set(range(1, 32)) and months <= set(range(1, 13))
+    return not (are_valid and max(days) > 12 and len(days) > len(years))
+
+
+def _is_in_a_code(written: re.Match[str]) -> bool:
+    """Whether more is joined to it, as in "INV-2024-03". Words may stand around a date, but a space sets them off."""
+    before, after = written.string[: written.start()], written.string[written.end() :]
+    return before.endswith(("-", "/", "#")) or bool(re.match("[_-][A-Za-z]", after))
 
 
 def _could_start_with_the_year(written: Sequence[re.Match[str]]) -> bool:
-    """Whether dates such as 23-11-20 could be of 2023, and would then cover a likely span of years."""
+    """Whether dates such as 23-11-20 could be of 2023, and would then be as likely as those of 2020."""
     if not all(len(one["first"]) == len(one["last"]) == 2 for one in written):
         return False
     firsts, lasts = _parts(written, "first"), _parts(written, "last")
     if 2000 + max(firsts) > datetime.date.today().year + 1 or min(lasts) < 1 or max(lasts) > 31:
         return False
-    return max(firsts) - min(firsts) <= max(max(lasts) - min(lasts), _FEW_YEARS)
+    else_all_before_2010 = max(lasts) < 10
+    return else_all_before_2010 or _spread(firsts) <= max(_spread(lasts), _FEW_YEARS)
+
+
+def _spread(numbers: Sequence[int]) -> int:
+    return max(numbers) - min(numbers)
+
+
+def _day_or_year(example: str) -> ProtoLensError:
+    return ProtoLensError(f"In dates such as {example}, the day or the year could come first. {_NAME_THE_ORDER}")
+
+
+def _check_day_comes_first(written: Sequence[re.Match[str]]) -> None:
+    """Refuse dates such as 24-Mar-05 if the last number varies more than the first. Spreadsheets put the day first."""
+    around = [parts for one in written if (parts := _AROUND_A_NAME.fullmatch(one[0]))]
+    if len(around) < len(written) or not _could_start_with_the_year(around):
+        return
+    if _spread(_parts(around, "first")) < _spread(_parts(around, "last")):
+        raise _day_or_year(around[0][0])
 
 
 def _order_of(written: Sequence[re.Match[str]]) -> str:
@@ -135,10 +161,10 @@ def _order_of(written: Sequence[re.Match[str]]) -> str:
         raise ProtoLensError(
             f"The dates mix day first, as in {day_first[0]}, with month first, as in {month_first[0]}."
         )
+    if day_first and statistics.median(_parts(written, "first")) > 31:
+        return "ymd"
     if day_first and _could_start_with_the_year(written):
-        raise ProtoLensError(
-            f"In dates such as {day_first[0]}, the day or the year could come first. {_NAME_THE_ORDER}"
-        )
+        raise _day_or_year(day_first[0])
     if day_first or month_first:
         return "dmy" if day_first else "mdy"
     customary = all(one["between"] == "." or one["comma"] for one in written)  # As in 1.2.2024, and in "01 2, 2024".
@@ -176,7 +202,8 @@ def _check_not_half_converted(converted: Sequence[datetime.date], left: Sequence
         raise ProtoLensError(
             f"The column of dates is half converted: some cells are dates, such as {converted[0]}, and those after "
             f"the 12th are text, such as {left[0][0]}. A spreadsheet has probably swapped the day and the month in "
-            "the first kind. Use the original file, or import it again with that column as text."
+            "the first kind. Use the original file, or import it again with that column as text. If those cells are "
+            "right, name the order of the others with --date-order."
         )
 
 
@@ -191,8 +218,11 @@ def _read_form(form: str, found: Matches, order: str | None) -> tuple[dict[Any, 
     if form == "numbers":
         order = order or _order_of(written)
         return {cell: _in_order(one, order) for cell, one in found.items()}, f"dates with the {_ORDERS[order]} first"
-    dotless = {cell: one[0] if form == "month's name" else one[0].replace(".", "-") for cell, one in found.items()}
-    return {cell: _parsed(text) for cell, text in dotless.items()}, "dates"
+    if form == "month's name":
+        if order is None:
+            _check_day_comes_first(written)
+        return {cell: _parsed(one[0], yearfirst=order == "ymd") for cell, one in found.items()}, "dates"
+    return {cell: _parsed(one[0].replace(".", "-")) for cell, one in found.items()}, "dates"
 
 
 def _by_form(cells: Sequence[Any]) -> tuple[dict[Any, datetime.date], dict[str, Matches]]:
@@ -220,8 +250,8 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
     if expected and (counted := numbers_as_dates(cells)):
         return counted
     dates, forms = _by_form(cells)
-    n_written = sum(map(len, forms.values()))
-    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions(forms)):
+    n_written = sum(not _is_in_a_code(one) for found in forms.values() for one in found.values())
+    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions(cells)):
         return Dates({}, "")
     ways = ["dates"]
     for form, found in forms.items():
@@ -230,7 +260,8 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
             dates |= {cell: date for cell, date in parsed.items() if date}
             ways.append(how)
     converted = [date for cell, date in dates.items() if cell in forms["year first"] or not isinstance(cell, str)]
-    _check_not_half_converted(converted, list(forms["numbers"].values()))
+    if order is None:
+        _check_not_half_converted(converted, list(forms["numbers"].values()))
     if not expected and len(dates) <= len(cells) / 2:  # Codes such as 2024-17 only look like dates.
         return Dates({}, "")
     return Dates(dates, max(ways, key=len))

@@ -62,15 +62,17 @@ def _are_versions(names: Sequence[Any]) -> bool:
 def _first_month(months: Sequence[int]) -> int:
     """Choose where months with no year start, given each row's. They may run over New Year.
 
-    A table that is sorted by time, either way, shows the start. Otherwise it is the one that keeps them closest.
+    A table that is sorted by time, either way, shows the start. So do months that follow each other with no gap.
     """
     in_the_table = [month for month, _ in itertools.groupby(months)]
     starts = sorted(set(months))
     if in_the_table == starts:
         return starts[0]
     orders = {start: starts[at:] + starts[:at] for at, start in enumerate(starts)}
-    fitting = [start for start, order in orders.items() if in_the_table in (order, order[::-1])]
-    return min(fitting or starts, key=lambda start: (orders[start][-1] - start) % 12)
+    spans = {start: (order[-1] - start) % 12 + 1 for start, order in orders.items()}
+    by_the_table = [start for start, order in orders.items() if in_the_table in (order, order[::-1])]
+    with_no_gap = [start for start in starts if spans[start] == len(starts)]
+    return min(by_the_table or with_no_gap or starts[:1], key=spans.__getitem__)
 
 
 def _ordered(distinct: list[Any], cells: Sequence[Any], given: Any) -> tuple[list[Any], bool, str]:
@@ -121,6 +123,8 @@ def read_groups(
         reading += ", in their order" if in_order else ", in no order"
         if as_dates := numbers_as_dates(distinct):
             advice = f" If these are {as_dates.how}, give a period, such as --period month."
+        elif distinct and all(re.fullmatch(r"\d\d?\.\d\d?\.\d\d", str(cell)) for cell in distinct):
+            advice = " If these are dates, give a period, such as --period month."
     if len(names) > MAX_GROUPS:
         raise ProtoLensError(
             f"There are {len(names):,} groups, and the limit is {MAX_GROUPS}. Give coarser ones.{advice}"

@@ -12,9 +12,9 @@ from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Subset
 from protolens_jax.encoders.language import foreign_share
 from protolens_jax.inference.predictors import predictor_of
-from protolens_jax.runtime.errors import ProtoLensError, notify, one_line
+from protolens_jax.runtime.errors import ProtoLensError, listing, notify, one_line
 from protolens_jax.runtime.heads import LinearHead
-from protolens_jax.runtime.inputs import as_texts, count_quoting, is_blank, quote_notices
+from protolens_jax.runtime.inputs import as_texts, count_quoting, quote_notices
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import words_of
@@ -25,6 +25,7 @@ from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
 from protolens_jax.summary.mood import NEUTRAL, mood_model
 from protolens_jax.summary.subjects import GENERAL, Subjects, find_subjects, read_subjects, words_in
 from protolens_jax.text.details import PersonalDetail, masked
+from protolens_jax.text.markup import shows_nothing
 
 _SAMPLED_TEXTS = 20_000
 """Subjects are found in a sample of at most this many texts, so that memory does not grow with the rows."""
@@ -139,12 +140,14 @@ class Summary:
         progress: bool,
         rows: Sequence[int] | None = None,
     ) -> None:
-        self._answered = np.flatnonzero([not is_blank(text) for text in texts])
+        self._answered = np.flatnonzero([not shows_nothing(text) for text in texts])
         if not len(self._answered):
             raise ProtoLensError("There are no texts to summarise.")
         self._given_groups, self._given_rows = groups, np.arange(len(texts)) if rows is None else np.array(rows)
         self.unanswered = len(texts) - len(self._answered)
         texts, groups = Subset(texts, self._answered), groups.of_rows(self._answered)
+        if emptied := [name for name in self._given_groups.names if name not in [*groups.names, NO_GROUP]]:
+            notify([f"These groups have only blank texts, and take no part in the changes: {listing(emptied)}."])
 
         self.has_model, self._masker = predictor is not None, Masker.of(_sample(texts))
         predictor, subjects = _reader_and_subjects(predictor, texts, subjects, self._masker, progress)

@@ -47,6 +47,7 @@ _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s
 _STYLE = re.compile(r"""\sstyle\s*+=\s*+("[^"]*+"|'[^']*+'|\S+)|=\s*+(?:"[^"]*+"|'[^']*+')""", re.IGNORECASE)
 _ENTITY = re.compile(r"&(?:[a-zA-Z][a-zA-Z\d]{1,9}|#\d{1,7}|#[xX][\da-fA-F]{1,6});")
 _NO_INK = "\u200b\u200c\u200d\ufeff\u00ad\u034f"
+_INK = re.compile(rf"[^\s{_NO_INK}]")
 
 
 def _hides(attributes: str) -> bool:
@@ -110,3 +111,8 @@ def rendered(text: str, pieces: re.Pattern[str] = _PIECE) -> str:
                 done = end
         text = "".join(parts) + text[done:]
     return _ENTITY.sub(_decoded, text) if "&" in text else text
+
+
+def shows_nothing(text: str) -> bool:
+    """Whether a browser would show nothing of it, as of the "<p></p>" that a form saves for an empty box."""
+    return not _INK.search(rendered(text))

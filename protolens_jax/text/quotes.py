@@ -13,18 +13,21 @@ from .words import Span
 
 _WROTE = ("wrote", "a écrit", "escribió", "ha scritto", "escreveu")
 _WROTE_BEFORE_THE_NAME = ("schrieb", "schreef", "skrev")
+_VERBS, _VERBS_BEFORE_THE_NAME = "|".join(_WROTE), "|".join(_WROTE_BEFORE_THE_NAME)
+_OPENER = r"\b(?:On|Am|Le|El|Op|Il|Den|Em) "
 _ATTRIBUTION = re.compile(
-    r"\b(?:On|Am|Le|El|Op|Il(?: giorno)?|Den|Em) (?:(?!\n\s{0,4}\n|\bOn )[\s\S]){5,300}?"
-    rf"\b(?:(?:{'|'.join(_WROTE)}) ?|(?:{'|'.join(_WROTE_BEFORE_THE_NAME)})[^:\n]{{0,120}})"
-    r":(?=[^\S\n]{0,400}+(?:[\n>]|\Z))"
+    rf"{_OPENER}(?:(?!\n\s{{0,4}}\n|{_OPENER}|[a-z][.!?]\s++[A-Z][a-z])[\s\S]){{5,300}}?"
+    rf"\b(?:(?:{_VERBS}) ?|(?:{_VERBS_BEFORE_THE_NAME})[^:\n]{{0,120}}):(?=[^\S\n]{{0,400}}+(?:[\n>]|\Z))"
 )
-"""A line such as "On Tue, 1 Oct 2024 at 09:14, Desk <desk@example.org> wrote:", or prose of the same form."""
+"""A line such as "On Tue, 1 Oct 2024 at 09:14, Desk <desk@example.org> wrote:", or a sentence of the same form."""
 _DATED = re.compile(r"\w+ (?:\w+\.?,? ){0,3}\d[\s\S]{0,30}?(?:\b(?:19|20)\d\d\b|[/.-]\d\d?[/.-]\d\d)")
+_NAMED = re.compile(rf"\d(?: [AaPp][Mm])?,? (?:(?:[A-Z]\S+\s){{1,6}}(?:{_VERBS})|(?:{_VERBS_BEFORE_THE_NAME}) [A-Z])")
+"""Nothing but a name stands between the date or the time and the verb."""
 _SENDER = re.compile(r"<[^<>@]{1,80}@[^<>]{1,200}>")
 
 _SUBJECT = ("Subject", "Betreff", "Objet", "Asunto", "Onderwerp", "Oggetto", "Emne", "Ämne")
 _OUTLOOK_HEADER = re.compile(
-    r"(?<![-_])(?:-{2,40}+[^\n-]{5,40}+-{2,40}+\s{0,400}+|_{5,200}+\s{0,400}+)?"
+    r"(?<![-_])(?:-{2,40}+[^\n-]{5,40}+-{2,40}+|_{5,200}+)\s{0,400}+"
     r"\*?\b(?:From|Von|De|Van|Da|Fra|Från) ?:[\s\S]{1,400}?"
     r"\b(?:Sent|Gesendet|Envoyé|Enviado(?: el)?|Verzonden|Inviato|Sendt|Skickat) ?:[\s\S]{1,1200}?"
     rf"\b(?:{'|'.join(_SUBJECT)}) ?:"
@@ -48,13 +51,16 @@ def _attributed(text: str, shown: str) -> Iterator[Span]:
     for line in _ATTRIBUTION.finditer(shown):
         marked_next = _MARKED_NEXT.match(shown, line.end())
         is_marked = marked_next or (elements and elements[-1][1] > line.end())
-        names_a_sender = _SENDER.search(line[0])
-        if is_marked and (names_a_sender or _DATED.match(line[0])):
+        has_address, has_date = _SENDER.search(line[0]), _DATED.match(line[0])
+        if is_marked and (has_address or (has_date and _NAMED.search(line[0]))):
             yield line.start(), (marked_next or line).end()
-            yield from (lines.span() for lines in _MARKED_LINES.finditer(shown, line.end()))
+            for lines in _MARKED_LINES.finditer(shown, line.end()):
+                before = shown[max(lines.start() - 8, 0) : lines.start()]
+                if not before.rstrip().endswith(":"):  # A colon introduces the writer's own list.
+                    yield lines.span()
             yield from (element for element in elements if element[1] > line.start())
             return
-        if names_a_sender and _DATED.match(line[0]):
+        if has_address and has_date:
             yield line.start(), len(shown)
             return
 
@@ -62,7 +68,8 @@ def _attributed(text: str, shown: str) -> Iterator[Span]:
 def _under_outlooks_header(shown: str) -> Iterator[Span]:
     """Find the earlier mails of a thread in Outlook, which writes the same header over a quote and over a forward.
 
-    So the header counts only if its subject shows an exchange of replies, and words of the writer's own stand above it.
+    So the header counts only if a rule divides it from words of the writer's own, and its subject shows an exchange of
+    replies.
     """
     header = _OUTLOOK_HEADER.search(shown)
     if header is None or not _OF_A_REPLY.match(shown, header.end()):

@@ -2,7 +2,6 @@
 const all = (selector, within = document) => Array.from(within.querySelectorAll(selector));
 const address = () => new URLSearchParams(location.hash.slice(1));
 const number = (value) => value.toLocaleString("en");
-const LETTER = "[\\p{L}\\p{N}\\p{M}]";
 const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u;
 
 function changed(values) {
@@ -15,17 +14,17 @@ let scrolling;
 const remember = (values) => history.replaceState({ y: scrollY }, "", changed(values));
 
 /** A pattern for each word of a search, or each run of words in quotation marks.
- * It matches whole words as they are typed, in any letter case and with any punctuation between them. */
+ * It matches whole words as they are typed, in any letter case. A space and a hyphen stand for each other. */
 function patterns(query) {
   const plain = query.replace(/[\u201c\u201d\u201e]/g, '"').replace(/[\u2018\u2019]/g, "'");
-  const terms = Array.from(plain.matchAll(/"([^"]*)"?|'(.+?)'(?![\p{L}\p{N}])|[^\s"]+/gu), (found) => found[1] ?? found[2] ?? found[0]);
-  return terms.filter((term) => term.trim()).map((term) => {
+  const typed = Array.from(plain.matchAll(/"([^"]*)"?|'(.+?)'(?![\p{L}\p{N}])|[^\s"]+/gu), (found) => found[1] ?? found[2] ?? found[0]);
+  const terms = typed.map((term) => term.trim().replace(/^'|(?<=[\p{L}\p{N}])[.,;:!?]+$/gu, ""));
+  return terms.filter(Boolean).map((term) => {
     const literal = (word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&").replace(/'/g, "['\u2019]");
-    const words = term.match(new RegExp(`${LETTER}+(?:'${LETTER}+)*`, "gu"));
-    if (!words) return new RegExp(literal(term.trim()), "iu"); // It is all signs, such as an emoji.
+    const words = term.split(/\s+|(?<=[\p{L}\p{N}])\p{Pd}(?=[\p{L}\p{N}])/u);
     const forms = words.map((word) => `(?:${literal(word.normalize("NFC"))}|${literal(word.normalize("NFD"))})`);
-    const edge = (side) => (UNSPACED.test(term) ? "" : `(?${side}!${LETTER})`);
-    return new RegExp(`${edge("<")}${forms.join("[\\s\\p{P}\\p{S}]*")}${edge("")}`, "iu");
+    const edge = (side, end) => (end.test(term) && !UNSPACED.test(term) ? `(?${side}![\\p{L}\\p{N}\\p{M}])` : "");
+    return new RegExp(edge("<", /^[\p{L}\p{N}]/u) + forms.join("[\\s\\p{Pd}]+") + edge("", /[\p{L}\p{N}]\p{M}*$/u), "iu");
   });
 }
 
