@@ -67,7 +67,8 @@ def _cell(row: Row, at: int) -> Any:
 
 def _by_majority(grid: RawTable, names: list[str], text_columns: Sequence[int]) -> RawTable:
     """One row for each task, from a row for each annotation. The rows of one task have the same id and text."""
-    tasks, id_column = collections.defaultdict[Any, list[Row]](list), names.index("id")
+    tasks = collections.defaultdict[Any, list[Row]](list)
+    id_column = names.index("id")
     for row in grid.rows():
         task = tuple(str(_cell(row, at)) for at in (id_column, *text_columns))
         tasks[row.number if is_blank(_cell(row, id_column)) else task].append(row)

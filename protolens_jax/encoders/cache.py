@@ -72,7 +72,9 @@ class EmbeddingCache:
     def __init__(self, root: Path, fingerprint: str, dim: int) -> None:
         self._dim = dim
         folder = writable_folder(root, "embeddings-v1", fingerprint)
-        self._keys, self._vectors, self._sums = folder / "keys.u64", folder / "vectors.f16", folder / "sums.u32"
+        self._keys = folder / "keys.u64"
+        self._vectors = folder / "vectors.f16"
+        self._sums = folder / "sums.u32"
         self._row_bytes = {self._vectors: 2 * dim, self._sums: 4, self._keys: 8}
         self._lock = filelock.FileLock(folder / "lock", mode=0o600)
         for path in self._row_bytes:
@@ -89,7 +91,8 @@ class EmbeddingCache:
             stored = min(path.stat().st_size // self._row_bytes[path] for path in (self._vectors, self._keys))
             if done == stored:
                 return
-            keys, vectors = np.fromfile(self._keys, "<u8", stored)[done:], self._mapped(stored)[done:]
+            keys = np.fromfile(self._keys, "<u8", stored)[done:]
+            vectors = self._mapped(stored)[done:]
             is_zeroed = ~(vectors[:, :4].any(axis=1) & vectors[:, -4:].any(axis=1))
             os.truncate(self._sums, 4 * done)
             with self._sums.open("ab") as file:
@@ -104,7 +107,8 @@ class EmbeddingCache:
             return _in_order(self._keys.read_bytes()[: 8 * self._whole_rows()])
 
     def _append(self, keys: np.ndarray, vectors: np.ndarray) -> None:
-        keys, vectors = np.asarray(keys, "<u8"), np.ascontiguousarray(vectors, "<f2")
+        keys = np.asarray(keys, "<u8")
+        vectors = np.ascontiguousarray(vectors, "<f2")
         arrays = {self._vectors: vectors, self._sums: _checksums(keys, vectors), self._keys: keys}
         with self._lock:
             rows = self._whole_rows()
@@ -130,8 +134,10 @@ class EmbeddingCache:
         `encode` gets the keys that have no sound one, their part and their places in it. It may answer in any order.
         """
         stored, their_rows = self._index()
-        vectors, sums = np.asarray(self.vectors()), np.fromfile(self._sums, "<u4", len(stored))
-        wanted, damaged = [np.empty(0, "<u8")], set[int]()
+        vectors = np.asarray(self.vectors())
+        sums = np.fromfile(self._sums, "<u4", len(stored))
+        wanted = [np.empty(0, "<u8")]
+        damaged: set[int] = set()
 
         def are_sound(keys: np.ndarray) -> np.ndarray:
             sound = within(stored, keys)

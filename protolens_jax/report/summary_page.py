@@ -44,7 +44,7 @@ def _texts_and_clauses(summary: Any) -> tuple[list[list[Any]], list[list[int]]]:
     for place, row in enumerate(rows.tolist()):
         own = found.take(np.arange(*np.searchsorted(found.rows, [row, row + 1])))
         spans = np.column_stack([own.starts, own.ends])
-        text, moved = masked_in_place(summary.texts[row], summary.details(row), spans)
+        text, moved = masked_in_place(summary.texts[row], summary.masked.details(row), spans)
         texts.append(
             [int(summary.row_numbers[row]), int(summary.groups.numbers[row]), text.encode("utf-8", "replace").decode()]
         )

@@ -121,7 +121,8 @@ def _are_versions(cells: Sequence[Any]) -> bool:
 
 def _is_in_a_code(written: re.Match[str]) -> bool:
     """Whether more is joined to it, as in "INV-2024-03". Words may stand around a date, but a space sets them off."""
-    before, after = written.string[: written.start()], written.string[written.end() :]
+    before = written.string[: written.start()]
+    after = written.string[written.end() :]
     return before.endswith(("-", "/", "#")) or bool(re.match("[_-][A-Za-z]", after))
 
 

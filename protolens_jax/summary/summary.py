@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from protolens_jax.data.masking import Masker
 from protolens_jax.data.splits import Subset
 from protolens_jax.encoders.language import foreign_share
 from protolens_jax.inference.predictors import predictor_of
@@ -22,9 +21,9 @@ from protolens_jax.runtime.score import unwhitened
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.summary.counting import Mentions, changes_of, read_all
 from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
+from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.mood import NEUTRAL, mood_model
 from protolens_jax.summary.subjects import GENERAL, Subjects, find_subjects, read_subjects, words_in
-from protolens_jax.text.details import PersonalDetail, masked
 from protolens_jax.text.markup import shows_nothing
 
 _SAMPLED_TEXTS = 20_000
@@ -58,10 +57,10 @@ def summarise(
     return Summary(None, texts, read_groups(by, len(texts), period), chosen, progress=verbose)
 
 
-def _sample(texts: Sequence[str]) -> Sequence[str]:
+def _sampled_rows(texts: Sequence[str]) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(texts))[:_SAMPLED_TEXTS]
     sizes = np.cumsum([len(texts[at]) for at in order.tolist()])
-    return Subset(texts, order[: max(np.searchsorted(sizes, _SAMPLED_CHARACTERS), 1)])
+    return order[: max(np.searchsorted(sizes, _SAMPLED_CHARACTERS), 1)]
 
 
 def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
@@ -74,12 +73,13 @@ def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
 
 
 def _reader_and_subjects(
-    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, masker: Masker, progress: bool
+    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, masked: MaskedTexts, progress: bool
 ) -> tuple[Predictor, Subjects]:
     """Fill in what was not given: the mood model for a missing predictor, and the subjects that the texts name."""
     if predictor is not None and subjects is not None:
         return predictor, subjects
-    sample = _sample(texts)
+    rows = _sampled_rows(texts)
+    sample = Subset(texts, rows)
     share, language = foreign_share(sample)
     not_english = f"{share:.0%} of the texts are not in English (most of those look like {language!r})"
     if predictor is None:
@@ -96,7 +96,7 @@ def _reader_and_subjects(
     else:
         for_words = predictor
     if subjects is None:  # A subject is named by words of the texts, so those must be masked too.
-        subjects = find_subjects(list(map(masker.masked, sample)), functools.partial(_word_vectors, for_words))
+        subjects = find_subjects(list(map(masked.whole, rows.tolist())), functools.partial(_word_vectors, for_words))
     return predictor, subjects
 
 
@@ -143,14 +143,17 @@ class Summary:
         self._answered = np.flatnonzero([not shows_nothing(text) for text in texts])
         if not len(self._answered):
             raise ProtoLensError("There are no texts to summarise.")
-        self._given_groups, self._given_rows = groups, np.arange(len(texts)) if rows is None else np.array(rows)
+        self._given_groups = groups
+        self._given_rows = np.arange(len(texts)) if rows is None else np.array(rows)
         self.unanswered = len(texts) - len(self._answered)
-        texts, groups = Subset(texts, self._answered), groups.of_rows(self._answered)
+        texts = Subset(texts, self._answered)
+        groups = groups.of_rows(self._answered)
         if emptied := [name for name in self._given_groups.names if name not in [*groups.names, NO_GROUP]]:
             notify([f"These groups have only blank texts, and take no part in the changes: {listing(emptied)}."])
 
-        self.has_model, self._masker = predictor is not None, Masker.of(_sample(texts))
-        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, self._masker, progress)
+        self.has_model = predictor is not None
+        self.masked = MaskedTexts(texts, Subset(texts, _sampled_rows(texts)))
+        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, self.masked, progress)
         model = predictor.model
         if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
             raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
@@ -204,15 +207,8 @@ class Summary:
         """The groups that take part in `changes`."""
         return [name for name in self.groups.names if name != NO_GROUP]
 
-    def details(self, row: int) -> list[PersonalDetail]:
-        """The personal details in one of `texts`. Whatever shows a part of that text must mask them."""
-        return self._masker.details(self.texts[row])
-
     def clauses(self, mentions: Mentions) -> list[str]:
-        """The clauses of these mentions, masked. It is quickest if those of one text stand together."""
-        spans = zip(mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist(), strict=True)
-        details = functools.lru_cache(maxsize=1)(self.details)
-        return [masked(self.texts[row], details(row), start, end) for row, start, end in spans]
+        return list(map(self.masked.part, mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist()))
 
     def _typical(self, subject: int, label: int | None = None, group: int | None = None) -> str:
         """Of the clearest clauses, the one that shares most of its words with the others."""
@@ -303,8 +299,9 @@ class Summary:
         text as it was given, and any `group`.
         A clause with no clear label has a subject and no theme, and a text with neither has a blank row.
         """
-        found = self.mentions.take(np.lexsort((-self.mentions.strengths, self.mentions.rows)))
-        places, groups = self._answered[found.rows], self._given_groups
+        found = self.mentions.take(np.argsort(-self.mentions.strengths, kind="stable"))
+        places = self._answered[found.rows]
+        groups = self._given_groups
         clauses = {"clause": self.clauses(found), "start": found.starts, "end": found.ends}
         raised = pd.DataFrame({"row": places} | self._named(found.subjects, found.labels) | clauses)
         others = pd.DataFrame({"row": np.setdiff1d(np.arange(len(self._given_rows)), places)})

@@ -13,7 +13,8 @@ from .words import Span
 
 _WROTE = ("wrote", "a écrit", "escribió", "ha scritto", "escreveu")
 _WROTE_BEFORE_THE_NAME = ("schrieb", "schreef", "skrev")
-_VERBS, _VERBS_BEFORE_THE_NAME = "|".join(_WROTE), "|".join(_WROTE_BEFORE_THE_NAME)
+_VERBS = "|".join(_WROTE)
+_VERBS_BEFORE_THE_NAME = "|".join(_WROTE_BEFORE_THE_NAME)
 _OPENER = r"\b(?:On|Am|Le|El|Op|Il|Den|Em) "
 _ATTRIBUTION = re.compile(
     rf"{_OPENER}(?:(?!\n\s{{0,4}}\n|{_OPENER}|[a-z][.!?]\s++[A-Z][a-z])[\s\S]){{5,300}}?"
@@ -51,7 +52,8 @@ def _attributed(text: str, shown: str) -> Iterator[Span]:
     for line in _ATTRIBUTION.finditer(shown):
         marked_next = _MARKED_NEXT.match(shown, line.end())
         is_marked = marked_next or (elements and elements[-1][1] > line.end())
-        has_address, has_date = _SENDER.search(line[0]), _DATED.match(line[0])
+        has_address = _SENDER.search(line[0])
+        has_date = _DATED.match(line[0])
         if is_marked and (has_address or (has_date and _NAMED.search(line[0]))):
             yield line.start(), (marked_next or line).end()
             for lines in _MARKED_LINES.finditer(shown, line.end()):

@@ -162,7 +162,8 @@ def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
 
 def validation_metrics(model: Model) -> dict[str, Any]:
     """Give the scores that a model has recorded, with the confusion matrix if it holds its held-out rows' outputs."""
-    scores, outputs = model.provenance.scores, model.provenance.validation_outputs
+    scores = model.provenance.scores
+    outputs = model.provenance.validation_outputs
     if scores is None:
         return {"rows": 0, "accuracy": None, "unmeasured": True}
     if outputs is None:
