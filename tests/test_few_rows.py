@@ -106,8 +106,8 @@ def test_an_afternoon_on_the_command_line(tmp_path, monkeypatch, capsys):
     second = ProtoLensClassifier.load("second")
     assert second.score(*TEST) > 0.85
     assert not set(second.suggest(MORE[0], 54).text) & set(table.text)
-    with pytest.raises(ProtoLensError, match="78 are different and not yet labelled"):
-        second.suggest(MORE[0], 79)
+    with pytest.raises(ProtoLensError, match="54 are different and not yet labelled"):
+        second.suggest(MORE[0], 55)
 
 
 @pytest.mark.parametrize(

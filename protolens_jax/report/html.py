@@ -163,6 +163,7 @@ class PageSource(NamedTuple):
     shortcuts: Sequence[Mapping[str, Any]] = ()
     validated: bool = False
     """Whether the page shows the model as it was before it learned from those rows."""
+    several_labels: bool = False
 
 
 def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> PageSource:
@@ -171,17 +172,18 @@ def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> P
     A page is made to be sent on, so it gives no more of a path than its last part.
     """
     name, data = (Path(path).resolve().name if isinstance(path, Path) else str(path) for path in (name, data))
-    return PageSource(name, model.title, data, rows, model.provenance.edits, model.provenance.shortcuts)
+    edits, shortcuts = model.provenance.edits, model.provenance.shortcuts
+    return PageSource(name, model.title, data, rows, edits, shortcuts, several_labels=model.targets.several)
 
 
-def _gallery(prototypes: Sequence[Prototype], fired: collections.Counter[int]) -> dict[str, Any]:
+def _gallery(prototypes: Sequence[Prototype], source: PageSource, fired: collections.Counter[int]) -> dict[str, Any]:
     """What `prototypes.html` needs. `fired` counts the page's texts in which each is a reason."""
     ranked = sorted(prototypes, key=influence, reverse=True)
     classes = list(prototypes[0].weights)
     return {
         "ranked": [(prototype, influence(prototype) / (influence(ranked[0]) or 1)) for prototype in ranked],
         "classes": classes,
-        "minus_class": classes[0] if len(classes) <= _FEW_CLASSES else None,
+        "minus_class": classes[0] if len(classes) <= _FEW_CLASSES and not source.several_labels else None,
         "fired": fired,
     }
 
@@ -237,7 +239,7 @@ def report(
         totals=totals,
         mistakes=mistakes,
         charts={title: _chart(history, series) for title, series in _CHARTS.items()} if len(history) > 1 else {},
-        **_gallery(prototypes, collections.Counter(itertools.chain(*own))),
+        **_gallery(prototypes, source, collections.Counter(itertools.chain(*own))),
     )
 
 
@@ -247,7 +249,7 @@ def explanation_fragment(explanation: Explained) -> str:
 
 def trial_page(prototypes: Sequence[Prototype], source: PageSource) -> str:
     """The server's page, which asks `/view` for a `trial_fragment`."""
-    gallery = _gallery(prototypes, collections.Counter())
+    gallery = _gallery(prototypes, source, collections.Counter())
     return render("trial.html", "page.js", "trial.js", source=source, most=MAX_CHARACTERS, **gallery)
 
 
