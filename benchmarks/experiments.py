@@ -22,6 +22,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.text.clauses import Cutter
+from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.fit import fit_labelled
 
 Split = tuple[list[str], list[Any]]
@@ -77,7 +78,7 @@ def _protolens(experiment: Experiment, config: Config, train: Split, test: Split
     labels = np.searchsorted(model.classes, test[1])
     figures: dict[str, Any] = {
         "accuracy": float(model.targets.correct(predictor.logits(test[0]), labels).mean()),
-        "validation": fitted.validation_metrics()["accuracy"],
+        "validation": validation_metrics(fitted.model)["accuracy"],
         "cosine": float(np.mean([card.examples[0].similarity for card in model.prototypes])),
     }
     if experiment.explained:

@@ -184,9 +184,10 @@ def save_and_show(fitted: Fitted, target: outputs.ModelTarget, arguments: argpar
     from protolens_jax.report.terminal import metrics_text, prototypes_text
     from protolens_jax.runtime.display import leading
     from protolens_jax.storage.models import REPORT
+    from protolens_jax.training.calibration import validation_metrics
 
     model, held = fitted.model, fitted.held_out
-    prototypes, metrics = model.public_prototypes(), fitted.validation_metrics()
+    prototypes, metrics = model.public_prototypes(), validation_metrics(model)
     review = ScoredExamples(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
     if len(fitted.task.validation):
         source = source_of(model, arguments.out, "the validation rows", len(held))

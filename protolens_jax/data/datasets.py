@@ -40,8 +40,9 @@ from protolens_jax.data.splits import (
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
-from protolens_jax.text.markup import FILL, rendered
+from protolens_jax.text.markup import rendered
 from protolens_jax.text.ragged import chunks
+from protolens_jax.text.words import tidy
 
 # Amazon polarity reviews from the Hugging Face hub. Of its four million rows, a sample fetches and keeps few.
 
@@ -57,7 +58,8 @@ def _amazon_files(name: str) -> list[Path]:
         folder = snapshot_download(
             _AMAZON_REPOSITORY, repo_type="dataset", revision=_AMAZON_REVISION, allow_patterns=f"*{pattern}"
         )
-        if not (files := sorted(Path(folder).rglob(pattern))):
+        files = sorted(Path(folder).rglob(pattern))
+        if not files:
             raise FileNotFoundError(f"it has no {name} file")
     except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
         raise ProtoLensError(
@@ -277,7 +279,7 @@ def _repaired_news(text: str) -> str:
     """
     text = text.replace("\\$", "$").replace("\\", " ")
     text = html.unescape(_BROKEN_ENTITY.sub(r"&\1", text))
-    return " ".join(rendered(text).replace(FILL, "").split())
+    return tidy(rendered(text))
 
 
 def _with_repaired_news(rows: Labelled) -> Labelled:

@@ -185,10 +185,13 @@ class Table:
         Nor is a row with no text ever a repeat.
         """
         seen, repeats, alone = set[bytes](), [], len(self.names) == len(self.text_columns)
+
+        def may_come_twice(text: str) -> bool:
+            return shows_nothing(text) or (alone and len(text.split()) <= _SHORT_TEXT)
+
         for record in self.records():
             key = hashlib.blake2b(ascii(list(record.cells)).encode(), digest_size=12).digest()
-            may_come_twice = shows_nothing(record.text) or (alone and len(record.text.split()) <= _SHORT_TEXT)
-            if key in seen and not may_come_twice:
+            if key in seen and not may_come_twice(record.text):
                 repeats.append(record.number)
             else:
                 seen.add(key)

@@ -131,7 +131,8 @@ def change(before: Explained, after: Explained) -> Change:
         label = max(before.probabilities, key=lambda name: abs(after.probabilities[name] - before.probabilities[name]))
         rival = None
     else:
-        label, rival = before.label, after.rival if after.label == before.label else after.label
+        label = before.label
+        rival = after.rival if after.label == before.label else after.label
         if plus_sign(before, label, rival) < 0:
             label, rival = rival, label
     old, new = collections.defaultdict[str, float](float), collections.defaultdict[str, float](float)

@@ -22,6 +22,7 @@ from protolens_jax.runs.workdir import config_of
 from protolens_jax.runtime.display import explanation_text, leading
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.storage.models import save_model
+from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.fit import Fitted
 
 # What a finished run leaves in its work folder and prints.
@@ -33,8 +34,9 @@ def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarr
     """The model, the report and, last because it marks the run as done, `METRICS`. `logits` are the test split's."""
     model, history, stopwatch = fitted.model, fitted.progress.history, monitor.stopwatch
     save_model(model, workdir / "model")
-    metrics = {"validation": fitted.validation_metrics(), "test": metrics_of(model, logits, data.test)}
-    review, prototypes = ScoredExamples(predictor_of(model), data.test, logits), model.public_prototypes()
+    metrics = {"validation": validation_metrics(model), "test": metrics_of(model, logits, data.test)}
+    review = ScoredExamples(predictor_of(model), data.test, logits)
+    prototypes = model.public_prototypes()
     origin = f"the test split of {Path(model.settings['data.path']).name or model.settings['data.name']}"
     source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
     write_text(workdir / "report.html", review.page(source, cases, metrics, history))

@@ -63,7 +63,8 @@ def allowed_cores() -> int:
 
 def core_count() -> int:
     """Count the cores for this process's threads. Dask and Spark give each worker its share in OMP_NUM_THREADS."""
-    cores, share = allowed_cores(), os.environ.get("OMP_NUM_THREADS", "")
+    cores = allowed_cores()
+    share = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores, int(share) or cores) if share.isdecimal() else cores
 
 

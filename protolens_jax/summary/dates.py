@@ -99,7 +99,7 @@ def _parts(written: Sequence[re.Match[str]], name: str) -> list[int]:
     return [int(one[name]) for one in written]
 
 
-def _are_versions(cells: Sequence[Any]) -> bool:
+def _are_versions_and_not_dates(cells: Sequence[Any]) -> bool:
     """Say whether numbers with dots are versions.
 
     A leading zero or a year in full shows them to be dates. So do first parts that reach past 12 and vary more than the
@@ -130,7 +130,8 @@ def _could_start_with_the_year(written: Sequence[re.Match[str]]) -> bool:
     """Whether dates such as 23-11-20 could be of 2023, and would then be as likely as those of 2020."""
     if not all(len(one["first"]) == len(one["last"]) == 2 for one in written):
         return False
-    firsts, lasts = _parts(written, "first"), _parts(written, "last")
+    firsts = _parts(written, "first")
+    lasts = _parts(written, "last")
     if 2000 + max(firsts) > datetime.date.today().year + 1 or min(lasts) < 1 or max(lasts) > 31:
         return False
     else_all_before_2010 = max(lasts) < 10
@@ -147,7 +148,8 @@ def _day_or_year(example: str) -> ProtoLensError:
 
 def _check_day_comes_first(written: Sequence[re.Match[str]]) -> None:
     """Refuse dates such as 24-Mar-05 if the last number varies more than the first. Spreadsheets put the day first."""
-    around = [parts for one in written if (parts := _AROUND_A_NAME.fullmatch(one[0]))]
+    matches = (_AROUND_A_NAME.fullmatch(one[0]) for one in written)
+    around = [match for match in matches if match]
     if len(around) < len(written) or not _could_start_with_the_year(around):
         return
     if _spread(_parts(around, "first")) < _spread(_parts(around, "last")):
@@ -248,11 +250,12 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
 
     Bare numbers are dates only if they are expected. `order` is that of the numbers in a date, such as "dmy".
     """
-    if expected and (counted := numbers_as_dates(cells)):
+    counted = numbers_as_dates(cells) if expected else None
+    if counted:
         return counted
     dates, forms = _by_form(cells)
     n_written = sum(not _is_in_a_code(one) for found in forms.values() for one in found.values())
-    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions(cells)):
+    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions_and_not_dates(cells)):
         return Dates({}, "")
     ways = ["dates"]
     for form, found in forms.items():

@@ -73,13 +73,17 @@ def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
 
 
 def _reader_and_subjects(
-    predictor: Predictor | None, texts: Sequence[str], subjects: Subjects | None, masked: MaskedTexts, progress: bool
+    predictor: Predictor | None,
+    subjects: Subjects | None,
+    texts: Sequence[str],
+    sampled_rows: np.ndarray,
+    masked: MaskedTexts,
+    progress: bool,
 ) -> tuple[Predictor, Subjects]:
     """Fill in what was not given: the mood model for a missing predictor, and the subjects that the texts name."""
     if predictor is not None and subjects is not None:
         return predictor, subjects
-    rows = _sampled_rows(texts)
-    sample = Subset(texts, rows)
+    sample = Subset(texts, sampled_rows)
     share, language = foreign_share(sample)
     not_english = f"{share:.0%} of the texts are not in English (most of those look like {language!r})"
     if predictor is None:
@@ -96,7 +100,8 @@ def _reader_and_subjects(
     else:
         for_words = predictor
     if subjects is None:  # A subject is named by words of the texts, so those must be masked too.
-        subjects = find_subjects(list(map(masked.whole, rows.tolist())), functools.partial(_word_vectors, for_words))
+        masked_sample = list(map(masked.whole, sampled_rows.tolist()))
+        subjects = find_subjects(masked_sample, functools.partial(_word_vectors, for_words))
     return predictor, subjects
 
 
@@ -148,16 +153,19 @@ class Summary:
         self.unanswered = len(texts) - len(self._answered)
         texts = Subset(texts, self._answered)
         groups = groups.of_rows(self._answered)
-        if emptied := [name for name in self._given_groups.names if name not in [*groups.names, NO_GROUP]]:
+        emptied = [name for name in self._given_groups.names if name not in groups.names and name != NO_GROUP]
+        if emptied:
             notify([f"These groups have only blank texts, and take no part in the changes: {listing(emptied)}."])
 
         self.has_model = predictor is not None
-        self.masked = MaskedTexts(texts, Subset(texts, _sampled_rows(texts)))
-        predictor, subjects = _reader_and_subjects(predictor, texts, subjects, self.masked, progress)
+        sampled_rows = _sampled_rows(texts)
+        self.masked = MaskedTexts(texts, Subset(texts, sampled_rows))
+        predictor, subjects = _reader_and_subjects(predictor, subjects, texts, sampled_rows, self.masked, progress)
         model = predictor.model
         if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
             raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
-        self.texts, self.row_numbers = texts, self._given_rows[self._answered]
+        self.texts = texts
+        self.row_numbers = self._given_rows[self._answered]
         self.groups, self.sizes, self._subjects = groups, np.bincount(groups.numbers), subjects
         self.is_rating, self.classes = isinstance(model.targets, Rating), model.classes.tolist()
         self.names = [*subjects.names, GENERAL]

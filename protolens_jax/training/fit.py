@@ -56,9 +56,6 @@ class Fitted(NamedTuple):
     masker: Masker
     held_out: Examples
 
-    def validation_metrics(self) -> dict[str, Any]:
-        return validation_metrics(self.model)
-
     def logits(self, examples: Examples) -> np.ndarray:
         """Score rows as the saved model does. Each process takes its share of them."""
         devices = self.task.devices
@@ -207,5 +204,5 @@ def fit_labelled(
         kinds = "with ratings" if isinstance(targets, Rating) else f"in {len(classes)} classes"
         print(f"{len(texts):,} texts {kinds}.", file=sys.stderr)
     fitted = fit(setup, Monitor(verbose=verbose))
-    notify((shortcut_notices(fitted.model) + result_notices(fitted.validation_metrics())) * notices)
+    notify((shortcut_notices(fitted.model) + result_notices(validation_metrics(fitted.model))) * notices)
     return fitted

@@ -15,6 +15,7 @@ from protolens_jax.runtime.display import as_list
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
+from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.edit import without_removed_phrases
 from protolens_jax.training.fit import Fitted, fit_labelled
 from protolens_jax.training.step import ExtraLoss
@@ -82,7 +83,7 @@ def update(
         kept_prototypes=len(model.prototypes),
         new_prototypes=[prototype.id for prototype in new.prototypes[len(model.prototypes) :]],
         accuracy_before=float(np.mean(right)),
-        accuracy_after=fitted.validation_metrics()["accuracy"],
+        accuracy_after=validation_metrics(fitted.model)["accuracy"],
         rows=len(held),
     )
     return fitted._replace(model=dataclasses.replace(new, provenance=provenance))
