@@ -22,8 +22,12 @@ from protolens_jax.inference.networks import _forward
 from protolens_jax.model.network import ClassMlp, Network, init
 from protolens_jax.model.paper import PaperNetwork, WithContext
 from protolens_jax.model.student import StudentNetwork, StudentTokens
+from protolens_jax.pretraining import reader, reader_examples, reader_loss, tagger, tagger_examples
+from protolens_jax.reader.kinds import Kind
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
+from protolens_jax.tagger.network import Spellings
+from protolens_jax.tagger.spelling import MOST_GRAMS, MOST_PIECES
 from protolens_jax.training import class_mlp, student, tuning
 from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
@@ -31,6 +35,7 @@ from protolens_jax.training.step import Batch, Objective, init_state, make_optim
 
 ROWS, WINDOWS, TOKENS, PROTOTYPES = 32, 32, 224, 24
 STUDENT_WORDS = 30_000
+STEPS = 1000
 Program = Callable[[], Any]
 """Gives a `jax.stages.Traced`."""
 
@@ -122,6 +127,25 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         batch = tuning._Batch(states, _array(*lines), _array(tuning._SLOTS), _floats(tuning._SLOTS))
         return tuning._step.trace(plain, *on_one_device((state, batch, _floats())))
 
+    def reader_step() -> Any:
+        module = Transformer(dataclasses.replace(architecture, relative_buckets=0), dtype)
+        encoder = jax.eval_shape(module.init, key, _packed(1, 1, 16))["params"]
+        weights = reader_loss.first_weights(encoder, np.random.default_rng(0))
+        optimiser = reader.make_optimiser(1e-3, STEPS)
+        state = weights, jax.eval_shape(optimiser.init, weights)
+        rows = _array(ROWS, reader_examples.ROW_LENGTH)
+        batch = reader_loss.ReaderBatch(rows, rows, rows, rows, _floats(*rows.shape, len(Kind)))
+        return reader.reader_step.trace(module, optimiser, *on_one_device((encoder, state, batch)))
+
+    def tagger_step() -> Any:
+        weights = tagger.first_weights(dim, np.random.default_rng(0))
+        state = weights, jax.eval_shape(tagger.make_optimiser(STEPS).init, weights)
+        places = tagger_examples.PLACES
+        spellings = Spellings(_array(places, MOST_PIECES), _array(places, MOST_GRAMS), _array(places))
+        batch = tagger_examples.TaggerBatch(spellings, _floats(places, 1), _array(places))
+        embeddings = _floats(architecture.vocabulary, dim)
+        return tagger.tagger_step.trace(STEPS, *on_one_device((embeddings, state, batch, _array())))
+
     def scoring(module: Any, inputs: Any) -> Any:
         network, params = model(Config(), module, inputs)
         return _forward.trace(network, True, copied(params), by_row(inputs), counts)
@@ -140,7 +164,8 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
     phrases = Anchors(by_row(_packed(len(devices), PROTOTYPES // len(devices), 96)), copied(_array(PROTOTYPES)))
     frozen, tuned, whole = InStep(architecture, dtype), InStep(architecture, dtype, True), _array(ROWS, 64)
     contextual = PAPER | {"model.span_embedding": "contextual"}
-    literal, reader = PAPER | {"model.span_embedding": "literal"}, SpanReader(architecture, dtype, True, 6)
+    literal = PAPER | {"model.span_embedding": "literal"}
+    spans = SpanReader(architecture, dtype, rematerialise=True, overlap=6)
     return {
         "encoding, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 16, 1, 16), "__call__"),
         "encoding in shared lines, frozen": lambda: encoding(_packed(ACCELERATOR_BATCH // 32, 8, 32), "__call__"),
@@ -149,10 +174,12 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         "step, streaming": lambda: step({}, frozen, texts, embedded),
         "step, fine-tuning": lambda: step({"train.accumulate": 2}, tuned, texts, phrases, trains=True),
         "step, contextual": lambda: step(contextual, None, WithContext(vectors, vectors), None),
-        "step, literal": lambda: step(literal, reader, WithText(texts, whole, whole, whole), None),
+        "step, literal": lambda: step(literal, spans, WithText(texts, whole, whole, whole), None),
         "step, class MLP": class_mlp_step,
         "step, student": student_step,
         "step, top layers": tuning_step,
+        "step, opinion reader": reader_step,
+        "step, tagger": tagger_step,
         "scoring, cached": lambda: scoring(None, vectors),
         "scoring, streaming": lambda: scoring(frozen, texts),
         "alignment": alignment,

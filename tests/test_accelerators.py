@@ -39,7 +39,8 @@ def products(text):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_lowers_for_gpus_and_tpus(name):
-    traced, has_transformer = PROGRAMS[name](), name.endswith(("frozen", "streaming", "fine-tuning", "literal"))
+    traced = PROGRAMS[name]()
+    has_transformer = name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader"))
     for platform in ("cuda", "tpu"):
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         of_the_transformer, others = products(text)

@@ -11,7 +11,7 @@ from synthetic import FIXTURES, PHRASES, TINY_BERT, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.config import AlignConfig
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.inference.predictors import as_validated
@@ -58,7 +58,7 @@ def test_a_whole_phrase_runs_from_pause_to_pause_and_says_something():
     cutter = Cutter(8)
     offsets, rows = np.array(cutter.spans(text)), Examples([text], np.zeros(1))
     sample = WindowSample(rows, np.array([len(offsets)]), offsets, np.empty(0), np.zeros(1, int))
-    grader = Grader(sample, cutter, Masker())
+    grader = Grader(sample, cutter, RareWords([]))
     assert [sample.string(at) for at in range(len(offsets)) if grader.is_whole(at)] == ["The room was filthy,"]
 
 

@@ -12,7 +12,7 @@ from synthetic import ROOT, TINY_BERT, check_reasons, planted, settings, write_c
 
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_details, mask
 from protolens_jax.text.words import text_keys
 
 SURNAMES = ["Quillfeather", "Ashgrove", "Dunmarrow"]
@@ -39,25 +39,13 @@ def contents(folder):
         ("to GB29 NWBK 6016 1331 9268 19 for order #4821", "to [number] for order [number]"),
         ("ann.lee+x@example.org or ann (at) example.org", "[email] or [email]"),
         ("see https://example.org/u/ann?id=7.", "see [link]."),
-        ("I live at 12 High Street, SW1A 1AA", "I live at [address], [address]"),
-        ("says Mrs O'Dunmarrow, and mr ashgrove", "says Mrs [name], and mr [name]"),
-        ("It broke.\nRegards,\nJo van der Ash", "It broke.\nRegards,\n[name]"),
+        ("the postcode is SW1A 1AA", "the postcode is [address]"),
         ('<a href="mailto:a@example.org">07700&nbsp;900123</a>', '<a href="mailto:[email]">[number]</a>'),
         ("I paid $1,200.50 in 2019 for 2 nights in room 12",) * 2,
     ],
 )
 def test_details_are_masked_by_their_form(text, shown):
-    assert Masker().masked(text) == shown
-
-
-def test_a_rare_word_with_a_capital_is_a_name_unless_the_language_has_many():
-    masker = Masker.of(
-        f"Tracking for my Visa card {n} has not moved since Monday, and I wait for it" for n in range(30)
-    )
-    text = "Tracking for the Visa card of Jo Quillfeather stopped on Monday"
-    assert masker.masked(text) == "Tracking for the Visa card of [name] stopped on Monday"
-    german = Masker.of(f"Die Lampe {n} kam mit einem Riss an" for n in range(30))
-    assert german.masked("Der Karton von Frau Ashgrove ist leer") == "Der Karton von Frau [name] ist leer"
+    assert mask(text) == shown
 
 
 @pytest.mark.filterwarnings("ignore:.*too few to keep")
@@ -124,28 +112,9 @@ def test_a_typed_detail_is_masked_with_a_notice(transformer):
         assert transformer.name_prototype(0, "From ann@example.org").prototypes()[0].name == "From [email]"
 
 
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("Sent by Tamsin Orrow", "Sent by [name]"),
-        ("John Smith never called, nor did Priya.", "[name] never called, nor did [name]."),
-        ("Why is Deezer so slow, Google?",) * 2,
-        ("a new card in Georgia under the Fair Credit Reporting Act",) * 2,
-        ("It has no Bill Pay, unlike KeyBank.\nThanks, Amazon",) * 2,
-    ],
-)
-def test_people_are_masked_and_products_firms_and_places_stay(text, shown):
-    assert Masker().masked(text) == shown
-
-
-def test_the_other_texts_show_an_unknown_word_to_be_a_product():
-    masker = Masker.of(["my Zorbify is slow", "Why is Zorbify slow", "I like Zorbify", "Ask Dot", "a dot", "the dot"])
-    assert masker.masked("Why is Zorbify slow on the dot, Quillfeather?") == "Why is Zorbify slow on the dot, [name]?"
-
-
 def test_a_masked_explanation_keeps_its_figures(transformer):
     original = transformer.explain([f"call 07700 900123 now {DATA[0][0]}, says Mrs Ashgrove"], key_words=True)[0]
-    masked = original.masked(Masker().details(original.text))
+    masked = original.masked(find_details(original.text))
     assert "07700" not in masked.text
     assert masked.text.endswith("says Mrs [name]")
     assert masked.logits == original.logits

@@ -11,7 +11,7 @@ from synthetic import PHRASES, write_csv
 
 from protolens_jax import ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_details
 from protolens_jax.legacy.in_numpy import cutter_of
 from protolens_jax.text.clauses import Cutter
 
@@ -220,7 +220,7 @@ def test_the_work_grows_in_step_with_the_text(start, repeated, rules):
     def work(size):
         text, began = start + "".join(repeated) * (size // len("".join(repeated))) + " loop>", time.thread_time()
         cutter_of({"rules": rules, "ignore": FIVE_MASKS, "short": 3}).strings_of([text])
-        Masker().details(text)
+        find_details(text)
         return time.thread_time() - began
 
     work(100)

@@ -12,7 +12,6 @@ from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
-from protolens_jax.summary import mood
 from protolens_jax.summary.counting import changes_of
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import find_subjects, read_subjects
@@ -313,12 +312,3 @@ def test_words_that_the_encoder_finds_close_are_one_subject_only_if_they_are_use
 def test_a_subjects_word_is_found_in_any_script(word, clause, other):
     subjects = read_subjects({"subject": ["one"], "words": [word]})
     assert (subjects.named_in(clause), subjects.named_in(other)) == ({0}, set())
-
-
-def test_a_damaged_model_in_the_cache_is_made_again(transformer, tmp_path, monkeypatch):
-    monkeypatch.setenv("PROTOLENS_CACHE", str(tmp_path))
-    mood._kept("mood", [], lambda: transformer._model)
-    (manifest,) = tmp_path.rglob("manifest.json")
-    manifest.unlink()
-    assert mood._kept("mood", [], lambda: transformer._model).prototypes == transformer._model.prototypes
-    assert manifest.exists()

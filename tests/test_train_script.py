@@ -174,7 +174,7 @@ def test_a_failed_write_keeps_the_last_checkpoint(finished, flags, tmp_path, mon
         monkeypatch.undo()
     assert "Could not write a checkpoint" in capsys.readouterr().err
     assert "Traceback" not in caplog.text
-    assert Checkpoints(tmp_path / "checkpoints", train=None).restore().epoch == 2
+    assert Checkpoints(tmp_path / "checkpoints").restore().epoch == 2
     assert train_main(flags(tmp_path)) == 0
     assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-6)
 

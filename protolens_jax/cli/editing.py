@@ -35,8 +35,7 @@ def _changed(model: Model, arguments: argparse.Namespace) -> Model:
     return editing.refitted(model)
 
 
-def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None, known: Examples | None) -> str:
-    from protolens_jax.data.masking import masker_of
+def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None) -> str:
     from protolens_jax.evaluate.metrics import metrics_of
     from protolens_jax.evaluate.reporting import ScoredExamples, own_page
     from protolens_jax.inference.predictors import as_validated, predictor_of
@@ -49,7 +48,7 @@ def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None, 
     source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data.name}", len(rows))
     return review.page(
         source,
-        review.cases(masker_of(known or rows)),
+        review.cases(masked=True),
         {"test" if arguments.test else "held out": metrics_of(model, review.logits, rows)},
     )
 
@@ -138,7 +137,7 @@ def edit(arguments: argparse.Namespace) -> None:
         new, result, judged = refit_and_compare(old, new, data, test, refit=arguments.edit not in ("name", "weight"))
     elif arguments.edit == "name":
         result = "Accuracy is the same before and after: a name changes no prediction"
-    target.save(new, _report(new, arguments, judged, data))
+    target.save(new, _report(new, arguments, judged))
     print(f"Prototypes: {len(old.prototypes)} before, {len(new.prototypes)} after\n{result}")
     if arguments.edit == "add":
         print(prototypes_text(new.public_prototypes()[-1:]))

@@ -150,7 +150,6 @@ def add_evaluate(commands: Any) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.masking import masker_of
     from protolens_jax.report.html import source_of
     from protolens_jax.storage.models import is_model
 
@@ -165,7 +164,7 @@ def evaluate(arguments: argparse.Namespace) -> None:
     show_metrics(metrics, "Scores", review.confusions(), as_json=as_json, out=arguments.out)
     if arguments.report:
         source = source_of(model, arguments.model, arguments.data, len(review.examples))
-        cases = review.cases(masker_of(review.examples) if is_model(arguments.report.resolve().parent) else None)
+        cases = review.cases(masked=is_model(arguments.report.resolve().parent))
         write_text(arguments.report, review.page(source, cases, {"test": metrics} if metrics["rows"] else {}))
         say(f"Wrote {arguments.report}.")
 

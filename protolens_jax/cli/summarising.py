@@ -73,6 +73,7 @@ def add_summarise(commands: Any) -> None:
         [
             "summary reviews.csv --by month --out summary.html",
             "summary reviews.csv --subjects subjects.csv --out summary.xlsx",
+            "summary survey.csv --text-column downsides --asked-for complaints",
             "summary model new.csv --by shop --out summary.html",
         ],
     )
@@ -87,6 +88,12 @@ def add_summarise(commands: Any) -> None:
     )
     parser.add_argument(
         "--date-order", choices=["dmy", "mdy", "ymd"], help="of the numbers in dates such as 03/04/24, if it is unclear"
+    )
+    parser.add_argument(
+        "--asked-for",
+        choices=["complaints", "praise"],
+        type=str.lower,
+        help='what the question asked for, which gives answers such as "Management" and "Nothing" their mood',
     )
     parser.add_argument("--out", type=Path, metavar="FILE", help="an .html, .xlsx or .csv file")
     add_columns(parser)
@@ -114,6 +121,8 @@ def summarise(arguments: argparse.Namespace) -> None:
             outputs.check_output(path, arguments.subjects)
     if arguments.date_order and not arguments.by:
         raise ProtoLensError("--date-order needs a column of dates. Name it with --by.")
+    if arguments.asked_for and arguments.model:
+        raise ProtoLensError("--asked-for is for a summary with no model. A model gives its own labels.")
     if arguments.data.is_dir() and is_model(arguments.data):
         raise ProtoLensError(f"{arguments.data} is a model. Name a table of texts after it.")
     subjects = read_subjects(arguments.subjects, arguments.encoding or "utf-8") if arguments.subjects else None
@@ -130,7 +139,7 @@ def summarise(arguments: argparse.Namespace) -> None:
         reading = f"The column {table.names[column]!r} is read as {groups.reading}: {len(groups.names):,} in all."
         say(reading + groups.advice)
     predictor = None if model is None else predictor_of(model, cached=True)
-    summary = Summary(predictor, texts, groups, subjects, progress=True, rows=texts.rows)
+    summary = Summary(predictor, texts, groups, subjects, progress=True, asked_for=arguments.asked_for, rows=texts.rows)
     if ending in (".html", ".htm"):
         source = PageSource(
             arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(summary.texts)

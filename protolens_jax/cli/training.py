@@ -192,7 +192,7 @@ def save_and_show(fitted: Fitted, target: outputs.ModelTarget, arguments: argpar
     if len(fitted.task.validation):
         source = source_of(model, arguments.out, "the validation rows", len(held))
         source = source._replace(validated=model.provenance.validated is not None)
-        page = review.page(source, review.cases(fitted.masker), {"validation": metrics}, fitted.progress.history)
+        page = review.page(source, review.cases(masked=True), {"validation": metrics}, fitted.progress.history)
     else:  # It has learned every row, so none would show how it does.
         page = own_page(model, arguments.out)
     target.save(model, page)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from protolens_jax.data.labels import label_key
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import mask
 from protolens_jax.runtime.errors import ProtoLensError, listing
 from protolens_jax.runtime.inputs import as_texts, is_blank
 
@@ -37,7 +37,7 @@ def _sentences(name: Any, given: Any) -> list[str]:
         )
     if max(map(len, sentences)) > _LONGEST_DESCRIPTION:
         raise ProtoLensError(f"A description of {name!r} has over {_LONGEST_DESCRIPTION:,} characters. Split it up.")
-    return [Masker().masked(sentence.strip()) for sentence in sentences]
+    return [mask(sentence.strip()) for sentence in sentences]
 
 
 def as_hints(unlabelled: Any, descriptions: Any) -> Hints:
@@ -66,5 +66,5 @@ def named(classes: np.ndarray) -> list[tuple[str, int]]:
     for at, name in enumerate(classes.tolist()):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name if isinstance(name, str) else "").lower().split()
         if any(word.isalpha() and len(word.encode()) > 2 and word not in _SAYS_NOTHING for word in words):
-            found.append((Masker().masked(" ".join(words)), at))
+            found.append((mask(" ".join(words)), at))
     return found

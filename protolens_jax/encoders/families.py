@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.encoders.transformer import ACTIVATIONS
-from protolens_jax.runtime.transformer import Architecture, ModernArchitecture
+from protolens_jax.runtime.transformer import ACTIVATION_NAMES, Architecture, ModernArchitecture
 
 # What the families share: reading a PyTorch checkpoint's tensors, and refusing a setting.
 
@@ -54,7 +53,7 @@ def require(config: Any, **supported: Any) -> None:
 
 def sizes(config: Any, activation: str) -> dict[str, Any]:
     """The fields of `Architecture` that every family's config names alike."""
-    if activation not in ACTIVATIONS:
+    if activation not in ACTIVATION_NAMES:
         raise ValueError(f"its activation, {activation}, is not supported")
     require(config, is_decoder=False, add_cross_attention=False, position_embedding_type="absolute")
     return {

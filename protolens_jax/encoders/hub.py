@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.flax
+import ml_dtypes  # noqa: F401  # It teaches NumPy bfloat16, in which some checkpoints are stored.
+import safetensors.numpy
 import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
@@ -149,7 +150,7 @@ def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> P
         architecture = dataclasses.replace(architecture, pooling=sentence.pooling, normalize=sentence.normalize)
         folder = _fetch(source, _FIRST_FILES + _CONTENTS, folder.name)
         tokenizer_json = _tokenizer_json(folder, lower_case=sentence.lower_case)
-        params = family.convert(safetensors.flax.load_file(folder / "model.safetensors"), architecture.layers)
+        params = family.convert(safetensors.numpy.load_file(folder / "model.safetensors"), architecture.layers)
     except KeyError as error:
         raise ProtoLensError(f"Cannot use the encoder {name!r}: it lacks {error}.") from error
     except ProtoLensError:

@@ -47,5 +47,10 @@ def fastest_dtype(architecture: Architecture, *, int8: bool) -> str:
         return "float32"
     if has_accelerator():
         return "float32" if lacks_bfloat16() else "bfloat16"
+    return fastest_onnx_dtype(architecture) if int8 else "float32"
+
+
+def fastest_onnx_dtype(architecture: Architecture) -> str:
+    """Choose the fastest type for ONNX Runtime, which uses the CPU alone."""
     fits = architecture.has_graph and platform.machine().lower() in ("x86_64", "amd64")
-    return "int8" if int8 and fits else "float32"
+    return "int8" if fits else "float32"

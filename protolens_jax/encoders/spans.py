@@ -168,7 +168,8 @@ class LiteralEncoder(StreamingEncoder):
     @property
     def module(self) -> SpanReader:
         plain, windows = module_of(self.source.pretrained), self.cutter
-        return SpanReader(plain.architecture, plain.dtype, True, windows.length + 1 if windows.stride else 2)
+        overlap = windows.length + 1 if windows.stride else 2
+        return SpanReader(plain.architecture, plain.dtype, rematerialise=True, overlap=overlap)
 
     @property
     def reads_once(self) -> bool:

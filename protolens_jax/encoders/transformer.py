@@ -67,7 +67,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 
 class MixedDense(nn.Module):
-    """Multiplies in `dtype` and adds up in float32."""
+    """Multiplies in `dtype` and adds up in float32. Parameters `down` and `up`, if given, are a low-rank adapter."""
 
     features: int
     dtype: str
@@ -76,8 +76,11 @@ class MixedDense(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", INIT, (x.shape[-1], self.features))
-        x = product(DENSE, x, kernel, self.dtype)
-        return x + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else x
+        y = product(DENSE, x, kernel, self.dtype)
+        if self.has_variable("params", "down"):
+            low = product(DENSE, x, self.get_variable("params", "down"), self.dtype)
+            y += product(DENSE, low, self.get_variable("params", "up"), self.dtype)
+        return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
 
 def attend(query: Array, key: Array, value: Array, bias: Float[Array, "B P H L L"], dtype: str) -> Array:
@@ -202,12 +205,14 @@ def _pool(states: Float[Array, "B N D"], inputs: Packed, shares: Float[Array, "B
 class Transformer(nn.Module):
     """One pooled embedding for each window. A token attends to its own window alone.
 
-    `emphasis`, above 0 and up to 1, scales each token's part in the attention and in a mean.
+    `emphasis`, above 0 and up to 1, scales each token's part in the attention and in a mean. `unrolled` layers take
+    longer to compile, and train half as fast again on a CPU.
     """
 
     architecture: Architecture
     dtype: str = "float32"
     rematerialise: bool = False
+    unrolled: bool = False
 
     @nn.nowrap
     def stacked(self, layer: Any, in_axes: Any) -> Any:
@@ -215,6 +220,7 @@ class Transformer(nn.Module):
         stack = nn.scan(
             nn.remat(layer, prevent_cse=False) if self.rematerialise else layer,
             variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=in_axes, length=self.architecture.layers,
+            unroll=self.architecture.layers if self.unrolled else 1,
         )  # fmt: skip
         return stack(self.architecture, self.dtype, name="layers")
 

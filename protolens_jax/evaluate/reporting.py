@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_details, mask
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.metrics import commonest_confusions
 from protolens_jax.inference.predictors import explainer_of
@@ -42,10 +42,10 @@ class ScoredExamples(NamedTuple):
         predicted = self.model.targets.decide(self.logits)
         return commonest_confusions(predicted, self.examples.labels, self.model.classes, self.examples.rows())
 
-    def cases(self, masker: Masker | None = None) -> list[Case]:
+    def cases(self, *, masked: bool = False) -> list[Case]:
         """A random sample in which mistakes have a fixed share, and the commonest confusions come first in that.
 
-        A page that goes with the model takes a `masker`. It shows each text masked, with the figures of the
+        A page that goes with the model is `masked`. It shows each text masked, with the figures of the
         original, and shows none with a removed phrase.
         """
         examples, model = self.examples, self.model
@@ -54,14 +54,14 @@ class ScoredExamples(NamedTuple):
         common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
         mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
-        if masker and (removed := model.provenance.removed):
-            chosen = list(itertools.compress(chosen, ~removed.within(masker.masked(examples.texts[x]) for x in chosen)))
+        if masked and (removed := model.provenance.removed):
+            chosen = list(itertools.compress(chosen, ~removed.within(mask(examples.texts[x]) for x in chosen)))
         truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
         texts = [examples.texts[at] for at in chosen]
         explanations = explainer_of(self.predictor)(texts, key_words=True, rivals=truths)
-        if masker:
-            explanations = [one.masked(masker.details(one.text)) for one in explanations]
-        return [Case(*parts, masked=masker is not None) for parts in zip(explanations, truths, rows, strict=True)]
+        if masked:
+            explanations = [one.masked(find_details(one.text)) for one in explanations]
+        return [Case(*parts, masked=masked) for parts in zip(explanations, truths, rows, strict=True)]
 
     def page(
         self,

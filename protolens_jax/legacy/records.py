@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.config import DEFAULTS, Config
-from protolens_jax.data.masking import masker_of
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.masking import mask
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.legacy import LEXICON, LIGHT_WORDS
 from protolens_jax.runtime.errors import ProtoLensError
@@ -169,9 +168,9 @@ def logged_phrases(model: Model) -> list[str]:
     return [x["phrase"] for edit in model.provenance.edits for x in edit.get("removed", ()) if "phrase" in x]
 
 
-def checkpoint_phrases(notes: Mapping[str, Any], train: Examples) -> list[str]:
+def checkpoint_phrases(notes: Mapping[str, Any]) -> list[str]:
     """Read a checkpoint's candidates. Before work folder format 4, they held personal details."""
-    return notes["phrases"] if notes.get("masked") else list(map(masker_of(train).masked, notes["phrases"]))
+    return notes["phrases"] if notes.get("masked") else list(map(mask, notes["phrases"]))
 
 
 def data_options(version: int) -> dict[str, bool]:

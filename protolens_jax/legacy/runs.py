@@ -8,7 +8,6 @@ from typing import Any
 
 from protolens_jax.config import PAPER, Config, Recipe, checked, flatten
 from protolens_jax.data.datasets import Dataset
-from protolens_jax.data.masking import masker_of
 from protolens_jax.data.splits import stratified_sample
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.vectors import VectorEncoder
@@ -78,7 +77,6 @@ def from_best_checkpoint(setup: Setup, data: Dataset, settings: Mapping[str, Any
         progress,
         logits,
         task,
-        masker_of(setup.train),
         setup.validation,
     )
 

@@ -21,7 +21,7 @@ _BESIDE_A_TEXT = 100
 _PLOTS = 6
 """This many themes get a chart of their share in each group."""
 _SIDE_BY_SIDE = 3
-"""With more classes than this, they are topics, and each lists its own subjects."""
+"""Where a model has more classes than this, they are topics, and each lists its own subjects."""
 
 
 def _shown_rows(summary: Any) -> np.ndarray:
@@ -41,10 +41,10 @@ def _shown_rows(summary: Any) -> np.ndarray:
 def _texts_and_clauses(summary: Any) -> tuple[list[list[Any]], list[list[int]]]:
     """Each text's row number, group and masked words. Each clause's text, subject, label, start and end."""
     rows, found, texts, clauses = _shown_rows(summary), summary.mentions, [], []
-    for place, row in enumerate(rows.tolist()):
+    for place, (row, details) in enumerate(zip(rows.tolist(), summary.masked.details(rows.tolist()), strict=True)):
         own = found.take(np.arange(*np.searchsorted(found.rows, [row, row + 1])))
         spans = np.column_stack([own.starts, own.ends])
-        text, moved = masked_in_place(summary.texts[row], summary.masked.details(row), spans)
+        text, moved = masked_in_place(summary.texts[row], details, spans)
         texts.append(
             [int(summary.row_numbers[row]), int(summary.groups.numbers[row]), text.encode("utf-8", "replace").decode()]
         )
@@ -90,12 +90,12 @@ def summary_page(summary: Any, source: PageSource) -> str:
         "labels": [*map(one_line, summary.classes), "no clear label"],
         "groups": list(map(one_line, summary.groups.names)),
     }
-    # Complaints stand beside praise, and what is neutral comes last.
+    # Complaints stand beside praise and requests, and what is neutral comes last.
     sides = sorted(range(n_classes), key=lambda side: summary.classes[side] == "neutral")
+    side_by_side = n_classes <= _SIDE_BY_SIDE or not summary.has_model
     return render(
         "summary.html", "page.js", "summary.js", summary=summary, source=source, subjects=subjects, themes=themes,
-        sides=sides if n_classes <= _SIDE_BY_SIDE else [], significant=significant, groups=groups, plots=plots,
-        data=data,
+        sides=sides if side_by_side else [], significant=significant, groups=groups, plots=plots, data=data,
         largest=max((theme["share"] for theme in themes if theme["place"] < len(summary.order)), default=1),
         top=max((max(plot["shares"]) for plot in plots), default=0) or 1, emerging=summary.emerging.to_dict("records"),
     )  # fmt: skip

@@ -202,7 +202,7 @@ def summary_text(summary: Any, n: int = 12) -> str:
     if len(summary.emerging):
         lines += ["New subjects: " + "; ".join(one_line(name, 40) for name in summary.emerging.subject[:5]), ""]
     if summary.unanswered:
-        lines.append(f"{summary.unanswered:,} row(s) have no text, and are left out of every count and share.")
+        lines.append(f"{summary.unanswered:,} row(s) are blank or only say 'N/A' or the like, and are in no count.")
     lines.append(
         f"Of {total:,} texts, {summary.without_subject:,} name no subject. "
         + (f"The commonest of {len(summary.subjects)} subjects:" if len(summary.subjects) else "None was found.")

@@ -14,7 +14,6 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
-from protolens_jax.data.splits import Examples
 from protolens_jax.legacy.records import checkpoint_phrases
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.training.alignment import Candidates
@@ -33,8 +32,8 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
 class Checkpoints:
     """Keeps `Progress` on disk, through Orbax. Arrays are stored whole, so any number of devices can restore them."""
 
-    def __init__(self, folder: Path, train: Examples) -> None:
-        self._folder, self._train = folder, train
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._checkpointer = ocp.training.Checkpointer(
             folder.resolve(),
             save_decision_policy=ocp.training.save_decision_policies.FixedIntervalPolicy(1),
@@ -84,7 +83,7 @@ class Checkpoints:
                 f"{self._folder} has format {notes['format']}, which is too new. Upgrade protolens-jax."
             )
         return Progress(
-            Candidates(checkpoint_phrases(notes, self._train), arrays["labels"], notes.get("pinned", 0)),
+            Candidates(checkpoint_phrases(notes), arrays["labels"], notes.get("pinned", 0)),
             arrays["owners"],
             arrays["chosen"],
             arrays["params"],
@@ -101,11 +100,11 @@ class Checkpoints:
 class WorkdirMonitor(Monitor):
     """Saves checkpoints, writes TensorBoard events from process 0, and turns SIGTERM into a request to stop."""
 
-    def __init__(self, workdir: Path, train: Examples, stopwatch: Stopwatch, *, profile: bool) -> None:
+    def __init__(self, workdir: Path, stopwatch: Stopwatch, *, profile: bool) -> None:
         super().__init__(verbose=jax.process_index() == 0)
         self.stopwatch = stopwatch
         self._events = str(workdir / "tensorboard")
-        self._checkpoints = Checkpoints(workdir / "checkpoints", train)
+        self._checkpoints = Checkpoints(workdir / "checkpoints")
         self._writer: Any = None
         self._profile, self._tracing = profile and self.verbose, False
         self._terminated, self.resumed_at = False, 0

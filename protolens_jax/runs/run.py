@@ -130,7 +130,7 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
             _announce(setup, data)
         everyone.wait_for_all()  # The folder is claimed before any process writes to it.
         stopwatch.lap("loading")
-        monitor = WorkdirMonitor(workdir, setup.train, stopwatch, profile=config.train.profile)
+        monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
         fitted = from_best_checkpoint(setup, data, stored, monitor) if is_retired(stored) else fit(setup, monitor)
         logits = fitted.logits(data.test)
         stopwatch.lap("testing")

@@ -12,6 +12,9 @@ from ..text.ragged import lengths, runs
 
 # All that sets one pretrained transformer apart from another, besides its weights.
 
+ACTIVATION_NAMES = ("gelu", "gelu_new", "relu")
+"""The activations that both JAX and ONNX Runtime can run here."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:

@@ -16,7 +16,7 @@ from typing import Any
 from protolens_jax import __version__
 from protolens_jax.config import ENGLISH, MULTILINGUAL
 from protolens_jax.data.files import atomically, check_writable
-from protolens_jax.data.masking import common_english_words
+from protolens_jax.data.rare_words import common_english_words
 from protolens_jax.report.terminal import info_text
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model

@@ -7,15 +7,12 @@ import numpy as np
 from scipy.stats import false_discovery_control, hypergeom
 from tqdm import tqdm
 
-from protolens_jax.runtime.predictor import Predictor
-from protolens_jax.runtime.score import Prediction
+from protolens_jax.summary.labelling import LabelledClauses, Labeller
 from protolens_jax.summary.subjects import Subjects
 from protolens_jax.text.ragged import chunks, lengths, runs
 
 # One pass over the texts. It keeps each text's clearest clause for each theme, and adds up the impacts.
 
-_CLEAR_MATCH = 0.2
-"""A clause has a label if its cosine with a prototype of that label is this far over the model's threshold."""
 _CHUNK_TEXTS = 4096
 """This many texts are read together, so that memory does not grow with the rows."""
 _CHUNK_CHARACTERS = 1_000_000
@@ -44,81 +41,68 @@ class Mentions(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """What one pass found. `impacts`, [subjects + 1, classes, groups], and `outputs`, [classes], are sums over the
-    texts.
+    """What one pass found. `impacts`, [subjects + 1, classes, groups], and `scores`, [classes], are sums over the
+    texts. `replies` counts those that end in a business's reply.
     """
 
     mentions: Mentions
     impacts: np.ndarray
-    outputs: np.ndarray
+    scores: np.ndarray
+    replies: int
 
 
 class _Named(NamedTuple):
-    """The `subjects` of all windows, end to end, and the `counts` of each window's. Every window has at least one."""
+    """The `subjects` of all clauses, end to end, and the `counts` of each clause's. Every clause has at least one."""
 
     subjects: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, subjects: Subjects, texts: Sequence[str], found: Prediction) -> "_Named":
-        windows = zip(np.repeat(np.arange(len(texts)), found.counts).tolist(), found.offsets.tolist(), strict=True)
+    def of(cls, subjects: Subjects, texts: Sequence[str], found: LabelledClauses) -> "_Named":
+        clauses = zip(found.texts.tolist(), found.offsets.tolist(), strict=True)
         general = {len(subjects.names)}
-        named = [subjects.named_in(texts[row][start:end]) or general for row, (start, end) in windows]
+        named = [subjects.named_in(texts[row][start:end]) or general for row, (start, end) in clauses]
         return cls(np.array([subject for own in named for subject in own], np.int32), lengths(named))
 
-    def spread(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each subject of each of these windows: that subject, and the window's place among them."""
-        entries, places = runs((np.cumsum(self.counts) - self.counts)[windows], self.counts[windows])
+    def spread(self, clauses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each subject of each of these clauses: that subject, and the clause's place among them."""
+        entries, places = runs((np.cumsum(self.counts) - self.counts)[clauses], self.counts[clauses])
         return self.subjects[entries], places
 
 
-def _labelled(predictor: Predictor, found: Prediction, unclear: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Windows, their labels and the strength of each. A window has its best match's label or, with several, each."""
-    model, (texts, windows, prototypes, cosines, _) = predictor.model, found.matches
-    windows, least = found.edges[texts] + windows, model.settings["model.match_threshold"] + _CLEAR_MATCH
-    clear = cosines >= (least if model.targets.several else found.closeness[windows].clip(least))
-    others = np.setdiff1d(np.arange(len(found.offsets)), windows[clear])
-    labels = np.append(model.owners[prototypes[clear]], np.full(len(others), unclear))
-    return np.append(windows[clear], others), labels, np.append(cosines[clear], -found.closeness[others])
-
-
 def read_all(
-    predictor: Predictor,
-    texts: Sequence[str],
-    subjects: Subjects,
-    groups: np.ndarray,
-    slopes: np.ndarray,
-    *,
-    unclear: int,
-    progress: bool,
+    labeller: Labeller, texts: Sequence[str], subjects: Subjects, groups: np.ndarray, *, progress: bool
 ) -> Findings:
     """Read the texts once. Keep each text's clearest clause for each theme, and add up the impacts.
 
-    `groups` has the number of each text's group, and `slopes` what a unit of each prototype's score adds. A clause with
-    no clear label gets the label `unclear`. One that names several subjects shares its impact evenly.
+    `groups` has the number of each text's group. A clause that names several subjects shares its impact evenly.
     """
-    model, general, first, mentions = predictor.model, len(subjects.names), 0, []
-    impacts, outputs = np.zeros((general + 1, len(model.classes), groups.max() + 1)), np.zeros(len(model.classes))
+    general = len(subjects.names)
+    impacts = np.zeros((general + 1, len(labeller.classes), groups.max() + 1))
+    scores = np.zeros(len(labeller.classes))
+    mentions = []
+    replies = 0
+    first = 0
     with tqdm(desc="Reading", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
-        for chunk in chunks(texts, _CHUNK_TEXTS, min(predictor.chunk_characters, _CHUNK_CHARACTERS), len):
-            found = predictor.predict(chunk)
-            named, matches = _Named.of(subjects, chunk, found), found.matches
-            rows = np.repeat(first + np.arange(len(chunk)), found.counts)
+        for chunk in chunks(texts, _CHUNK_TEXTS, min(labeller.chunk_characters, _CHUNK_CHARACTERS), len):
+            found = labeller.label(chunk)
+            named = _Named.of(subjects, chunk, found)
+            rows = first + found.texts
 
-            windows = found.edges[matches.texts] + matches.windows
-            own, at = named.spread(windows)
-            parts = matches.shares * slopes[matches.prototypes] / named.counts[windows]
-            np.add.at(impacts, (own, model.owners[matches.prototypes[at]], groups[rows[windows[at]]]), parts[at])
-            outputs += found.logits.sum(axis=0, dtype=np.float64)
+            clauses, labels, amounts = found.impacts
+            own, at = named.spread(clauses)
+            np.add.at(impacts, (own, labels[at], groups[rows[clauses[at]]]), (amounts / named.counts[clauses])[at])
+            scores += found.scores
+            replies += found.replies
 
-            windows, labels, strengths = _labelled(predictor, found, unclear)
-            own, at = named.spread(windows)
-            columns = (x.astype(np.int32) for x in (rows[windows[at]], own, labels[at], *found.offsets[windows[at]].T))
+            clauses, labels, strengths = found.labels
+            own, at = named.spread(clauses)
+            columns = (x.astype(np.int32) for x in (rows[clauses[at]], own, labels[at], *found.offsets[clauses[at]].T))
             raised = Mentions._make([*columns, strengths[at].astype(np.float32)])
-            mentions.append(raised.take((raised.subjects < general) | (raised.labels != unclear)).clearest())
+            mentions.append(raised.take((raised.subjects < general) | (raised.labels != labeller.unclear)).clearest())
             first += len(chunk)
             bar.update(len(chunk))
-    return Findings(Mentions(*map(np.concatenate, zip(*mentions, strict=True))), impacts, outputs)
+    return Findings(Mentions(*map(np.concatenate, zip(*mentions, strict=True))), impacts, scores, replies)
 
 
 # Which themes have a share in one group that chance would not give.

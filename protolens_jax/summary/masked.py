@@ -1,32 +1,26 @@
 """The one way by which a summary takes words from its texts, so that none of them is a personal detail."""
 
-import functools
 from collections.abc import Sequence
 
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_all_details
 from protolens_jax.text.details import PersonalDetail, masked
 
 
 class MaskedTexts:
-    """Gives any part of the `texts`, masked. It learns how they use each word from the `sample`."""
+    """Gives any parts of the `texts`, masked. A text is searched only once, and only if it is quoted."""
 
-    def __init__(self, texts: Sequence[str], sample: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
-        self._sample = sample
         self._details: dict[int, list[PersonalDetail]] = {}
 
-    @functools.cached_property
-    def _masker(self) -> Masker:
-        return Masker.of(self._sample)
+    def details(self, rows: Sequence[int]) -> list[list[PersonalDetail]]:
+        new = sorted({row for row in rows if row not in self._details})
+        self._details.update(zip(new, find_all_details(self._texts[row] for row in new), strict=True))
+        return [self._details[row] for row in rows]
 
-    def details(self, row: int) -> list[PersonalDetail]:
-        """The personal details in one text. They are found only once, since that is slow."""
-        if row not in self._details:
-            self._details[row] = self._masker.details(self._texts[row])
-        return self._details[row]
+    def parts(self, rows: Sequence[int], starts: Sequence[int], ends: Sequence[int]) -> list[str]:
+        parts = zip(rows, self.details(rows), starts, ends, strict=True)
+        return [masked(self._texts[row], details, start, end) for row, details, start, end in parts]
 
-    def part(self, row: int, start: int, end: int) -> str:
-        return masked(self._texts[row], self.details(row), start, end)
-
-    def whole(self, row: int) -> str:
-        return self.part(row, 0, len(self._texts[row]))
+    def wholes(self, rows: Sequence[int]) -> list[str]:
+        return self.parts(rows, [0] * len(rows), [len(self._texts[row]) for row in rows])

@@ -9,22 +9,19 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.data.splits import Subset
-from protolens_jax.encoders.language import foreign_share
-from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.encoders.language import MANY_FOREIGN, foreign_share
+from protolens_jax.reader.kinds import check_asked_for
 from protolens_jax.runtime.errors import ProtoLensError, listing, notify, one_line
-from protolens_jax.runtime.heads import LinearHead
 from protolens_jax.runtime.inputs import as_texts, count_quoting, quote_notices
 from protolens_jax.runtime.predictor import Predictor
-from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import words_of
-from protolens_jax.runtime.score import unwhitened
 from protolens_jax.runtime.targets import Rating
+from protolens_jax.summary.answers import answered_rows
 from protolens_jax.summary.counting import Mentions, changes_of, read_all
 from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
+from protolens_jax.summary.labelling import Labeller, ModelLabeller, ReaderLabeller
 from protolens_jax.summary.masked import MaskedTexts
-from protolens_jax.summary.mood import NEUTRAL, mood_model
 from protolens_jax.summary.subjects import GENERAL, Subjects, find_subjects, read_subjects, words_in
-from protolens_jax.text.markup import shows_nothing
 
 _SAMPLED_TEXTS = 20_000
 """Subjects are found in a sample of at most this many texts, so that memory does not grow with the rows."""
@@ -41,9 +38,15 @@ _FEWEST_EMERGING = 5
 
 
 def summarise(
-    texts: Any, by: Any = None, period: str | None = None, subjects: Any = None, *, verbose: bool = True
+    texts: Any,
+    by: Any = None,
+    period: str | None = None,
+    subjects: Any = None,
+    *,
+    asked_for: str | None = None,
+    verbose: bool = True,
 ) -> "Summary":
-    """What English texts talk about, with praise and complaints for each subject. It needs no labels and no model.
+    """What English texts talk about, with praise, complaints and requests for each subject. It needs no labels.
 
     Args:
         texts: Any sequence of strings.
@@ -51,10 +54,13 @@ def summarise(
         period: "day", "week", "month", "quarter" or "year". None suits it to the range of the dates.
         subjects: A data frame or a file with `subject` and `words`, such as an earlier summary's `subjects`.
             None finds them in the texts.
+        asked_for: "complaints" or "praise", if the texts answer a question that asked for those. A bare "Management"
+            then has that mood, and "Nothing" is a complaint only if praise was asked for.
         verbose: Whether to show progress.
     """
+    check_asked_for(asked_for)
     texts, chosen = as_texts(texts), None if subjects is None else read_subjects(subjects)
-    return Summary(None, texts, read_groups(by, len(texts), period), chosen, progress=verbose)
+    return Summary(None, texts, read_groups(by, len(texts), period), chosen, asked_for=asked_for, progress=verbose)
 
 
 def _sampled_rows(texts: Sequence[str]) -> np.ndarray:
@@ -63,46 +69,20 @@ def _sampled_rows(texts: Sequence[str]) -> np.ndarray:
     return order[: max(np.searchsorted(sizes, _SAMPLED_CHARACTERS), 1)]
 
 
-def _word_vectors(predictor: Predictor, words: Sequence[str]) -> np.ndarray:
-    """The encoder's own embeddings or, from a student, the part of its vectors that says what a word is about."""
-    model = predictor.model
-    if isinstance(model.encoder, Pretrained):
-        # A bare word is embedded partly by its spelling, and one in a question by its setting. Synonyms agree in both.
-        return np.hstack([model.encoder.encode(list(map(form.format, words))) for form in ("{}", "What is the {}?")])
-    return unwhitened(model.space.subjects(predictor.embed(words), model.params), model.params)
-
-
-def _reader_and_subjects(
-    predictor: Predictor | None,
-    subjects: Subjects | None,
-    texts: Sequence[str],
-    sampled_rows: np.ndarray,
-    masked: MaskedTexts,
-    progress: bool,
-) -> tuple[Predictor, Subjects]:
-    """Fill in what was not given: the mood model for a missing predictor, and the subjects that the texts name."""
-    if predictor is not None and subjects is not None:
-        return predictor, subjects
-    sample = Subset(texts, sampled_rows)
+def _check_language(sample: Sequence[str], *, has_model: bool) -> bool:
+    """Say whether the texts are mostly English. Without a model they must be, since the reader knows no other."""
     share, language = foreign_share(sample)
     not_english = f"{share:.0%} of the texts are not in English (most of those look like {language!r})"
-    if predictor is None:
-        if share >= _MOSTLY_FOREIGN:
-            raise ProtoLensError(
-                f"{not_english}, and a summary with no model reads English alone. Train a model on some labelled "
-                "rows, and summarise with that and a table of your own subjects."
-            )
-        teacher, reader = mood_model(texts, sample, progress=progress)
-        predictor, for_words = predictor_of(reader, cached=True), predictor_of(teacher)
-    elif share >= _MOSTLY_FOREIGN:
+    if share >= _MOSTLY_FOREIGN and not has_model:
+        raise ProtoLensError(
+            f"{not_english}, and a summary with no model reads English alone. Train a model on some labelled "
+            "rows, and summarise with that and a table of your own subjects."
+        )
+    if share >= _MOSTLY_FOREIGN:
         notify([f"{not_english}, and subjects are found in English alone. Give a table of your own subjects."])
-        return predictor, Subjects({})
-    else:
-        for_words = predictor
-    if subjects is None:  # A subject is named by words of the texts, so those must be masked too.
-        masked_sample = list(map(masked.whole, sampled_rows.tolist()))
-        subjects = find_subjects(masked_sample, functools.partial(_word_vectors, for_words))
-    return predictor, subjects
+    elif share >= MANY_FOREIGN and not has_model:
+        notify([f"{not_english}, and their labels mean little. Translate them, or leave them out."])
+    return share < _MOSTLY_FOREIGN
 
 
 def _rose_sharply(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -117,7 +97,8 @@ class Summary:
 
     For each output and group, `baseline` plus the impacts is the `mean`. The output is the rating, or with two classes
     the second's logit less the first's. Then `baseline` and `mean` are numbers. Otherwise each label's logit is an
-    output, they are dicts by label, and a theme moves its own label alone.
+    output, they are dicts by label, and a theme moves its own label alone. With no model, a label's output is the
+    number of a text's clauses that have it.
 
     Personal details are masked in all that it takes from the texts.
 
@@ -130,7 +111,7 @@ class Summary:
             clearest rise first. `mostly` is the theme's most typical clause in that group.
         emerging: `subject`, `phrase`, `texts` and `share`, of subjects that training or the earlier periods hardly had.
         without_subject: How many texts name no subject.
-        unanswered: How many texts are blank. No count, share or mean includes them.
+        unanswered: How many texts are blank or only say "N/A" or the like. No count, share or mean includes them.
         baseline: The output for a text with no reasons.
         mean: The mean output over all the texts, before any clipping of a rating.
     """
@@ -143,11 +124,12 @@ class Summary:
         subjects: Subjects | None,
         *,
         progress: bool,
+        asked_for: str | None = None,
         rows: Sequence[int] | None = None,
     ) -> None:
-        self._answered = np.flatnonzero([not shows_nothing(text) for text in texts])
+        self._answered = answered_rows(texts)
         if not len(self._answered):
-            raise ProtoLensError("There are no texts to summarise.")
+            raise ProtoLensError("There are no texts to summarise, apart from any that are blank or only say 'N/A'.")
         self._given_groups = groups
         self._given_rows = np.arange(len(texts)) if rows is None else np.array(rows)
         self.unanswered = len(texts) - len(self._answered)
@@ -155,40 +137,45 @@ class Summary:
         groups = groups.of_rows(self._answered)
         emptied = [name for name in self._given_groups.names if name not in groups.names and name != NO_GROUP]
         if emptied:
-            notify([f"These groups have only blank texts, and take no part in the changes: {listing(emptied)}."])
+            notify([f"These groups have no answers, and take no part in the changes: {listing(emptied)}."])
 
         self.has_model = predictor is not None
-        sampled_rows = _sampled_rows(texts)
-        self.masked = MaskedTexts(texts, Subset(texts, sampled_rows))
-        predictor, subjects = _reader_and_subjects(predictor, subjects, texts, sampled_rows, self.masked, progress)
-        model = predictor.model
-        if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
-            raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
+        self.is_rating = predictor is not None and isinstance(predictor.model.targets, Rating)
         self.texts = texts
+        self.masked = MaskedTexts(texts)
         self.row_numbers = self._given_rows[self._answered]
-        self.groups, self.sizes, self._subjects = groups, np.bincount(groups.numbers), subjects
-        self.is_rating, self.classes = isinstance(model.targets, Rating), model.classes.tolist()
-        self.names = [*subjects.names, GENERAL]
+        self.groups = groups
+        self.sizes = np.bincount(groups.numbers)
+        labeller: Labeller = ReaderLabeller(asked_for) if predictor is None else ModelLabeller(predictor)
+        self.classes = labeller.classes
+        self._subjects = self._choose_subjects(subjects, labeller)
+        self.names = [*self._subjects.names, GENERAL]
 
-        direction = model.targets.output(len(self.classes))
-        baseline, effects = model.head.effects(np.ones(len(model.prototypes)))
-        slopes = effects[np.arange(len(effects)), model.owners] if direction is None else effects @ direction[0]
-        unclear = len(self.classes) if self.has_model else self.classes.index(NEUTRAL)
-        found = read_all(predictor, texts, subjects, groups.numbers, slopes, unclear=unclear, progress=progress)
+        found = read_all(labeller, texts, self._subjects, groups.numbers, progress=progress)
+        notify(quote_notices(labeller.cutter, count_quoting(labeller.cutter, texts)))
+        if found.replies:
+            notify([f"{found.replies:,} text(s) end in what reads as the business's own reply, which is not counted."])
         self.mentions = found.mentions
-        notify(quote_notices(model.cutter, count_quoting(model.cutter, texts)))
-
-        def as_output(logits: np.ndarray) -> Any:
-            if direction is None:
-                return dict(zip(self.classes, logits.tolist(), strict=True))
-            return float(logits @ direction[0] + direction[1])
-
-        self.baseline, self.mean = as_output(baseline), as_output(found.outputs / len(texts))
+        self.baseline = labeller.output(labeller.baseline)
+        self.mean = labeller.output(found.scores / len(texts))
         self._count()
         self.subjects = self._subject_table()
         self.overall, self.themes = self._theme_tables(found.impacts)
         self.changes = self._changes()
-        self.emerging = self._emerging(model.provenance.vocabulary if self.has_model else None)
+        self.emerging = self._emerging(predictor.model.provenance.vocabulary if predictor else None)
+
+    def _choose_subjects(self, given: Subjects | None, labeller: Labeller) -> Subjects:
+        """Take the `given` subjects, or else find those that the texts name."""
+        if given is not None and self.has_model:
+            return given
+        sampled_rows = _sampled_rows(self.texts)
+        is_english = _check_language(Subset(self.texts, sampled_rows), has_model=self.has_model)
+        if given is not None:
+            return given
+        if not is_english:
+            return Subjects({})
+        # A subject is named by words of the texts, so those must be masked too.
+        return find_subjects(self.masked.wholes(sampled_rows.tolist()), labeller.embed_words)
 
     def _count(self) -> None:
         """Count the texts, as `counts`, [subjects, labels, groups], and `subject_counts`, [subjects, groups]."""
@@ -216,7 +203,7 @@ class Summary:
         return [name for name in self.groups.names if name != NO_GROUP]
 
     def clauses(self, mentions: Mentions) -> list[str]:
-        return list(map(self.masked.part, mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist()))
+        return self.masked.parts(mentions.rows.tolist(), mentions.starts.tolist(), mentions.ends.tolist())
 
     def _typical(self, subject: int, label: int | None = None, group: int | None = None) -> str:
         """Of the clearest clauses, the one that shares most of its words with the others."""

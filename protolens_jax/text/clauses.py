@@ -14,12 +14,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..text import traits as t
-from .details import any_of
 from .layout import itemised, unwrapped, with_plain_bullets
 from .markup import has_blocks, rendered
 from .quotes import quoted, without
 from .ragged import batches, longest_first, runs, split
 from .sentences import INNER_DOT, all_words, word_offsets
+from .stock_clauses import any_of
 from .traits import has
 from .words import Span, Words, blank_markup, spell_emoji, tidy
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import mask
 from protolens_jax.encoders.building import encoder_of
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.legacy.records import logged_phrases
@@ -18,8 +18,8 @@ from protolens_jax.runtime.inputs import as_column
 from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.provenance import RemovedPhrases
 from protolens_jax.runtime.records import Example
-from protolens_jax.text.details import any_of, letters_of
 from protolens_jax.text.ragged import batches
+from protolens_jax.text.stock_clauses import any_of, letters_of
 from protolens_jax.text.words import blank_markup, word_spans
 from protolens_jax.training.calibration import recalibrated
 from protolens_jax.training.finish import with_fixed_weights
@@ -67,7 +67,7 @@ def _noted(model: Model, kind: str, **details: Any) -> Model:
 
 
 def without_details(typed: str) -> str:
-    if (shown := Masker().masked(typed)) != typed:
+    if (shown := mask(typed)) != typed:
         notify([f"A model stores no personal details, so this is kept as {shown!r}."])
     return shown
 

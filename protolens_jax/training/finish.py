@@ -10,7 +10,7 @@ import numpy as np
 
 from protolens_jax import __version__
 from protolens_jax.data.labels import class_counts
-from protolens_jax.data.masking import common_english_words
+from protolens_jax.data.rare_words import common_english_words
 from protolens_jax.data.splits import Examples, Origin, stratified_sample
 from protolens_jax.inference.networks import predict_rows
 from protolens_jax.runtime.heads import CompetingHead, Head, Linear, LinearHead

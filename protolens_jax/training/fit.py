@@ -17,7 +17,7 @@ import numpy as np
 from protolens_jax.config import Config
 from protolens_jax.data.hints import NO_HINTS, Hints, described
 from protolens_jax.data.labels import Labels
-from protolens_jax.data.masking import Masker, masker_of
+from protolens_jax.data.rare_words import count_rare_words
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
@@ -53,7 +53,6 @@ class Fitted(NamedTuple):
     progress: Progress
     validation_logits: np.ndarray
     task: Task
-    masker: Masker
     held_out: Examples
 
     def logits(self, examples: Examples) -> np.ndarray:
@@ -138,15 +137,15 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
     encoder = setup.make_encoder(progress=monitor.verbose)
     setup, folds = with_guesses_and_folds(setup, encoder)
     task = task_of(setup, encoder, prototype_count(setup.config, setup.train, encoder), verbose=monitor.verbose)
-    masker, mlps = masker_of(setup.train, setup.unlabelled), _ClassMlps(task)
+    rare_words, mlps = count_rare_words(setup.train, setup.unlabelled), _ClassMlps(task)
     lap("encoding")
 
     # The class MLP, and the phrases that are to be prototypes.
     with monitor.stage("Choosing prototypes"):
         progress = monitor.restore()
         if progress is None and task.network.prototypes_are_phrases:
-            progress = default_start(task, mlps.sample, mlps.space | {"leaning": mlps.trained()}, masker)
-        progress = progress or paper_start(task, masker)
+            progress = default_start(task, mlps.sample, mlps.space | {"leaning": mlps.trained()}, rare_words)
+        progress = progress or paper_start(task, rare_words)
     task = task.with_prototypes(len(progress.owners))
     lap("starting")
 
@@ -168,7 +167,7 @@ def fit(setup: Setup, monitor: Monitor) -> Fitted:
         model = student_of(model, setup.train, setup.student_only, setup.validation, progress=monitor.verbose)
         logits = predictor_of(model).logits(setup.validation.texts)
     lap("finishing")
-    return Fitted(model, progress, logits, task, masker, held_out)
+    return Fitted(model, progress, logits, task, held_out)
 
 
 def fit_labelled(

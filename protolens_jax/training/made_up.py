@@ -26,17 +26,6 @@ _THINGS = _listed(
     "story|work|size|sound|location|support|battery|music|car"
 )
 """Nouns that do for any texts, where those have too few of their own."""
-EVERYDAY_THINGS = _THINGS + _listed(
-    "hotel|restaurant|store|company|bank|office|clinic|school|flight|train|seat|table|bed|bathroom|shower|towel|door|"
-    "window|floor|carpet|wall|lighting|heating|air conditioning|wifi|internet|phone|screen|charger|cable|keyboard|"
-    "camera|software|update|website|account|password|email|bill|payment|refund|fee|charge|loan|card|contract|policy|"
-    "package|box|manual|instructions|material|fabric|fit|color|handle|lid|motor|engine|repair|appointment|doctor|nurse|"
-    "teacher|course|manager|waiter|server|driver|agent|owner|front desk|customer service|response|wait|line|parking|"
-    "pool|gym|lobby|elevator|view|neighborhood|menu|breakfast|lunch|dinner|coffee|wine|beer|drinks|pizza|burger|steak|"
-    "chicken|fish|salad|soup|sauce|bread|dessert|portion|atmosphere|decor|selection|plot|acting|ending|graphics|"
-    "controls|characters|writing|reservation|booking|ticket|check-in|installation|warranty|connection|signal"
-)
-"""Nouns for a model that is to read any texts."""
 _ADJECTIVES = {
     COMPLAINT: "bad|terrible|awful|horrible|poor|disappointing|dirty|broken|slow|rude|noisy|overpriced|useless|"
     "uncomfortable|boring|mediocre|gross|unacceptable|worn out|unreliable|confusing|flimsy|tasteless|annoying|"
@@ -105,16 +94,6 @@ _PEOPLE = _listed(
     "Aisha|Ahmed|Carlos|DeShawn|Fatima|Hannah|Hiroshi|Ivan|John|Latoya|Li|Raj|Rosa|Sarah|Tyrone|Yusuf|"
     "my husband|my wife|my partner|my mother|my children|my fiance|my sister|my father|my friends|my family"
 )
-_EVENTS = _listed(
-    "We arrived on {day}|I called them on {day}|We were in town for a wedding|I ordered the {noun}|"
-    "We stayed for two nights|"
-    "I bought the {noun} last month|My friend had the {noun}|I sent them a letter|We came here after work|"
-    "I have had the {noun} for a year|We sat by the {noun}|They said that they would look at the {noun}|On {day}|"
-    "When we got to the {noun}|As for the {noun}|I applied for the {noun} in May|It was about six in the evening|"
-    "I was looking for a {noun}|We decided to try the {noun}|After the {noun}|If you need a {noun}|I live nearby|"
-    "This was my first time here|We paid for the {noun} and left|I usually get the {noun}|There were four of us"
-)
-_DAYS = _listed("Monday|Friday|Saturday night|Sunday morning|the first day|the way home")
 _NEGATION = re.compile(r"(?<=\w)n['\u2019]t\b|\b(?:not|never) ", re.IGNORECASE)
 _IRREGULAR = {"ca": "can", "wo": "will", "sha": "shall", "ai": "is"}
 _PREDICATE = re.compile(r"\b(?:was|were|is|are) (?:(?:very|so|really|super) )?([a-z]{3,20})(?= ?[.,!]| and| but)")
@@ -197,13 +176,6 @@ def about_people(nouns: Sequence[str]) -> list[str]:
     )
     about_someone = itertools.starmap(str.format, itertools.product(_OF_A_PERSON, _PEOPLE))
     return list(dict.fromkeys([*about_groups, *about_nouns, *about_someone]))
-
-
-def plain_facts() -> list[str]:
-    """Clauses that only tell what happened."""
-    rng = random.Random(0)
-    events = (event.format(noun=rng.choice(EVERYDAY_THINGS), day=rng.choice(_DAYS)) for event in _EVENTS * 8)
-    return list(dict.fromkeys(events))
 
 
 def undone(clause: str) -> str | None:

@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from protolens_jax.config import AlignConfig, Config
 from protolens_jax.data.labels import number_labels
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_details
+from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.inference.extensions import BUILT_IN
@@ -46,7 +47,7 @@ _BROKEN = re.compile(r"^[\W_]|[.!?\n]\s*\w|\s\s\s")
 
 
 def _graded_phrases(
-    text: str, windows: np.ndarray, cutter: Cutter, config: Config, masker: Masker, rng: np.random.Generator
+    text: str, windows: np.ndarray, cutter: Cutter, config: Config, rare_words: RareWords, rng: np.random.Generator
 ) -> Iterator[tuple[int, str]]:
     """Some of a text's phrases, graded 0 for a whole sentence, 1 for a part of one and 2 for the rest.
 
@@ -56,12 +57,12 @@ def _graded_phrases(
     sentences = set(cutter.sentence_spans(text)) if by_sentence or config.windows.within_sentences else set()
     short = sorted(span for span in sentences if span[1] - span[0] <= _LONGEST_SENTENCE)
     spans = short if by_sentence and short else windows.tolist()
-    blanked, details = cutter.without_markup(text), masker.details(text)
+    blanked, details = cutter.without_markup(text), find_details(text)
     for index in rng.permutation(len(spans))[:_PHRASES_PER_TEXT]:
         start, end = spans[index]
         whole = (start, end) in sentences and blanked[start:end].count(" ") >= 2
         phrase, grade = masked(text, details, start, end), 2 if _BROKEN.search(blanked[start:end]) else 1 - whole
-        if masker.has_rare_words(masked(blanked, (d._replace(kind="") for d in details), start, end)):
+        if rare_words.are_in(masked(blanked, (d._replace(kind="") for d in details), start, end)):
             grade = _RARE_GRADE
         elif phrase != text[start:end]:
             grade = _MASKED_GRADE
@@ -69,7 +70,7 @@ def _graded_phrases(
 
 
 def sample_phrases(
-    train: Examples, encoder: Encoder, cutter: Cutter, config: Config, n_prototypes: int, masker: Masker
+    train: Examples, encoder: Encoder, cutter: Cutter, config: Config, n_prototypes: int, rare_words: RareWords
 ) -> Candidates:
     """Distinct phrases from each class: the most readable grade of which there are enough."""
     rng = np.random.default_rng(config.train.seed)
@@ -88,7 +89,7 @@ def sample_phrases(
         grades: tuple[list[str], ...] = ([], [], [], [], [])
         texts = train.take(rng.permutation(train.having(label))).texts
         for text, windows in zip(texts, encoder.offsets(texts), strict=True):
-            for grade, phrase in _graded_phrases(text, windows, cutter, config, masker, rng):
+            for grade, phrase in _graded_phrases(text, windows, cutter, config, rare_words, rng):
                 if (key := phrase_key(phrase, cutter)) not in seen:
                     seen.add(key)
                     grades[grade].append(phrase)
@@ -212,12 +213,12 @@ def _from_earlier(task: Task, phrases: Candidates, earlier: Model, classes: np.n
     return _with_head(task, params | {"prototypes": vectors[chosen]}, candidates, owners, chosen)
 
 
-def paper_start(task: Task, masker: Masker) -> Progress:
+def paper_start(task: Task, rare_words: RareWords) -> Progress:
     """Make the paper's model before its first step: prototypes at the centres of k-means, under a head that
     fits them.
     """
     wanted = task.network.config.n_prototypes
-    phrases = sample_phrases(task.train, task.encoder, task.cutter, task.config, wanted, masker)
+    phrases = sample_phrases(task.train, task.encoder, task.cutter, task.config, wanted, rare_words)
     check_count(found := min(wanted, len(phrases.phrases)), task.config.model.n_prototypes, len(task.train.classes()))
     if task.earlier is None:
         return _from_nothing(task.with_prototypes(found), phrases)

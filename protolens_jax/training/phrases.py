@@ -11,13 +11,15 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_details
+from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Origin
 from protolens_jax.model.network import MIXTURE_MLP_WIDTH, score_constants
 from protolens_jax.runtime.score import centred, class_probabilities, subjects_of
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.details import PersonalDetail, letters_of, masked
+from protolens_jax.text.details import PersonalDetail, masked
+from protolens_jax.text.stock_clauses import letters_of
 from protolens_jax.text.traits import FILLER_WORDS, TURN_WORDS
 from protolens_jax.text.words import text_keys
 from protolens_jax.training.alignment import SAME_SUBJECT, Candidates, allocate_prototypes, phrase_key
@@ -54,11 +56,11 @@ _FEWEST_WORDS = 3
 class Grader:
     """Grades windows by how well each would read as a prototype's phrase."""
 
-    def __init__(self, sample: WindowSample, cutter: Cutter, masker: Masker) -> None:
-        self._sample, self._cutter, self._masker = sample, cutter, masker
+    def __init__(self, sample: WindowSample, cutter: Cutter, rare_words: RareWords) -> None:
+        self._sample, self._cutter, self._rare_words = sample, cutter, rare_words
         self._guessed = sample.rows.of_origin(Origin.GUESSED)
         self._shown = functools.cache(lambda row: cutter.blanked(sample.texts[row]))
-        self._details = functools.cache(lambda row: masker.details(sample.texts[row]))
+        self._details = functools.cache(lambda row: find_details(sample.texts[row]))
 
     def is_whole(self, window: int) -> bool:
         """Say whether a window runs from pause to pause and says something.
@@ -84,7 +86,7 @@ class Grader:
         row, (start, end) = self._sample.owners[window], self._sample.offsets[window].tolist()
         text, details = self._sample.texts[row], self._details(row)
         phrase, rest = masked(text, details, start, end), (PersonalDetail(a, b, "") for a, b, _ in details)
-        rare = self._masker.has_rare_words(masked(self._shown(row), rest, start, end))
+        rare = self._rare_words.are_in(masked(self._shown(row), rest, start, end))
         return phrase, (RARE if rare else MASKED * (phrase != text[start:end])) + GUESSED * int(self._guessed[row])
 
 
@@ -339,7 +341,7 @@ def _with_inherited(params: Params, inherited: Params) -> Params:
     }
 
 
-def default_start(task: Task, sample: WindowSample, space: Params, masker: Masker) -> Progress:
+def default_start(task: Task, sample: WindowSample, space: Params, rare_words: RareWords) -> Progress:
     """Make the default model before its first epoch: real phrases as prototypes, with even weights.
 
     It may find fewer prototypes than the task's network has, or in an update more.
@@ -347,7 +349,7 @@ def default_start(task: Task, sample: WindowSample, space: Params, masker: Maske
     n_classes, asked, grader = (
         task.network.n_classes,
         task.config.model.n_prototypes,
-        Grader(sample, task.cutter, masker),
+        Grader(sample, task.cutter, rare_words),
     )
     sliding = task.cutter.stride or task.cutter.short  # Such windows are no clauses.
     given = (sample.places >= 0) & ~sample.rows.of_origin(Origin.GUESSED)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.masking import Masker
+from protolens_jax.data.masking import find_all_details
 from protolens_jax.data.splits import Examples, Subset
 from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.inference.predictors import predictor_of
@@ -212,9 +212,14 @@ _GENERAL_WORDS = 15_000
 
 def common_words(texts: Sequence[str]) -> list[str]:
     """The tokens that several texts hold, commonest first. Names, addresses and long numbers are not among them."""
-    names = Masker.of(texts).names
-    counts = count_tokens(map(without_addresses, {hash(text): text for text in texts}.values())).most_common()
-    return [word for word, n in counts if n >= SEVERAL_TEXTS and word.partition("'")[0] not in names]
+    distinct = list({hash(text): text for text in texts}.values())
+    counts = count_tokens(map(without_addresses, distinct))
+    personal = count_tokens(
+        " ".join(text[detail.start : detail.end] for detail in details)
+        for text, details in zip(distinct, find_all_details(distinct), strict=True)
+    )
+    # A word that is mostly a name is left out, even if the tagger missed it several times.
+    return [word for word, n in counts.most_common() if n - personal[word] >= max(SEVERAL_TEXTS, personal[word])]
 
 
 def general_words(pretrained: Pretrained) -> list[str]:

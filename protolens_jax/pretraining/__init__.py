@@ -1,0 +1,1 @@
+"""Train the two models that ship with the package: the opinion reader and the tagger."""

@@ -1,0 +1,81 @@
+"""The opinion reader's network and loss in JAX."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from protolens_jax.encoders.preprocessing import PAD, Packed
+from protolens_jax.encoders.transformer import Transformer
+from protolens_jax.reader.decoding import CHANGE, OUTPUTS
+from protolens_jax.reader.kinds import MOODS
+from protolens_jax.runtime.tensors import Params
+
+_RANK = 16
+"""The adapter's rank. With it, the weights are 2.7 MB in half precision."""
+_ADAPTED = ("query", "key", "value", "output", "expand", "contract")
+_HEAD_SCALE = 4.0
+"""The encoder's last states are small, so the head's kernel is multiplied by this, and learns that much faster."""
+_RARE = -3.0
+"""The first bias of every output but the three moods."""
+_CHANGES_WEIGHT = 0.3
+
+
+class ReaderBatch(NamedTuple):
+    """Rows of tokens, [R, L], each of which holds several sentences.
+
+    Attributes:
+        tokens: Their numbers in the vocabulary.
+        sentences: The sentence that each is in, or `PAD`.
+        parts: The labelled part of a sentence that each is in, or `PAD`.
+        changes: 1 in a word that starts a part of another kind, 0 in any other, and `PAD` where it does not matter.
+        targets: The distribution of kinds that each one's part should have, [R, L, kinds].
+    """
+
+    tokens: Any
+    sentences: Any
+    parts: Any
+    changes: Any
+    targets: Any
+
+
+def first_weights(encoder: Params, rng: np.random.Generator) -> Params:
+    """Draw an adapter that changes nothing yet, and a head that looks at nothing yet."""
+    adapter = {}
+    for name in _ADAPTED:
+        layers, inputs, outputs = encoder["layers"][name]["kernel"].shape
+        down = rng.normal(0, inputs**-0.5, (layers, inputs, _RANK))
+        adapter[name] = {"down": down.astype(np.float32), "up": np.zeros((layers, _RANK, outputs), np.float32)}
+    kernel = np.zeros((encoder["tokens"].shape[1], OUTPUTS), np.float32)
+    bias = np.full(OUTPUTS, _RARE, np.float32)
+    bias[list(MOODS)] = 0
+    return {"adapter": adapter, "head": {"kernel": kernel, "bias": bias}}
+
+
+def as_stored(weights: Params) -> Params:
+    """Give the weights as `OpinionReader` takes them, in half precision and with the head's scale in its kernel."""
+    head = weights["head"] | {"kernel": _HEAD_SCALE * weights["head"]["kernel"]}
+    stored: Params = jax.tree.map(lambda array: np.asarray(array, np.float16), weights | {"head": head})
+    return stored
+
+
+def token_logits(module: Transformer, encoder: Params, weights: Params, batch: ReaderBatch) -> Float[Array, "R L O"]:
+    layers = {name: own | weights["adapter"].get(name, {}) for name, own in encoder["layers"].items()}
+    inputs = Packed(batch.tokens, batch.sentences[:, None], None)
+    states: Any = module.apply({"params": encoder | {"layers": layers}}, inputs, method="token_states")
+    logits: Array = _HEAD_SCALE * states @ weights["head"]["kernel"] + weights["head"]["bias"]
+    return logits
+
+
+def reader_loss(logits: Float[Array, "R L O"], batch: ReaderBatch) -> Float[Array, ""]:
+    """Add the cross-entropy of each part's mean logits to that of the places where a sentence changes kind."""
+    same_part = (batch.parts[:, :, None] == batch.parts[:, None, :]).astype(jnp.float32)
+    shares = (batch.parts != PAD) / same_part.sum(axis=2)
+    part_logits = same_part @ logits[..., :CHANGE] * shares[..., None]
+    of_kinds = optax.softmax_cross_entropy(part_logits, batch.targets) * shares
+    of_changes = optax.sigmoid_binary_cross_entropy(logits[..., CHANGE], batch.changes == 1) * (batch.changes != PAD)
+    loss: Array = (of_kinds.sum() + _CHANGES_WEIGHT * of_changes.sum()) / shares.sum()
+    return loss

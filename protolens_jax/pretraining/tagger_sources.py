@@ -1,0 +1,89 @@
+"""Gather the tagger's frames from the model-written sentences and from public texts."""
+
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from protolens_jax.data.files import write_text
+from protolens_jax.pretraining.name_teacher import frames_by_teacher
+from protolens_jax.pretraining.sources import Sentence, is_held_out, read_lines, read_public_texts
+from protolens_jax.pretraining.tagger_examples import Frames
+from protolens_jax.reader.kinds import Kind
+from protolens_jax.text.clauses import Cutter
+
+_LONGEST_ANSWER = 4
+"""A sentence or a clause of up to this many words serves as a short answer that is no placeholder."""
+_BARE_SLOTS = 300
+"""Each slot serves as a whole answer this many times."""
+_PEOPLE = re.compile(
+    r"\b(?:s?he|him|(?:the|our|my) (?:waiter|waitress|server|manager|driver|nurse|agent|doctor|friend|wife|husband))\b"
+    r"(?!['\u2019])",
+    re.IGNORECASE,
+)
+_THINGS = re.compile(
+    r"\b(?:it|this (?:place|hotel|restaurant|company|store|shop|bank))\b(?!['\u2019])|(?<=\bthe )[a-z]{4,}\b",
+    re.IGNORECASE,
+)
+"""Words that stand where a person's or a thing's name could. A slot in their place makes a further frame."""
+
+
+def read_texts_without_names(data: Path) -> list[str]:
+    """Read the public texts whose publishers took the names out. GoEmotions marks where each stood."""
+    comments = read_public_texts(data, "go_emotions/train.jsonl.gz")
+    questions = read_public_texts(data, "banking77/train.csv.gz")
+    complaints = read_public_texts(data, "cfpb/all.csv.gz")
+    sentences = [text[start:end] for text in complaints for start, end in Cutter().sentence_spans(text)]
+    return [text.replace("[NAME]", "{name}") for text in comments if "[RELIGION]" not in text] + questions + sentences
+
+
+def _taught_frames(public: Sequence[Sentence], kept: Path) -> list[str]:
+    """Have the teacher find the names, unless an earlier run has `kept` what it found."""
+    if not kept.exists():
+        write_text(kept, json.dumps(list(frames_by_teacher([sentence.text for sentence in public]))))
+    return list(json.loads(kept.read_bytes()))
+
+
+def _with_slots(sentences: Sequence[str], stand_ins: re.Pattern[str], slots: list[str]) -> list[str]:
+    """Make a frame for each of the `stand_ins` in each sentence, with the `slots` in turn."""
+    in_turn = itertools.cycle(slots)
+    return [
+        sentence[: found.start()] + next(in_turn) + sentence[found.end() :]
+        for sentence in sentences
+        for found in stand_ins.finditer(sentence)
+    ]
+
+
+def gather_frames(
+    sentences: Path, written: Sequence[Sentence], public: Sequence[Sentence], without_names: list[str], kept: Path
+) -> Frames:
+    paths = sorted((sentences / "names").glob("*.txt"))
+    for_the_tagger = [line.replace("\\n", "\n") for path in paths for line in read_lines(path)]
+    placeholders = [sentence.text for sentence in written if sentence.parts[0].kind == Kind.PLACEHOLDER]
+    opinions = [sentence.text for sentence in written if sentence.parts[0].kind != Kind.PLACEHOLDER]
+    others = list(dict.fromkeys([*opinions, *without_names, *_taught_frames(public, kept)]))
+    plain = [frame for frame in others if "{name}" not in frame]
+
+    short = [text for text in opinions if len(text.split()) <= _LONGEST_ANSWER]
+    words = sorted({word.lower() for text in opinions for word in text.split() if word.isalpha() and word.islower()})
+    also_placeholders = {text.lower().rstrip(".") for text in placeholders}
+    bare_slots = ["{dish}", "{product}", "{firm}", "{place}", "{word}", "{name}"] * _BARE_SLOTS
+    short_frames = [frame for frame in for_the_tagger if len(frame.split()) <= _LONGEST_ANSWER]
+    answers = [*short, *short_frames, *bare_slots, *itertools.filterfalse(also_placeholders.__contains__, words)]
+    return Frames(
+        written=for_the_tagger,
+        named=[frame for frame in others if "{name}" in frame],
+        people=_with_slots(plain, _PEOPLE, ["{name}"]),
+        things=_with_slots(plain, _THINGS, ["{dish}", "{product}", "{dish}", "{firm}", "{place}", "{word}"]),
+        plain=plain,
+        answers=answers,
+        placeholders=placeholders,
+    )
+
+
+def split_frames(frames: Frames) -> tuple[Frames, Frames]:
+    """Give the frames for training, and those for validation."""
+    training = Frames(*([frame for frame in own if not is_held_out(frame)] for own in frames))
+    validation = Frames(*([frame for frame in own if is_held_out(frame)] for own in frames))
+    return training, validation

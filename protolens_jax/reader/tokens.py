@@ -1,0 +1,51 @@
+"""Sentences as the reader's tokens, each of which is known to belong to one word."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from protolens_jax.runtime.transformer import Tokenizer, Tokens
+from protolens_jax.text.clauses import spelled_out
+from protolens_jax.text.ragged import runs
+from protolens_jax.text.words import Memo
+
+MOST_WORDS = 48
+"""The reader takes in this many words at once. Fewer than one sentence in a hundred is longer."""
+_MOST_PIECES = 10
+"""A word gives at most this many tokens, so that a passage always fits the encoder's 512."""
+
+
+def passage_edges(sentences: np.ndarray) -> np.ndarray:
+    """Give the first word of each passage, and the end of the last. A passage is a sentence, or an even share of a
+    long one. `sentences` has their edges in the same form.
+    """
+    sizes = np.diff(sentences)
+    shares = -(-sizes // MOST_WORDS)
+    share, sentence = runs(np.zeros_like(shares), shares)
+    firsts = sentences[sentence] + share * sizes[sentence] // shares[sentence]
+    return np.append(firsts, sentences[-1])
+
+
+class WordTokenizer:
+    """Tokenises word by word, and each distinct word only once."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._backend = tokenizer.backend
+        self._opening, self._closing = self._backend.encode("").ids
+        self._unknown = self._backend.token_to_id(self._backend.model.unk_token)
+        self._pieces = Memo(self._split)
+
+    def _split(self, word: str) -> list[int]:
+        pieces = self._backend.encode(spelled_out(word), add_special_tokens=False).ids
+        return pieces[:_MOST_PIECES] or [self._unknown]
+
+    def __call__(self, passages: Sequence[Sequence[str]]) -> tuple[Tokens, list[list[int]]]:
+        """Give the passages' tokens, and how many each word has. A passage's first and last token are of no word."""
+        ids = []
+        sizes = []
+        for words in passages:
+            pieces = [self._pieces[word] for word in words]
+            ids.append([self._opening, *itertools.chain.from_iterable(pieces), self._closing])
+            sizes.append([len(own) for own in pieces])
+        return Tokens.of(ids), sizes

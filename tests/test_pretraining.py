@@ -1,0 +1,127 @@
+"""The command that trains the reader and the tagger, on a tiny encoder and a few sentences."""
+
+import itertools
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from synthetic import PHRASES, ROOT, TINY_BERT, planted
+
+from protolens_jax import ProtoLensError
+from protolens_jax.cli.pretraining import main
+from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.preprocessing import PAD
+from protolens_jax.pretraining import fillers, mood_teacher, name_teacher, resuming, run, tagger_examples
+from protolens_jax.pretraining.reader import Schedule
+from protolens_jax.pretraining.reader_examples import reader_batches
+from protolens_jax.pretraining.sources import Part, Sentence, read_written_opinions
+from protolens_jax.reader.kinds import Kind
+from protolens_jax.reader.reader import OpinionReader
+from protolens_jax.reader.tokens import WordTokenizer
+from protolens_jax.runtime.tensors import read_tensors
+from protolens_jax.tagger.tagger import Tagger
+
+SENTENCES = ROOT / "sentences"
+
+
+def test_the_written_sentences_are_well_formed_and_show_every_kind():
+    written = [one for name in ("fields", "kinds") for one in read_written_opinions(SENTENCES / "opinions" / name)]
+    assert {part.kind for sentence in written for part in sentence.parts} == set(Kind)
+    assert len({sentence.text for sentence in written}) == len(written)
+
+
+def test_a_line_without_a_mark_is_refused_by_its_words(tmp_path):
+    (tmp_path / "own.txt").write_text("+ Good bed | but a cold room\n")
+    with pytest.raises(ProtoLensError, match=r"own\.txt, 'but a cold room' must be one of the marks"):
+        read_written_opinions(tmp_path)
+
+
+def test_each_token_gets_the_label_of_its_own_part():
+    tokenizer = load_pretrained(TINY_BERT).tokenizer
+    parts = Part("lovely terrace,", Kind.POSITIVE), Part("and broken sink", Kind.NEGATIVE), Part("old", Kind.NEGATIVE)
+    (batch,) = reader_batches([Sentence(parts, "own")], WordTokenizer(tokenizer), 1)
+
+    def words(where):
+        return tokenizer.backend.decode(batch.tokens[where].tolist())
+
+    kinds = np.where(batch.parts == PAD, PAD, batch.targets.argmax(axis=2))
+    assert (words(kinds == Kind.POSITIVE), words(kinds == Kind.NEGATIVE)) == ("lovely terrace ,", "and broken sink old")
+    assert (words(batch.changes == 1), words(batch.changes == 0)) == ("and", "terrace , broken sink")
+
+
+def test_the_teachers_names_become_one_slot_each():
+    text = "Ask Mary-Jo Ash or Bo"
+    assert name_teacher._frame(text, [(4, 8), (8, 9), (9, 11), (12, 15), (19, 21)]) == "Ask {name} or {name}"
+
+
+def test_a_stopped_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(resuming, "_SECONDS_BETWEEN_SAVES", 0)
+    seen = []
+
+    def step(state, batch):
+        seen.append(batch)
+        if seen == [1, 2, 3]:
+            raise KeyboardInterrupt
+        return {"number": 10 * state["number"] + batch}, 0.0
+
+    def train():
+        return resuming.train_resumably(step, {"number": np.array(0)}, itertools.count(1), 5, tmp_path / "checkpoint")
+
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    assert (train()["number"], seen) == (12345, [1, 2, 3, 3, 4, 5])
+
+
+@pytest.fixture
+def sources(tmp_path):
+    """A folder of written sentences and one of public data, in which a planted phrase gives each mood away."""
+    texts, labels = planted(600)
+    marks = {"bad": "-", "good": "+"}
+    lines = [f"{marks[label]} {text}" for text, label in zip(texts, labels, strict=True)]
+    mixed = [f"+ {good} | - and {bad}" for bad, good in zip(texts[:100:2], texts[1:100:2], strict=True)]
+    files = {"fields/own.txt": lines, "kinds/own.txt": [*mixed, *(f"x n/a {n}" for n in range(50))]}
+    for name, own in files.items():
+        (path := tmp_path / "sentences" / "opinions" / name).parent.mkdir(parents=True)
+        path.write_text("\n".join(own))
+    shutil.copytree(SENTENCES / "names", tmp_path / "sentences" / "names")
+
+    texts, labels = planted(80, seed=1)
+    table = pd.DataFrame({"text": [f"She said it was the {text}" for text in texts], "label": labels})
+    table = table.replace({"bad": "negative", "good": "positive"}).assign(source=["dynasent_r1", "cebab"] * 40)
+    for name in ("mood/train.csv.gz", "banking77/train.csv.gz", "cfpb/all.csv.gz", "go_emotions/train.jsonl.gz"):
+        (path := tmp_path / "data" / name).parent.mkdir(parents=True)
+        if "jsonl" in name:
+            table.assign(text=table.text + " [NAME]").to_json(path, orient="records", lines=True)
+        else:
+            table.to_csv(path)
+    return tmp_path
+
+
+def test_the_command_trains_both_models(sources, monkeypatch, capsys):
+    encoder = load_pretrained(TINY_BERT)
+    schedule = Schedule(rows=4, learning_rate=1e-2)
+    monkeypatch.setattr(run, "default_encoder", lambda: encoder)
+    monkeypatch.setattr(run, "_SCHEDULE", schedule)
+    monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
+    monkeypatch.setattr(mood_teacher, "TEACHER", TINY_BERT)
+    monkeypatch.setattr(mood_teacher, "_SCHEDULE", schedule)
+    monkeypatch.setattr(fillers, "_DRAWS", 10)
+    monkeypatch.setattr(tagger_examples, "PLACES", 512)
+    monkeypatch.setattr("protolens_jax.pretraining.tagger_sources.frames_by_teacher", list)
+    work = sources / "work"
+    assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={work}"]) == 0
+    assert "name masked" in capsys.readouterr().out
+
+    reader = OpinionReader(encoder, read_tensors((work / "reader.safetensors").read_bytes()))
+    reading = reader.read([f"we went to the {PHRASES[label]}" for label in ("bad", "good")], work)
+    assert reading.kinds.tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
+    tagger = Tagger(read_tensors((work / "tagger.safetensors").read_bytes()))
+    assert tagger.are_placeholders(["n/a 7", "we went to the market"]).tolist() == [True, False]
+
+
+def test_missing_data_is_named_before_any_training(sources, capsys):
+    (sources / "data" / "cfpb" / "all.csv.gz").unlink()
+    assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={sources / 'work'}"]) == 1
+    assert "all.csv.gz" in capsys.readouterr().err
+    assert not (sources / "work").exists()

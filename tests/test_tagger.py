@@ -1,0 +1,61 @@
+"""Which words the tagger takes for names and addresses. A model wrote the texts, and made the people up."""
+
+import pytest
+
+from protolens_jax.data.masking import find_all_details, find_details, mask
+from protolens_jax.tagger import tagger
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("Dear Yevgenia, my parcel is late.", "Dear [name], my parcel is late."),
+        ("Oluwadamilare at reception sorted it out.", "[name] at reception sorted it out."),
+        ("Sent by Tamsin Orrow", "Sent by [name]"),
+        ("John Smith never called, nor did Anjali.", "[name] never called, nor did [name]."),
+        ("i spoke to deborah twice about it", "i spoke to [name] twice about it"),
+        ("says Mrs O'Dunmarrow, and mr ashgrove", "says Mrs [name], and mr [name]"),
+        ("It broke.\nRegards,\nJo van der Ash", "It broke.\nRegards,\n[name]"),
+        ("<p>Ask for <b>Ren&eacute;e</b> at the bar</p>", "<p>Ask for <b>[name]</b> at the bar</p>"),
+        ("Der Karton von Frau Ashgrove ist leer", "Der Karton von Frau [name] ist leer"),
+        ("I live at 12 High Street, SW1A 1AA", "I live at [address]"),
+        ("It went to 908 W. 14th St instead.", "It went to [address] instead."),
+        ("they left it outside 63 larkfield crescent again", "they left it outside [address] again"),
+        ("Call Margaret Okafor, 6 Larch Road.", "Call [name], [address]."),
+    ],
+)
+def test_people_and_addresses_are_masked(text, shown):
+    assert mask(text) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We ordered Khachapuri and Lamb Rogan Josh.",
+        "The train to San Sebastian was late.",
+        "Why is Deezer so slow, Google?",
+        "a new card in Georgia under the Fair Credit Reporting Act",
+        "It has no Bill Pay, unlike KeyBank.\nThanks, Amazon",
+        "Tracking for my Visa card has not moved since Monday",
+        "Will they mark it as paid in May?",
+        "It is a 10 minute drive to the 3rd floor car park.",
+        "",
+    ],
+)
+def test_dishes_products_firms_and_places_stay(text):
+    assert mask(text) == text
+
+
+def test_a_text_is_tagged_alike_whatever_stands_beside_it(monkeypatch):
+    texts = [
+        "Thank you, Dr",
+        "Lovely room.",
+        "",
+        "Our waiter Ignatius was kind. " * 9,
+        "Send it to 12",
+        "Long way round",
+    ]
+    alone = [find_details(text) for text in texts]
+    monkeypatch.setattr(tagger, "_BLOCK", 7)
+    assert list(find_all_details(texts)) == alone
+    assert [len(details) for details in alone] == [0, 0, 0, 9, 0, 0]

@@ -1,0 +1,9 @@
+"""Train the opinion reader and the tagger again: python train_reader.py --data DIR"""
+
+import sys
+from pathlib import Path
+
+from protolens_jax.cli.pretraining import main
+
+if __name__ == "__main__":
+    sys.exit(main(Path(__file__).with_name("sentences")))
