@@ -104,7 +104,7 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     monkeypatch.setattr(run, "default_encoder", lambda: encoder)
     monkeypatch.setattr(run, "_SCHEDULE", schedule)
     monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
-    monkeypatch.setattr(mood_teacher, "TEACHER", TINY_BERT)
+    monkeypatch.setattr(run, "_LARGE", TINY_BERT)
     monkeypatch.setattr(mood_teacher, "_SCHEDULE", schedule)
     monkeypatch.setattr(fillers, "_DRAWS", 10)
     monkeypatch.setattr(tagger_examples, "PLACES", 512)

@@ -17,7 +17,10 @@ _DRAWS = 1500
 _WRITTEN_SHARE = 0.35
 """This share of the names and addresses are model-written, and the rest are Faker's."""
 _SPLICED_SHARE = 0.25
-"""This share of the things get a new spelling, so that an unknown word is not always a name."""
+"""This share of the names and things get a new spelling, so that the tagger cannot learn them all by heart."""
+_SWAPPED_SHARE = 0.04
+"""This share of the names are some thing's, so that the words around a name can overrule its spelling."""
+_THINGS = ("dish", "product", "firm", "place")
 _NAME_FORMS = (
     *["{first}"] * 9,
     *["{first} {last}"] * 7,
@@ -39,6 +42,14 @@ def _draw_from_faker(locales: tuple[str, ...], method: str) -> list[str]:
     return drawn
 
 
+def _vary_spelling(filler: str, other: str, rng: random.Random) -> str:
+    """Sometimes join the start of a filler to the end of another."""
+    if rng.random() >= _SPLICED_SHARE:
+        return filler
+    ending = other.split()[-1].lower()
+    return filler[: rng.randint(3, 5)].rstrip() + ending[len(ending) // 2 :]
+
+
 def _faker_fillers() -> dict[str, list[str]]:
     named_in = ("en_US", "en_US", *_ENGLISH_SPEAKING, *_EUROPEAN, *_OTHER_NAMES)
     housed_in = ("en_AU", "en_CA", *_ENGLISH_SPEAKING, *_EUROPEAN)
@@ -50,12 +61,15 @@ def _faker_fillers() -> dict[str, list[str]]:
 
 
 class Fillers:
-    """Draws a filler for a slot. Those for validation, which are `held_out`, never fill a training sentence."""
+    """Draws a filler for a slot. Those for validation, which are `held_out`, are real and never fill a training
+    sentence.
+    """
 
     def __init__(self, sentences: Path, *, held_out: bool) -> None:
         def own_share(fillers: list[str]) -> list[str]:
             return [filler for filler in fillers if is_held_out(filler) == held_out]
 
+        self._held_out = held_out
         paths = sorted((sentences / "names" / "fillers").glob("*.txt"))
         self._written = {path.stem: own_share(read_lines(path)) for path in paths}
         self._faker = {slot: own_share(fillers) for slot, fillers in _faker_fillers().items()}
@@ -64,9 +78,17 @@ class Fillers:
         source = self._written if rng.random() < _WRITTEN_SHARE else self._faker
         return rng.choice(source[slot])
 
+    def _one_name(self, slot: str, rng: random.Random) -> str:
+        if not self._held_out and rng.random() < _SWAPPED_SHARE:
+            return rng.choice(self._written[rng.choice(_THINGS)]).split()[0].title()
+        return self._varied(self._personal(slot, rng), self._personal(slot, rng), rng)
+
+    def _varied(self, filler: str, other: str, rng: random.Random) -> str:
+        return filler if self._held_out else _vary_spelling(filler, other, rng)
+
     def _name(self, rng: random.Random) -> str:
-        firsts = {part: self._personal("first", rng) for part in ("first", "middle")}
-        lasts = {part: self._personal("last", rng) for part in ("last", "other")}
+        firsts = {part: self._one_name("first", rng) for part in ("first", "middle")}
+        lasts = {part: self._one_name("last", rng) for part in ("last", "other")}
         return rng.choice(_NAME_FORMS).format(**firsts, **lasts, initial=firsts["middle"][0])
 
     def _address(self, rng: random.Random) -> str:
@@ -75,20 +97,13 @@ class Fillers:
 
         return re.sub(r"\b\d+\b", another_number, self._personal("address", rng))
 
-    def _thing(self, slot: str, rng: random.Random) -> str:
-        thing, other = rng.choices(self._written[slot], k=2)
-        if rng.random() < _SPLICED_SHARE:
-            ending = other.split()[-1].lower()
-            return thing[: rng.randint(3, 5)].rstrip() + ending[len(ending) // 2 :]
-        return thing
-
     def draw(self, slot: str, rng: random.Random) -> str:
         match slot:
             case "name":
                 return self._name(rng)
             case "first" | "last":
-                return self._personal(slot, rng)
+                return self._one_name(slot, rng)
             case "address":
                 return self._address(rng)
             case _:
-                return self._thing(slot, rng)
+                return self._varied(rng.choice(self._written[slot]), rng.choice(self._written[slot]), rng)

@@ -4,7 +4,6 @@ Labels say what a sentence means to a person. The teacher's doubt says how much 
 the small reader learns more from the two together than from the labels alone.
 """
 
-import dataclasses
 import random
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,15 +11,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.precision import fastest_onnx_dtype
 from protolens_jax.pretraining.reader import Schedule, train_reader
 from protolens_jax.pretraining.sources import Part, Sentence
 from protolens_jax.reader.kinds import MOODS
 from protolens_jax.reader.reader import CUTTER, OpinionReader
+from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.text.ragged import batches
 
-TEACHER = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
 _SCHEDULE = Schedule(rows=8, learning_rate=4e-4)
 _WRITTEN = 5000
 """The teacher is slow, so it learns from DynaSent and from this many of the written sentences."""
@@ -33,16 +30,15 @@ def has_one_mood(sentence: Sentence) -> bool:
     return len(sentence.parts) == 1 and sentence.parts[0].kind in MOODS
 
 
-def train_teacher(public: Sequence[Sentence], written: Sequence[Sentence], folder: Path) -> OpinionReader:
+def train_teacher(
+    encoder: Pretrained, public: Sequence[Sentence], written: Sequence[Sentence], folder: Path
+) -> OpinionReader:
     hard = [sentence for sentence in public if sentence.is_hard]
     plain = [sentence for sentence in written if has_one_mood(sentence) and "{name}" not in sentence.text]
     rng = random.Random(0)
     sentences = [*hard, *hard, *rng.sample(plain, min(_WRITTEN, len(plain)))]
     rng.shuffle(sentences)
-
-    encoder = load_pretrained(TEACHER)
-    weights = train_reader(encoder, sentences, _SCHEDULE, folder)
-    return OpinionReader(dataclasses.replace(encoder, dtype=fastest_onnx_dtype(encoder.architecture)), weights)
+    return OpinionReader(encoder, train_reader(encoder, sentences, _SCHEDULE, folder))
 
 
 def _judge(teacher: OpinionReader, texts: Sequence[str], cache: Path) -> np.ndarray:

@@ -15,9 +15,11 @@ from protolens_jax.pretraining.sources import Sentence, read_public_opinions, re
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
 from protolens_jax.pretraining.validation import validate_reader, validate_tagger
-from protolens_jax.reader.reader import OpinionReader, default_encoder
+from protolens_jax.reader.reader import OpinionReader, default_encoder, load_for_onnx
 from protolens_jax.tagger.tagger import Tagger
 
+_LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
+"""This encoder is the reader's teacher, and gives the tagger what it knows of words."""
 _SCHEDULE = Schedule(rows=16, learning_rate=1e-3)
 _PASSES = 3
 _REVIEWS = ("cebab", "vader_products")
@@ -56,7 +58,9 @@ def make_tagger(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
         sources.folder, sources.fields + sources.kinds, sources.public, sources.without_names, taught
     )
     training, validation = split_frames(frames)
-    stored = train_tagger(default_encoder(), training, Fillers(sources.folder, held_out=False), _TAGGER_STEPS, folder)
+    stored = train_tagger(
+        load_for_onnx(_LARGE), training, Fillers(sources.folder, held_out=False), _TAGGER_STEPS, folder
+    )
     save_arrays(stored, weights)
     return validate_tagger(Tagger(stored), validation, Fillers(sources.folder, held_out=True))
 
@@ -69,7 +73,7 @@ def _taught_sentences(sources: Sources, folder: Path) -> tuple[list[Sentence], l
     """Train the teacher, and give the public and the written sentences with its verdicts."""
     public = _for_training(sources.public)
     fields = _for_training(sources.fields)
-    teacher = train_teacher(public, fields, folder)
+    teacher = train_teacher(load_for_onnx(_LARGE), public, fields, folder)
     hard = soften_labels([sentence for sentence in public if sentence.is_hard], teacher, folder)
     reviews = label_sentences_of([sentence for sentence in public if sentence.source in _REVIEWS], teacher, folder)
     return hard + reviews, soften_labels(fields, teacher, folder) + _for_training(sources.kinds)

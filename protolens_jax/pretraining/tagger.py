@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from sklearn.decomposition import PCA
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.pretraining.fillers import Fillers
@@ -16,18 +17,30 @@ from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.pretraining.tagger_examples import Frames, TaggerBatch, tagger_batch
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params
+from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.tagger.network import DILATIONS, Spellings, Tag, tag_logits, word_vectors
 from protolens_jax.tagger.spelling import GRAM_BUCKETS, SHAPES, Speller
 
+_EMBEDDING_DIM = 640
 _PIECE_DIM = 48
 _GRAM_DIM = 16
 _SHAPE_DIM = 16
 _HIDDEN = 256
 _WIDTH = 80
 _DROPOUT = 0.15
-_FORGOTTEN = 0.05
+_FORGOTTEN = 0.07
 """This share of the words keep only their shape, so that the tagger learns to go by the words around them too."""
 _LEARNING_RATE = 4e-3
+
+
+def embed_pieces(encoder: Pretrained) -> np.ndarray:
+    """Describe each piece of the vocabulary by its first vector in `encoder`, and by the embedding of it alone."""
+    opening, closing = encoder.tokenizer.backend.encode("").ids
+    first = encoder.params["tokens"]
+    last = encoder.engine.encode(Tokens.of([[opening, piece, closing] for piece in range(len(first))]))
+    both = np.hstack([vectors / vectors.std(axis=0).mean() for vectors in (first, last)])
+    reduced = PCA(min(_EMBEDDING_DIM, *both.shape), svd_solver="covariance_eigh").fit_transform(both)
+    return np.asarray(reduced / reduced.std(), np.float32)
 
 
 def first_weights(encoder_dim: int, rng: np.random.Generator) -> Params:
@@ -85,12 +98,11 @@ def _as_stored(weights: Params, embeddings: np.ndarray, vocabulary: list[str]) -
 
 
 def train_tagger(encoder: Pretrained, frames: Frames, fillers: Fillers, steps: int, folder: Path) -> Params:
-    """Train the tagger on the vocabulary and the first embeddings of `encoder`, and give it as `Tagger` takes it."""
+    """Train the tagger on what `encoder` knows of its vocabulary, and give it as `Tagger` takes it."""
     backend = encoder.tokenizer.backend
     vocabulary = [backend.id_to_token(number) for number in range(backend.get_vocab_size())]
     speller = Speller(vocabulary)
-    table = encoder.params["tokens"]
-    embeddings = (table - table.mean(axis=0)) / table.std()
+    embeddings = embed_pieces(encoder)
     on_device = jax.device_put(embeddings)
 
     def step(state: Any, seed: int) -> Any:

@@ -19,6 +19,9 @@ _SLOT = re.compile(r"\{(name|first|last|address|dish|product|firm|place|word)\}"
 _TAGS = {"name": Tag.NAME, "first": Tag.NAME, "last": Tag.NAME, "address": Tag.ADDRESS}
 _CONTENT_WORDS = re.compile(r"\b[a-z]{4,}(?: [a-z]{3,}){0,2}\b")
 _BETWEEN_SENTENCES = (" ", " ", " ", " ", " ", "\n", "\n\n")
+_BARE_SLOTS = ("{dish}", "{product}", "{firm}", "{place}", "{word}", "{name}")
+_BARE_SHARE = 0.1
+"""This share of the short answers are one slot alone."""
 
 
 class Frames(NamedTuple):
@@ -81,6 +84,8 @@ def _vary_case(stretches: TaggedText, rng: random.Random) -> TaggedText:
 def _draw_text(frames: Frames, fillers: Fillers, rng: random.Random) -> TaggedText:
     (source,) = rng.choices(list(_SHARES), list(_SHARES.values()))
     frame = rng.choice(getattr(frames, source))
+    if source == "answers" and rng.random() < _BARE_SHARE:
+        frame = rng.choice(_BARE_SLOTS)
     if source in ("answers", "placeholders"):
         frame = frame.rstrip(".") + rng.choice(["", "", ".", "!"])
         frame = rng.choice([frame, frame[:1].upper() + frame[1:]])

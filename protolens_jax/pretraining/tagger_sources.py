@@ -15,8 +15,6 @@ from protolens_jax.text.clauses import Cutter
 
 _LONGEST_ANSWER = 4
 """A sentence or a clause of up to this many words serves as a short answer that is no placeholder."""
-_BARE_SLOTS = 300
-"""Each slot serves as a whole answer this many times."""
 _PEOPLE = re.compile(
     r"\b(?:s?he|him|(?:the|our|my) (?:waiter|waitress|server|manager|driver|nurse|agent|doctor|friend|wife|husband))\b"
     r"(?!['\u2019])",
@@ -68,9 +66,8 @@ def gather_frames(
     short = [text for text in opinions if len(text.split()) <= _LONGEST_ANSWER]
     words = sorted({word.lower() for text in opinions for word in text.split() if word.isalpha() and word.islower()})
     also_placeholders = {text.lower().rstrip(".") for text in placeholders}
-    bare_slots = ["{dish}", "{product}", "{firm}", "{place}", "{word}", "{name}"] * _BARE_SLOTS
     short_frames = [frame for frame in for_the_tagger if len(frame.split()) <= _LONGEST_ANSWER]
-    answers = [*short, *short_frames, *bare_slots, *itertools.filterfalse(also_placeholders.__contains__, words)]
+    answers = [*short, *short_frames, *itertools.filterfalse(also_placeholders.__contains__, words)]
     return Frames(
         written=for_the_tagger,
         named=[frame for frame in others if "{name}" in frame],

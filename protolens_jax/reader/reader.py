@@ -116,11 +116,15 @@ class OpinionReader:
         return Reading(owners, offsets - words.text_starts[owners, None], kinds, clauses.probabilities)
 
 
+def load_for_onnx(name: str) -> Pretrained:
+    """Load an encoder as ONNX Runtime runs it fastest. It is downloaded if need be."""
+    encoder = load_pretrained(name)
+    return dataclasses.replace(encoder, dtype=fastest_onnx_dtype(encoder.architecture))
+
+
 @functools.cache
 def default_encoder() -> Pretrained:
-    """The default encoder as ONNX Runtime runs it fastest. It is downloaded if need be."""
-    encoder = load_pretrained(ENGLISH)
-    return dataclasses.replace(encoder, dtype=fastest_onnx_dtype(encoder.architecture))
+    return load_for_onnx(ENGLISH)
 
 
 @functools.cache
