@@ -19,9 +19,9 @@ from protolens_jax.text.words import Words
 ROW_LENGTH = 64
 """A row of this many tokens holds several sentences. A longer sentence is left out."""
 _SMOOTHING = 0.05
-_JOINED = 0.1
+_JOINED = 0.15
 """For each written sentence, this many are made by joining short ones."""
-_LONGEST_TO_JOIN = 9
+_LONGEST_TO_JOIN = 7
 """In words."""
 _JOINTS = (" and ", " and ", " and ", ", and ", ", ", ", ", " ", " - ", "; ", " & ")
 _CONTRASTS = (" but ", ", but ", ", though ", ", however ")

@@ -21,7 +21,7 @@ from protolens_jax.tagger.tagger import Tagger
 _LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
 """This encoder is the reader's teacher, and gives the tagger what it knows of words."""
 _SCHEDULE = Schedule(rows=16, learning_rate=1e-3)
-_PASSES = 3
+_PASSES = 4
 _REVIEWS = ("cebab", "vader_products")
 """The public sources whose sentences the teacher labels."""
 _TAGGER_STEPS = 6000
@@ -76,7 +76,8 @@ def _taught_sentences(sources: Sources, folder: Path) -> tuple[list[Sentence], l
     teacher = train_teacher(load_for_onnx(_LARGE), public, fields, folder)
     hard = soften_labels([sentence for sentence in public if sentence.is_hard], teacher, folder)
     reviews = label_sentences_of([sentence for sentence in public if sentence.source in _REVIEWS], teacher, folder)
-    return hard + reviews, soften_labels(fields, teacher, folder) + _for_training(sources.kinds)
+    # The hard sentences are few, so each counts twice.
+    return hard + hard + reviews, soften_labels(fields, teacher, folder) + _for_training(sources.kinds)
 
 
 def _all_passes(public: list[Sentence], written: list[Sentence], fillers: Fillers) -> list[Sentence]:
