@@ -16,7 +16,7 @@ from harness import parser, print_row, timed
 from sklearn.metrics import f1_score
 
 from protolens_jax import summarise
-from protolens_jax.data.masking import find_all_details
+from protolens_jax.summary.masked import MaskedTexts
 
 MOODS = np.array(["negative", "neutral", "positive"])
 OF_EACH_MOOD = 500
@@ -63,7 +63,8 @@ def agreement(data: Path) -> None:
 
 def masking(data: Path) -> None:
     texts = list(pd.read_csv(data / "yelp_stars" / "train.csv.gz").text)
-    to_mask = timed(lambda: list(find_all_details(texts)))[0]
+    rows = range(len(texts))
+    to_mask = timed(lambda: MaskedTexts(texts, rows).wholes(rows))[0]
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PROTOLENS_CACHE"] = cache
         for run in ("from an empty cache", "again"):

@@ -106,6 +106,7 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
     monkeypatch.setattr(run, "_LARGE", TINY_BERT)
     monkeypatch.setattr(mood_teacher, "_SCHEDULE", schedule)
+    monkeypatch.setattr("protolens_jax.pretraining.tagger_sources._JUMBLED", 100)
     monkeypatch.setattr(fillers, "_DRAWS", 10)
     monkeypatch.setattr(tagger_examples, "PLACES", 512)
     monkeypatch.setattr("protolens_jax.pretraining.tagger_sources.frames_by_teacher", list)

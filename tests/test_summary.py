@@ -181,7 +181,7 @@ def test_blank_texts_are_in_no_share_and_keep_their_rows(transformer):
         [*said, *said, *[" ", "<p></p>", "&nbsp;\u200b"] * 20],
         ["north"] * 20 + ["south"] * 70 + ["east"] * 10,
     )
-    with pytest.warns(ProtoLensWarning, match="only blank texts.* 'east'"):
+    with pytest.warns(ProtoLensWarning, match="have no answers.* 'east'"):
         summary = transformer.summarise(texts, shops, subjects=SUBJECTS)
     assert (summary.unanswered, summary.compared) == (60, ["north", "south"])
     assert summary.changes.share.tolist() == summary.changes.share_before.tolist() != []

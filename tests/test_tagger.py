@@ -39,6 +39,7 @@ def test_people_and_addresses_are_masked(text, shown):
         "Tracking for my Visa card has not moved since Monday",
         "Will they mark it as paid in May?",
         "It is a 10 minute drive to the 3rd floor car park.",
+        "Vi bestilte rommet i fjor, og frokosten var dessverre både kjedelig og altfor kostbar.",
         "",
     ],
 )
@@ -52,7 +53,7 @@ def test_a_text_is_tagged_alike_whatever_stands_beside_it(monkeypatch):
         "Lovely room.",
         "",
         "Our waiter Ignatius was kind. " * 9,
-        "Send it to 12",
+        "We waited for 12",
         "Long way round",
     ]
     alone = [find_details(text) for text in texts]

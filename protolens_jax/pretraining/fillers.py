@@ -35,14 +35,14 @@ _NAME_FORMS = (
 
 def _draw_from_faker(locales: tuple[str, ...], method: str) -> list[str]:
     drawn = []
-    for locale in locales:
+    for seed, locale in enumerate(locales):
         faker = Faker(locale)
-        faker.seed_instance(0)
+        faker.seed_instance(seed)
         drawn += [getattr(faker, method)().replace("\n", ", ").strip() for _ in range(_DRAWS)]
     return drawn
 
 
-def _vary_spelling(filler: str, other: str, rng: random.Random) -> str:
+def vary_spelling(filler: str, other: str, rng: random.Random) -> str:
     """Sometimes join the start of a filler to the end of another."""
     if rng.random() >= _SPLICED_SHARE:
         return filler
@@ -51,7 +51,7 @@ def _vary_spelling(filler: str, other: str, rng: random.Random) -> str:
 
 
 def _faker_fillers() -> dict[str, list[str]]:
-    named_in = ("en_US", "en_US", *_ENGLISH_SPEAKING, *_EUROPEAN, *_OTHER_NAMES)
+    named_in = (*["en_US"] * 6, *_ENGLISH_SPEAKING, *_EUROPEAN, *_OTHER_NAMES)
     housed_in = ("en_AU", "en_CA", *_ENGLISH_SPEAKING, *_EUROPEAN)
     return {
         "first": _draw_from_faker(named_in, "first_name") + _draw_from_faker(_ROMANISED, "first_romanized_name"),
@@ -73,6 +73,20 @@ class Fillers:
         paths = sorted((sentences / "names" / "fillers").glob("*.txt"))
         self._written = {path.stem: own_share(read_lines(path)) for path in paths}
         self._faker = {slot: own_share(fillers) for slot, fillers in _faker_fillers().items()}
+        if not held_out:
+            self._drop_things_with_full_names()
+
+    def _drop_things_with_full_names(self) -> None:
+        """A firm may be called "John Lewis", but to learn that is to leave every John Lewis unmasked."""
+        firsts = {*self._written["first"], *self._faker["first"]}
+        lasts = {*self._written["last"], *self._faker["last"]}
+
+        def is_a_full_name(thing: str) -> bool:
+            words = thing.split()
+            return len(words) > 1 and words[0] in firsts and words[1] in lasts
+
+        for slot in _THINGS:
+            self._written[slot] = [thing for thing in self._written[slot] if not is_a_full_name(thing)]
 
     def _personal(self, slot: str, rng: random.Random) -> str:
         source = self._written if rng.random() < _WRITTEN_SHARE else self._faker
@@ -84,7 +98,7 @@ class Fillers:
         return self._varied(self._personal(slot, rng), self._personal(slot, rng), rng)
 
     def _varied(self, filler: str, other: str, rng: random.Random) -> str:
-        return filler if self._held_out else _vary_spelling(filler, other, rng)
+        return filler if self._held_out else vary_spelling(filler, other, rng)
 
     def _name(self, rng: random.Random) -> str:
         firsts = {part: self._one_name("first", rng) for part in ("first", "middle")}

@@ -24,7 +24,7 @@ _SCHEDULE = Schedule(rows=16, learning_rate=1e-3)
 _PASSES = 4
 _REVIEWS = ("cebab", "vader_products")
 """The public sources whose sentences the teacher labels."""
-_TAGGER_STEPS = 6000
+_TAGGER_STEPS = 5000
 
 
 class Sources(NamedTuple):

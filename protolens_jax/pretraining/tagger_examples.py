@@ -32,6 +32,7 @@ class Frames(NamedTuple):
         named: Other frames with a slot.
         people: Frames that have a name in place of a word such as "she".
         things: Frames that have a thing in place of a word such as "it".
+        foreign: Frames of words from other languages, in no order.
         plain: Sentences with no slot.
         answers: Very short texts that are real answers.
         placeholders: Texts that stand in for an answer.
@@ -41,12 +42,22 @@ class Frames(NamedTuple):
     named: Sequence[str]
     people: Sequence[str]
     things: Sequence[str]
+    foreign: Sequence[str]
     plain: Sequence[str]
     answers: Sequence[str]
     placeholders: Sequence[str]
 
 
-_SHARES = {"written": 24, "named": 8, "people": 10, "things": 16, "plain": 22, "answers": 14, "placeholders": 6}
+_SHARES = {
+    "written": 24,
+    "named": 8,
+    "people": 12,
+    "things": 14,
+    "foreign": 8,
+    "plain": 16,
+    "answers": 12,
+    "placeholders": 6,
+}
 """Of a hundred texts, this many come from each kind of frame."""
 
 TaggedText = list[tuple[str, Tag]]

@@ -2,11 +2,13 @@
 
 import itertools
 import json
+import random
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from protolens_jax.data.files import write_text
+from protolens_jax.pretraining.fillers import vary_spelling
 from protolens_jax.pretraining.name_teacher import frames_by_teacher
 from protolens_jax.pretraining.sources import Sentence, is_held_out, read_lines, read_public_texts
 from protolens_jax.pretraining.tagger_examples import Frames
@@ -15,6 +17,7 @@ from protolens_jax.text.clauses import Cutter
 
 _LONGEST_ANSWER = 4
 """A sentence or a clause of up to this many words serves as a short answer that is no placeholder."""
+_JUMBLED = 30_000
 _PEOPLE = re.compile(
     r"\b(?:s?he|him|(?:the|our|my) (?:waiter|waitress|server|manager|driver|nurse|agent|doctor|friend|wife|husband))\b"
     r"(?!['\u2019])",
@@ -53,11 +56,25 @@ def _with_slots(sentences: Sequence[str], stand_ins: re.Pattern[str], slots: lis
     ]
 
 
+def _jumble_other_languages(lines: Sequence[str]) -> list[str]:
+    """Make frames of these lines' words and of new spellings. Otherwise any unknown word would look like a name."""
+    rng = random.Random(0)
+    words = [word for line in lines for word in line.split()[1:] if "{" not in word]
+    frames = []
+    for _ in range(_JUMBLED):
+        drawn = [vary_spelling(rng.choice(words), rng.choice(words), rng) for _ in range(rng.randint(4, 18))]
+        drawn.insert(rng.randint(1, len(drawn)), rng.choice(["{name}", "{name}", "{place}", *rng.choices(words, k=3)]))
+        frame = " ".join(drawn)
+        frames.append(frame[0].upper() + frame[1:])
+    return frames
+
+
 def gather_frames(
     sentences: Path, written: Sequence[Sentence], public: Sequence[Sentence], without_names: list[str], kept: Path
 ) -> Frames:
     paths = sorted((sentences / "names").glob("*.txt"))
     for_the_tagger = [line.replace("\\n", "\n") for path in paths for line in read_lines(path)]
+    foreign = [line.replace("\\n", "\n") for line in read_lines(sentences / "names" / "other-languages.txt")]
     placeholders = [sentence.text for sentence in written if sentence.parts[0].kind == Kind.PLACEHOLDER]
     opinions = [sentence.text for sentence in written if sentence.parts[0].kind != Kind.PLACEHOLDER]
     others = list(dict.fromkeys([*opinions, *without_names, *_taught_frames(public, kept)]))
@@ -73,6 +90,7 @@ def gather_frames(
         named=[frame for frame in others if "{name}" in frame],
         people=_with_slots(plain, _PEOPLE, ["{name}"]),
         things=_with_slots(plain, _THINGS, ["{dish}", "{product}", "{dish}", "{firm}", "{place}", "{word}"]),
+        foreign=_jumble_other_languages([line for line in foreign if not is_held_out(line)]),
         plain=plain,
         answers=answers,
         placeholders=placeholders,

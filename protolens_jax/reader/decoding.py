@@ -10,9 +10,11 @@ from protolens_jax.reader.kinds import MOODS, Kind
 CHANGE = len(Kind)
 """After a word's logit for each kind comes one for whether a clause of another kind starts with it."""
 OUTPUTS = CHANGE + 1
+_REPLY_PRIOR = 3.0
+"""This is added to a sentence's log-odds of being from a reply, since far fewer are in training than at a text's end."""
 _SUREST = 4.0
-"""A sentence's log-odds of being from a reply count up to this much either way, so that no one sentence decides."""
-_REPLY_COST = 2.0
+"""Those log-odds count up to this much either way, so that no one sentence decides."""
+_REPLY_COST = 3.0
 """A text ends in a reply if the log-odds of its last sentences add up to more than this."""
 
 
@@ -56,7 +58,7 @@ def find_replies(logits: np.ndarray, sentences: np.ndarray, texts: np.ndarray) -
     """
     means = _means(logits, sentences)
     log_odds = means[:, Kind.REPLY] - logsumexp(means[:, : Kind.REPLY], axis=1)
-    log_odds = log_odds.clip(-_SUREST, _SUREST)
+    log_odds = (log_odds + _REPLY_PRIOR).clip(-_SUREST, _SUREST)
     first_sentences = np.searchsorted(sentences, texts)
     replies = texts[1:].copy()
     for text in np.flatnonzero(np.diff(first_sentences) > 1).tolist():

@@ -142,13 +142,14 @@ class Summary:
         self.has_model = predictor is not None
         self.is_rating = predictor is not None and isinstance(predictor.model.targets, Rating)
         self.texts = texts
-        self.masked = MaskedTexts(texts)
+        sampled_rows = _sampled_rows(texts)
+        self.masked = MaskedTexts(texts, sampled_rows.tolist())
         self.row_numbers = self._given_rows[self._answered]
         self.groups = groups
         self.sizes = np.bincount(groups.numbers)
         labeller: Labeller = ReaderLabeller(asked_for) if predictor is None else ModelLabeller(predictor)
         self.classes = labeller.classes
-        self._subjects = self._choose_subjects(subjects, labeller)
+        self._subjects = self._choose_subjects(subjects, labeller, sampled_rows)
         self.names = [*self._subjects.names, GENERAL]
 
         found = read_all(labeller, texts, self._subjects, groups.numbers, progress=progress)
@@ -164,11 +165,10 @@ class Summary:
         self.changes = self._changes()
         self.emerging = self._emerging(predictor.model.provenance.vocabulary if predictor else None)
 
-    def _choose_subjects(self, given: Subjects | None, labeller: Labeller) -> Subjects:
+    def _choose_subjects(self, given: Subjects | None, labeller: Labeller, sampled_rows: np.ndarray) -> Subjects:
         """Take the `given` subjects, or else find those that the texts name."""
         if given is not None and self.has_model:
             return given
-        sampled_rows = _sampled_rows(self.texts)
         is_english = _check_language(Subset(self.texts, sampled_rows), has_model=self.has_model)
         if given is not None:
             return given
