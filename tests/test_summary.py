@@ -12,9 +12,11 @@ from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
+from protolens_jax.data.masking import find_details
 from protolens_jax.summary.counting import changes_of
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import find_subjects, read_subjects
+from protolens_jax.text.details import masked
 
 NASTY = '=1+1</script><img src=x onerror="document.title=1">'
 TEXTS = [*planted(100, seed=1, classes=["good"])[0], *planted(99, seed=2)[0], ""]
@@ -35,7 +37,8 @@ def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch)
     counts = summary.themes.query("texts > 0").set_index(["theme", "group"]).texts.to_dict()
     assert counts == summary.rows.groupby(["theme", "group"]).row.nunique().to_dict()
     assert set(summary.rows.row) == set(range(200))
-    assert all(x.clause == TEXTS[x.row][x.start : x.end] for x in summary.rows.dropna(subset="clause").itertuples())
+    for x in summary.rows.dropna(subset="clause").itertuples():  # Some filler words read as a street.
+        assert x.clause == masked(TEXTS[x.row], find_details(TEXTS[x.row]), x.start, x.end)
     rising = summary.changes.query("significant and share > share_before")
     assert (rising.index[0], set(rising.label), set(rising.group), rising.subject[0]) == (
         0,

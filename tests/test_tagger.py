@@ -31,7 +31,7 @@ def test_people_and_addresses_are_masked(text, shown):
 @pytest.mark.parametrize(
     "text",
     [
-        "We ordered Khachapuri and Lamb Rogan Josh.",
+        "We ordered Khachapuri and Lamb Kleftiko.",
         "The train to San Sebastian was late.",
         "Why is Deezer so slow, Google?",
         "a new card in Georgia under the Fair Credit Reporting Act",

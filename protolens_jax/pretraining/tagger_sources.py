@@ -16,8 +16,10 @@ from protolens_jax.reader.kinds import Kind
 from protolens_jax.text.clauses import Cutter
 
 _LONGEST_ANSWER = 4
-"""A sentence or a clause of up to this many words serves as a short answer that is no placeholder."""
+"""Up to this many words serve as a short answer that is no placeholder."""
+_SHORT_REPEATS = 3
 _JUMBLED = 30_000
+_COMPOUNDS = 0.15
 _PEOPLE = re.compile(
     r"\b(?:s?he|him|(?:the|our|my) (?:waiter|waitress|server|manager|driver|nurse|agent|doctor|friend|wife|husband))\b"
     r"(?!['\u2019])",
@@ -56,17 +58,42 @@ def _with_slots(sentences: Sequence[str], stand_ins: re.Pattern[str], slots: lis
     ]
 
 
+def _new_word(words: Sequence[str], rng: random.Random) -> str:
+    """Draw one of the words, a new spelling or a compound."""
+    word = vary_spelling(rng.choice(words), rng.choice(words), rng)
+    is_a_compound = word.isalpha() and rng.random() < _COMPOUNDS
+    return word + rng.choice(words).lower() if is_a_compound else word
+
+
 def _jumble_other_languages(lines: Sequence[str]) -> list[str]:
     """Make frames of these lines' words and of new spellings. Otherwise any unknown word would look like a name."""
     rng = random.Random(0)
     words = [word for line in lines for word in line.split()[1:] if "{" not in word]
     frames = []
     for _ in range(_JUMBLED):
-        drawn = [vary_spelling(rng.choice(words), rng.choice(words), rng) for _ in range(rng.randint(4, 18))]
+        drawn = [_new_word(words, rng) for _ in range(rng.randint(4, 18))]
         drawn.insert(rng.randint(1, len(drawn)), rng.choice(["{name}", "{name}", "{place}", *rng.choices(words, k=3)]))
+        drawn.insert(rng.randint(1, len(drawn)), rng.choice([str(rng.randrange(10 ** rng.randint(1, 4))), "-", "", ""]))
         frame = " ".join(drawn)
         frames.append(frame[0].upper() + frame[1:])
     return frames
+
+
+def _short_answers(sentences: Sequence[str], placeholders: Sequence[str]) -> list[str]:
+    """Take the short sentences, a few words from each longer one, and every single word."""
+    rng = random.Random(0)
+    short = []
+    fragments = []
+    for words in map(str.split, sentences):
+        if len(words) <= _LONGEST_ANSWER:
+            short.append(" ".join(words))
+        else:
+            start = rng.randrange(len(words) - 1)
+            fragments.append(" ".join(words[start : start + rng.randint(2, _LONGEST_ANSWER)]))
+    single = sorted({word for text in sentences for word in text.split() if word.isalpha() and word.islower()})
+    also_placeholders = {text.lower().rstrip(".") for text in placeholders}
+    answers = [*short * _SHORT_REPEATS, *fragments, *single]
+    return [answer for answer in answers if answer.lower().rstrip(".") not in also_placeholders]
 
 
 def gather_frames(
@@ -80,11 +107,6 @@ def gather_frames(
     others = list(dict.fromkeys([*opinions, *without_names, *_taught_frames(public, kept)]))
     plain = [frame for frame in others if "{name}" not in frame]
 
-    short = [text for text in opinions if len(text.split()) <= _LONGEST_ANSWER]
-    words = sorted({word.lower() for text in opinions for word in text.split() if word.isalpha() and word.islower()})
-    also_placeholders = {text.lower().rstrip(".") for text in placeholders}
-    short_frames = [frame for frame in for_the_tagger if len(frame.split()) <= _LONGEST_ANSWER]
-    answers = [*short, *short_frames, *itertools.filterfalse(also_placeholders.__contains__, words)]
     return Frames(
         written=for_the_tagger,
         named=[frame for frame in others if "{name}" in frame],
@@ -92,7 +114,7 @@ def gather_frames(
         things=_with_slots(plain, _THINGS, ["{dish}", "{product}", "{dish}", "{firm}", "{place}", "{word}"]),
         foreign=_jumble_other_languages([line for line in foreign if not is_held_out(line)]),
         plain=plain,
-        answers=answers,
+        answers=_short_answers(opinions + for_the_tagger, placeholders),
         placeholders=placeholders,
     )
 

@@ -11,7 +11,7 @@ CHANGE = len(Kind)
 """After a word's logit for each kind comes one for whether a clause of another kind starts with it."""
 OUTPUTS = CHANGE + 1
 _REPLY_PRIOR = 3.0
-"""This is added to a sentence's log-odds of being from a reply, since far fewer are in training than at a text's end."""
+"""This is added to a sentence's log-odds of being from a reply, since replies are rare in training."""
 _SUREST = 4.0
 """Those log-odds count up to this much either way, so that no one sentence decides."""
 _REPLY_COST = 3.0

@@ -16,9 +16,10 @@ from protolens_jax.text.ragged import batches
 WEIGHTS = Path(__file__).with_name("tagger.safetensors")
 _MASKED_FROM = 0.3
 """A word is masked if it is this likely to be personal. A name that shows is worse than a word that is hidden."""
-_MASKED_BESIDE = 0.1
+_MASKED_BESIDE = 0.2
 """So is a word beside it that is this likely, such as the other half of a name."""
-_PLACEHOLDER_FROM = 0.5
+_PLACEHOLDER_FROM = 0.9
+"""To leave out an answer is worse than to count a placeholder."""
 _BLOCK = 2048
 """This many places go through the layers together, so that they stay in a core's own cache."""
 _REACH = sum(DILATIONS)
