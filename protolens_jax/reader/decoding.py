@@ -12,9 +12,9 @@ CHANGE = len(Kind)
 OUTPUTS = CHANGE + 1
 _REPLY_PRIOR = 3.0
 """This is added to a sentence's log-odds of being from a reply, since replies are rare in training."""
-_SUREST = 4.0
-"""Those log-odds count up to this much either way, so that no one sentence decides."""
-_REPLY_COST = 3.0
+_SUREST = (-4.0, 6.0)
+"""Those log-odds are held within these bounds, so that one signature or stray sentence cannot hide a reply."""
+_REPLY_COST = 4.5
 """A text ends in a reply if the log-odds of its last sentences add up to more than this."""
 
 
@@ -58,7 +58,7 @@ def find_replies(logits: np.ndarray, sentences: np.ndarray, texts: np.ndarray) -
     """
     means = _means(logits, sentences)
     log_odds = means[:, Kind.REPLY] - logsumexp(means[:, : Kind.REPLY], axis=1)
-    log_odds = (log_odds + _REPLY_PRIOR).clip(-_SUREST, _SUREST)
+    log_odds = (log_odds + _REPLY_PRIOR).clip(*_SUREST)
     first_sentences = np.searchsorted(sentences, texts)
     replies = texts[1:].copy()
     for text in np.flatnonzero(np.diff(first_sentences) > 1).tolist():
