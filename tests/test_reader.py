@@ -61,7 +61,8 @@ def test_a_wrong_question_is_refused(saved, tmp_path, capsys):
 
 
 def test_placeholders_are_in_no_share_with_a_model_or_without(transformer):
-    texts = ["N/A", "n/a.", "No comment", " - ", "<p>NULL</p>", "", "The kettle broke.", "Not recommended.", "Parking", "👍"]
+    answers = ["The kettle broke.", "Not recommended.", "Parking", "👍"]
+    texts = ["N/A", "n/a.", "No comment", " - ", "<p>NULL</p>", "", *answers]
     for summary in (summarise(texts, subjects=SUBJECTS), transformer.summarise(texts, subjects=SUBJECTS)):
         assert (summary.unanswered, summary.subjects.set_index("subject").share["kettle"]) == (6, 0.25)
         assert summary.rows.row.unique().tolist() == list(range(10))

@@ -3,7 +3,10 @@
 import pytest
 
 from protolens_jax.data.masking import find_all_details, find_details, mask
+from protolens_jax.summary.answers import answered_rows
+from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.tagger import tagger
+from protolens_jax.training.speed_up import common_words
 
 
 @pytest.mark.parametrize(
@@ -17,6 +20,9 @@ from protolens_jax.tagger import tagger
         ("says Mrs O'Dunmarrow, and mr ashgrove", "says Mrs [name], and mr [name]"),
         ("It broke.\nRegards,\nJo van der Ash", "It broke.\nRegards,\n[name]"),
         ("<p>Ask for <b>Ren&eacute;e</b> at the bar</p>", "<p>Ask for <b>[name]</b> at the bar</p>"),
+        ("Ask for Sean O&#39;Brien at the desk.", "Ask for [name] at the desk."),
+        ("Ask for _Sarah Johnson_ at the desk.", "Ask for _[name]_ at the desk."),
+        ("The keys are with Miss Plain.", "The keys are with Miss [name]."),
         ("Der Karton von Frau Ashgrove ist leer", "Der Karton von Frau [name] ist leer"),
         ("I live at 12 High Street, SW1A 1AA", "I live at [address]"),
         ("It went to 908 W. 14th St instead.", "It went to [address] instead."),
@@ -60,3 +66,19 @@ def test_a_text_is_tagged_alike_whatever_stands_beside_it(monkeypatch):
     monkeypatch.setattr(tagger, "_BLOCK", 7)
     assert list(find_all_details(texts)) == alone
     assert [len(details) for details in alone] == [0, 0, 0, 9, 0, 0]
+
+
+def test_a_summary_masks_a_rare_name_in_every_spelling_and_leaves_a_common_word():
+    texts = ["I spoke to Mrs Okönkwo.", "the okönkwo account", "OK&Ouml;NKWO ROOM", "Mr Price left.", "Price is \ud83d"]
+    shown = ["I spoke to Mrs [name].", "the [name] account", "[name] ROOM", "Mr [name] left.", "Price is  "]
+    assert MaskedTexts(texts, range(5)).wholes(range(5)) == shown
+
+
+def test_a_students_words_hold_no_name_and_no_possessive_of_one():
+    words = common_words([f"On day {n} I spoke to Mrs Okonkwo. Mrs Okonkwo's reply was late." for n in range(4)])
+    assert "reply" in words
+    assert [word for word in words if "okonkwo" in word] == []
+
+
+def test_scores_and_faces_are_answers():
+    assert answered_rows(["0", "-1", "*****", ":(", "<3", "n/a"]).tolist() == [0, 1, 2, 3, 4]

@@ -117,6 +117,8 @@ class Fillers:
                 return self._name(rng)
             case "first" | "last":
                 return self._one_name(slot, rng)
+            case "surname":
+                return rng.choice(self._written[slot]) if rng.random() < 0.5 else self._one_name("last", rng)
             case "address":
                 return self._address(rng)
             case _:

@@ -15,8 +15,8 @@ from protolens_jax.text.ragged import padded
 
 PLACES = 4096
 """A batch has this many places for words."""
-_SLOT = re.compile(r"\{(name|first|last|address|dish|product|firm|place|word)\}")
-_TAGS = {"name": Tag.NAME, "first": Tag.NAME, "last": Tag.NAME, "address": Tag.ADDRESS}
+_SLOT = re.compile(r"\{(name|first|last|surname|address|dish|product|firm|place|word)\}")
+_TAGS = {"name": Tag.NAME, "first": Tag.NAME, "last": Tag.NAME, "surname": Tag.NAME, "address": Tag.ADDRESS}
 _CONTENT_WORDS = re.compile(r"\b[a-z]{4,}(?: [a-z]{3,}){0,2}\b")
 _BETWEEN_SENTENCES = (" ", " ", " ", " ", " ", "\n", "\n\n")
 _BARE_SLOTS = ("{dish}", "{product}", "{firm}", "{place}", "{word}", "{name}")

@@ -18,6 +18,8 @@ from protolens_jax.text.clauses import Cutter
 _LONGEST_ANSWER = 4
 """Up to this many words serve as a short answer that is no placeholder."""
 _SHORT_REPEATS = 3
+_TITLE_REPEATS = 8
+"""Any word after a title is a name, which takes many examples to learn."""
 _JUMBLED = 30_000
 _COMPOUNDS = 0.15
 _PEOPLE = re.compile(
@@ -108,7 +110,7 @@ def gather_frames(
     plain = [frame for frame in others if "{name}" not in frame]
 
     return Frames(
-        written=for_the_tagger,
+        written=for_the_tagger + [frame for frame in for_the_tagger if "{surname}" in frame] * _TITLE_REPEATS,
         named=[frame for frame in others if "{name}" in frame],
         people=_with_slots(plain, _PEOPLE, ["{name}"]),
         things=_with_slots(plain, _THINGS, ["{dish}", "{product}", "{dish}", "{firm}", "{place}", "{word}"]),

@@ -1,5 +1,6 @@
 """Tell the texts that answer from those that are blank or only stand in for an answer."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,8 @@ from protolens_jax.text.markup import rendered, shows_nothing
 
 _LONGEST_PLACEHOLDER = 60
 """A text that shows more characters than this is an answer."""
+_SCORE = re.compile(r"[-+]?\d+(?:[.,]\d+)?|\*{1,5}")
+"""So is a bare number or a row of stars, since either may be a score."""
 
 
 def answered_rows(texts: Sequence[str]) -> np.ndarray:
@@ -17,7 +20,7 @@ def answered_rows(texts: Sequence[str]) -> np.ndarray:
     for row, text in enumerate(texts):
         if shows_nothing(text):
             is_answered[row] = False
-        elif len(shown := " ".join(rendered(text).split())) <= _LONGEST_PLACEHOLDER:
+        elif len(shown := " ".join(rendered(text).split())) <= _LONGEST_PLACEHOLDER and not _SCORE.fullmatch(shown):
             short[row] = shown
     is_answered[list(short)] = ~shipped_tagger().are_placeholders(list(short.values()))
     return np.flatnonzero(is_answered)

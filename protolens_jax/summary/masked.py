@@ -6,16 +6,25 @@ import re
 from collections.abc import Sequence
 
 from protolens_jax.data.masking import find_all_details
+from protolens_jax.data.rare_words import common_english_words
 from protolens_jax.text.details import PersonalDetail, join_details, masked
+from protolens_jax.text.markup import FILL, rendered
+from protolens_jax.text.words import without_surrogates
 
-_CAPITALISED = re.compile(r"\b[^\W\d_a-z][^\W\d_]+")
+_WORD = re.compile(rf"[^\W\d_](?:[^\W\d_]|{FILL})+")
+_USES_OF_A_NAME = 3
+"""A word is a name if the tagger takes it for one in at least one of this many uses."""
+
+
+def _spelling(word: str) -> str:
+    return word.replace(FILL, "").lower()
 
 
 class MaskedTexts:
     """Gives any parts of the `texts`, masked. The tagger reads a text only once, and only if it is needed.
 
-    A name that many texts hold would show wherever the tagger missed it. So a word with a capital is masked everywhere
-    if the tagger takes it for a name in at least half of its uses in the `sampled_rows`.
+    A name that many texts hold would show wherever the tagger missed it. So a word that it often takes for a name in
+    the `sampled_rows` is masked everywhere, in any letter case. A common English word must be taken for one twice.
     """
 
     def __init__(self, texts: Sequence[str], sampled_rows: Sequence[int]) -> None:
@@ -34,16 +43,21 @@ class MaskedTexts:
         uses = collections.Counter[str]()
         as_a_name = collections.Counter[str]()
         for row in self._sampled_rows:
-            text = self._texts[row]
-            uses.update(_CAPITALISED.findall(text))
+            shown = rendered(self._texts[row])
+            uses.update(_WORD.findall(_spelling(shown)))
             for start, end, kind in self._tagged[row]:
                 if kind == "name":
-                    as_a_name.update(_CAPITALISED.findall(text, start, end))
-        return frozenset(word for word, count in as_a_name.items() if 2 * count >= uses[word])
+                    as_a_name.update(_WORD.findall(_spelling(shown[start:end])))
+        common = set(common_english_words())
+        return frozenset(
+            word
+            for word, count in as_a_name.items()
+            if _USES_OF_A_NAME * count >= uses[word] and (count > 1 or word not in common)
+        )
 
     def _add_names(self, row: int) -> list[PersonalDetail]:
-        words = _CAPITALISED.finditer(self._texts[row])
-        names = [PersonalDetail(*word.span(), "name") for word in words if word[0] in self._names]
+        words = _WORD.finditer(rendered(self._texts[row]))
+        names = [PersonalDetail(*word.span(), "name") for word in words if _spelling(word[0]) in self._names]
         return join_details([*self._tagged[row], *names])
 
     def details(self, rows: Sequence[int]) -> list[list[PersonalDetail]]:
@@ -55,7 +69,7 @@ class MaskedTexts:
 
     def parts(self, rows: Sequence[int], starts: Sequence[int], ends: Sequence[int]) -> list[str]:
         parts = zip(rows, self.details(rows), starts, ends, strict=True)
-        return [masked(self._texts[row], details, start, end) for row, details, start, end in parts]
+        return [without_surrogates(masked(self._texts[row], details, start, end)) for row, details, start, end in parts]
 
     def wholes(self, rows: Sequence[int]) -> list[str]:
         return self.parts(rows, [0] * len(rows), [len(self._texts[row]) for row in rows])

@@ -19,7 +19,7 @@ GRAM_BUCKETS = 4096
 SHAPES = 20
 MOST_PIECES = 6
 MOST_GRAMS = 12
-_WORD = re.compile(rf"([\w\u0300-\u036f{FILL}]{{1,40}}|\n\s*|\S)")
+_WORD = re.compile(rf"([^\W_](?:[^\W_]|[\u0300-\u036f{FILL}]){{0,39}}|\n\s*|\S{FILL}*)")
 """A run of letters and digits, a line break, or one other sign."""
 _LINE_BREAK = "\u00b6"
 _LONGEST_NUMBER = 6

@@ -218,8 +218,14 @@ def common_words(texts: Sequence[str]) -> list[str]:
         " ".join(text[detail.start : detail.end] for detail in details)
         for text, details in zip(distinct, find_all_details(distinct), strict=True)
     )
-    # A word that is mostly a name is left out, even if the tagger missed it several times.
-    return [word for word, n in counts.most_common() if n - personal[word] >= max(SEVERAL_TEXTS, personal[word])]
+
+    def is_common(word: str) -> bool:
+        """A word that is mostly a name is not, even if the tagger missed it several times. Nor is its possessive."""
+        bare = word.partition("'")[0]
+        is_mostly_a_name = 2 * personal[bare] > max(counts[bare], counts[word])
+        return counts[word] - personal[bare] >= SEVERAL_TEXTS and not is_mostly_a_name
+
+    return [word for word, _ in counts.most_common() if is_common(word)]
 
 
 def general_words(pretrained: Pretrained) -> list[str]:
