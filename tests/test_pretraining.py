@@ -82,7 +82,8 @@ def sources(tmp_path):
     mixed = [f"+ {good} | - and {bad}" for bad, good in zip(texts[:100:2], texts[1:100:2], strict=True)]
     files = {"fields/own.txt": lines, "kinds/own.txt": [*mixed, *(f"x n/a {n}" for n in range(50))]}
     for name, own in files.items():
-        (path := tmp_path / "sentences" / "opinions" / name).parent.mkdir(parents=True)
+        path = tmp_path / "sentences" / "opinions" / name
+        path.parent.mkdir(parents=True)
         path.write_text("\n".join(own))
     shutil.copytree(SENTENCES / "names", tmp_path / "sentences" / "names")
 
@@ -90,7 +91,8 @@ def sources(tmp_path):
     table = pd.DataFrame({"text": [f"She said it was the {text}" for text in texts], "label": labels})
     table = table.replace({"bad": "negative", "good": "positive"}).assign(source=["dynasent_r1", "cebab"] * 40)
     for name in ("mood/train.csv.gz", "banking77/train.csv.gz", "cfpb/all.csv.gz", "go_emotions/train.jsonl.gz"):
-        (path := tmp_path / "data" / name).parent.mkdir(parents=True)
+        path = tmp_path / "data" / name
+        path.parent.mkdir(parents=True)
         if "jsonl" in name:
             table.assign(text=table.text + " [NAME]").to_json(path, orient="records", lines=True)
         else:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.data.masking import find_details, mask
+from protolens_jax.data.masking import find_all_details, mask
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.metrics import commonest_confusions
 from protolens_jax.inference.predictors import explainer_of
@@ -54,13 +54,14 @@ class ScoredExamples(NamedTuple):
         common = (place for pair in self.confusions() for place in pair.places[:_FOR_EACH_PAIR])
         mistakes = list(dict.fromkeys(itertools.chain(common, order[wrong].tolist())))[:_MISTAKES]
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
-        if masked and (removed := model.provenance.removed):
+        removed = model.provenance.removed
+        if masked and removed:
             chosen = list(itertools.compress(chosen, ~removed.within(mask(examples.texts[x]) for x in chosen)))
         truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
         texts = [examples.texts[at] for at in chosen]
         explanations = explainer_of(self.predictor)(texts, key_words=True, rivals=truths)
         if masked:
-            explanations = [one.masked(find_details(one.text)) for one in explanations]
+            explanations = [one.masked(own) for one, own in zip(explanations, find_all_details(texts), strict=True)]
         return [Case(*parts, masked=masked) for parts in zip(explanations, truths, rows, strict=True)]
 
     def page(

@@ -13,7 +13,7 @@ _EUROPEAN = ("de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "sv_SE", "no_NO")
 _OTHER_NAMES = ("es_MX", "pt_BR", "da_DK", "fi_FI", "pl_PL", "cs_CZ", "ro_RO", "hu_HU", "tr_TR", "id_ID", "ru_RU")
 _ROMANISED = ("ja_JP", "zh_CN")
 _DRAWS = 1500
-"""This many names, addresses and cities are drawn for each of Faker's locales."""
+"""This many names and addresses are drawn for each of Faker's locales."""
 _WRITTEN_SHARE = 0.35
 """This share of the names and addresses are model-written, and the rest are Faker's."""
 _SPLICED_SHARE = 0.25

@@ -27,7 +27,8 @@ def _frame(text: str, spans: list[tuple[int, int]]) -> str:
     for start, end in reversed(spans):
         text = text[:start] + "{name}" + text[end:]
     for joint in ("", " ", "-", "'", ". "):
-        while (twice := "{name}" + joint + "{name}") in text:
+        twice = "{name}" + joint + "{name}"
+        while twice in text:
             text = text.replace(twice, "{name}")
     return text
 
@@ -36,7 +37,8 @@ def frames_by_teacher(texts: Sequence[str]) -> Iterator[str]:
     """Give each text about which the teacher has no doubt, with `{name}` in place of each person's name."""
     teacher = load_pretrained(f"{TEACHER}@{_REVISION}")
     tensors = safetensors.numpy.load_file(hf_hub_download(TEACHER, "model.safetensors", revision=_REVISION))
-    kernel, bias = tensors["classifier.weight"].T, tensors["classifier.bias"]
+    kernel = tensors["classifier.weight"].T
+    bias = tensors["classifier.bias"]
     for some in chunks(tqdm(texts, "Finding names", unit="text", mininterval=5), _AT_ONCE, _AT_ONCE, lambda _: 1):
         encodings = [teacher.tokenizer.backend.encode(text) for text in some]
         all_states = teacher.engine.token_states(Tokens.of([encoding.ids for encoding in encodings]))

@@ -98,12 +98,16 @@ def _short_answers(sentences: Sequence[str], placeholders: Sequence[str]) -> lis
     return [answer for answer in answers if answer.lower().rstrip(".") not in also_placeholders]
 
 
+def _read_frames(path: Path) -> list[str]:
+    return [line.replace("\\n", "\n") for line in read_lines(path)]
+
+
 def gather_frames(
     sentences: Path, written: Sequence[Sentence], public: Sequence[Sentence], without_names: list[str], kept: Path
 ) -> Frames:
     paths = sorted((sentences / "names").glob("*.txt"))
-    for_the_tagger = [line.replace("\\n", "\n") for path in paths for line in read_lines(path)]
-    foreign = [line.replace("\\n", "\n") for line in read_lines(sentences / "names" / "other-languages.txt")]
+    for_the_tagger = [frame for path in paths for frame in _read_frames(path)]
+    foreign = _read_frames(sentences / "names" / "other-languages.txt")
     placeholders = [sentence.text for sentence in written if sentence.parts[0].kind == Kind.PLACEHOLDER]
     opinions = [sentence.text for sentence in written if sentence.parts[0].kind != Kind.PLACEHOLDER]
     others = list(dict.fromkeys([*opinions, *without_names, *_taught_frames(public, kept)]))

@@ -11,7 +11,7 @@ from protolens_jax.text.ragged import runs
 from protolens_jax.text.words import Memo
 
 MOST_WORDS = 48
-"""The reader takes in this many words at once. Fewer than one sentence in a hundred is longer."""
+"""The reader takes in at most this many words at once."""
 _MOST_PIECES = 10
 """A word gives at most this many tokens, so that a passage always fits the encoder's 512."""
 

@@ -20,7 +20,9 @@ def answered_rows(texts: Sequence[str]) -> np.ndarray:
     for row, text in enumerate(texts):
         if shows_nothing(text):
             is_answered[row] = False
-        elif len(shown := " ".join(rendered(text).split())) <= _LONGEST_PLACEHOLDER and not _SCORE.fullmatch(shown):
+            continue
+        shown = " ".join(rendered(text).split())
+        if len(shown) <= _LONGEST_PLACEHOLDER and not _SCORE.fullmatch(shown):
             short[row] = shown
     is_answered[list(short)] = ~shipped_tagger().are_placeholders(list(short.values()))
     return np.flatnonzero(is_answered)

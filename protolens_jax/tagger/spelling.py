@@ -60,20 +60,25 @@ def lay_end_to_end(texts: Sequence[str]) -> Places:
     return Places(list(numbers), all_words, np.repeat(np.arange(len(texts)), rooms), all_offsets)
 
 
+def _case(word: str) -> int:
+    """Tell lower case, an initial, a short and a long word in capitals, a title, mixed case and a word with no case."""
+    if word.islower():
+        return 0
+    if word.isupper():
+        if len(word) == 1:
+            return 1
+        return 2 if len(word) <= 3 else 3
+    if word.istitle():
+        return 4
+    return 5 if word != word.lower() else 6
+
+
 def _shape(word: str) -> int:
     """Number a word's pattern of capitals and digits, from 0 up to `SHAPES`."""
     if word.isdigit():
         return min(len(word), _LONGEST_NUMBER) - 1
-    if word.islower():
-        case = 0
-    elif word.isupper():
-        case = 1 if len(word) == 1 else 2 if len(word) <= 3 else 3
-    elif word.istitle():
-        case = 4
-    else:
-        case = 5 if word != word.lower() else 6
     has_a_digit = any(map(str.isdigit, word))
-    return _LONGEST_NUMBER + 2 * case + has_a_digit
+    return _LONGEST_NUMBER + 2 * _case(word) + has_a_digit
 
 
 def _grams(word: str) -> list[int]:

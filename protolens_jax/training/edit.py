@@ -67,7 +67,8 @@ def _noted(model: Model, kind: str, **details: Any) -> Model:
 
 
 def without_details(typed: str) -> str:
-    if (shown := mask(typed)) != typed:
+    shown = mask(typed)
+    if shown != typed:
         notify([f"A model stores no personal details, so this is kept as {shown!r}."])
     return shown
 
