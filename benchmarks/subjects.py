@@ -2,8 +2,8 @@
 
     python benchmarks/subjects.py --data DIR hotel=MODEL semeval14_restaurants
 
-Hotel also gets the sentences of `sentences.py`. SemEval trains its own model, on the polarity of the sentences that
-have just one, and is scored on the subjects that people marked.
+Hotel also gets the sentences of `hotel_sentences.py`. SemEval trains its own model, on the polarity of the sentences
+that have just one, and is scored on the subjects that people marked.
 """
 
 import re
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import parser, read_split
-from sentences import CONTRASTS, SUBJECTS
+from hotel_sentences import CONTRASTS, SUBJECTS
 from sklearn.cluster import KMeans
 
 from protolens_jax import ProtoLensClassifier

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import COMMAND, cached, embeddings, measured, parser, print_row, read_split, tfidf, timed
-from sentences import PLANTED
+from hotel_sentences import PLANTED
 from sklearn.decomposition import NMF
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge, RidgeCV
