@@ -135,8 +135,18 @@ def test_the_shipped_weights_are_at_most_five_megabytes():
     assert sum(sizes) <= 5_000_000
 
 
-def test_a_long_sentence_is_shared_out_evenly():
-    assert passage_edges(np.array([0, 3, 3 + MOST_WORDS, 5 + 2 * MOST_WORDS])).tolist() == [0, 3, 51, 76, 101]
+def test_only_a_long_sentence_is_cut_and_then_at_its_pauses():
+    short = "It rained, but we went out."
+    long = ", ".join(" ".join(["word"] * size) for size in (13, 22, 20))
+    assert passage_edges(reader.CUTTER.words([short])).tolist() == [0, 6]
+    assert passage_edges(reader.CUTTER.words([short, long, short])).tolist() == [0, 6, 19, 41, 61, 67]
+
+
+@pytest.mark.parametrize("word", ["word", "not", "never,", "of", "\U0001f600"])
+def test_no_passage_is_longer_than_the_reader_takes(word):
+    edges = passage_edges(reader.CUTTER.words([" ".join([word] * 500)]))
+    assert edges[-1] == 500
+    assert np.diff(edges).max() <= MOST_WORDS
 
 
 def logits_of(kinds):

@@ -99,13 +99,13 @@ class OpinionReader:
     def moods(self, texts: Sequence[str], cache_root: Path) -> np.ndarray:
         """Give the probability of each of `MOODS` for whole texts, [texts, moods]. Each text must have a word."""
         words = CUTTER.words(texts)
-        logits = self._word_logits(words, passage_edges(words.sentences), cache_root)
+        logits = self._word_logits(words, passage_edges(words), cache_root)
         return mood_probabilities(logits, words.texts)
 
     def read(self, texts: Sequence[str], cache_root: Path) -> Reading:
         """Read texts through the cache at `cache_root`. What they quote of earlier mails is not read."""
         words = CUTTER.words(texts)
-        passages = passage_edges(words.sentences)
+        passages = passage_edges(words)
         logits = self._word_logits(words, passages, cache_root)
         clauses = decode_clauses(logits, passages)
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.runtime.transformer import Tokenizer, Tokens
-from protolens_jax.text.clauses import spelled_out
+from protolens_jax.text.clauses import Gaps, clause_cuts, spelled_out
 from protolens_jax.text.ragged import runs
-from protolens_jax.text.words import Memo
+from protolens_jax.text.words import Memo, Words
 
 MOST_WORDS = 48
 """The reader takes in at most this many words at once."""
@@ -16,15 +16,18 @@ _MOST_PIECES = 10
 """A word gives at most this many tokens, so that a passage always fits the encoder's 512."""
 
 
-def passage_edges(sentences: np.ndarray) -> np.ndarray:
-    """Give the first word of each passage, and the end of the last. A passage is a sentence, or an even share of a
-    long one. `sentences` has their edges in the same form.
+def passage_edges(words: Words) -> np.ndarray:
+    """Give the first word of each passage, and the end of the last.
+
+    A passage is a sentence. One that is too long is cut where a reader would pause.
     """
-    sizes = np.diff(sentences)
-    shares = -(-sizes // MOST_WORDS)
-    share, sentence = runs(np.zeros_like(shares), shares)
-    firsts = sentences[sentence] + share * sizes[sentence] // shares[sentence]
-    return np.append(firsts, sentences[-1])
+    sizes = np.diff(words.sentences)
+    is_long = sizes > MOST_WORDS
+    places, _ = runs(words.sentences[:-1][is_long], sizes[is_long])
+    edges = np.append(0, np.cumsum(sizes[is_long]))
+    # A run may grow to twice the length asked for, to keep a negation with what it negates.
+    cuts = clause_cuts(Gaps(words.traits[places], edges), edges, MOST_WORDS // 2, tight=False)
+    return np.union1d(words.sentences, places[cuts[:-1]])
 
 
 class WordTokenizer:

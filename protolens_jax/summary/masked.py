@@ -56,7 +56,10 @@ class MaskedTexts:
         )
 
     def _add_names(self, row: int) -> list[PersonalDetail]:
-        words = _WORD.finditer(rendered(self._texts[row]))
+        shown = rendered(self._texts[row])
+        if self._names.isdisjoint(_WORD.findall(_spelling(shown))):
+            return self._tagged[row]
+        words = _WORD.finditer(shown)
         names = [PersonalDetail(*word.span(), "name") for word in words if _spelling(word[0]) in self._names]
         return join_details([*self._tagged[row], *names])
 
