@@ -22,7 +22,7 @@ from protolens_jax.inference.networks import _forward
 from protolens_jax.model.network import ClassMlp, Network, init
 from protolens_jax.model.paper import PaperNetwork, WithContext
 from protolens_jax.model.student import StudentNetwork, StudentTokens
-from protolens_jax.pretraining import reader, reader_examples, reader_loss, tagger, tagger_examples
+from protolens_jax.pretraining import curriculum, reader, reader_examples, reader_loss, run, tagger, tagger_examples
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
@@ -130,11 +130,12 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
     def reader_step() -> Any:
         module = Transformer(dataclasses.replace(architecture, relative_buckets=0), dtype)
         encoder = jax.eval_shape(module.init, key, _packed(1, 1, 16))["params"]
-        weights = reader_loss.first_weights(encoder, np.random.default_rng(0))
-        optimiser = reader.make_optimiser(1e-3, STEPS)
+        weights = reader_loss.first_weights(encoder, run._RANK, np.random.default_rng(0))
+        optimiser = reader.make_optimiser(curriculum.FIRST_SCHEDULE, STEPS)
         state = weights, jax.eval_shape(optimiser.init, weights)
         rows = _array(ROWS, reader_examples.ROW_LENGTH)
-        batch = reader_loss.ReaderBatch(rows, rows, rows, rows, _floats(*rows.shape, len(Kind)))
+        of_kinds = (*rows.shape, len(Kind))
+        batch = reader_loss.ReaderBatch(rows, rows, rows, rows, _floats(*of_kinds), _array(*of_kinds, dtype=np.bool_))
         return reader.reader_step.trace(module, optimiser, *on_one_device((encoder, state, batch)))
 
     def tagger_step() -> Any:

@@ -12,12 +12,14 @@ from protolens_jax import ProtoLensError
 from protolens_jax.cli.pretraining import main
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.preprocessing import PAD
-from protolens_jax.pretraining import fillers, mood_teacher, name_teacher, resuming, run, tagger_examples
-from protolens_jax.pretraining.reader import Schedule
+from protolens_jax.pretraining import curriculum, fillers, mood_teacher, name_teacher, resuming, run, tagger_examples
 from protolens_jax.pretraining.reader_examples import reader_batches
+from protolens_jax.pretraining.reader_loss import reader_loss
 from protolens_jax.pretraining.sources import Part, Sentence, read_written_opinions
+from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
+from protolens_jax.reader.decoding import OUTPUTS
 from protolens_jax.reader.kinds import Kind
-from protolens_jax.reader.reader import OpinionReader
+from protolens_jax.reader.reader import load_reader
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
@@ -48,6 +50,28 @@ def test_each_token_gets_the_label_of_its_own_part():
     kinds = np.where(batch.parts == PAD, PAD, batch.targets.argmax(axis=2))
     assert (words(kinds == Kind.POSITIVE), words(kinds == Kind.NEGATIVE)) == ("lovely terrace ,", "and broken sink old")
     assert (words(batch.changes == 1), words(batch.changes == 0)) == ("and", "terrace , broken sink")
+
+
+def test_a_label_that_only_gives_the_mood_does_not_deny_a_request():
+    tokenizer = WordTokenizer(load_pretrained(TINY_BERT).tokenizer)
+
+    def loss(request, **options):
+        (batch,) = reader_batches([Sentence((Part("old sink", Kind.NEUTRAL, **options),), "own")], tokenizer, 1)
+        logits = np.zeros((*batch.tokens.shape, OUTPUTS), np.float32)
+        logits[..., Kind.REQUEST] = request
+        return float(reader_loss(logits, batch))
+
+    assert loss(5, is_mood_only=True) == pytest.approx(loss(0, is_mood_only=True))
+    assert loss(5) > loss(0) + 1
+
+
+def test_a_stored_adapter_keeps_each_vector_to_a_byte_of_its_own_size():
+    rng = np.random.default_rng(0)
+    sizes = np.array([0, 1e-3, 10])
+    factors = {"down": rng.normal(size=(2, 8, 3)) * sizes, "up": rng.normal(size=(2, 3, 8)) * sizes[:, None]}
+    found = dequantise_adapter(quantise_adapter({"query": factors}))["query"]
+    assert (np.abs(found["down"] - factors["down"]) <= sizes / 50).all()
+    assert (np.abs(found["up"] - factors["up"]) <= sizes[:, None] / 50).all()
 
 
 def test_the_teachers_names_become_one_slot_each():
@@ -102,12 +126,12 @@ def sources(tmp_path):
 
 def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     encoder = load_pretrained(TINY_BERT)
-    schedule = Schedule(rows=4, learning_rate=1e-2)
     monkeypatch.setattr(run, "default_encoder", lambda: encoder)
-    monkeypatch.setattr(run, "_SCHEDULE", schedule)
+    monkeypatch.setattr(curriculum, "FIRST_SCHEDULE", curriculum.FIRST_SCHEDULE._replace(rows=4, learning_rate=1e-2))
     monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
     monkeypatch.setattr(run, "_LARGE", TINY_BERT)
-    monkeypatch.setattr(mood_teacher, "_SCHEDULE", schedule)
+    monkeypatch.setattr(run, "_TEACHERS", [TINY_BERT] * 2)
+    monkeypatch.setattr(mood_teacher, "_SCHEDULE", mood_teacher._SCHEDULE._replace(rows=4, learning_rate=1e-2))
     monkeypatch.setattr("protolens_jax.pretraining.tagger_sources._JUMBLED", 100)
     monkeypatch.setattr(fillers, "_DRAWS", 10)
     monkeypatch.setattr(tagger_examples, "PLACES", 512)
@@ -116,7 +140,7 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={work}"]) == 0
     assert "name masked" in capsys.readouterr().out
 
-    reader = OpinionReader(encoder, read_tensors((work / "reader.safetensors").read_bytes()))
+    reader = load_reader(encoder, work / "reader.safetensors")
     reading = reader.read([f"we went to the {PHRASES[label]}" for label in ("bad", "good")], work)
     assert reading.kinds.tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
     tagger = Tagger(read_tensors((work / "tagger.safetensors").read_bytes()))

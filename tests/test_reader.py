@@ -9,7 +9,7 @@ from synthetic import ROOT, finish, write_csv
 from protolens_jax import ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
 from protolens_jax.reader import reader
-from protolens_jax.reader.decoding import CHANGE, OUTPUTS, decode_clauses, find_replies
+from protolens_jax.reader.decoding import CHANGE, OUTPUTS, choose_kinds, decode_clauses, find_replies
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.tokens import MOST_WORDS, passage_edges
 
@@ -147,6 +147,20 @@ def test_no_passage_is_longer_than_the_reader_takes(word):
     edges = passage_edges(reader.CUTTER.words([" ".join([word] * 500)]))
     assert edges[-1] == 500
     assert np.diff(edges).max() <= MOST_WORDS
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "kind"),
+    [
+        ([0.35, 0.2, 0.45, 0], Kind.NEUTRAL),
+        ([0.45, 0.5, 0.05, 0], Kind.NEGATIVE),
+        ([0.05, 0.5, 0.45, 0], Kind.NEUTRAL),
+        ([0.1, 0.2, 0.7, 0], Kind.POSITIVE),
+        ([0.45, 0.05, 0, 0.5], Kind.REQUEST),
+    ],
+)
+def test_a_doubtful_clause_is_neutral_and_a_complaint_needs_less_than_praise(probabilities, kind):
+    assert choose_kinds(np.array([probabilities])).tolist() == [kind]
 
 
 def logits_of(kinds):

@@ -19,14 +19,15 @@ from protolens_jax.text.words import Words
 ROW_LENGTH = 64
 """A row of this many tokens holds several sentences. A longer sentence is left out."""
 _SMOOTHING = 0.05
-_JOINED = 0.15
+_JOINED = 0.2
 """For each written sentence, this many are made by joining short ones."""
 _LONGEST_TO_JOIN = 7
 """In words."""
 _JOINTS = (" and ", " and ", " and ", ", and ", ", ", ", ", " ", " - ", "; ", " & ")
-_CONTRASTS = (" but ", ", but ", ", though ", ", however ")
+_CONTRASTS = (" but ", " but ", " but ", ", but ", ", but ", ", though ", ", however ")
 _WITHOUT_A_STOP = 0.25
 """This share of the sentences lose their last full stop, so that it tells nothing."""
+_WORD_DROPOUT = 0.12
 
 
 def _join(sentences: Sequence[Sentence], rng: random.Random) -> Sentence:
@@ -65,8 +66,17 @@ def vary(sentence: Sentence, draw_name: Callable[[], str], rng: random.Random) -
     return sentence._replace(parts=tuple(parts))
 
 
+def drop_words(sentence: Sentence, rng: random.Random) -> Sentence:
+    """Leave out words at random, so that a sentence that comes many times is not learned by heart."""
+    parts = []
+    for part in sentence.parts:
+        kept = [word for word in part.text.split() if rng.random() >= _WORD_DROPOUT]
+        parts.append(part._replace(text=" ".join(kept) or part.text))
+    return sentence._replace(parts=tuple(parts))
+
+
 def _target(part: Part) -> np.ndarray:
-    """Take the teacher's blend, or else smooth the label towards the moods, which are what people disagree about."""
+    """Take the teachers' blend, or else smooth the label towards the moods, which are what people disagree about."""
     target = np.zeros(len(Kind), np.float32)
     if part.moods:
         target[list(MOODS)] = part.moods
@@ -126,5 +136,7 @@ def reader_batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer, rows
     parts = of_words(part_of_word)
     changes = of_words(_changes(part_of_word, kinds, words))
     targets = np.array([_target(part) for sentence in sentences for part in sentence.parts])
+    is_mood_only = np.array([part.is_mood_only for sentence in sentences for part in sentence.parts])
+    choices = np.isin(list(Kind), MOODS) | ~is_mood_only[:, None]
     for at in range(len(ids)):
-        yield ReaderBatch(ids[at], own_sentences[at], parts[at], changes[at], targets[parts[at]])
+        yield ReaderBatch(ids[at], own_sentences[at], parts[at], changes[at], targets[parts[at]], choices[parts[at]])

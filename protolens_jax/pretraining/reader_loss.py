@@ -14,14 +14,13 @@ from protolens_jax.reader.decoding import CHANGE, OUTPUTS
 from protolens_jax.reader.kinds import MOODS
 from protolens_jax.runtime.tensors import Params
 
-_RANK = 16
-"""The adapter's rank. With it, the weights are 2.7 MB in half precision."""
 _ADAPTED = ("query", "key", "value", "output", "expand", "contract")
 _HEAD_SCALE = 4.0
 """The encoder's last states are small, so the head's kernel is multiplied by this, and learns that much faster."""
 _RARE = -3.0
 """The first bias of every output but the three moods."""
 _CHANGES_WEIGHT = 0.3
+_IMPOSSIBLE = -1e9
 
 
 class ReaderBatch(NamedTuple):
@@ -33,6 +32,7 @@ class ReaderBatch(NamedTuple):
         parts: The labelled part of a sentence that each is in, or `PAD`.
         changes: 1 in a word that starts a part of another kind, 0 in any other, and `PAD` where it does not matter.
         targets: The distribution of kinds that each one's part should have, [R, L, kinds].
+        choices: The kinds from which that was chosen, [R, L, kinds]. The loss ignores the others.
     """
 
     tokens: Any
@@ -40,15 +40,16 @@ class ReaderBatch(NamedTuple):
     parts: Any
     changes: Any
     targets: Any
+    choices: Any
 
 
-def first_weights(encoder: Params, rng: np.random.Generator) -> Params:
+def first_weights(encoder: Params, rank: int, rng: np.random.Generator) -> Params:
     """Draw an adapter that changes nothing yet, and a head that looks at nothing yet."""
     adapter = {}
     for name in _ADAPTED:
         layers, inputs, outputs = encoder["layers"][name]["kernel"].shape
-        down = rng.normal(0, inputs**-0.5, (layers, inputs, _RANK))
-        adapter[name] = {"down": down.astype(np.float32), "up": np.zeros((layers, _RANK, outputs), np.float32)}
+        down = rng.normal(0, inputs**-0.5, (layers, inputs, rank))
+        adapter[name] = {"down": down.astype(np.float32), "up": np.zeros((layers, rank, outputs), np.float32)}
     kernel = np.zeros((encoder["tokens"].shape[1], OUTPUTS), np.float32)
     bias = np.full(OUTPUTS, _RARE, np.float32)
     bias[list(MOODS)] = 0
@@ -75,6 +76,7 @@ def reader_loss(logits: Float[Array, "R L O"], batch: ReaderBatch) -> Float[Arra
     same_part = (batch.parts[:, :, None] == batch.parts[:, None, :]).astype(jnp.float32)
     shares = (batch.parts != PAD) / same_part.sum(axis=2)
     part_logits = same_part @ logits[..., :CHANGE] * shares[..., None]
+    part_logits = jnp.where(batch.choices, part_logits, _IMPOSSIBLE)
     of_kinds = optax.softmax_cross_entropy(part_logits, batch.targets) * shares
     of_changes = optax.sigmoid_binary_cross_entropy(logits[..., CHANGE], batch.changes == 1) * (batch.changes != PAD)
     loss: Array = (of_kinds.sum() + _CHANGES_WEIGHT * of_changes.sum()) / shares.sum()

@@ -22,16 +22,22 @@ MARKS = {
 """In a file of opinions, each part of a sentence starts with the mark of its kind."""
 _HELD_OUT_EVERY = 16
 """One sentence in this many is kept for validation."""
-_HARD_HELD_OUT_EVERY = 4
-"""Of DynaSent's few hard sentences, one in this many is."""
+_FEW_HELD_OUT_EVERY = 4
+_FEW = ("dynasent_r1", "dynasent_r2", "vader_products")
+"""These sources have the few single sentences of reviews that people labelled, so validation takes more of them."""
 
 
 class Part(NamedTuple):
-    """Words of one `kind`. If the teacher has judged them, `moods` are the probabilities that they should get."""
+    """Words of one `kind`.
+
+    If the teachers have judged them, `moods` are the probabilities that they should get. With `is_mood_only`, the label
+    only chooses among the moods, and does not deny that the words are a request or of another kind.
+    """
 
     text: str
     kind: Kind
     moods: tuple[float, ...] = ()
+    is_mood_only: bool = False
 
 
 class Sentence(NamedTuple):
@@ -50,7 +56,7 @@ class Sentence(NamedTuple):
 
     @property
     def is_held_out(self) -> bool:
-        return is_held_out(self.text, _HARD_HELD_OUT_EVERY if self.is_hard else _HELD_OUT_EVERY)
+        return is_held_out(self.text, _FEW_HELD_OUT_EVERY if self.source in _FEW else _HELD_OUT_EVERY)
 
 
 def is_held_out(text: str, every: int = _HELD_OUT_EVERY) -> bool:

@@ -10,6 +10,14 @@ from protolens_jax.reader.kinds import MOODS, Kind
 CHANGE = len(Kind)
 """After a word's logit for each kind comes one for whether a clause of another kind starts with it."""
 OUTPUTS = CHANGE + 1
+_CHANGE_FROM = -2.0
+"""A clause starts where that logit peaks above this. A needless cut does less harm than two opinions read as one."""
+_GAINS = np.array([[1.5, 0, -1], [0, 1, 0], [-1.5, 0, 1]])
+"""What it is worth to say each of `MOODS`, by row, when the truth is each, by column.
+
+A complaint matters half as much again as praise. To say the opposite loses as much as to say the truth gains, so a
+clause that may be either is neutral.
+"""
 _REPLY_PRIOR = 3.0
 """This is added to a sentence's log-odds of being from a reply, since replies are rare in training."""
 _SUREST = (-4.0, 6.0)
@@ -19,7 +27,7 @@ _REPLY_COST = 4.5
 
 
 class Clauses(NamedTuple):
-    """Runs of words, with the likeliest kind of each and its probability."""
+    """Runs of words, with the kind of each and its probability."""
 
     firsts: np.ndarray
     stops: np.ndarray
@@ -32,17 +40,26 @@ def _means(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.asarray(np.add.reduceat(logits, edges[:-1]) / np.diff(edges)[:, None])
 
 
+def choose_kinds(probabilities: np.ndarray) -> np.ndarray:
+    """Take each clause's likeliest kind. If that is a mood, take the mood with the greatest expected gain."""
+    likeliest = probabilities.argmax(axis=1)
+    expected_gains = probabilities[:, list(MOODS)] @ _GAINS.T
+    best_moods = np.array(MOODS)[expected_gains.argmax(axis=1)]
+    return np.where(np.isin(likeliest, MOODS), best_moods, likeliest)
+
+
 def decode_clauses(logits: np.ndarray, passages: np.ndarray) -> Clauses:
     """Divide each passage where it changes kind, and give each part the kind of its words' mean logits.
 
     Only the end of a text can be a reply, so `find_replies` decides that, and no clause gets that kind here.
     """
-    change = np.pad(logits[:, CHANGE], 1)
+    change = np.pad(logits[:, CHANGE] - _CHANGE_FROM, 1)
     change[passages + 1] = 0  # A passage's first word starts a clause anyway, and its logit was never trained.
     is_a_peak = (change[1:-1] >= change[:-2]) & (change[1:-1] > change[2:])
     edges = np.union1d(passages, np.flatnonzero(is_a_peak & (change[1:-1] > 0)))
     probabilities = softmax(_means(logits[:, : Kind.REPLY], edges), axis=1)
-    return Clauses(edges[:-1], edges[1:], probabilities.argmax(axis=1), probabilities.max(axis=1))
+    kinds = choose_kinds(probabilities)
+    return Clauses(edges[:-1], edges[1:], kinds, probabilities[np.arange(len(kinds)), kinds])
 
 
 def mood_probabilities(logits: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from protolens_jax.encoders.cache import EmbeddingCache, Keyed
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_onnx_dtype
 from protolens_jax.encoders.preprocessing import keys_of
+from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter
 from protolens_jax.reader.decoding import OUTPUTS, decode_clauses, find_replies, mood_probabilities
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.tokens import MOST_WORDS, WordTokenizer, passage_edges
@@ -39,15 +40,6 @@ class Reading(NamedTuple):
     offsets: np.ndarray
     kinds: np.ndarray
     probabilities: np.ndarray
-
-
-def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
-    """Add each low-rank product to its matrix, so that the adapter costs nothing to run."""
-    layers = dict(encoder.params["layers"])
-    for name, factors in adapter.items():
-        change = factors["down"].astype(np.float32) @ factors["up"].astype(np.float32)
-        layers[name] = layers[name] | {"kernel": layers[name]["kernel"] + change}
-    return dataclasses.replace(encoder, params=encoder.params | {"layers": layers})
 
 
 class OpinionReader:
@@ -127,6 +119,12 @@ def default_encoder() -> Pretrained:
     return load_for_onnx(ENGLISH)
 
 
+def load_reader(encoder: Pretrained, path: Path) -> OpinionReader:
+    """Open weights that `train_reader.py` wrote."""
+    stored = read_tensors(path.read_bytes())
+    return OpinionReader(encoder, stored | {"adapter": dequantise_adapter(stored["adapter"])})
+
+
 @functools.cache
 def shipped_reader() -> OpinionReader:
-    return OpinionReader(default_encoder(), read_tensors(WEIGHTS.read_bytes()))
+    return load_reader(default_encoder(), WEIGHTS)

@@ -36,12 +36,12 @@ class WordTokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._backend = tokenizer.backend
         self._opening, self._closing = self._backend.encode("").ids
-        self._unknown = self._backend.token_to_id(self._backend.model.unk_token)
         self._pieces = Memo(self._split)
 
     def _split(self, word: str) -> list[int]:
-        pieces = self._backend.encode(spelled_out(word), add_special_tokens=False).ids
-        return pieces[:_MOST_PIECES] or [self._unknown]
+        # Some vocabularies spell a word together with the space before it.
+        pieces = self._backend.encode(" " + spelled_out(word), add_special_tokens=False).ids
+        return pieces[:_MOST_PIECES] or [self._backend.token_to_id(self._backend.model.unk_token)]
 
     def __call__(self, passages: Sequence[Sequence[str]]) -> tuple[Tokens, list[list[int]]]:
         """Give the passages' tokens, and how many each word has. A passage's first and last token are of no word."""

@@ -1,0 +1,41 @@
+"""A low-rank adapter: how it is stored, and how it joins an encoder."""
+
+import dataclasses
+
+import numpy as np
+
+from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.tensors import Params
+
+_LARGEST_BYTE = 127
+
+
+def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
+    """Add each low-rank product to its matrix, so that the adapter costs nothing to run."""
+    layers = dict(encoder.params["layers"])
+    for name, factors in adapter.items():
+        change = factors["down"].astype(np.float32) @ factors["up"].astype(np.float32)
+        layers[name] = layers[name] | {"kernel": layers[name]["kernel"] + change}
+    return dataclasses.replace(encoder, params=encoder.params | {"layers": layers})
+
+
+def _quantise_factor(factor: np.ndarray, axis: int) -> Params:
+    factor = factor.astype(np.float32)
+    steps = np.abs(factor).max(axis=axis, keepdims=True) / _LARGEST_BYTE
+    multiples = np.divide(factor, steps, out=np.zeros_like(factor), where=steps > 0)
+    return {"multiples": multiples.round().astype(np.int8), "steps": steps}
+
+
+def quantise_adapter(adapter: Params) -> Params:
+    """Store a byte for each number, which leaves room for twice the rank. Each vector of a factor has its own step."""
+    return {
+        name: {"down": _quantise_factor(factors["down"], axis=1), "up": _quantise_factor(factors["up"], axis=2)}
+        for name, factors in adapter.items()
+    }
+
+
+def dequantise_adapter(stored: Params) -> Params:
+    return {
+        name: {side: factor["multiples"] * factor["steps"] for side, factor in factors.items()}
+        for name, factors in stored.items()
+    }
