@@ -6,6 +6,7 @@ from protolens_jax.data.masking import find_all_details, find_details, mask
 from protolens_jax.summary.answers import answered_rows
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.tagger import tagger
+from protolens_jax.text.details import PersonalDetail
 from protolens_jax.training.speed_up import common_words
 
 
@@ -72,6 +73,14 @@ def test_a_summary_masks_a_rare_name_in_every_spelling_and_leaves_a_common_word(
     texts = ["I spoke to Mrs Okönkwo.", "the okönkwo account", "OK&Ouml;NKWO ROOM", "Mr Price left.", "Price is \ud83d"]
     shown = ["I spoke to Mrs [name].", "the [name] account", "[name] ROOM", "Mr [name] left.", "Price is  "]
     assert MaskedTexts(texts, range(5)).wholes(range(5)) == shown
+
+
+@pytest.mark.parametrize(("name", "elsewhere"), [("Νίκος", "ΝΊΚΟΣ"), ("İlkay", "İlkay"), ("Strauß", "STRAUSS")])
+def test_a_recurring_name_is_masked_however_its_letters_change_case(name, elsewhere, monkeypatch):
+    tagged = [[PersonalDetail(0, len(name), "name")], []]
+    monkeypatch.setattr("protolens_jax.summary.masked.find_all_details", lambda texts: tagged[: len(list(texts))])
+    texts = [f"{name} helped.", f"{elsewhere}'s advice"]
+    assert MaskedTexts(texts, range(2)).wholes(range(2)) == ["[name] helped.", "[name]'s advice"]
 
 
 def test_a_students_words_hold_no_name_and_no_possessive_of_one():

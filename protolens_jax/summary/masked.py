@@ -17,7 +17,11 @@ _USES_OF_A_NAME = 3
 
 
 def _spelling(word: str) -> str:
-    return word.replace(FILL, "").lower()
+    return word.replace(FILL, "").casefold()
+
+
+def _spellings_in(text: str) -> list[str]:
+    return [_spelling(word) for word in _WORD.findall(text)]
 
 
 class MaskedTexts:
@@ -44,10 +48,10 @@ class MaskedTexts:
         as_a_name = collections.Counter[str]()
         for row in self._sampled_rows:
             shown = rendered(self._texts[row])
-            uses.update(_WORD.findall(_spelling(shown)))
+            uses.update(_spellings_in(shown))
             for start, end, kind in self._tagged[row]:
                 if kind == "name":
-                    as_a_name.update(_WORD.findall(_spelling(shown[start:end])))
+                    as_a_name.update(_spellings_in(shown[start:end]))
         common = set(common_english_words())
         return frozenset(
             word
@@ -56,10 +60,7 @@ class MaskedTexts:
         )
 
     def _add_names(self, row: int) -> list[PersonalDetail]:
-        shown = rendered(self._texts[row])
-        if self._names.isdisjoint(_WORD.findall(_spelling(shown))):
-            return self._tagged[row]
-        words = _WORD.finditer(shown)
+        words = _WORD.finditer(rendered(self._texts[row]))
         names = [PersonalDetail(*word.span(), "name") for word in words if _spelling(word[0]) in self._names]
         return join_details([*self._tagged[row], *names])
 
