@@ -33,7 +33,9 @@ def products(text):
     """The factors' types in the transformer's products, which alone have these shapes, and in the others."""
     found = {True: set(), False: set()}
     for left, a, right, b in re.findall(r"dot_general.* : \(tensor<(\S+)x(\w+)>, tensor<(\S+)x(\w+)>\)", text):
-        found[bool({"80", "22"} & {*left.split("x"), *right.split("x")}) or right == "44x44"] |= {a, b}
+        sizes = {*left.split("x"), *right.split("x")}
+        is_dense = "80" in sizes and left.count("x") == 1  # Muon's products have a third axis, for the layers.
+        found[is_dense or "22" in sizes or right == "44x44"] |= {a, b}
     return found[True], found[False]
 
 

@@ -75,7 +75,7 @@ def test_a_summary_masks_a_rare_name_in_every_spelling_and_leaves_a_common_word(
     assert MaskedTexts(texts, range(5)).wholes(range(5)) == shown
 
 
-@pytest.mark.parametrize(("name", "elsewhere"), [("Νίκος", "ΝΊΚΟΣ"), ("İlkay", "İlkay"), ("Strauß", "STRAUSS")])
+@pytest.mark.parametrize(("name", "elsewhere"), [("Νίκος", "ΝΊΚΟΣ"), ("İlkay", "İlkay"), ("Weißkopf", "WEISSKOPF")])
 def test_a_recurring_name_is_masked_however_its_letters_change_case(name, elsewhere, monkeypatch):
     tagged = [[PersonalDetail(0, len(name), "name")], []]
     monkeypatch.setattr("protolens_jax.summary.masked.find_all_details", lambda texts: tagged[: len(list(texts))])
