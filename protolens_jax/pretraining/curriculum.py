@@ -1,7 +1,7 @@
 """What the reader learns in which order: first from many written sentences, and then from the few real ones.
 
-The real sentences that people labelled are the hardest, and the most like users' own. The reader gains
-more from them at the end than when they are mixed in from the start.
+The real sentences that people labelled are the hardest, and the most like users' own. They are too few to
+teach the language, so they come last, and settle where one mood ends and the next begins.
 """
 
 import functools
