@@ -16,7 +16,7 @@ _GAINS = np.array([[1.5, 0, -1], [0, 1, 0], [-1.5, 0, 1]])
 """What it is worth to say each of `MOODS`, by row, when the truth is each, by column.
 
 A complaint matters half as much again as praise. To say the opposite loses as much as to say the truth gains, so a
-clause that may be either is neutral.
+clause that may be either leans towards neutral.
 """
 _REPLY_PRIOR = 3.0
 """This is added to a sentence's log-odds of being from a reply, since replies are rare in training."""
