@@ -16,6 +16,7 @@ from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.pretraining.tagger_examples import Frames, TaggerBatch, tagger_batch
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.quantise import quantise
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.tagger.network import DILATIONS, Spellings, Tag, tag_logits, word_vectors
@@ -89,11 +90,10 @@ def tagger_step(steps: int, embeddings: jax.Array, state: Any, batch: TaggerBatc
 
 def _as_stored(weights: Params, embeddings: np.ndarray, vocabulary: list[str]) -> Params:
     """Round the pieces' vectors to eight bits, and all else to half precision."""
-    pieces = embeddings @ np.asarray(weights["projection"])
-    step = np.abs(pieces).max(axis=0) / 127
+    pieces, step = quantise(embeddings @ np.asarray(weights["projection"]), axis=0)
     network = jax.tree.map(lambda array: np.asarray(array, np.float16), weights)
     del network["projection"]
-    network["pieces"] = np.round(pieces / step).astype(np.int8)
+    network["pieces"] = pieces
     return {"network": network, "step": step, "vocabulary": np.frombuffer("\n".join(vocabulary).encode(), np.uint8)}
 
 

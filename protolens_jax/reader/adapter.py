@@ -5,9 +5,8 @@ import dataclasses
 import numpy as np
 
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.runtime.quantise import quantise
 from protolens_jax.runtime.tensors import Params
-
-_LARGEST_BYTE = 127
 
 
 def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
@@ -20,10 +19,8 @@ def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
 
 
 def _quantise_factor(factor: np.ndarray, axis: int) -> Params:
-    factor = factor.astype(np.float32)
-    steps = np.abs(factor).max(axis=axis, keepdims=True) / _LARGEST_BYTE
-    multiples = np.divide(factor, steps, out=np.zeros_like(factor), where=steps > 0)
-    return {"multiples": multiples.round().astype(np.int8), "steps": steps}
+    multiples, steps = quantise(factor.astype(np.float32), axis)
+    return {"multiples": multiples, "steps": np.expand_dims(steps, axis)}
 
 
 def quantise_adapter(adapter: Params) -> Params:

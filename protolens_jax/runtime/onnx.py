@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .abandoning import stop_if_abandoned
+from .quantise import quantise
 from .threads import core_count
 from .transformer import Architecture, Tokens, relative_position_buckets
 
@@ -116,8 +117,8 @@ class _Graph:
         rows = self.op("Mul", self.op("Max", *ends, np.float32(1e-12)), np.float32(1 / 127))
         middle = self.op("Expand", np.uint8(128), self.op("Shape", x, end=1))
         whole = self.op("QuantizeLinear", x, self.op("Squeeze", rows, [1]), middle, axis=0)
-        columns = np.maximum(np.abs(kernel).max(axis=0), 1e-12) / np.float32(127)
-        weights = self._kernel(np.round(kernel / columns).astype(np.int8))
+        multiples, columns = quantise(kernel, axis=0)
+        weights = self._kernel(multiples)
         found = self.op(
             "MatMulIntegerToFloat",
             whole,
