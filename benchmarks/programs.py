@@ -22,7 +22,16 @@ from protolens_jax.inference.networks import _forward
 from protolens_jax.model.network import ClassMlp, Network, init
 from protolens_jax.model.paper import PaperNetwork, WithContext
 from protolens_jax.model.student import StudentNetwork, StudentTokens
-from protolens_jax.pretraining import curriculum, reader, reader_examples, reader_loss, run, tagger, tagger_examples
+from protolens_jax.pretraining import (
+    curriculum,
+    reader,
+    reader_examples,
+    reader_loss,
+    run,
+    tagger,
+    tagger_examples,
+    window_reader,
+)
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
@@ -31,6 +40,7 @@ from protolens_jax.tagger.spelling import MOST_GRAMS, MOST_PIECES
 from protolens_jax.training import class_mlp, student, tuning
 from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
+from protolens_jax.training.moods import GUIDANCE
 from protolens_jax.training.step import Batch, Objective, init_state, make_optimiser
 
 ROWS, WINDOWS, TOKENS, PROTOTYPES = 32, 32, 224, 24
@@ -87,14 +97,11 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
     def class_mlp_step() -> Any:
         params = class_mlp.first_params(dim, 2, 0)
         state = params, jax.eval_shape(class_mlp._OPTIMISER.init, params)
-        clauses = _floats(ROWS, dim)
-        pairs = _floats(class_mlp._UNDONE, dim)
-        made_up = class_mlp.ClauseLabels(clauses, _array(ROWS, 3, dtype=bool), clauses, pairs, pairs)
         size = ROWS * WINDOWS
-        batch = class_mlp._Batch(
-            _array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size), made_up
-        )
-        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(), _floats(2))
+        batch = class_mlp._Batch(_array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size))
+        guide = {name: _floats(*np.shape(value)) for name, value in GUIDANCE.items()}
+        guide |= {"kernel": _floats(dim, len(Kind)), "bias": _floats(len(Kind)), "moods": _floats(3, 3)}
+        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(2), guide, _floats())
         return class_mlp._step.trace(ClassMlp(2), ONE_LABEL, *on_one_device((state, batch, fixed, _array(), _floats())))
 
     def student_step() -> Any:
@@ -127,16 +134,29 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         batch = tuning._Batch(states, _array(*lines), _array(tuning._SLOTS), _floats(tuning._SLOTS))
         return tuning._step.trace(plain, *on_one_device((state, batch, _floats())))
 
-    def reader_step() -> Any:
+    def reader_parts() -> Any:
         module = Transformer(dataclasses.replace(architecture, relative_buckets=0), dtype)
         encoder = jax.eval_shape(module.init, key, _packed(1, 1, 16))["params"]
         weights = reader_loss.first_weights(encoder, run._RANK, np.random.default_rng(0))
-        optimiser = reader.make_optimiser(curriculum.FIRST_SCHEDULE, STEPS)
-        state = weights, jax.eval_shape(optimiser.init, weights)
         rows = _array(ROWS, reader_examples.ROW_LENGTH)
         of_kinds = (*rows.shape, len(Kind))
         batch = reader_loss.ReaderBatch(rows, rows, rows, rows, _floats(*of_kinds), _array(*of_kinds, dtype=np.bool_))
+        return module, encoder, weights, batch
+
+    def reader_step() -> Any:
+        module, encoder, weights, batch = reader_parts()
+        optimiser = reader.make_optimiser(curriculum.FIRST_SCHEDULE, STEPS)
+        state = weights, jax.eval_shape(optimiser.init, weights)
         return reader.reader_step.trace(module, optimiser, *on_one_device((encoder, state, batch)))
+
+    def window_step() -> Any:
+        module, encoder, of_reader, batch = reader_parts()
+        weights = window_reader.first_weights(of_reader["adapter"], dim)
+        optimiser = reader.make_optimiser(window_reader.SCHEDULE, STEPS)
+        state = weights, jax.eval_shape(optimiser.init, weights)
+        wanted, of_people = _floats(ROWS, dim), _array(ROWS, dtype=np.bool_)
+        fixed = window_reader.Fixed(encoder, of_reader["adapter"], _floats(dim), _floats(), wanted, of_people)
+        return window_reader.window_step.trace(module, optimiser, *on_one_device((fixed, state, batch)))
 
     def tagger_step() -> Any:
         weights = tagger.first_weights(dim, np.random.default_rng(0))
@@ -180,6 +200,7 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         "step, student": student_step,
         "step, top layers": tuning_step,
         "step, opinion reader": reader_step,
+        "step, reader of windows": window_step,
         "step, tagger": tagger_step,
         "scoring, cached": lambda: scoring(None, vectors),
         "scoring, streaming": lambda: scoring(frozen, texts),

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..runtime.model import Model
 from ..runtime.provenance import CHARACTERS_COMPARED, TrainingVocabulary
-from ..runtime.score import Space, class_probabilities, dense, gelu, normalised, subjects_of
+from ..runtime.score import Space, centred, class_probabilities, dense, gelu, normalised, subjects_of
 from ..runtime.tensors import Params
 from ..text import traits
 from ..text.clauses import Cutter, Gaps, clause_cuts, sliding_windows, spelled_out
@@ -215,7 +215,8 @@ def cutter_of(windows: Mapping[str, Any]) -> Cutter:
 class _ResidualSpace(Space):
     """Format 3 adds an MLP's output to the centred embedding."""
 
-    def _from_centred(self, x: np.ndarray, params: Params) -> np.ndarray:
+    def _vectors(self, embeddings: np.ndarray, params: Params) -> np.ndarray:
+        x = centred(embeddings, params)
         adapter, scale = params["adapter"], math.sqrt(x.shape[-1])
         return normalised(x + dense(gelu(dense(x * scale, adapter["expand"])), adapter["contract"]) / scale)
 
@@ -223,8 +224,9 @@ class _ResidualSpace(Space):
 class _AdditiveSpace(Space):
     """In format 4, a neutral window's subject has the same coordinates as any other's."""
 
-    def _from_centred(self, x: np.ndarray, params: Params) -> np.ndarray:
-        leanings, share = class_probabilities(x, params), params["constants"]["class_share"]
+    def _vectors(self, embeddings: np.ndarray, params: Params) -> np.ndarray:
+        x = centred(embeddings, params)
+        leanings, share = class_probabilities(embeddings, params), params["constants"]["class_share"]
         subjects = np.sqrt(1 - share * leanings.sum(axis=1, keepdims=True)) * subjects_of(x, params)
         return np.hstack([subjects, np.sqrt(share * leanings)])
 

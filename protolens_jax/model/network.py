@@ -3,7 +3,7 @@
 A window's embedding gives two things: what the window is about, and which class it points to.
 
     subject = unit(whitened embedding)          measured once, and never trained
-    leaning = softmax(MLP(embedding))           over the classes and one neutral
+    leaning = softmax(MLP(embedding))           over the classes and one neutral, guided by any opinion reader
     vector  = [sqrt((1 - b) (1 - neutral)) subject, sqrt(neutral) subject, sqrt(b leaning)]
 
 The cosine with a phrase that leans wholly to class c is then about sqrt(leaning[c]) (b + (1 - b) cos(subjects)). The
@@ -26,6 +26,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from protolens_jax.config import ModelConfig
+from protolens_jax.runtime.moods import guide_leaning
 from protolens_jax.runtime.score import MIN_WIDTH, TIE, reach
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
@@ -49,7 +50,7 @@ SCORE_CONSTANTS = {
     "best_match_gain": 7.0,
 }
 """A model stores these as `params["constants"]`, so changing one here changes no stored model."""
-CONSTANTS = ("centre", "whitening", "mean_score", "owners", "constants")
+CONSTANTS = ("centre", "whitening", "mean_score", "owners", "constants", "reader")
 """Parameters that are never trained."""
 MIN_WEIGHT = 0.1
 """The least weight of a prototype. One at zero would take windows from the others and count for nothing."""
@@ -128,6 +129,18 @@ class ClassMlp(nn.Module):
         hidden = nn.gelu(nn.Dense(CLASS_MLP_WIDTH, name="hidden")(x * x.shape[-1] ** 0.5))
         logits = nn.Dense(self.n_classes + 1, kernel_init=nn.initializers.zeros, name="classes")(hidden)
         return nn.log_softmax(logits)
+
+
+def reader_verdicts(embeddings: Float[Array, "*B D"], reader: Params) -> Float[Array, "*B kinds"]:
+    """The opinion reader's probability of each kind of clause, for unit embeddings."""
+    return nn.softmax(embeddings @ reader["kernel"] + reader["bias"])
+
+
+def guided(
+    log_leaning: Float[Array, "*B C+1"], verdicts: Float[Array, "*B kinds"], reader: Params
+) -> Float[Array, "*B C+1"]:
+    """Apply `guide_leaning` to the class MLP's log probabilities."""
+    return jnp.log(guide_leaning(jnp.exp(log_leaning), verdicts, reader))
 
 
 def side_by_side(
@@ -438,8 +451,12 @@ class Network(nn.Module):
         """Map an encoder's unit vectors to the prototypes' space."""
         if not self.config.adapter:
             return x
-        x = unit(x - self.centre)
-        return side_by_side(unit(x @ self.whitening), self.leaning(x), self.constants["class_share"], self.width)
+        centred = unit(x - self.centre)
+        log_leaning = self.leaning(centred)
+        if self.has_variable("params", "reader"):
+            reader = self.get_variable("params", "reader")
+            log_leaning = guided(log_leaning, reader_verdicts(x, reader), reader)
+        return side_by_side(unit(centred @ self.whitening), log_leaning, self.constants["class_share"], self.width)
 
     def compare(self, windows: Float[Array, "B T D"]) -> Float[Array, "B T K"]:
         """The similarity of every window with every prototype."""

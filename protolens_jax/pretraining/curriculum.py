@@ -1,7 +1,8 @@
 """What the reader learns in which order: first from many written sentences, and then from the few real ones.
 
 The real sentences that people labelled are the hardest, and the most like users' own. They are too few to
-teach the language, so they come last, and settle where one mood ends and the next begins.
+teach the language, so they come last, and settle where one mood ends and the next begins. They also carry their
+writers' prejudices, so the sentences about kinds of people come with them.
 """
 
 import functools
@@ -29,12 +30,14 @@ class Lessons(NamedTuple):
         reviews: Those of public reviews, which the teachers alone labelled.
         hard: DynaSent's, which people and the teachers labelled.
         rated: VADER's, which people alone labelled.
+        people: Model-written ones about kinds of people.
     """
 
     written: list[Sentence]
     reviews: list[Sentence]
     hard: list[Sentence]
     rated: list[Sentence]
+    people: list[Sentence]
 
 
 def _one_pass(public: list[Sentence], written: list[Sentence], fillers: Fillers, rng: random.Random) -> list[Sentence]:
@@ -63,5 +66,10 @@ def plan_stages(lessons: Lessons, fillers: Fillers) -> list[Stage]:
     real = [drop_words(_as_mood_only(sentence), rng) for sentence in lessons.hard * _HARD_REPEATS + lessons.rated]
     reviews = _some_to_revise(lessons.reviews, rng)
     written = _some_to_revise(lessons.written, rng)
-    last = _one_pass(real + reviews, written, fillers, rng)
+    last = _one_pass(real + reviews + lessons.people, written, fillers, rng)
     return [Stage(first, FIRST_SCHEDULE), Stage(last, LAST_SCHEDULE)]
+
+
+def plan_windows(last: Stage, lessons: Lessons, fillers: Fillers) -> list[Sentence]:
+    """Give the reader of windows the last stage's sentences, and those about people once more."""
+    return [*last.sentences, *_one_pass(lessons.people, [], fillers, random.Random(0))]

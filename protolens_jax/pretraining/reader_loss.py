@@ -63,21 +63,36 @@ def as_stored(weights: Params) -> Params:
     return stored
 
 
-def token_logits(module: Transformer, encoder: Params, weights: Params, batch: ReaderBatch) -> Float[Array, "R L O"]:
-    layers = {name: own | weights["adapter"].get(name, {}) for name, own in encoder["layers"].items()}
+def token_states(module: Transformer, encoder: Params, adapter: Params, batch: ReaderBatch) -> Float[Array, "R L D"]:
+    layers = {name: own | adapter.get(name, {}) for name, own in encoder["layers"].items()}
     inputs = Packed(batch.tokens, batch.sentences[:, None], None)
     states: Any = module.apply({"params": encoder | {"layers": layers}}, inputs, method="token_states")
+    return jnp.asarray(states)
+
+
+def token_logits(module: Transformer, encoder: Params, weights: Params, batch: ReaderBatch) -> Float[Array, "R L O"]:
+    states = token_states(module, encoder, weights["adapter"], batch)
     logits: Array = _HEAD_SCALE * states @ weights["head"]["kernel"] + weights["head"]["bias"]
     return logits
 
 
-def reader_loss(logits: Float[Array, "R L O"], batch: ReaderBatch) -> Float[Array, ""]:
-    """Add the cross-entropy of each part's mean logits to that of the places where a sentence changes kind."""
+def _parts(batch: ReaderBatch) -> tuple[Float[Array, "R L L"], Float[Array, "R L"]]:
+    """Say which tokens are of one part, and give each token's share of its part."""
     same_part = (batch.parts[:, :, None] == batch.parts[:, None, :]).astype(jnp.float32)
-    shares = (batch.parts != PAD) / same_part.sum(axis=2)
-    part_logits = same_part @ logits[..., :CHANGE] * shares[..., None]
-    part_logits = jnp.where(batch.choices, part_logits, _IMPOSSIBLE)
-    of_kinds = optax.softmax_cross_entropy(part_logits, batch.targets) * shares
+    return same_part, (batch.parts != PAD) / same_part.sum(axis=2)
+
+
+def kinds_loss(logits: Float[Array, "R L K"], batch: ReaderBatch) -> Float[Array, ""]:
+    """Average the cross-entropy of each part's mean logits."""
+    same_part, shares = _parts(batch)
+    part_logits = jnp.where(batch.choices, same_part @ logits * shares[..., None], _IMPOSSIBLE)
+    loss: Array = (optax.softmax_cross_entropy(part_logits, batch.targets) * shares).sum() / shares.sum()
+    return loss
+
+
+def reader_loss(logits: Float[Array, "R L O"], batch: ReaderBatch) -> Float[Array, ""]:
+    """Add the loss on the parts' kinds to that on the places where a sentence changes kind."""
     of_changes = optax.sigmoid_binary_cross_entropy(logits[..., CHANGE], batch.changes == 1) * (batch.changes != PAD)
-    loss: Array = (of_kinds.sum() + _CHANGES_WEIGHT * of_changes.sum()) / shares.sum()
+    n_parts = _parts(batch)[1].sum()
+    loss: Array = kinds_loss(logits[..., :CHANGE], batch) + _CHANGES_WEIGHT * of_changes.sum() / n_parts
     return loss

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from protolens_jax.pretraining.curriculum import Lessons, plan_stages
+from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_windows
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher
+from protolens_jax.pretraining.people import read_people
 from protolens_jax.pretraining.reader import train_reader
 from protolens_jax.pretraining.resuming import file_for, save_arrays
 from protolens_jax.pretraining.sources import Sentence, read_public_opinions, read_written_opinions
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
 from protolens_jax.pretraining.validation import validate_reader, validate_tagger
-from protolens_jax.reader.adapter import quantise_adapter
+from protolens_jax.pretraining.window_reader import train_window_reader
+from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
 from protolens_jax.reader.reader import default_encoder, load_for_onnx, load_reader
 from protolens_jax.tagger.tagger import Tagger
 
@@ -37,6 +39,7 @@ class Sources(NamedTuple):
         folder: Where the model-written sentences are.
         fields: Those that are ordinary opinions in some field.
         kinds: Those that each show one kind of sentence, and whose labels no teacher may change.
+        people: Those about kinds of people that are for training, and `held_out_people` the others.
         public: Sentences that people labelled.
         without_names: Public texts whose publishers took the names out.
     """
@@ -44,14 +47,23 @@ class Sources(NamedTuple):
     folder: Path
     fields: list[Sentence]
     kinds: list[Sentence]
+    people: list[Sentence]
+    held_out_people: list[Sentence]
     public: list[Sentence]
     without_names: list[str]
 
 
 def read_sources(sentences: Path, data: Path) -> Sources:
-    fields = read_written_opinions(sentences / "opinions" / "fields")
-    kinds = read_written_opinions(sentences / "opinions" / "kinds")
-    return Sources(sentences, fields, kinds, read_public_opinions(data), read_texts_without_names(data))
+    opinions = sentences / "opinions"
+    return Sources(
+        folder=sentences,
+        fields=read_written_opinions(opinions / "fields"),
+        kinds=read_written_opinions(opinions / "kinds"),
+        people=read_people(opinions / "people", held_out=False),
+        held_out_people=read_people(opinions / "people", held_out=True),
+        public=read_public_opinions(data),
+        without_names=read_texts_without_names(data),
+    )
 
 
 def make_tagger(sources: Sources, folder: Path, weights: Path) -> dict[str, float]:
@@ -82,14 +94,20 @@ def _prepare_lessons(sources: Sources, folder: Path) -> Lessons:
         reviews=label_sentences_of([one for one in public if one.source in _REVIEWS], teachers, folder),
         hard=soften_labels([one for one in public if one.is_hard], teachers, folder),
         rated=[one for one in public if one.source in _RATED],
+        people=sources.people,
     )
 
 
 def make_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, float]:
     """Train the reader, with its checkpoints in `folder`. Write its `weights`, and give its validation figures."""
     lessons = _prepare_lessons(sources, folder / "teacher")
-    stages = plan_stages(lessons, Fillers(sources.folder, held_out=False))
+    fillers = Fillers(sources.folder, held_out=False)
+    stages = plan_stages(lessons, fillers)
     trained = train_reader(default_encoder(), _RANK, stages, folder)
-    save_arrays(trained | {"adapter": quantise_adapter(trained["adapter"])}, weights)
+    adapter = quantise_adapter(trained["adapter"])
+    sentences = plan_windows(stages[-1], lessons, fillers)
+    of_people = {sentence.source for sentence in lessons.people}
+    windows = train_window_reader(default_encoder(), dequantise_adapter(adapter), sentences, of_people, folder)
+    save_arrays(trained | {"adapter": adapter, "windows": windows}, weights)
     held_out = [sentence for sentence in sources.public + sources.fields + sources.kinds if sentence.is_held_out]
-    return validate_reader(load_reader(default_encoder(), weights), held_out, folder)
+    return validate_reader(load_reader(default_encoder(), weights), held_out + sources.held_out_people, folder)

@@ -18,6 +18,11 @@ def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
     return dataclasses.replace(encoder, params=encoder.params | {"layers": layers})
 
 
+def mix_adapter(adapter: Params, mixing: Params) -> Params:
+    """Put a matrix of `mixing`, [layers, rank, rank], between the two factors of each product."""
+    return {name: factors | {"up": mixing[name] @ factors["up"]} for name, factors in adapter.items()}
+
+
 def _quantise_factor(factor: np.ndarray, axis: int) -> Params:
     multiples, steps = quantise(factor.astype(np.float32), axis)
     return {"multiples": multiples, "steps": np.expand_dims(steps, axis)}

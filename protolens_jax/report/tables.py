@@ -91,7 +91,7 @@ class PredictionColumns:
         found = explanations.prediction if explanations else self._explainer.predictor.predict(texts)
         labels = targets.named(targets.decide(found.logits), model.classes)
         review, table = (
-            assess(model, texts, found, self._thresholds) if self._thresholds else None,
+            assess(self._explainer.predictor, texts, found, self._thresholds) if self._thresholds else None,
             Config.of(model.settings).data,
         )
         each = iter(explanations or ())

@@ -269,6 +269,15 @@ def shortcut_text(shortcut: Mapping[str, Any]) -> str:
     return f'"{phrase}" is in {shortcut["texts"]:,} texts, and {shortcut["share"]:.0%} of those are {label}'
 
 
+def _reader_text(info: Mapping[str, Any]) -> str:
+    if info["moods"] is None:
+        return "Opinion reader: not used"
+    if info["rating"]:
+        return "Opinion reader: used, since its mood predicts the ratings"
+    pairs = (f"{one_line(name)}: {mood}" for name, mood in zip(info["classes"], info["moods"], strict=True))
+    return f"Opinion reader: used, since its mood predicts the labels ({'; '.join(pairs)})"
+
+
 def info_text(info: Mapping[str, Any]) -> str:
     form = "any number of them" if info["several_labels"] else "one"
     lines = [
@@ -277,6 +286,7 @@ def info_text(info: Mapping[str, Any]) -> str:
         "Rates from {:g} to {:g}".format(*info["rating"])
         if info["rating"]
         else f"Classes: {len(info['classes'])}, with {form} for each text: {visible(listing(info['classes']))}",
+        _reader_text(info),
         f"Prototypes: {info['prototypes']}",
     ]
     if info["trained"] is None:

@@ -29,7 +29,9 @@ from protolens_jax.runs.workdir import (
     check_workdir,
     claim_workdir,
     format_of,
+    keep_reader,
     load_data,
+    reader_of,
     stored_sample,
     stored_settings,
 )
@@ -119,13 +121,16 @@ def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sa
         stored = stored_settings(workdir) if (workdir / "config.json").exists() else config.flat()
         extensions = with_old_parts(extensions, stored)
         setup = prepare(
-            config, pretrained, data.train, data.validation, data.classes, data.targets, extensions=extensions
-        )
+            config, pretrained, data.train, data.validation, data.classes, data.targets,
+            extensions=extensions, reader_weights=reader_of(workdir),
+        )  # fmt: skip
         asked = (
             config.updated({"encoder.dtype": setup.config.encoder.dtype}) if config.encoder.dtype == "auto" else config
         )
         if first:
             claim_workdir(workdir, asked, fingerprint, sample or {})
+            if setup.reader is not None:
+                keep_reader(workdir)
             notify(setup.notices + overlap_notices(data.train, data.test))
             _announce(setup, data)
         everyone.wait_for_all()  # The folder is claimed before any process writes to it.

@@ -1,20 +1,23 @@
 """Which run a work folder belongs to, and whether a command may go on with it."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from protolens_jax.config import DEFAULTS, Config, flatten
 from protolens_jax.data.datasets import TFDS_SOURCES, Dataset, load_dataset
-from protolens_jax.data.files import write_text
+from protolens_jax.data.files import atomically, write_text
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.cache import cache_folder, writable_folder
 from protolens_jax.legacy.records import data_options, upgrade_settings
+from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.runtime.errors import ProtoLensError
 
 FORMAT = 6
 LOCK = ".lock"
+READER = "reader.safetensors"
 FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
 )  # fmt: skip
@@ -112,6 +115,20 @@ def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None)
     refuse_changes(workdir, stored_settings(workdir), config.flat())
     if fingerprint not in (None, read_record(record).fingerprint):
         raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
+
+
+def reader_of(workdir: Path) -> Path | None:
+    """Give the opinion reader's weights for this run. One that has a checkpoint keeps what it began with, if any."""
+    if (workdir / READER).exists():
+        return workdir / READER
+    return None if any(workdir.glob("checkpoints/[0-9]*")) else WEIGHTS
+
+
+def keep_reader(workdir: Path) -> None:
+    """Copy the reader's weights, so that the run can go on after they have been trained again."""
+    if not (workdir / READER).exists():
+        with atomically(workdir / READER) as draft:
+            shutil.copyfile(WEIGHTS, draft)
 
 
 def claim_workdir(workdir: Path, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:

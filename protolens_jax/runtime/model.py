@@ -14,6 +14,7 @@ from ..text.clauses import Cutter
 from ..text.vocabulary import Vocabulary
 from .errors import ProtoLensError
 from .heads import CompetingHead, Head, Linear, LinearHead, TreeHead
+from .moods import MOOD_NAMES
 from .pretrained import Pretrained
 from .provenance import Provenance
 from .records import Example, Prototype
@@ -161,6 +162,13 @@ class Model:
             for p, row in zip(self.prototypes, self.linear_layer.kernel.tolist(), strict=True)
         ]
 
+    @property
+    def moods(self) -> list[str] | None:
+        """The mood of each class, if the model started from the opinion reader."""
+        if "reader" not in self.params:
+            return None
+        return [MOOD_NAMES[mood] for mood in self.params["reader"]["moods"][:-1].argmax(axis=1)]
+
     def info(self) -> dict[str, Any]:
         """Describe the model and its `Provenance` in plain JSON values."""
         return {
@@ -168,6 +176,7 @@ class Model:
             "dtype": self.encoder.dtype if isinstance(self.encoder, Pretrained) else None,
             "student": self.student is not None,
             "classes": self.classes.tolist(),
+            "moods": self.moods,
             "several_labels": self.targets.several,
             "rating": [self.targets.low, self.targets.high] if isinstance(self.targets, Rating) else None,
             "prototypes": len(self.prototypes),

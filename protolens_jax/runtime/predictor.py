@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from ..text.ragged import chunks, lengths, split
 from ..text.vocabulary import UNKNOWN
 from ..text.words import token_keys
 from .model import Model
+from .moods import REQUEST, reader_verdicts
 from .pretrained import Pretrained
 from .records import EmbeddedWindows
-from .score import Detail, Matcher, Prediction
+from .score import Detail, Matcher, Prediction, normalised
 from .student import Student, student_uncertainty
 from .threads import on_all_cores
 
@@ -78,6 +80,14 @@ def with_subjects(predictor: Predictor, texts: Sequence[str]) -> tuple[Predictio
     return found, predictor.model.space.subjects(vectors, predictor.model.params)
 
 
+class _Read(NamedTuple):
+    """The windows' coordinates, whether each is a request, and each text's share of unknown words."""
+
+    codes: np.ndarray
+    requests: np.ndarray
+    unknown: np.ndarray
+
+
 class _InNumpy(Predictor):
     """Runs the default network in NumPy. `_read` gives the windows' vectors, or their coordinates in `basis`."""
 
@@ -86,23 +96,22 @@ class _InNumpy(Predictor):
         self._basis, self._matcher = basis, Matcher(model.params, model.settings, model.targets, basis)
 
     @abc.abstractmethod
-    def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-        """The windows' coordinates, and each text's share of unknown words."""
+    def _read(self, windows: Windows) -> _Read: ...
 
     def _vectors(self, windows: Windows) -> np.ndarray:
-        codes = self._read(windows)[0]
+        codes = self._read(windows).codes
         return codes if self._basis is None else codes @ self._basis
 
     def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         model = self.model
         windows = model.cutter.cut(texts)
-        codes, unknown = self._read(windows)
+        codes, requests, unknown = self._read(windows)
         matched = self._matcher(codes, windows.edges, detail=detail == Detail.CLOSEST)
         found = matched.as_prediction(model.head, self.reader, np.diff(windows.edges))
         if detail == Detail.SUBJECTS:
             vectors = codes if self._basis is None else codes @ self._basis
             found = found._replace(subjects=model.space.subjects(vectors, model.params))
-        return found._replace(offsets=windows.offsets, unknown=unknown)
+        return found._replace(offsets=windows.offsets, requests=requests, unknown=unknown)
 
     def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
         windows = self.model.cutter.cut(texts)
@@ -114,9 +123,14 @@ class TransformerPredictor(_InNumpy):
         super().__init__(model)
         self._encode = encode
 
-    def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    def _read(self, windows: Windows) -> _Read:
+        params = self.model.params
         embeddings = self._encode(self.model.cutter.strings(windows))
-        return self.model.space.place(embeddings, self.model.params), np.zeros(len(windows.edges) - 1)
+        requests = np.zeros(len(embeddings), bool)
+        if "reader" in params:
+            verdicts = reader_verdicts(normalised(embeddings.astype(np.float32)), params["reader"])
+            requests = verdicts.argmax(axis=1) == REQUEST
+        return _Read(self.model.space.place(embeddings, params), requests, np.zeros(len(windows.edges) - 1))
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
         return self.model.space.place(self._encode(list(map(self.model.cutter.phrase, phrases))), self.model.params)
@@ -132,8 +146,9 @@ class StudentPredictor(_InNumpy):
         super().__init__(model, student.basis)
         self._student = student
 
-    def _read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
-        return self._student.read(windows)
+    def _read(self, windows: Windows) -> _Read:
+        codes, unknown = self._student.read(windows)
+        return _Read(codes, np.zeros(len(codes), bool), unknown)
 
     def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         work = functools.partial(super().predict_chunk, detail=detail)

@@ -2,19 +2,18 @@
 
 import math
 import numbers
-import re
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..text.clauses import Cutter
 from ..text.quotes import without
-from ..text.traits import TURN_WORDS
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
 from .predictor import Predictor
-from .score import Prediction
+from .score import Prediction, normalised
 from .targets import Rating
 
 # How many rows a model can answer at a given accuracy, if it leaves the least confident to a person.
@@ -68,26 +67,16 @@ _AMPLE_EVIDENCE = 12.0
 """More evidence than this, in logits, makes a text little more familiar."""
 _OPPOSITION = 0.05
 """The other windows oppose the strongest if they take away this share of its support."""
-_BACKING = 1.0
-"""A "but" is no concern if the other windows add this share of the strongest one's support."""
 _FEW_WINDOWS = 6
 """A text with more windows has other evidence, so its confidence can be trusted."""
-_CONTRAST = re.compile(rf"\b(?:{'|'.join(sorted(TURN_WORDS - {'because'}))})\b", re.IGNORECASE)
-_TURN_OF_PHRASE = re.compile(
-    r"\b(?:wish(?:ed)?|if only|(?:would|could|should)(?: have|'ve)|supposed to|used to be|expected|hoped|hoping"
-    r"|promised|thought (?:\w+ ){1,3}would|so much for|far from|(?:can|could)(?:n?'t| ?not) (?:\w+ ){1,4}"
-    r"(?:enough|more|less|better|worse))\b",
-    re.IGNORECASE,
-)
-"""Words that say what was not so, or that mean the opposite of the words after them."""
 _MOST_MOODS = 3
-"""More classes than this are seldom opposites, so a turn of phrase does not reverse the answer."""
+"""Unless they are known to be moods, more classes than this are seldom opposites that a contrast could reverse."""
 WHY = {
     "unfamiliar": "It is unlike the texts that the model learned from, in its subject or its language.",
     "no evidence": "Nothing in it resembles a prototype.",
     "divided": "The verdict rests on a clause or two, and the text seems to pull both ways.",
-    "contrast": 'It has a word such as "but", and the verdict rests on a clause or two. The other side may be missed.',
-    "turn of phrase": "It has a turn of phrase, such as a wish, and may mean the opposite of its words.",
+    "contrast": "Read as a whole, its main sentence does not say what its clauses add up to.",
+    "request": "It asks or wishes for something, which is no plain praise or complaint.",
     "unsure": "The model is not confident enough.",
 }
 
@@ -159,66 +148,97 @@ def familiarity_of(model: Model, scores: np.ndarray, likeness: np.ndarray) -> np
     return likeness[:, 0] + likeness[:, 1] * np.tanh(evidence / _AMPLE_EVIDENCE)
 
 
-def _divided_and_contrasted(model: Model, texts: Sequence[str], found: Prediction) -> tuple[np.ndarray, np.ndarray]:
-    """Whether a short text's verdict rests on one window that the others oppose, and else on about two beside a "but".
-
-    Each window is read alone, so the model cannot tell which side of a contrast is meant.
-    """
-    if model.targets.several or isinstance(model.targets, Rating):
-        return np.zeros(len(texts), bool), np.zeros(len(texts), bool)
+def _window_supports(found: Prediction, slopes: np.ndarray) -> np.ndarray:
+    """Add up what each window gives its text's verdict. `slopes` are what a unit of each score does, [N, K]."""
     rows, windows, prototypes, _, shares = found.matches
+    return np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
+
+
+def _main_sentence(cutter: Cutter, text: str, offsets: np.ndarray, strongest: int) -> str | None:
+    """Give the sentence that holds the `strongest` of the windows at these `offsets`, unless it holds no other."""
+    for start, end in cutter.sentence_spans(text):
+        inside = (offsets[:, 0] >= start) & (offsets[:, 1] <= end)
+        if inside[strongest] and inside.sum() > 1:
+            return text[start:end]
+    return None
+
+
+def _gainsay(predictor: Predictor, sentences: Sequence[str], slopes: np.ndarray) -> np.ndarray:
+    """Read each sentence as one window, and say whether it matches nothing, or a prototype against the verdict."""
+    model = predictor.model
+    cosines = predictor.embed(sentences) @ normalised(model.params["prototypes"]).T
+    is_against = slopes[np.arange(len(sentences)), cosines.argmax(axis=1)] <= 0
+    return is_against | (cosines.max(axis=1) <= model.settings["model.match_threshold"])
+
+
+def _divided_and_contrasted(
+    predictor: Predictor, texts: Sequence[str], found: Prediction
+) -> tuple[np.ndarray, np.ndarray]:
+    """Say whether a short text's verdict rests on a window that the others oppose, and else if its sentence does.
+
+    Each window is read alone, so the sum cannot tell which side of a contrast is meant.
+    """
+    model = predictor.model
+    divided, contrasted = np.zeros((2, len(texts)), bool)
+    if model.targets.several or isinstance(model.targets, Rating):
+        return divided, contrasted
+    may_be_opposites = "reader" in model.params or len(model.classes) <= _MOST_MOODS
     slopes = model.targets.direction(found.logits) @ model.linear_layer.kernel.T
-    supports = np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
-    owners, strongest = np.repeat(np.arange(len(texts)), found.counts), np.zeros(len(texts))
-    np.maximum.at(strongest, owners, supports)
-    others = np.bincount(owners, supports, len(texts)) - strongest
-    short = (found.counts > 1) & (found.counts <= _FEW_WINDOWS)
-    divided = short & (others < -_OPPOSITION * strongest)
-    contrasted = np.zeros(len(texts), bool)
-    for row in np.flatnonzero(short & (others < _BACKING * strongest) & ~divided).tolist():
-        contrasted[row] = bool(_CONTRAST.search(without(texts[row], model.cutter.quotes(texts[row]))))
+    supports, edges = _window_supports(found, slopes), found.edges
+
+    sentences = {}
+    for row in np.flatnonzero((found.counts > 1) & (found.counts <= _FEW_WINDOWS)).tolist():
+        own = slice(edges[row], edges[row + 1])
+        strongest = max(supports[own].max(), 0.0)
+        divided[row] = supports[own].sum() - strongest < -_OPPOSITION * strongest
+        if may_be_opposites and strongest and not divided[row]:
+            sentences[row] = _main_sentence(model.cutter, texts[row], found.offsets[own], supports[own].argmax())
+
+    for reader in set(found.readers):
+        rows = [row for row, sentence in sentences.items() if sentence and found.readers[row] == reader]
+        if rows:
+            contrasted[rows] = _gainsay(predictor.by(reader), [str(sentences[row]) for row in rows], slopes[rows])
     return divided, contrasted
 
 
-def _turned(model: Model, texts: Sequence[str], found: Prediction) -> np.ndarray:
-    """Whether a text of a clause or two has a turn of phrase, which a small encoder takes at its word."""
-    turned = np.zeros(len(texts), bool)
-    if len(model.classes) <= _MOST_MOODS and not model.targets.several:
-        for row in np.flatnonzero(found.counts <= _FEW_WINDOWS // 2).tolist():
-            turned[row] = bool(_TURN_OF_PHRASE.search(texts[row].replace("\u2019", "'")))
-    return turned
+def _asks(found: Prediction) -> np.ndarray:
+    """Say whether a text of a clause or two has one that the opinion reader takes for a request or a wish."""
+    owners = np.repeat(np.arange(len(found.counts)), found.counts)
+    has_a_request = np.bincount(owners, found.requests, len(found.counts)) > 0
+    return has_a_request & (found.counts <= _FEW_WINDOWS // 2)
 
 
 def concerns(
-    model: Model, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds
+    predictor: Predictor, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds
 ) -> tuple[Assessment, dict[str, np.ndarray]]:
     """Assess the texts, and say which of them each cause in `WHY` applies to.
 
     Familiarity is from 0 to 1: how close a text's windows are to prototypes, their evidence, and its wording.
     """
+    model = predictor.model
     confidence = model.targets.confidence(found.logits)
     familiarity = familiarity_of(model, found.scores, familiarity_terms(model, texts, found))
-    divided, contrasted = _divided_and_contrasted(model, texts, found)
+    divided, contrasted = _divided_and_contrasted(predictor, texts, found)
     causes: dict[str, Any] = {
         "unfamiliar": familiarity < thresholds.familiarity,
         "no evidence": ~found.scores.any(axis=1) & (not model.targets.several),
         "divided": divided,
         "contrast": contrasted,
-        "turn of phrase": _turned(model, texts, found),
+        "request": _asks(found),
         "unsure": confidence < thresholds.confidence,
     }
     return Assessment(confidence, familiarity, np.any(list(causes.values()), axis=0)), causes
 
 
-def assess(model: Model, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds) -> Assessment:
-    return concerns(model, texts, found, thresholds)[0]
+def assess(predictor: Predictor, texts: Sequence[str], found: Prediction, thresholds: ReviewThresholds) -> Assessment:
+    return concerns(predictor, texts, found, thresholds)[0]
 
 
 def review_columns(model: Model, texts: Sequence[str], predictor: Predictor, accuracy: float | None) -> dict[str, Any]:
     thresholds, found = review_thresholds(model, accuracy), predictor.predict(texts)
     labels, review = (
         model.targets.named(model.targets.decide(found.logits), model.classes),
-        assess(model, texts, found, thresholds),
+        assess(predictor, texts, found, thresholds),
     )
     if isinstance(model.targets, Rating):
         return {"rating": labels, "familiarity": review.familiarity, "needs_review": review.needs_review}

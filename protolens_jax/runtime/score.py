@@ -14,6 +14,7 @@ import numpy as np
 
 from ..text.ragged import longest_first, runs
 from .heads import Head
+from .moods import guide_leaning, reader_verdicts
 from .targets import Rating, Targets
 from .tensors import Params
 
@@ -52,7 +53,7 @@ class Matches(NamedTuple):
 
 
 _BY_TEXT = ("logits", "scores", "readers", "unknown", "similarity", "extents", "counts")
-_BY_WINDOW = ("offsets", "closeness", "subjects")
+_BY_WINDOW = ("offsets", "closeness", "subjects", "requests")
 """The fields of a `Prediction` that have a row for each text, and those that have one for each window."""
 
 
@@ -70,6 +71,7 @@ class Prediction(NamedTuple):
         offsets: Each window's start and end in its text, [W, 2].
         closeness: Each window's highest cosine with a prototype.
         subjects: Each window's subject vector, [W, S], with `Detail.SUBJECTS` in the runtime. Otherwise it is [W, 0].
+        requests: Whether the opinion reader takes each window for a request. Only its own transformer can tell.
     """
 
     logits: np.ndarray
@@ -82,6 +84,7 @@ class Prediction(NamedTuple):
     offsets: np.ndarray
     closeness: np.ndarray
     subjects: np.ndarray
+    requests: np.ndarray
     matches: Matches
 
     @classmethod
@@ -141,12 +144,16 @@ def subjects_of(x: np.ndarray, params: Params) -> np.ndarray:
     return normalised(x @ params["whitening"])
 
 
-def class_probabilities(x: np.ndarray, params: Params) -> np.ndarray:
-    """Apply the class MLP to `centred` embeddings. It gives each class's probability, and what is left is neutral."""
-    layers = params["leaning"]
+def class_probabilities(embeddings: np.ndarray, params: Params) -> np.ndarray:
+    """Give each embedding's leaning: each class's probability, and what is left is neutral."""
+    x, layers = centred(embeddings, params), params["leaning"]
     logits = dense(gelu(dense(x * math.sqrt(x.shape[-1]), layers["hidden"])), layers["classes"])
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return odds[:, :-1] / odds.sum(axis=1, keepdims=True)
+    leanings = odds / odds.sum(axis=1, keepdims=True)
+    if "reader" in params:
+        verdicts = reader_verdicts(normalised(embeddings.astype(np.float32)), params["reader"])
+        leanings = guide_leaning(leanings, verdicts, params["reader"])
+    return leanings[:, :-1]
 
 
 class Space:
@@ -159,15 +166,13 @@ class Space:
         """Turn an encoder's embeddings into unit vectors of this space. It is `Network.embed` in NumPy."""
         if "centre" not in params:
             return normalised(embeddings.astype(np.float32))
-        vectors = self._from_centred(centred(embeddings, params), params)
+        vectors = self._vectors(embeddings, params)
         return np.pad(vectors, ((0, 0), (0, params["prototypes"].shape[1] - vectors.shape[1])))
 
-    def _from_centred(self, x: np.ndarray, params: Params) -> np.ndarray:
-        leanings, subjects, share = (
-            class_probabilities(x, params),
-            subjects_of(x, params),
-            params["constants"]["class_share"],
-        )
+    def _vectors(self, embeddings: np.ndarray, params: Params) -> np.ndarray:
+        leanings = class_probabilities(embeddings, params)
+        subjects = subjects_of(centred(embeddings, params), params)
+        share = params["constants"]["class_share"]
         leaning = leanings.sum(axis=1, keepdims=True)
         mentions = np.sqrt(np.maximum(1 - leaning, 0)) * subjects
         return np.hstack([np.sqrt((1 - share) * leaning) * subjects, mentions, np.sqrt(share * leanings)])
@@ -286,7 +291,7 @@ class MatchResult(NamedTuple):
     closest: np.ndarray
 
     def as_prediction(self, head: Head, reader: str, counts: np.ndarray) -> Prediction:
-        """Apply the head. The caller fills in any offsets, subjects and unknown words."""
+        """Apply the head. The caller fills in any offsets, subjects, requests and unknown words."""
         return Prediction(
             logits=head.logits(self.scores),
             scores=self.scores,
@@ -298,6 +303,7 @@ class MatchResult(NamedTuple):
             offsets=np.zeros((len(self.closeness), 2), np.int32),
             closeness=self.closeness,
             subjects=np.empty((len(self.closeness), 0), np.float16),
+            requests=np.zeros(len(self.closeness), bool),
             matches=self.matches,
         )
 

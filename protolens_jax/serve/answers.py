@@ -19,7 +19,7 @@ class Answers:
     def predictions(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
         found = self._explainer.predictor.predict(texts)
-        logits, review = found.logits, assess(model, texts, found, self._thresholds)
+        logits, review = found.logits, assess(self._explainer.predictor, texts, found, self._thresholds)
         columns = {
             "label": targets.named(targets.decide(logits), model.classes),
             "reader": found.readers,
@@ -50,7 +50,7 @@ class Answers:
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, list[str]]]:
         """Each explanation, and why its text needs review, if it does."""
         found = Explanations(self._explainer, texts)
-        causes = concerns(self._model, texts, found.prediction, self._thresholds)[1]
+        causes = concerns(self._explainer.predictor, texts, found.prediction, self._thresholds)[1]
         why = [[WHY[cause] for cause, flags in causes.items() if flags[at]] for at in range(len(texts))]
         return list(zip(with_key_words(self._explainer.predictor, found), why, strict=True))
 

@@ -55,6 +55,11 @@ That encoder is published under {terms}.
 
 The model also holds phrases from its training texts, whose terms are those of their owners.
 """
+_READER_NOTICE = """
+The weights also hold, or were learned from, ProtoLens's opinion reader. It was taught by e5-large-v2 (Microsoft) and
+roberta-large (Facebook), both under the MIT License. It learned from DynaSent (Potts, Wu, Geiger and Kiela 2021) and
+CEBaB (Abraham et al. 2022), both under CC BY 4.0, and from VADER's ratings (Hutto and Gilbert 2014, MIT License).
+"""
 _INIT = '''"""A ProtoLens model. `load()` gives it."""
 
 import functools
@@ -153,6 +158,8 @@ def _licences(model: Model) -> dict[str, str]:
         )
     name = Path(encoder).name if Path(encoder).is_dir() else encoder
     files = {"LICENSE": own, "NOTICE": _NOTICE.format(encoder=name, terms=terms)}
+    if model.moods is not None:
+        files["NOTICE"] += _READER_NOTICE
     if terms == _APACHE_TERMS:
         files[_APACHE_FILE] = (Path(__file__).parent / "licences" / "Apache-2.0.txt").read_text("utf-8")
     return files

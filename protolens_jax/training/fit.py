@@ -29,7 +29,6 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.training import class_mlp
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.checks import result_notices, shortcut_notices
-from protolens_jax.training.class_mlp import ClauseLabels, clause_labels
 from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
 from protolens_jax.training.folds import Fold, with_guesses_and_folds
 from protolens_jax.training.loop import train_epochs
@@ -39,7 +38,7 @@ from protolens_jax.training.progress import Monitor, Progress
 from protolens_jax.training.setup import Setup, numbered_labels, open_encoder, prepare, split_rows
 from protolens_jax.training.sizing import TOO_FEW_PHRASES, prototype_count
 from protolens_jax.training.speed_up import student_of
-from protolens_jax.training.task import Task, WindowSample, phrase_embeddings, sample_of, task_of
+from protolens_jax.training.task import Task, WindowSample, sample_of, task_of
 from protolens_jax.training.tuning import with_tuned_layers
 
 
@@ -80,21 +79,13 @@ class _ClassMlps:
 
     @functools.cached_property
     def space(self) -> Params:
-        """The subjects' axes, and the MLP before training. An update starts from those of its earlier model."""
+        """The subjects' axes, the MLP before training, and any reader. An update starts from its earlier model's."""
         n_classes, dim, seed = len(self.task.classes), self.task.encoder.dim, self.task.config.train.seed
-        return self.task.inherited.space or {
-            **class_mlp.subject_axes(self.sample.embeddings, n_classes),
+        space = self.task.inherited.space or {
+            **class_mlp.subject_axes(self.sample.embeddings, n_classes, self.task.reader),
             "leaning": class_mlp.first_params(dim, n_classes, seed),
         }
-
-    @functools.cached_property
-    def made_up(self) -> ClauseLabels | None:
-        if self.task.encoder.reader != "transformer":
-            return None
-        task, embed = self.task, functools.partial(phrase_embeddings, self.task)
-        return clause_labels(
-            self.sample, self.sample.places >= 0, task.unlabelled, task.targets, len(task.classes), embed
-        )
+        return space if self.task.reader is None else space | {"reader": self.task.reader}
 
     def trained(self, fold: Fold | None = None, *, validation: bool = False) -> Params:
         """Train on the training rows or on those of a `fold`, and with the `validation` rows too if asked."""
@@ -105,7 +96,7 @@ class _ClassMlps:
             labels[training], weights[training] = (x[sample.places[training]] for x in (fold.labels, fold.weights))
         weights[~training] *= validation
         found = class_mlp.trained_class_mlp(
-            sample, labels, weights, self.made_up, self.space, task.targets,
+            sample, labels, weights, self.space, task.targets,
             dropout=config.model.dropout, seed=config.train.seed,
         )  # fmt: skip
         params: Params = task.devices.from_process_0(found)

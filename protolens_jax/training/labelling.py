@@ -71,8 +71,8 @@ def suspect_labels(
     named, folds = targets.named(numbers, classes), folds_of(rows, _FOLDS, config.train.seed)
     given_as = [tuple(label) if targets.several else label for label in named]
     config, pretrained, notices = open_encoder(config.updated({"data.max_train": 0}), texts, extensions)
-    config = with_windows(config, texts, len(classes), targets).updated({"encoder.tuned_layers": 0})
-    config = with_epochs(config, extensions.cutter(config), rows)
+    cutter = extensions.cutter(with_windows(config, texts, len(classes), targets))
+    config = with_epochs(config, cutter, rows).updated({"encoder.tuned_layers": 0})
     notify(notices + ([] if pretrained is None else language_notices(config.encoder.name, pretrained, texts)))
     for fold in range(_FOLDS):
         fitting, held = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)

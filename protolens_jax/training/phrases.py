@@ -290,7 +290,7 @@ def _chosen(
     for label in np.argsort(having.sum(axis=0), kind="stable").tolist():  # A rare class has first claim on a phrase.
         windows = rng.permutation(np.flatnonzero(having[sample.owners, label]))
         windows = windows[np.argsort(guessed[windows], kind="stable")][: 2 * size]
-        leanings = class_probabilities(centred(sample.embeddings[windows], space), space)[:, label]
+        leanings = class_probabilities(sample.embeddings[windows], space)[:, label]
         to_cover = np.argsort(leanings < SOME_LEANING, kind="stable")[: size // 2]
         points[label] = subjects(sample.embeddings[windows[to_cover]]), leanings[to_cover]
         own, most = eligible[windows], max(size // 6, _FEWEST_CANDIDATES)

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,18 @@ from protolens_jax.encoders.language import language_notices, with_chosen_encode
 from protolens_jax.encoders.own import fitted_encoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
+from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.inputs import count_quoting, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import Split
 from protolens_jax.runtime.targets import Rating, Targets
+from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.words import text_keys
 from protolens_jax.training.checks import data_notices, leak_notices
+from protolens_jax.training.moods import choose_reader, inherit_reader
 from protolens_jax.training.sizing import windows_per_text, with_epochs, with_windows
 from protolens_jax.training.warm_start import WarmStart, earlier_phrases, typed_rows, with_rehearsal
 
@@ -105,6 +109,7 @@ class Setup:
     Attributes:
         config: No setting in it is left to choose. With five folds it has no epochs, and `validation` is empty.
         pretrained: The transformer, or None beside an encoder of the user's own.
+        reader: The network's `params["reader"]`, if the classes are moods. The transformer then has its adapter.
         student_only: The light recipe's further rows, which only its student reads.
         earlier: The model that is being updated, and `inherited` what is taken from it.
         typed: Phrases that become prototypes, each with the number of its class.
@@ -112,6 +117,7 @@ class Setup:
 
     config: Config
     pretrained: Pretrained | None
+    reader: Params | None
     extensions: Extensions
     train: Examples
     validation: Examples
@@ -181,14 +187,24 @@ def prepare(
     class_weight: Any = None,
     earlier: Model | None = None,
     hints: Hints = NO_HINTS,
+    reader_weights: Path | None = WEIGHTS,
 ) -> Setup:
-    """Check the rows, add those that are typed or inherited, and choose every setting that was left to the data."""
+    """Check the rows, add those that are typed or inherited, and choose every setting that was left to the data.
+
+    With no `reader_weights`, the opinion reader is not considered.
+    """
     if targets.several and config.model.head == "tree":
         raise ProtoLensError("model.head=tree needs one label for each text.")
     notices = data_notices(train, validation, classes, known=earlier is not None) if len(train) else []
     typed, unlabelled = described(hints.descriptions, classes), _unseen(hints.unlabelled, train, validation)
     texts = train.texts if len(train) >= len(unlabelled) else unlabelled
-    config = with_windows(config, texts, len(classes), targets)
+    reader = None
+    if pretrained is not None and earlier is not None:
+        reader = inherit_reader(config, pretrained, earlier, train, classes)
+    elif pretrained is not None and reader_weights is not None:
+        labelled = train.then(typed_rows(typed, len(classes), targets))
+        pretrained, reader = choose_reader(config, pretrained, reader_weights, labelled, targets, len(classes))
+    config = with_windows(config, texts, len(classes), targets, of_moods=reader is not None)
     cutter = extensions.cutter(config)
     notices += quote_notices(cutter, count_quoting(cutter, itertools.chain(train.texts, validation.texts, unlabelled)))
     train, student_only = teacher_rows(config, cutter, train)
@@ -217,6 +233,7 @@ def prepare(
     return Setup(
         config=config,
         pretrained=pretrained,
+        reader=reader,
         extensions=extensions,
         train=train,
         validation=validation,

@@ -15,6 +15,8 @@ from protolens_jax.text.clauses import Cutter
 
 _LENGTHS = (5, 12)
 """The least and the most words in a window, where that is chosen from the texts."""
+OPINION_LENGTH = 32
+"""The opinion reader does better on a clause that is not cut short, so its windows may have this many words."""
 _SHORT_WINDOW = 3
 """With several labels, short texts also get windows of this many words."""
 _SHORT_TEXT = 40
@@ -48,7 +50,9 @@ def _length(config: Config, texts: Sequence[str]) -> int:
     return int(np.clip(round(_mean_words(texts)), *_LENGTHS))
 
 
-def with_windows(config: Config, texts: Sequence[str], n_classes: int, targets: Targets) -> Config:
+def with_windows(
+    config: Config, texts: Sequence[str], n_classes: int, targets: Targets, *, of_moods: bool = False
+) -> Config:
     """Choose the windows that suit the texts.
 
     Short texts of several classes say one thing each, and are best read whole. With several labels, a short text has
@@ -56,6 +60,8 @@ def with_windows(config: Config, texts: Sequence[str], n_classes: int, targets: 
     """
     windows, chosen = config.windows, {}
     if config.model.score == "nearest" and not (windows.length or windows.stride or windows.short or windows.whole):
+        if of_moods:
+            return config.updated({"windows.length": OPINION_LENGTH})
         if targets.several and _mean_words(texts) <= _SHORT_TEXT:
             chosen["windows.short"] = _SHORT_WINDOW
         elif n_classes >= _FEWEST_INTENTS and _mean_words(texts) <= _REQUEST:

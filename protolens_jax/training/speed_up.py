@@ -22,7 +22,6 @@ from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
 from protolens_jax.text.ragged import batches
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
 from protolens_jax.text.words import text_keys, token_keys
-from protolens_jax.training import made_up
 from protolens_jax.training.calibration import is_passed_on, recalibrated, student_losses, validation_outputs_of
 from protolens_jax.training.finish import with_calibrated_head
 from protolens_jax.training.heads import Scored
@@ -45,12 +44,6 @@ _MADE_UP_FOR_EACH = 6
 """There are at most this many of those for each real window."""
 _WORDS = 40_000
 """The size of the vocabulary, which decides most of a student's size on disk."""
-_MOST_MOODS = 3
-"""A student of at most this many classes also learns made-up praise and complaints."""
-_TEXTS_FOR_NOUNS = 2000
-"""The nouns for those come from this many texts."""
-_MADE_UP_REPEATS = 2
-"""They come this many times in a pass, since they are few beside the real windows."""
 
 
 def _source(model: Model) -> Pretrained:
@@ -105,10 +98,6 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
     )
     if wanted > 0 and (windows := cutter.strings(cutter.cut(list(read)))):
         phrases = phrases + _recombined(windows, wanted, rng)
-    if len(teacher.classes) <= _MOST_MOODS and not teacher.targets.several:
-        # Its own texts seldom praise what they mostly complain of, so it would not learn that the teacher can tell.
-        nouns = made_up.nouns_of(read[:_TEXTS_FOR_NOUNS])
-        phrases = phrases + [*made_up.in_frames(nouns).clauses, *made_up.about_people(nouns)] * _MADE_UP_REPEATS
     vectors = []
     with tqdm(desc="Encoding", total=len(phrases) + len(read), delay=2, disable=not progress) as bar:
         for batch in batches(phrases, 50_000):

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from protolens_jax.config import EncoderConfig
 from protolens_jax.data.hints import NO_HINTS, Hints
 from protolens_jax.data.labels import LabelMatrix, Labels, check_form, distinct_labels, label_key, number_labels
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.inference.predictors import as_validated, predictor_of
 from protolens_jax.legacy.records import config_for_an_update
+from protolens_jax.reader.reader import WEIGHTS
+from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.runtime.display import as_list
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
@@ -19,6 +22,17 @@ from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.edit import without_removed_phrases
 from protolens_jax.training.fit import Fitted, fit_labelled
 from protolens_jax.training.step import ExtraLoss
+
+
+def _with_its_transformer(model: Model, settings: EncoderConfig) -> Model:
+    """Put back the transformer that the light recipe dropped, in place of its student."""
+    revision = model.provenance.revision
+    name = f"{settings.name.partition('@')[0]}@{revision}" if revision else settings.name
+    encoder, params = load_pretrained(name, dtype=settings.dtype, prompt=settings.prompt), model.params
+    if "reader" in params:  # Today's reader may be a later one than the model's, so its head comes with it.
+        reader = load_window_reader(encoder, WEIGHTS)
+        encoder, params = reader.encoder, params | {"reader": params["reader"] | reader.head}
+    return dataclasses.replace(model, encoder=encoder, params=params, student=None)
 
 
 def update(
@@ -45,11 +59,7 @@ def update(
     if model.encoder is None and config.encoder.kind != "light":
         raise ProtoLensError("A student alone cannot train on. Update the model that it came from, and speed that up.")
     if model.encoder is None:
-        revision = model.provenance.revision
-        name = f"{config.encoder.name.partition('@')[0]}@{revision}" if revision else config.encoder.name
-        model = dataclasses.replace(
-            model, encoder=load_pretrained(name, dtype=config.encoder.dtype, prompt=config.encoder.prompt), student=None
-        )
+        model = _with_its_transformer(model, config.encoder)
     model = without_removed_phrases(model)
     if model.student is not None:
         notify(["Training on moves the transformer's vectors, so the new model has no student. Speed it up again."])

@@ -48,8 +48,9 @@ def resized_params(model: Model, places: Sequence[int], added: int, n_classes: i
         return array
 
     zeros = np.zeros((len(places) + added, n_classes), np.float32)
-    params: Params = jax.tree.map(resized, model.params, shapes(2), shapes(3))
-    return params | Linear(zeros, zeros[0], zeros[:, 0]).as_params()
+    two, three = shapes(2), shapes(3)
+    params: Params = jax.tree.map(resized, {name: model.params[name] for name in two}, two, three)
+    return model.params | params | Linear(zeros, zeros[0], zeros[:, 0]).as_params()
 
 
 def encoded(model: Model, phrases: Sequence[str]) -> np.ndarray:
