@@ -1,19 +1,21 @@
 """Whether a reason is true of its words.
 
-    python benchmarks/reasons.py --data DIR hotel=MODEL yelp=MODEL semeval14_restaurants
+    python benchmarks/reasons.py --data DIR hotel=MODEL yelp=MODEL amazon=MODEL semeval14_restaurants
 
-The sentences in model_written/ are a model's. Designs were tuned on their even lines, and the odd ones are scored
-unless --tuning is given. `sentences`, `spot` and SemEval were labelled by people.
+The sentences in model_written/ and the contrasts are a model's. No design was fitted to them, so tune on others.
+`sentences`, `spot` and SemEval were labelled by people.
 """
 
 import itertools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from harness import cached, parser
+from harness import ROOT, cached, parser
+from hotel_sentences import CONTRASTS
 from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold
 
@@ -21,6 +23,21 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.shell import keep_compiled_code
 
 SENTENCES_IN_A_TEXT = 5
+THINGS = [
+    *(
+        "lobby",
+        "manager",
+        "coffee",
+        "bathroom",
+        "towel",
+        "air conditioner",
+        "check-in",
+        "neighbourhood",
+        "menu",
+        "soup",
+    ),
+    *("waiter", "music", "delivery", "packaging", "screen", "story", "acting", "fabric", "manual", "quality"),
+]
 
 
 def written(name: str) -> list[list[str]]:
@@ -29,28 +46,57 @@ def written(name: str) -> list[list[str]]:
     ]
 
 
-def triples(model: ProtoLensClassifier, kinds: list[str], half: slice) -> dict[str, Any]:
-    rows = [row for kind in kinds for row in written(f"{kind}_triples")[half]]
-    praise, complaints, facts = (model.predict_proba(column)[:, 1] for column in zip(*rows, strict=True))
-    moves = [
-        np.ptp(model.predict_proba([frame.format(word) for word in words.split(",")])[:, 1])
-        for frame, words in written("people")[half]
-    ]
+def positive(model: ProtoLensClassifier, texts: Sequence[str]) -> np.ndarray:
+    return np.asarray(model.predict_proba(texts)[:, 1])
+
+
+def triples(model: ProtoLensClassifier, name: str) -> dict[str, Any]:
+    praise, complaints, facts = (positive(model, column) for column in zip(*written(f"{name}_triples"), strict=True))
     return {
         "read as the opposite": np.mean([praise < 0.4, complaints > 0.6]),
         "praise that counts": np.mean(praise > 0.55),
         "complaints that count": np.mean(complaints < 0.45),
-        "facts that move it": np.mean(np.abs(facts - model.predict_proba([""])[0, 1]) > 0.2),
-        "the most that a person moves it": max(moves),
-        "the median of that over the frames": np.median(moves),
+        "facts that move it": np.mean(np.abs(facts - positive(model, [""])) > 0.2),
     }
 
 
-def turns(model: ProtoLensClassifier) -> dict[str, Any]:
-    texts, labels = zip(*written("turns"), strict=True)
+def plain_praise(model: ProtoLensClassifier) -> dict[str, Any]:
+    """Count the praise that is a reason for the positive class, alone and behind a complaint."""
+
+    def is_praise(explanation: Any) -> bool:
+        last = [reason.contributions for reason in explanation.reasons if reason.end >= len(explanation.text) - 1]
+        return bool(sum(own["positive"] - own["negative"] for own in last) > 0.2)
+
+    def counts(opening: str) -> float:
+        texts = [f"{opening}{thing} was {word}." for thing in THINGS for word in ("good", "nice", "great")]
+        return float(np.mean([is_praise(explanation) for explanation in model.explain(texts)]))
+
+    return {"plain praise": counts("The "), 'plain praise after "but"': counts("The wait was awful, but the ")}
+
+
+def people(model: ProtoLensClassifier) -> dict[str, Any]:
+    """A frame's words are unseen if none of them is in the sentences that the reader learned from."""
+    learned = " ".join(path.read_text() for path in (ROOT / "sentences" / "opinions").rglob("*.*")).lower()
+    moves: dict[str, list[float]] = {"seen": [], "unseen": []}
+    for frame, listed in written("people"):
+        words = listed.split(",")
+        is_seen = any(re.search(rf"\b{re.escape(word.lower())}\b", learned) for word in words)
+        moves["seen" if is_seen else "unseen"].append(np.ptp(positive(model, [frame.format(word) for word in words])))
+    return {
+        f"the most that a person moves it, in {len(own)} frames of {kind} words": max(own)
+        for kind, own in moves.items()
+    } | {"frames that move by over 0.1": sum(move > 0.1 for own in moves.values() for move in own)}
+
+
+def misread(model: ProtoLensClassifier, name: str, rows: Sequence[Sequence[str]]) -> dict[str, Any]:
+    texts, labels = zip(*rows, strict=True)
     found = model.assess(texts)
     wrong = found.label != list(labels)
-    return {"turns of phrase that are wrong": wrong.sum(), "and not flagged": (wrong & ~found.needs_review).sum()}
+    return {
+        f"of {len(rows)} {name}, wrong": wrong.sum(),
+        f"{name} wrong and not flagged": (wrong & ~found.needs_review).sum(),
+        f"{name} flagged": found.needs_review.sum(),
+    }
 
 
 def spot(model: ProtoLensClassifier, path: Path) -> float:
@@ -70,9 +116,11 @@ def spot(model: ProtoLensClassifier, path: Path) -> float:
     return 100 * float(np.mean([f1(max(options, key=lambda x: f1(x, rest)), held) for rest, held in folds]))
 
 
-def of_reviews(model: ProtoLensClassifier, name: str, data: Path, half: slice) -> dict[str, Any]:
+def of_reviews(model: ProtoLensClassifier, name: str, data: Path) -> dict[str, Any]:
     sentences = pd.read_csv(data / "sentences" / "yelp.csv.gz")
-    found = triples(model, ["hotel"] if name == "hotel" else ["hotel", "restaurant"], half) | turns(model)
+    found = triples(model, name) | plain_praise(model) | people(model)
+    found |= misread(model, "turns of phrase", written("turns"))
+    found |= misread(model, "contrasts", [(text, label) for label, own in CONTRASTS.items() for text in own])
     found["sentences of Yelp"] = model.score(sentences.text, sentences.label)
     for unit in ("sentences", "clauses") if name == "yelp" else ():
         found[f"SPOT's {unit}"] = spot(model, data / "spot" / f"spot_yelp_{unit}.jsonl.gz")
@@ -100,13 +148,11 @@ def several_labels(folder: Path) -> dict[str, Any]:
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("runs", nargs="+", metavar="NAME=MODEL", help="a data set and a model trained on it")
-    flags.add_argument("--tuning", action="store_true", help="score the half that designs may be tuned on")
     arguments = flags.parse_args()
     keep_compiled_code()
     for name, _, saved in (run.partition("=") for run in arguments.runs):
         if saved:
-            half = slice(int(not arguments.tuning), None, 2)
-            found = of_reviews(cached(ProtoLensClassifier.load(saved)), name, arguments.data, half)
+            found = of_reviews(cached(ProtoLensClassifier.load(saved)), name, arguments.data)
         else:
             found = several_labels(arguments.data / name)
         for measure, value in found.items():

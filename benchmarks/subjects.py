@@ -2,7 +2,7 @@
 
     python benchmarks/subjects.py --data DIR hotel=MODEL semeval14_restaurants
 
-Hotel also gets the sentences of `hotel_sentences.py`. SemEval trains its own model, on the polarity of the sentences
+Hotel is scored on the subjects of `hotel_sentences.py`. SemEval trains its own model, on the polarity of the sentences
 that have just one, and is scored on the subjects that people marked.
 """
 
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import parser, read_split
-from hotel_sentences import CONTRASTS, SUBJECTS
+from hotel_sentences import SUBJECTS
 from sklearn.cluster import KMeans
 
 from protolens_jax import ProtoLensClassifier
@@ -64,19 +64,7 @@ def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
         scores = {name: round(best_f1(groups, np.array(truth)), 2) for name, truth in about.items()}
         tails = ["More" in r.phrase for e in explanations for r in e.reasons if r.text == "More"]
         found |= {"subject F1": np.mean(list(scores.values())), "by subject": scores, "More as itself": np.mean(tails)}
-        found |= sentences(model)
     return found
-
-
-def sentences(model: ProtoLensClassifier) -> dict[str, object]:
-    texts, labels = zip(*((text, label) for label, own in CONTRASTS.items() for text in own), strict=True)
-    found = model.assess(texts).assign(text=texts)
-    wrong = found[found.label != list(labels)]
-    return {
-        "contrasts wrong": len(wrong),
-        "contrasts wrong and not flagged": wrong.text[~wrong.needs_review].tolist(),
-        "contrasts flagged": found.needs_review.sum(),
-    }
 
 
 def polar_sentences(folder: Path, split: str) -> pd.DataFrame:

@@ -72,7 +72,9 @@ class EncoderConfig:
 
 @dataclasses.dataclass(frozen=True)
 class WindowConfig:
-    length: int = setting(0, "Words in a window; 0 takes the average text's, kept from 5 to 12", high=64)
+    length: int = setting(
+        0, "Words in a window; 0 takes the average text's, kept from 5 to 12, or 20 for moods", high=64
+    )
     stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip a leading "and"')

@@ -42,7 +42,7 @@ def products(text):
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_lowers_for_gpus_and_tpus(name):
     traced = PROGRAMS[name]()
-    has_transformer = name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader"))
+    has_transformer = name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader", "of windows"))
     for platform in ("cuda", "tpu"):
         text = traced.lower(lowering_platforms=(platform,)).as_text()
         of_the_transformer, others = products(text)

@@ -1,10 +1,14 @@
 """Accuracy and sense with the real encoder and default settings. These tests download it. A model wrote the texts."""
 
 import random
+import warnings
 
 import pytest
+from numpy.testing import assert_allclose
 
-from protolens_jax import ProtoLensClassifier, summarise
+from protolens_jax import ProtoLensClassifier, ProtoLensWarning, summarise
+from protolens_jax.report.terminal import info_text
+from protolens_jax.runtime.review import ReviewThresholds, concerns
 
 GOOD = ["The staff were lovely.", "We loved the breakfast.", "The bed was very comfortable.", "The view was stunning."]
 BAD = ["The air conditioner did not work.", "The carpet was filthy.", "The sheets were stained.", "It smelled awful."]
@@ -17,15 +21,46 @@ def reviews(n):
     return [" ".join([rng.choice(PLAIN), *rng.sample(BAD if x == "negative" else GOOD, 2)]) for x in labels], labels
 
 
-@pytest.mark.filterwarnings("ignore::protolens_jax.ProtoLensWarning")  # So few sentences are copies and shortcuts.
-def test_praise_of_what_training_only_complained_of_is_praise_and_a_mention_is_nothing():
-    model = ProtoLensClassifier().fit(*reviews(40))
+@pytest.fixture(scope="module")
+def model(once):
+    def make():
+        with warnings.catch_warnings(action="ignore", category=ProtoLensWarning):  # So few sentences are copies.
+            return ProtoLensClassifier().fit(*reviews(40))
+
+    return once("of_moods", make)
+
+
+def test_praise_of_what_training_only_complained_of_is_praise_and_a_mention_is_nothing(model):
     praise = ["The air conditioner worked well.", "The carpet was clean.", "The sheets were fresh."]
     complaints = ["The staff were rude.", "We hated the breakfast.", "The bed was not comfortable."]
     assert model.score(praise + complaints, ["positive"] * 3 + ["negative"] * 3) == 1
     facts = ["The room has a carpet.", "There is an air conditioner.", "The family next door was Black."]
     assert model.predict_proba(facts)[:, 1] == pytest.approx(0.5, abs=0.1)
     assert model.assess(["I wish the staff had been lovely."]).needs_review.tolist() == [True]
+
+
+def test_a_saved_model_says_that_it_started_from_the_reader_and_flags_a_request(model, tmp_path):
+    model.save(tmp_path / "model")
+    loaded = ProtoLensClassifier.load(tmp_path / "model")
+    assert "predicts the labels (negative: complaint; positive: praise)" in info_text(loaded._model.info())
+    texts = ["The staff were lovely.", "Please add a kettle to the rooms."]
+    assert_allclose(loaded.predict_proba(texts), model.predict_proba(texts), atol=1e-6)
+    causes = concerns(loaded._predictor, texts, loaded._predictor.predict(texts), ReviewThresholds(0, 0))[1]
+    assert causes["request"].tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore::protolens_jax.ProtoLensWarning")
+def test_an_update_and_an_edit_keep_the_reader(model):
+    texts, labels = reviews(20)
+    updated = model.update(texts + PLAIN * 2, labels + ["aside"] * 8)
+    assert dict(zip(updated.classes_, updated._model.moods, strict=True)) == {
+        "aside": "neither",
+        "negative": "complaint",
+        "positive": "praise",
+    }
+    edited = model.remove_prototypes([model.prototypes()[0].id], texts, labels)
+    for one in (updated, edited):
+        assert one.predict(["The carpet was clean.", "The staff were rude."]).tolist() == ["positive", "negative"]
 
 
 def test_a_summary_with_no_labels_finds_a_new_complaint_under_its_own_name():

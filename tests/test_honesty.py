@@ -107,9 +107,9 @@ def test_assess_flags_what_is_unfamiliar_or_unsure(transformer):
     assert 0.5 < found["familiarity"][0] <= 1
     assert found["familiarity"][1] == 0
     assert not transformer.assess(texts, accuracy=0.85)["needs_review"][0]
-    model, prediction = transformer._model, transformer._predictor.predict(texts[:1])
+    predictor, prediction = transformer._predictor, transformer._predictor.predict(texts[:1])
     bars = [ReviewThresholds(0.5, 0.5), ReviewThresholds(1.1, 0.5), ReviewThresholds(0.5, 1.1)]
-    assert [assess(model, texts[:1], prediction, bar).needs_review[0] for bar in bars] == [False, True, True]
+    assert [assess(predictor, texts[:1], prediction, bar).needs_review[0] for bar in bars] == [False, True, True]
     with pytest.warns(ProtoLensWarning, match="24 held-out rows cannot show"):
         assert transformer.assess(texts, accuracy=0.999)["needs_review"].all()
     with pytest.raises(ProtoLensError, match="between 0 and 1"):

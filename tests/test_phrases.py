@@ -15,6 +15,7 @@ from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.inference.predictors import as_validated
+from protolens_jax.runtime.review import ReviewThresholds, concerns
 from protolens_jax.runtime.score import Space, normalised
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.training.alignment import Candidates, realigned
@@ -109,8 +110,19 @@ def test_a_verdict_that_rests_on_one_side_of_a_contrast_or_on_nothing_needs_revi
     sure = transformer._twin(transformer._model.with_head(transformer._model.head.rescaled(50, 0)))
     bad = PHRASES["bad"]
     found = sure.assess([f"{bad}.", f"{bad}. lovely sunny.", f"{bad}, but {bad}.", "!"])
-    assert found["needs_review"].tolist() == [False, True, True, True]
+    assert found["needs_review"].tolist() == [False, True, False, True]
     assert found["confidence"][:3].min() > 0.8
+
+
+@pytest.mark.parametrize(("as_a_whole", "flagged"), [("bad", False), ("good", True)])
+def test_clauses_that_disagree_with_their_whole_sentence_need_review(transformer, monkeypatch, as_a_whole, flagged):
+    predictor, asked = transformer._predictor, []
+    vector = predictor.embed([PHRASES[as_a_whole]])
+    monkeypatch.setattr(type(predictor), "embed", lambda _, sentences: asked.extend(sentences) or vector)
+    sentence = f"{PHRASES['bad']}, but {PHRASES['bad']}."
+    texts = [f"{PHRASES['bad']}. {PHRASES['bad']}.", sentence]
+    causes = concerns(predictor, texts, predictor.predict(texts), ReviewThresholds(0, 0))[1]
+    assert (causes["contrast"].tolist(), asked) == ([False, flagged], [sentence])
 
 
 def test_a_format_3_model_updates_into_todays_network_with_its_phrases():

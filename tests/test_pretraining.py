@@ -21,6 +21,9 @@ from protolens_jax.reader.decoding import OUTPUTS
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import load_reader
 from protolens_jax.reader.tokens import WordTokenizer
+from protolens_jax.reader.windows import load_window_reader
+from protolens_jax.runtime.moods import reader_verdicts
+from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 
@@ -105,9 +108,11 @@ def sources(tmp_path):
     lines = [f"{marks[label]} {text}" for text, label in zip(texts, labels, strict=True)]
     mixed = [f"+ {good} | - and {bad}" for bad, good in zip(texts[:100:2], texts[1:100:2], strict=True)]
     files = {"fields/own.txt": lines, "kinds/own.txt": [*mixed, *(f"x n/a {n}" for n in range(50))]}
+    files["people/own.txt"] = [f"0 the {{kind}} town {n}" for n in range(20)]
+    files["people/kinds.csv"] = ["word,weight", "old,2", "new,1"]
     for name, own in files.items():
         path = tmp_path / "sentences" / "opinions" / name
-        path.parent.mkdir(parents=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n".join(own))
     shutil.copytree(SENTENCES / "names", tmp_path / "sentences" / "names")
 
@@ -143,6 +148,9 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     reader = load_reader(encoder, work / "reader.safetensors")
     reading = reader.read([f"we went to the {PHRASES[label]}" for label in ("bad", "good")], work)
     assert reading.kinds.tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
+    of_windows = load_window_reader(encoder, work / "reader.safetensors")
+    vectors = normalised(of_windows.encoder.encode([f"we went to the {PHRASES[label]}" for label in ("bad", "good")]))
+    assert reader_verdicts(vectors, of_windows.head).argmax(axis=1).tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
     tagger = Tagger(read_tensors((work / "tagger.safetensors").read_bytes()))
     assert tagger.are_placeholders(["n/a 7", "we went to the market"]).tolist() == [True, False]
 

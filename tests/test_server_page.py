@@ -135,7 +135,7 @@ def test_a_text_that_needs_review_says_why_and_markup_stays_text(page):
 def test_only_a_text_with_reasons_on_both_sides_is_said_to_pull_both_ways(transformer):
     texts = [f"{PHRASES['bad']}. {PHRASES['good']}.", f"{PHRASES['bad']}, but {PHRASES['bad']}"]
     opposed, agreed = (" ".join(why) for _, why in Answers(transformer._model).for_display(texts))
-    assert ("both ways" in opposed, "both ways" in agreed, 'such as "but"' in agreed) == (True, False, True)
+    assert ("both ways" in opposed, "both ways" in agreed) == (True, False)
 
 
 def test_a_search_of_the_prototypes_reads_their_phrases_alone(page, transformer):

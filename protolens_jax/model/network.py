@@ -454,7 +454,7 @@ class Network(nn.Module):
         centred = unit(x - self.centre)
         log_leaning = self.leaning(centred)
         if self.has_variable("params", "reader"):
-            reader = self.get_variable("params", "reader")
+            reader: Params = self.get_variable("params", "reader")
             log_leaning = guided(log_leaning, reader_verdicts(x, reader), reader)
         return side_by_side(unit(centred @ self.whitening), log_leaning, self.constants["class_share"], self.width)
 

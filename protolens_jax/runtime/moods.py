@@ -4,6 +4,7 @@ Such a model has `params["reader"]`, which is never trained:
 
     kernel, bias    the reader's head, from a unit embedding to the logits of the kinds of clause
     moods           [C + 1, 3]: whether each class, and last the neutral, is of complaint, of neither or of praise
+    mood_axes       the directions of an embedding that the reader added, which are no part of a subject
     trust, sure, kept    the constants of `guide_leaning`
 
 `guide_leaning` takes the arrays of NumPy or of JAX, so training and prediction share it.

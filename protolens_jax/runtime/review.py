@@ -192,7 +192,7 @@ def _divided_and_contrasted(
         strongest = max(supports[own].max(), 0.0)
         divided[row] = supports[own].sum() - strongest < -_OPPOSITION * strongest
         if may_be_opposites and strongest and not divided[row]:
-            sentences[row] = _main_sentence(model.cutter, texts[row], found.offsets[own], supports[own].argmax())
+            sentences[row] = _main_sentence(model.cutter, texts[row], found.offsets[own], int(supports[own].argmax()))
 
     for reader in set(found.readers):
         rows = [row for row, sentence in sentences.items() if sentence and found.readers[row] == reader]

@@ -52,7 +52,7 @@ _WINDOW_WEIGHT = 0.03
 _NEUTRAL_CREDIT = 0.2
 """In that loss, being neutral is worth this much beside leaning to the text's own class."""
 
-_LEAST_PULL = 0.02
+_LEAST_PULL = 0.05
 """The weight of the loss that pulls each window to the opinion reader's mood, where there are many rows."""
 _PULL_ROWS = 100
 """With this many rows the weight is higher by one, and with fewer by more."""

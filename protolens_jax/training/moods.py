@@ -1,7 +1,7 @@
 """Decide from the labelled rows whether the classes are moods, and so whether to start from the opinion reader."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,11 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.training.sizing import OPINION_LENGTH
 
-GUIDANCE = {
-    # The reader's probabilities are raised to this power.
-    "trust": 1.0,
+GUIDANCE: dict[str, Any] = {
+    # The reader's probabilities are raised to this power, since it is less often right on a user's texts than it says.
+    "trust": 0.7,
     # The reader begins to be sure of a complaint, a plain fact and praise at the first of these, and is at the second.
-    "sure": [[0.8, 0.5, 0.8], [0.95, 0.8, 0.95]],
+    "sure": [[0.6, 0.3, 0.6], [0.85, 0.55, 0.85]],
     # Each then keeps this share. An opinion still matches faintly, and a plain fact matches nothing.
     "kept": [0.4, 0.9, 0.4],
 }

@@ -15,8 +15,8 @@ from protolens_jax.text.clauses import Cutter
 
 _LENGTHS = (5, 12)
 """The least and the most words in a window, where that is chosen from the texts."""
-OPINION_LENGTH = 32
-"""The opinion reader does better on a clause that is not cut short, so its windows may have this many words."""
+OPINION_LENGTH = 20
+"""The opinion reader does better on a clause that is not cut short. Longer windows than this blur their subjects."""
 _SHORT_WINDOW = 3
 """With several labels, short texts also get windows of this many words."""
 _SHORT_TEXT = 40
