@@ -12,7 +12,16 @@ from protolens_jax import ProtoLensError
 from protolens_jax.cli.pretraining import main
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.preprocessing import PAD
-from protolens_jax.pretraining import curriculum, fillers, mood_teacher, name_teacher, resuming, run, tagger_examples
+from protolens_jax.pretraining import (
+    curriculum,
+    fillers,
+    mood_teacher,
+    name_teacher,
+    resuming,
+    run,
+    tagger_examples,
+    window_reader,
+)
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import reader_loss
 from protolens_jax.pretraining.sources import Part, Sentence, read_written_opinions
@@ -134,6 +143,7 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     monkeypatch.setattr(run, "default_encoder", lambda: encoder)
     monkeypatch.setattr(curriculum, "FIRST_SCHEDULE", curriculum.FIRST_SCHEDULE._replace(rows=4, learning_rate=1e-2))
     monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
+    monkeypatch.setattr(window_reader, "SCHEDULE", window_reader.SCHEDULE._replace(rows=1, learning_rate=3e-2))
     monkeypatch.setattr(run, "_LARGE", TINY_BERT)
     monkeypatch.setattr(run, "_TEACHERS", [TINY_BERT] * 2)
     monkeypatch.setattr(mood_teacher, "_SCHEDULE", mood_teacher._SCHEDULE._replace(rows=4, learning_rate=1e-2))

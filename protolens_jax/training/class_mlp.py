@@ -219,7 +219,7 @@ def trained_class_mlp(
     )
     moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
     fixed, state = jax.device_put((fixed, jax.tree.map(np.array, (params, moments))), may_alias=False)
-    latest_start = _NOISE_ROWS - _batch_size(sample)
+    latest_start = _NOISE_ROWS - _batch_size(sample) - 192  # Another bound would draw other noise for every seed.
     for done, batch in enumerate(itertools.islice(_batches(sample, labels, weights, rng), steps)):
         start, rate = np.int32(rng.integers(latest_start)), np.float32(cosine_rate((done + 0.5) / steps))
         state = _step(ClassMlp(n_classes), targets, state, batch, fixed, start, rate)
