@@ -15,6 +15,7 @@ from protolens_jax.runtime.score import Space, normalised
 from protolens_jax.training.moods import GUIDANCE, Reading, moods_of_classes
 
 READER = {name: np.array(value, np.float32) for name, value in GUIDANCE.items()}
+READER["mlp_trust"] = np.array(0.5, np.float32)
 READER["moods"] = np.eye(3, dtype=np.float32)[[COMPLAINT, PRAISE, NEITHER]]
 
 

@@ -5,7 +5,8 @@ Such a model has `params["reader"]`, which is never trained:
     kernel, bias    the reader's head, from a unit embedding to the logits of the kinds of clause
     moods           [C + 1, 3]: whether each class, and last the neutral, is of complaint, of neither or of praise
     mood_axes       the directions of an embedding that the reader added, which are no part of a subject
-    trust, sure, kept    the constants of `guide_leaning`
+    trust, mlp_trust    the powers to which the reader's probabilities and the class MLP's are raised
+    sure, kept      where the reader is sure of each mood, and the share which that mood then keeps
 
 `guide_leaning` takes the arrays of NumPy or of JAX, so training and prediction share it.
 """
@@ -49,7 +50,7 @@ def guide_leaning(own: Any, verdicts: Any, reader: Params) -> Any:
     sureness = _sureness(verdicts[..., :3], reader["sure"])
 
     prior = (verdicts @ mood_of_kind) ** reader["trust"] * (1 - sureness @ _OPPOSITES)
-    product = own * (prior @ moods.T) + _TINY
+    product = (own + _TINY**2) ** reader["mlp_trust"] * (prior @ moods.T) + _TINY
     free = product / product.sum(axis=-1, keepdims=True)
 
     kept = reader["kept"] * sureness

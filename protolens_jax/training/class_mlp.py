@@ -36,6 +36,8 @@ _MOST_STEPS = 2200
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
 _NOISE = 7.0
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
+_NOISE_BESIDE_A_READER = 0.5
+"""Beside the opinion reader, this share of the noise is enough, since the MLP is then only partly trusted."""
 _NOISE_ROWS = 4096
 """Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
 _SCARCE = 16
@@ -52,11 +54,6 @@ _WINDOW_WEIGHT = 0.03
 _NEUTRAL_CREDIT = 0.2
 """In that loss, being neutral is worth this much beside leaning to the text's own class."""
 
-_LEAST_PULL = 0.05
-"""The weight of the loss that pulls each window to the opinion reader's mood, where there are many rows."""
-_PULL_ROWS = 100
-"""With this many rows the weight is higher by one, and with fewer by more."""
-
 
 class _Batch(NamedTuple):
     """Windows end to end, and the text of each. Padding belongs to a text past the last."""
@@ -72,7 +69,6 @@ class _Fixed(NamedTuple):
     noise: Any
     prior_logits: Any
     reader: Params | None
-    pull: Any
 
 
 def subject_axes(embeddings: np.ndarray, n_classes: int, reader: Params | None = None) -> Params:
@@ -109,11 +105,6 @@ def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, prior_logits: A
     return label_loss(logits, batch.labels, targets) + _WINDOW_WEIGHT * of_windows
 
 
-def _pull_loss(logs: jax.Array, verdicts: jax.Array, moods: Any) -> jax.Array:
-    """Give each window's cross-entropy with the reader's mood. A request or a reply has none, so labels decide."""
-    return -(verdicts[:, :3] * jnp.log(jnp.exp(logs) @ moods)).sum(axis=1)
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
 def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: _Fixed, start: Any, rate: Any) -> Any:
     params, opt_state = state
@@ -122,12 +113,9 @@ def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: 
 
     def loss(params: Params) -> jax.Array:
         logs: Any = module.apply({"params": params}, x)
-        pull: Any = 0.0
         if fixed.reader is not None:
-            verdicts = reader_verdicts(embeddings, fixed.reader)
-            logs = guided(logs, verdicts, fixed.reader)
-            pull = fixed.pull * _pull_loss(logs, verdicts, fixed.reader["moods"]).mean(where=batch.texts < len(x))
-        return _text_loss(logs, batch, targets, fixed.prior_logits) @ batch.weights / batch.weights.sum() + pull
+            logs = guided(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
+        return _text_loss(logs, batch, targets, fixed.prior_logits) @ batch.weights / batch.weights.sum()
 
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
     return optax.tree.add_scale(params, rate, updates), opt_state
@@ -210,12 +198,15 @@ def trained_class_mlp(
     bits = math.log2(n_classes)
     windows = _PASSES * bits * (sample.counts @ np.minimum(weights, 1))
     steps = int(np.clip(windows / _batch_size(sample), _FEWEST_STEPS * bits**0.5, _MOST_STEPS))
+    reader = space.get("reader")
+    if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
+        reader = reader | {"mlp_trust": np.float32(1)}
+        dropout *= _NOISE_BESIDE_A_READER
     fixed = _Fixed(
         centre=space["centre"],
         noise=_noise(sample, members, space["centre"], dropout, rng),
         prior_logits=targets.prior_logits(labels, weights, n_classes).astype(np.float32),
-        reader=space.get("reader"),
-        pull=np.float32(_LEAST_PULL + _PULL_ROWS / weights.sum()),
+        reader=reader,
     )
     moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
     fixed, state = jax.device_put((fixed, jax.tree.map(np.array, (params, moments))), may_alias=False)

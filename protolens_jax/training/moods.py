@@ -1,5 +1,6 @@
 """Decide from the labelled rows whether the classes are moods, and so whether to start from the opinion reader."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,10 @@ GUIDANCE: dict[str, Any] = {
     "kept": [0.4, 0.9, 0.4],
 }
 """The constants of `guide_leaning`. A model stores them, so changing one here changes no stored model."""
+_MOST_MLP_TRUST = 0.6
+"""The class MLP's probabilities are raised to at most this power. It is too sure of itself, most of all on new subjects."""
+_ROWS_FOR_HALF_TRUST = 64
+"""With this many labelled rows, the power is half of that."""
 _MOST_CLASSES = 11
 """A scale has at most this many classes. More are about things, though some of the things may be unwelcome."""
 _TEXTS = 120
@@ -35,7 +40,12 @@ _TEXTS = 120
 _CHARACTERS = 800
 """Only the start of each is read."""
 _CLEAR_MOOD = 0.1
-"""Moods run from -1 to 1. Some class's mean must lie this far below zero, and another's this far above."""
+"""Moods run from -1 to 1. Some class's mean must lie this far below zero, and another's this far above.
+
+Few texts get the benefit of the doubt, as far as their standard error goes.
+"""
+_LEAST_RANGE = 0.25
+"""Those two means must lie this far apart."""
 _EXPLAINED = 0.2
 """The classes must explain this share of the variance in the texts' moods."""
 _MARGIN = 0.1
@@ -101,7 +111,10 @@ def _by_thirds(means: np.ndarray) -> np.ndarray:
 def moods_of_classes(reading: Reading, n_classes: int) -> np.ndarray | None:
     """Give each class's mood, or None unless the classes run from complaint to praise and differ in little else."""
     means = reading.class_means(n_classes)
-    if means.min() > -_CLEAR_MOOD or means.max() < _CLEAR_MOOD:
+    deviations = reading.moods - means[reading.labels]
+    standard_error = np.sqrt(deviations.var() * n_classes / max(len(deviations) - n_classes, 1))
+    clear = max(_CLEAR_MOOD - standard_error, 0)
+    if means.min() >= -clear or means.max() <= clear or np.ptp(means) < _LEAST_RANGE:
         return None
     if means[reading.labels].var() < _EXPLAINED * reading.moods.var():
         return None
@@ -113,13 +126,19 @@ def moods_of_classes(reading: Reading, n_classes: int) -> np.ndarray | None:
     return moods if shortfall <= _MARGIN + by_chance else None
 
 
-def _as_params(reader: WindowReader, moods: np.ndarray) -> Params:
+def _mlp_trust(n_rows: int) -> np.ndarray:
+    return np.array(_MOST_MLP_TRUST / (1 + math.sqrt(_ROWS_FOR_HALF_TRUST / n_rows)), np.float32)
+
+
+def _mood_table(moods: np.ndarray) -> np.ndarray:
+    """Give a one-hot row for the mood of each class, and a last one for being neutral."""
+    return np.eye(3, dtype=np.float32)[[*moods, NEITHER]]
+
+
+def _as_params(reader: WindowReader, moods: np.ndarray, n_rows: int) -> Params:
     constants = {name: np.array(value, np.float32) for name, value in GUIDANCE.items()}
-    return (
-        constants
-        | reader.head
-        | {"mood_axes": reader.mood_axes, "moods": np.eye(3, dtype=np.float32)[[*moods, NEITHER]]}
-    )
+    of_the_rows = {"moods": _mood_table(moods), "mlp_trust": _mlp_trust(n_rows)}
+    return constants | reader.head | {"mood_axes": reader.mood_axes} | of_the_rows
 
 
 def choose_reader(
@@ -131,7 +150,7 @@ def choose_reader(
         return encoder, None
     reader = load_window_reader(encoder, weights)
     moods = moods_of_classes(read_some(reader.encoder, reader.head, config, rows, targets, n_classes), n_classes)
-    return (encoder, None) if moods is None else (reader.encoder, _as_params(reader, moods))
+    return (encoder, None) if moods is None else (reader.encoder, _as_params(reader, moods, len(rows)))
 
 
 def inherit_reader(
@@ -146,4 +165,5 @@ def inherit_reader(
         reading = read_some(encoder, before, config, rows, earlier.targets, len(classes))
         moods = np.digitize(reading.class_means(len(classes)), [-_NEW_CLASS_MOOD, _NEW_CLASS_MOOD])
     moods[number_labels(earlier.classes.tolist(), classes)] = before["moods"][:-1].argmax(axis=1)
-    return before | {"moods": np.eye(3, dtype=np.float32)[[*moods, NEITHER]]}
+    mlp_trust = np.maximum(before["mlp_trust"], _mlp_trust(len(rows)))
+    return before | {"moods": _mood_table(moods), "mlp_trust": np.asarray(mlp_trust)}
