@@ -83,6 +83,7 @@ class WindowConfig:
         0, "Also make a window of every run of this many words; 3 if chosen for several labels", high=64
     )
     whole: int = setting(0, "A paragraph of up to this many words is one window; 48 if chosen for requests", high=200)
+    parts: bool = setting(False, "Read that in parts if it says two things; on where `windows.whole` was chosen")
     ignore: str = setting("", "Clauses that are never read, one on each line")
 
 
@@ -345,6 +346,8 @@ def _check_together(config: Config) -> None:
         "The light recipe's student cannot learn from literal or contextual spans.": encoder.kind == "light"
         and (literal or contextual),
         "model.span_embedding=literal cannot take windows.short.": literal and windows.short > 0,
+        "windows.parts needs model.score=nearest and model.adapter=true.": windows.parts
+        and not (nearest and model.adapter),
         "encoder.mode=cached needs a frozen transformer.": encoder.mode == "cached" and encoder.fine_tune,
         "model.span_embedding=literal needs model.score=rms and a transformer that is not cached.": literal
         and (encoder.mode == "cached" or nearest),

@@ -169,5 +169,5 @@ def own_settings(encoder: Any) -> tuple[Recipe, UnusedSettings]:
     if isinstance(encoder, WindowEncoder):
         unread = (*_OF_A_TRANSFORMER, "encoder.fine_tune", "encoder.learning_rate")
         return Recipe(encoder.defaults), {"with your own encoder": unread}
-    cutting = ("windows.stride", "windows.tight", "windows.short", "windows.whole", "windows.ignore")
+    cutting = ("windows.stride", "windows.tight", "windows.short", "windows.whole", "windows.parts", "windows.ignore")
     return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, *cutting)}

@@ -15,9 +15,10 @@ from ..text.vocabulary import UNKNOWN
 from ..text.words import token_keys
 from .model import Model
 from .moods import REQUEST, reader_verdicts
+from .parts import say_two_things
 from .pretrained import Pretrained
 from .records import EmbeddedWindows
-from .score import Detail, Matcher, Prediction, normalised
+from .score import Detail, Matcher, Prediction, leanings_of, normalised
 from .student import Student, student_uncertainty
 from .threads import on_all_cores
 
@@ -98,24 +99,55 @@ class _InNumpy(Predictor):
     @abc.abstractmethod
     def _read(self, windows: Windows) -> _Read: ...
 
-    def _vectors(self, windows: Windows) -> np.ndarray:
-        codes = self._read(windows).codes
+    def _vectors(self, codes: np.ndarray) -> np.ndarray:
         return codes if self._basis is None else codes @ self._basis
+
+    def _match(self, codes: np.ndarray, edges: np.ndarray, *, closest: bool = False) -> Prediction:
+        matched = self._matcher(codes, edges, detail=closest)
+        return matched.as_prediction(self.model.head, self.reader, np.diff(edges))
+
+    def _read_in_parts(self, windows: Windows, read: _Read) -> tuple[Windows, _Read]:
+        """Replace each window that says two things by its clauses."""
+        places, parts = self.model.cutter.divide(windows)
+        if not len(places):
+            return windows, read
+        parts_read = self._read(parts)
+        as_wholes = self._match(read.codes[places], np.arange(len(places) + 1))
+        as_parts = self._match(parts_read.codes, parts.edges)
+        would_overrule = as_parts.logits.argmax(axis=1) != as_wholes.logits.argmax(axis=1)
+        leanings = leanings_of(self._vectors(parts_read.codes), self.model.params)
+        is_divided = say_two_things(leanings, as_parts.counts, would_overrule)
+
+        # The parts are numbered after the windows.
+        kept = np.delete(np.arange(len(windows.firsts)), places[is_divided])
+        added = len(windows.firsts) + np.flatnonzero(np.repeat(is_divided, as_parts.counts))
+        chosen = np.append(kept, added)
+        firsts = np.append(windows.firsts, parts.firsts)
+        chosen = chosen[np.argsort(firsts[chosen], kind="stable")]
+
+        stops = np.append(windows.stops, parts.stops)
+        edges = np.searchsorted(firsts[chosen], windows.words.texts)
+        codes = np.concatenate([read.codes, parts_read.codes])
+        requests = np.append(read.requests, parts_read.requests)
+        divided = Windows(windows.words, firsts[chosen], stops[chosen], edges)
+        return divided, _Read(codes[chosen], requests[chosen], read.unknown)
 
     def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
         model = self.model
         windows = model.cutter.cut(texts)
-        codes, requests, unknown = self._read(windows)
-        matched = self._matcher(codes, windows.edges, detail=detail == Detail.CLOSEST)
-        found = matched.as_prediction(model.head, self.reader, np.diff(windows.edges))
+        read = self._read(windows)
+        if model.cutter.parts:
+            windows, read = self._read_in_parts(windows, read)
+        codes, requests, unknown = read
+        found = self._match(codes, windows.edges, closest=detail == Detail.CLOSEST)
         if detail == Detail.SUBJECTS:
-            vectors = codes if self._basis is None else codes @ self._basis
-            found = found._replace(subjects=model.space.subjects(vectors, model.params))
+            found = found._replace(subjects=model.space.subjects(self._vectors(codes), model.params))
         return found._replace(offsets=windows.offsets, requests=requests, unknown=unknown)
 
     def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
         windows = self.model.cutter.cut(texts)
-        return list(map(EmbeddedWindows, *(split(x, windows.edges) for x in (windows.offsets, self._vectors(windows)))))
+        vectors = self._vectors(self._read(windows).codes)
+        return list(map(EmbeddedWindows, split(windows.offsets, windows.edges), split(vectors, windows.edges)))
 
 
 class TransformerPredictor(_InNumpy):
@@ -155,7 +187,7 @@ class StudentPredictor(_InNumpy):
         return Prediction.joined(on_all_cores(work, texts, self._FOR_A_THREAD))
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
-        return self._vectors(self.model.cutter.uncut(phrases))
+        return self._vectors(self._read(self.model.cutter.uncut(phrases)).codes)
 
 
 # Which encoder reads a text.

@@ -213,6 +213,13 @@ class Space:
         return np.where(typed[:, None], if_typed, vectors)
 
 
+def leanings_of(vectors: np.ndarray, params: Params) -> np.ndarray:
+    """Take from each vector of the `Space` its leaning to each class, [W, C]."""
+    first_class = 2 * params["whitening"].shape[1]
+    roots = vectors[:, first_class : first_class + params["owners"].shape[1]]
+    return np.square(roots) / params["constants"]["class_share"]
+
+
 def unwhitened(subjects: np.ndarray, params: Params) -> np.ndarray:
     """Give each axis its own variance again. Whitening tells fine subjects apart, but hides which are alike."""
     return normalised(subjects / np.linalg.norm(params["whitening"], axis=0)) if "whitening" in params else subjects

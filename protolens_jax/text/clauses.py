@@ -236,6 +236,7 @@ class Cutter:
     rules: int = RULES
     short: int = 0
     whole: int = 0
+    parts: bool = False
     ignore: str = ""
 
     inner_dot: ClassVar[str] = INNER_DOT
@@ -283,8 +284,8 @@ class Cutter:
         """Cut texts into windows of about `length` words, which together cover every word.
 
         With a `stride` of 0 they are clauses, and do not overlap. `tight` clauses leave a leading "and" uncovered.
-        A paragraph of up to `whole` words is not cut. Every run of `short` words is a window too, unless that is 0,
-        and reaches back to any negation that governs it.
+        A paragraph of up to `whole` words is not cut, though with `parts` a predictor may `divide` it.
+        Every run of `short` words is a window too, unless that is 0, and reaches back to any negation that governs it.
         No window covers a word of a clause that is one of the lines of `ignore`.
         """
         words = self.words(texts)
@@ -299,6 +300,20 @@ class Cutter:
         if ignored.any():
             firsts, stops = _around(ignored, firsts, stops)
         return Windows(words, firsts, stops, np.searchsorted(firsts, words.texts))
+
+    def divide(self, windows: Windows) -> tuple[np.ndarray, Windows]:
+        """Find the windows that hold several clauses. Give their places, and their clauses with each as a text."""
+        words = windows.words
+        at_pauses_only = dataclasses.replace(self, length=max(self.whole, self.length))
+        clause_firsts, clause_stops = at_pauses_only._clauses(words, words.sentences)
+        first_clauses = np.searchsorted(clause_stops, windows.firsts, "right")
+        counts = np.searchsorted(clause_firsts, windows.stops) - first_clauses
+
+        places = np.flatnonzero(counts > 1)
+        clauses, owners = runs(first_clauses[places], counts[places])
+        firsts = np.maximum(clause_firsts[clauses], windows.firsts[places][owners])
+        stops = np.minimum(clause_stops[clauses], windows.stops[places][owners])
+        return places, Windows(words, firsts, stops, np.append(0, np.cumsum(counts[places])))
 
     def ignores_some(self, texts: Sequence[str]) -> bool:
         words = self.words(texts)

@@ -30,7 +30,7 @@ GUIDANCE: dict[str, Any] = {
 }
 """The constants of `guide_leaning`. A model stores them, so changing one here changes no stored model."""
 _MOST_MLP_TRUST = 0.6
-"""The class MLP's probabilities are raised to at most this power. It is too sure of itself, most of all on new subjects."""
+"""The class MLP's probabilities are raised to at most this power, since it is too sure, above all on new subjects."""
 _ROWS_FOR_HALF_TRUST = 64
 """With this many labelled rows, the power is half of that."""
 _MOST_CLASSES = 11

@@ -55,8 +55,8 @@ def with_windows(
 ) -> Config:
     """Choose the windows that suit the texts.
 
-    Short texts of several classes say one thing each, and are best read whole. With several labels, a short text has
-    several topics within one clause, and takes short windows too.
+    Short texts of several classes mostly say one thing each, and are best read whole. With several labels, a short text
+    has several topics within one clause, and takes short windows too.
     """
     windows, chosen = config.windows, {}
     if config.model.score == "nearest" and not (windows.length or windows.stride or windows.short or windows.whole):
@@ -65,7 +65,7 @@ def with_windows(
         if targets.several and _mean_words(texts) <= _SHORT_TEXT:
             chosen["windows.short"] = _SHORT_WINDOW
         elif n_classes >= _FEWEST_INTENTS and _mean_words(texts) <= _REQUEST:
-            chosen["windows.whole"] = _LONGEST_REQUEST
+            chosen |= {"windows.whole": _LONGEST_REQUEST, "windows.parts": config.model.adapter}
     return config.updated(chosen, {"windows.length": windows.length or _length(config, texts)})
 
 
