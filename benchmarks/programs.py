@@ -101,7 +101,8 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         batch = class_mlp._Batch(_array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size))
         guide = {name: _floats(*np.shape(value)) for name, value in GUIDANCE.items()}
         guide |= {"kernel": _floats(dim, len(Kind)), "bias": _floats(len(Kind)), "moods": _floats(3, 3)}
-        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(2), guide, _floats())
+        guide["mlp_trust"] = _floats()
+        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(2), guide)
         return class_mlp._step.trace(ClassMlp(2), ONE_LABEL, *on_one_device((state, batch, fixed, _array(), _floats())))
 
     def student_step() -> Any:
@@ -154,7 +155,8 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         weights = window_reader.first_weights(of_reader["adapter"], dim)
         optimiser = reader.make_optimiser(window_reader.SCHEDULE, STEPS)
         state = weights, jax.eval_shape(optimiser.init, weights)
-        wanted, of_people = _floats(ROWS, dim), _array(ROWS, dtype=np.bool_)
+        wanted = _floats(ROWS, dim)
+        of_people = _array(ROWS, dtype=np.bool_)
         fixed = window_reader.Fixed(encoder, of_reader["adapter"], _floats(dim), _floats(), wanted, of_people)
         return window_reader.window_step.trace(module, optimiser, *on_one_device((fixed, state, batch)))
 

@@ -226,7 +226,8 @@ class _AdditiveSpace(Space):
 
     def _vectors(self, embeddings: np.ndarray, params: Params) -> np.ndarray:
         x = centred(embeddings, params)
-        leanings, share = class_probabilities(embeddings, params), params["constants"]["class_share"]
+        leanings = class_probabilities(embeddings, params)
+        share = params["constants"]["class_share"]
         subjects = np.sqrt(1 - share * leanings.sum(axis=1, keepdims=True)) * subjects_of(x, params)
         return np.hstack([subjects, np.sqrt(share * leanings)])
 

@@ -184,7 +184,8 @@ def _divided_and_contrasted(
         return divided, contrasted
     may_be_opposites = "reader" in model.params or len(model.classes) <= _MOST_MOODS
     slopes = model.targets.direction(found.logits) @ model.linear_layer.kernel.T
-    supports, edges = _window_supports(found, slopes), found.edges
+    supports = _window_supports(found, slopes)
+    edges = found.edges
 
     sentences = {}
     for row in np.flatnonzero((found.counts > 1) & (found.counts <= _FEW_WINDOWS)).tolist():

@@ -146,7 +146,8 @@ def subjects_of(x: np.ndarray, params: Params) -> np.ndarray:
 
 def class_probabilities(embeddings: np.ndarray, params: Params) -> np.ndarray:
     """Give each embedding's leaning: each class's probability, and what is left is neutral."""
-    x, layers = centred(embeddings, params), params["leaning"]
+    x = centred(embeddings, params)
+    layers = params["leaning"]
     logits = dense(gelu(dense(x * math.sqrt(x.shape[-1]), layers["hidden"])), layers["classes"])
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     leanings = odds / odds.sum(axis=1, keepdims=True)

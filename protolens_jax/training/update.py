@@ -28,11 +28,14 @@ def _with_its_transformer(model: Model, settings: EncoderConfig) -> Model:
     """Put back the transformer that the light recipe dropped, in place of its student."""
     revision = model.provenance.revision
     name = f"{settings.name.partition('@')[0]}@{revision}" if revision else settings.name
-    encoder, params = load_pretrained(name, dtype=settings.dtype, prompt=settings.prompt), model.params
-    if "reader" in params:  # Today's reader may be a later one than the model's, so its head comes with it.
-        reader = load_window_reader(encoder, WEIGHTS)
-        encoder, params = reader.encoder, params | {"reader": params["reader"] | reader.head}
-    return dataclasses.replace(model, encoder=encoder, params=params, student=None)
+    encoder = load_pretrained(name, dtype=settings.dtype, prompt=settings.prompt)
+    if "reader" not in model.params:
+        return dataclasses.replace(model, encoder=encoder, student=None)
+
+    # Today's reader may be a later one than the model's, so its head comes with it.
+    reader = load_window_reader(encoder, WEIGHTS)
+    params = model.params | {"reader": model.params["reader"] | reader.head}
+    return dataclasses.replace(model, encoder=reader.encoder, params=params, student=None)
 
 
 def update(
