@@ -18,6 +18,7 @@ import optax
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.model.losses import label_loss
 from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, guided, pooled, reader_verdicts, subject_width, unit
+from protolens_jax.runtime import moods
 from protolens_jax.runtime.score import centred, normalised
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
@@ -27,6 +28,8 @@ from protolens_jax.training.task import WindowSample
 
 _MEASURED_WINDOWS = 30_000
 """The subjects' axes are measured on about this many."""
+_PRAISE_WEIGHT = 0.15
+"""Praise counts this much there, beside a complaint. Complaints are about many more things, and need more axes."""
 _PASSES = 14
 """The passes over the windows, for two classes. More classes take more, by the bits that it takes to name one."""
 _FEWEST_STEPS = 220
@@ -71,13 +74,22 @@ class _Fixed(NamedTuple):
     reader: Params | None
 
 
+def _opinion_weights(embeddings: np.ndarray, reader: Params) -> np.ndarray:
+    """Weigh windows by the opinion that they hold, with a mean of one. No axis is then spent on what never matches."""
+    verdicts = moods.reader_verdicts(normalised(embeddings), reader)
+    weights = verdicts[:, moods.COMPLAINT] + _PRAISE_WEIGHT * verdicts[:, moods.PRAISE]
+    return weights / weights.mean()
+
+
 def subject_axes(embeddings: np.ndarray, n_classes: int, reader: Params | None = None) -> Params:
     """Measure the `centre`, and the `whitening` to principal axes of equal variance. Few windows give shrunken axes."""
     some = embeddings[:: len(embeddings) // _MEASURED_WINDOWS + 1].astype(np.float32)
     centre = some.mean(axis=0)
-    x, dim = normalised(some - centre), some.shape[1]
-    if reader is not None:  # What the reader adds to an embedding is no part of its subject.
-        x -= x @ reader["mood_axes"] @ reader["mood_axes"].T
+    dim = some.shape[1]
+    x = normalised(some - centre)
+    if reader is not None:
+        x -= x @ reader["mood_axes"] @ reader["mood_axes"].T  # What the reader adds is no part of a subject.
+        x *= np.sqrt(_opinion_weights(some, reader))[:, None]
     # A spread that is the same along every axis counts as much as one window for each dimension.
     variances, axes = np.linalg.eigh((x.T @ x + np.eye(dim)) / (len(x) + dim))
     top = slice(None, -subject_width(dim, n_classes) - 1, -1)
