@@ -11,12 +11,13 @@ from protolens_jax.model.network import embed
 from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.runs.workdir import keep_reader, reader_of
 from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, guide_leaning
-from protolens_jax.runtime.score import Space, normalised
-from protolens_jax.training.moods import GUIDANCE, Reading, moods_of_classes
+from protolens_jax.runtime.score import Space, leanings_of, normalised
+from protolens_jax.training.moods import GUIDANCE, Reading, add_flattening, moods_of_classes
 
 READER = {name: np.array(value, np.float32) for name, value in GUIDANCE.items()}
 READER["mlp_trust"] = np.array(0.5, np.float32)
 READER["moods"] = np.eye(3, dtype=np.float32)[[COMPLAINT, PRAISE, NEITHER]]
+FLATTENED = add_flattening({"reader": READER})["reader"]
 
 
 def shares(n):
@@ -25,21 +26,39 @@ def shares(n):
 
 @given(shares(3), shares(8))
 def test_a_guided_leaning_is_a_distribution(own, verdicts):
-    leaning = guide_leaning(own, verdicts, READER)
-    assert (leaning.sum(), leaning.min() >= 0) == (pytest.approx(1), True)
+    for reader in (READER, FLATTENED):
+        leaning = guide_leaning(own, verdicts, reader)
+        assert leaning.sum() == pytest.approx(1)
+        assert leaning.min() >= 0
 
 
 @given(shares(3))
 def test_labels_cannot_reverse_plain_praise_or_make_evidence_of_a_fact(own):
-    praise, fact = guide_leaning(own, np.array([[0.05, 0.05, 0.9, 0], [0.2, 0.7, 0.1, 0]]), READER)
-    assert (praise[0] < 1e-3, praise[1] >= 0.399, fact[2] >= 0.899) == (True, True, True)
+    praise = guide_leaning(own, np.array([0.05, 0.05, 0.9, 0]), FLATTENED)
+    assert praise[0] < 1e-3
+    assert praise[1] >= 0.399
+    fact = guide_leaning(own, np.array([0.2, 0.7, 0.1, 0]), READER)
+    assert fact[2] >= 0.989
+
+
+def test_with_flattened_leanings_a_phrase_leans_wholly_unless_it_was_typed_and_is_misread(transformer):
+    params = transformer._model.params | {"reader": FLATTENED}
+    first_class = 2 * params["whitening"].shape[1]
+    vectors = np.zeros((3, params["prototypes"].shape[1]), np.float32)
+    vectors[:, 0] = 0.35**0.5
+    vectors[:, first_class : first_class + 2] = np.sqrt(0.65 * np.array([[0.3, 0.7], [0.3, 0.7], [0.7, 0.3]]))
+    prototypes = Space().as_prototypes(vectors, np.ones(3, int), np.array([False, True, True]), params)
+    leanings = leanings_of(prototypes, params)
+    assert_allclose(leanings[:2], [[0, 1], [0, 1]], atol=1e-5)
+    assert leanings[2].tolist() == pytest.approx([0, 0.55], abs=0.01)
 
 
 def test_both_forms_of_the_network_follow_the_reader(transformer):
     rng, model = np.random.default_rng(0), transformer._model
     dim = len(model.params["centre"])
     head = {"kernel": 3 * rng.standard_normal((dim, 8), np.float32), "bias": np.zeros(8, np.float32)}
-    params, windows = model.params | {"reader": READER | head}, rng.standard_normal((50, dim), np.float32)
+    params = model.params | {"reader": FLATTENED | head}
+    windows = rng.standard_normal((50, dim), np.float32)
     network = network_of(model, type("Vectors", (), {"dim": dim, "module": None}))[0]
     vectors = Space().place(windows, params)
     assert_allclose(embed(network, params, windows[None])[0], vectors, atol=1e-3)

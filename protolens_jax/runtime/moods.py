@@ -7,6 +7,7 @@ Such a model has `params["reader"]`, which is never trained:
     mood_axes       the directions of an embedding that the reader added, which are no part of a subject
     trust, mlp_trust    the powers to which the reader's probabilities and the class MLP's are raised
     sure, kept      where the reader is sure of each mood, and the share which that mood then keeps
+    flattening      the power to which the leaning is raised at last, unless the class MLP learned on in the epochs
 
 `guide_leaning` takes the arrays of NumPy or of JAX, so training and prediction share it.
 """
@@ -37,6 +38,19 @@ def _sureness(probabilities: Any, bounds: Any) -> Any:
     return ((probabilities - bounds[0]) / (bounds[1] - bounds[0])).clip(0, 1)
 
 
+def _flatten(leaning: Any, power: Any) -> Any:
+    """A clause's worth as evidence goes with its log odds, and a flatter leaning follows those more nearly.
+
+    Otherwise a clause at 0.9 would match almost as well as one at 0.999, and one at 0.2 not at all.
+    """
+    flatter = leaning**power
+    return flatter / flatter.sum(axis=-1, keepdims=True)
+
+
+def is_flattened(params: Params) -> bool:
+    return "flattening" in params.get("reader", {})
+
+
 def guide_leaning(own: Any, verdicts: Any, reader: Params) -> Any:
     """Join the class MLP's `own` probabilities, [..., C + 1], with the reader's `verdicts`, [..., kinds].
 
@@ -55,4 +69,5 @@ def guide_leaning(own: Any, verdicts: Any, reader: Params) -> Any:
 
     kept = reader["kept"] * sureness
     within_its_mood = free / (free @ moods @ moods.T)
-    return (kept @ moods.T) * within_its_mood + (1 - kept.sum(axis=-1, keepdims=True)) * free
+    leaning = (kept @ moods.T) * within_its_mood + (1 - kept.sum(axis=-1, keepdims=True)) * free
+    return _flatten(leaning, reader["flattening"]) if "flattening" in reader else leaning

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..text.ragged import longest_first, runs
 from .heads import Head
-from .moods import guide_leaning, reader_verdicts
+from .moods import guide_leaning, is_flattened, reader_verdicts
 from .targets import Rating, Targets
 from .tensors import Params
 
@@ -122,6 +122,9 @@ class Prediction(NamedTuple):
 
 # From an encoder's embeddings to unit vectors in the prototypes' space: `Network.embed` in NumPy.
 
+_AGREEMENT = 0.5
+"""The model takes a phrase for a class if its leaning to it is at least this."""
+
 
 def normalised(x: np.ndarray) -> np.ndarray:
     return x / np.sqrt(np.einsum("...d,...d->...", x, x) + np.float32(1e-12))[..., None]
@@ -201,13 +204,19 @@ class Space:
 
         With `one_label_each`, every other phrase leans wholly to its own label. A phrase often has several, and would
         otherwise match windows that have only the others, which costs three points of F1 on NLU++.
+
+        So does a phrase whose leaning was flattened, or it would match mere mentions, and the strongest phrases would
+        take the others' windows. Only a typed one that the model does not take for its class is left as above.
         """
         if "whitening" not in params:
             return vectors
         first_class, axes = 2 * params["whitening"].shape[1], np.arange(vectors.shape[1])
         own_class = axes == first_class + owners[:, None]
         if_typed = normalised(vectors * ((axes < first_class) | own_class))
-        if one_label_each:
+        if is_flattened(params):
+            leanings = leanings_of(vectors, params)
+            typed = typed & (leanings[np.arange(len(owners)), owners] < _AGREEMENT)
+        if one_label_each or is_flattened(params):
             share, subjects = params["constants"]["class_share"], self.subjects(vectors, params)
             vectors = np.pad(np.sqrt(1 - share) * subjects, ((0, 0), (0, len(axes) - subjects.shape[1])))
             vectors += np.sqrt(share) * own_class

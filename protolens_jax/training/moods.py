@@ -24,11 +24,13 @@ GUIDANCE: dict[str, Any] = {
     # The reader's probabilities are raised to this power, since it is less often right on a user's texts than it says.
     "trust": 0.7,
     # The reader begins to be sure of a complaint, a plain fact and praise at the first of these, and is at the second.
-    "sure": [[0.6, 0.3, 0.6], [0.85, 0.55, 0.85]],
+    "sure": [[0.6, 0.5, 0.6], [0.85, 0.7, 0.85]],
     # Each then keeps this share. An opinion still matches faintly, and a plain fact matches nothing.
-    "kept": [0.4, 0.9, 0.4],
+    "kept": [0.3, 0.99, 0.3],
 }
 """The constants of `guide_leaning`. A model stores them, so changing one here changes no stored model."""
+_FLATTENING = 0.4
+"""A smaller power is no more accurate, and lets plain facts match."""
 _MOST_MLP_TRUST = 0.6
 """The class MLP's probabilities are raised to at most this power, since it is too sure, above all on new subjects."""
 _ROWS_FOR_HALF_TRUST = 64
@@ -141,6 +143,13 @@ def _as_params(reader: WindowReader, moods: np.ndarray, n_rows: int) -> Params:
     return constants | reader.head | {"mood_axes": reader.mood_axes} | of_the_rows
 
 
+def add_flattening(space: Params) -> Params:
+    """Flatten the leanings from here on, if there is a reader. The class MLP and the choice of phrases come first."""
+    if "reader" not in space:
+        return space
+    return space | {"reader": space["reader"] | {"flattening": np.array(_FLATTENING, np.float32)}}
+
+
 def choose_reader(
     config: Config, encoder: Pretrained, weights: Path, rows: Examples, targets: Targets, n_classes: int
 ) -> tuple[Pretrained, Params | None]:
@@ -159,7 +168,7 @@ def inherit_reader(
     """Keep an earlier model's reader, if it has one. Its classes keep their moods, and new ones get their rows'."""
     if "reader" not in earlier.params:
         return None
-    before = earlier.params["reader"]
+    before = {name: array for name, array in earlier.params["reader"].items() if name != "flattening"}
     moods = np.full(len(classes), NEITHER)
     if len(classes) > len(earlier.classes):
         reading = read_some(encoder, before, config, rows, earlier.targets, len(classes))

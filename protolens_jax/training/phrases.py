@@ -24,6 +24,7 @@ from protolens_jax.text.traits import FILLER_WORDS, TURN_WORDS
 from protolens_jax.text.words import text_keys
 from protolens_jax.training.alignment import SAME_SUBJECT, Candidates, allocate_prototypes, phrase_key
 from protolens_jax.training.heads import even_layer
+from protolens_jax.training.moods import add_flattening
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.sizing import check_count
 from protolens_jax.training.task import Task, WindowSample, phrase_embeddings
@@ -364,6 +365,8 @@ def default_start(task: Task, sample: WindowSample, space: Params, rare_words: R
     task, owners = task.with_prototypes(len(chosen)), candidates.labels[chosen]
     params = _with_inherited(_first_params(task), task.inherited.params(len(chosen), n_classes))
     even = even_layer(owners, task.train.labels, task.train.row_weights(task.class_weights), n_classes, task.targets)
+    if task.has_fixed_vectors:
+        space = add_flattening(space)
     params |= task.devices.from_process_0(space) if task.config.model.adapter else {}
     params |= even.as_params() | {"owners": np.sign(even.kernel)}
     vectors = task.embed(params, task.encoder.read_phrases([candidates.phrases[at] for at in chosen]))

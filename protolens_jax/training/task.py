@@ -81,6 +81,11 @@ class Task(Setup):
         return self.network.prototypes_are_phrases and not own
 
     @property
+    def has_fixed_vectors(self) -> bool:
+        """Whether the vectors are the default network's, and no epoch embeds the prototypes' phrases again."""
+        return self.freezes_class_mlp and type(self.network) is Network
+
+    @property
     def learns_validation_rows(self) -> bool:
         """Whether to train the class MLP again at the end, with the validation rows."""
         config = self.config
@@ -125,7 +130,7 @@ class Task(Setup):
 
     def as_prototypes(self, params: Params, vectors: np.ndarray, owners: np.ndarray, typed: np.ndarray) -> np.ndarray:
         """Make the prototypes of phrases that have these `vectors`, as `Space.as_prototypes` does."""
-        one_label_each = self.targets.several and self.freezes_class_mlp and type(self.network) is Network
+        one_label_each = self.targets.several and self.has_fixed_vectors
         return Space().as_prototypes(vectors, owners, typed, params, one_label_each=one_label_each)
 
     def signs(self, owners: np.ndarray) -> np.ndarray:
