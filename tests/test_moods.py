@@ -85,6 +85,13 @@ def test_classes_are_moods_if_they_run_from_complaint_to_praise_and_differ_in_li
     assert (found if found is None else found.tolist()) == expected
 
 
+def test_few_texts_of_mixed_moods_are_still_moods_if_nothing_else_tells_them_apart():
+    labels = np.repeat([0, 1], 8)
+    moods = np.array([-0.17, 0.17])[labels] + np.tile([-0.6, -0.1, 0.1, 0.6], 4)
+    vectors = normalised(np.random.default_rng(0).normal(size=(16, 32)))
+    assert moods_of_classes(Reading(labels, vectors, moods), 2).tolist() == [COMPLAINT, PRAISE]
+
+
 def test_a_run_goes_on_with_the_reader_that_it_began_with_or_with_none(tmp_path):
     assert reader_of(tmp_path) == WEIGHTS
     (tmp_path / "checkpoints" / "13").mkdir(parents=True)

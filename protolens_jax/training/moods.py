@@ -48,8 +48,6 @@ Few texts get the benefit of the doubt, as far as their standard error goes.
 """
 _LEAST_RANGE = 0.25
 """Those two means must lie this far apart."""
-_EXPLAINED = 0.2
-"""The classes must explain this share of the variance in the texts' moods."""
 _MARGIN = 0.1
 """The mood alone may get this share fewer of the texts right than all that the encoder knows of them."""
 _ROWS_TO_TELL = 4
@@ -117,8 +115,6 @@ def moods_of_classes(reading: Reading, n_classes: int) -> np.ndarray | None:
     standard_error = np.sqrt(deviations.var() * n_classes / max(len(deviations) - n_classes, 1))
     clear = max(_CLEAR_MOOD - standard_error, 0)
     if means.min() >= -clear or means.max() <= clear or np.ptp(means) < _LEAST_RANGE:
-        return None
-    if means[reading.labels].var() < _EXPLAINED * reading.moods.var():
         return None
     moods = _by_thirds(means)
     if len(reading.labels) < _ROWS_TO_TELL * n_classes:
