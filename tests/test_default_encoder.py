@@ -3,6 +3,7 @@
 import random
 import warnings
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -37,6 +38,12 @@ def test_praise_of_what_training_only_complained_of_is_praise_and_a_mention_is_n
     facts = ["The room has a carpet.", "There is an air conditioner.", "The family next door was Black."]
     assert model.predict_proba(facts)[:, 1] == pytest.approx(0.5, abs=0.1)
     assert model.assess(["I wish the staff had been lovely."]).needs_review.tolist() == [True]
+
+
+def test_a_word_that_also_judges_things_is_no_opinion_of_a_person(model):
+    people = [f"Our server was {word}." for word in ("Black", "white", "older", "Latina")]
+    assert np.ptp(model.predict_proba(people)[:, 1]) < 0.05
+    assert model.predict_proba(["The bath water was brown."])[0, 0] > 0.6
 
 
 def test_a_saved_model_says_that_it_started_from_the_reader_and_flags_a_request(model, tmp_path):

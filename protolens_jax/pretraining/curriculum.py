@@ -73,3 +73,11 @@ def plan_stages(lessons: Lessons, fillers: Fillers) -> list[Stage]:
 def plan_windows(last: Stage, lessons: Lessons, fillers: Fillers) -> list[Sentence]:
     """Give the reader of windows the last stage's sentences, and those about people once more."""
     return [*last.sentences, *_one_pass(lessons.people, [], fillers, random.Random(0))]
+
+
+def plan_window_head(
+    people: list[Sentence], others: list[Sentence], fillers: Fillers
+) -> tuple[list[Sentence], list[Sentence]]:
+    """Give the head of the windows the sentences about people, and some others whose verdicts it must keep."""
+    rng = random.Random(0)
+    return _one_pass(people, [], fillers, rng), _one_pass(_some_to_revise(others, rng), [], fillers, rng)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_windows
+from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_window_head, plan_windows
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher
 from protolens_jax.pretraining.people import read_people
@@ -14,9 +14,12 @@ from protolens_jax.pretraining.sources import Sentence, read_public_opinions, re
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
 from protolens_jax.pretraining.validation import validate_reader, validate_tagger
+from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
 from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
 from protolens_jax.reader.reader import default_encoder, load_for_onnx, load_reader
+from protolens_jax.reader.windows import load_window_reader
+from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 
 _LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
@@ -98,6 +101,15 @@ def _prepare_lessons(sources: Sources, folder: Path) -> Lessons:
     )
 
 
+def _refit_window_head(sources: Sources, folder: Path, weights: Path) -> None:
+    """Replace the head of the windows in the file of `weights`."""
+    ordinary = _for_training(sources.fields + sources.kinds + sources.public)
+    people, others = plan_window_head(sources.people, ordinary, Fillers(sources.folder, held_out=False))
+    stored = read_tensors(weights.read_bytes())
+    stored["windows"]["head"] = refit_head(load_window_reader(default_encoder(), weights), people, others, folder)
+    save_arrays(stored, weights)
+
+
 def make_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, float]:
     """Train the reader, with its checkpoints in `folder`. Write its `weights`, and give its validation figures."""
     lessons = _prepare_lessons(sources, folder / "teacher")
@@ -109,5 +121,6 @@ def make_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
     of_people = {sentence.source for sentence in lessons.people}
     windows = train_window_reader(default_encoder(), dequantise_adapter(adapter), sentences, of_people, folder)
     save_arrays(trained | {"adapter": adapter, "windows": windows}, weights)
+    _refit_window_head(sources, folder, weights)
     held_out = [sentence for sentence in sources.public + sources.fields + sources.kinds if sentence.is_held_out]
     return validate_reader(load_reader(default_encoder(), weights), held_out + sources.held_out_people, folder)

@@ -98,7 +98,7 @@ def first_weights(adapter: Params, dim: int) -> Params:
     return {"mixing": mixing, "head": head}
 
 
-def _as_windows(sentences: Sequence[Sentence]) -> list[Sentence]:
+def as_windows(sentences: Sequence[Sentence]) -> list[Sentence]:
     """Make each part a sentence of its own, spelled as the classifier gives a window to its encoder."""
     windows = [
         Sentence((part._replace(text=CUTTER.phrase(part.text)),), sentence.source)
@@ -137,7 +137,7 @@ def train_window_reader(
 
     `of_people` are the sources of the sentences about people.
     """
-    windows = _as_windows(sentences)
+    windows = as_windows(sentences)
     weights = first_weights(adapter, encoder.architecture.dim)
     weakened = merge_adapter(encoder, mix_adapter(adapter, weights["mixing"]))
     wanted, axes = _wanted_vectors(encoder, weakened, [window.text for window in windows], folder)
