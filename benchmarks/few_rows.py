@@ -1,7 +1,7 @@
 """Accuracy from few labels, beside other classifiers on the same rows.
 
     python benchmarks/few_rows.py --data DIR shots banking77 clinc
-    python benchmarks/few_rows.py --data DIR long cfpb ag_news yelp hotel
+    python benchmarks/few_rows.py --data DIR long cfpb ag_news yelp amazon hotel
     python benchmarks/few_rows.py --data DIR names banking77
     python benchmarks/few_rows.py --data DIR suggest banking77      # needs matplotlib, and draws runs/suggest.png
     python benchmarks/few_rows.py --data DIR setfit banking77       # needs setfit
