@@ -19,7 +19,8 @@ class Answers:
     def predictions(self, texts: Sequence[str]) -> list[dict[str, Any]]:
         model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
         found = self._explainer.predictor.predict(texts)
-        logits, review = found.logits, assess(self._explainer.predictor, texts, found, self._thresholds)
+        logits = found.logits
+        review = assess(self._explainer.predictor, texts, found, self._thresholds)
         columns = {
             "label": targets.named(targets.decide(logits), model.classes),
             "reader": found.readers,
