@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from protolens_jax import ProtoLensClassifier, ProtoLensWarning, summarise
+from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning, summarise
 from protolens_jax.report.terminal import info_text
 from protolens_jax.runtime.review import ReviewThresholds, concerns
 
@@ -68,6 +68,25 @@ def test_an_update_and_an_edit_keep_the_reader(model):
     edited = model.remove_prototypes([model.prototypes()[0].id], texts, labels)
     for one in (updated, edited):
         assert one.predict(["The carpet was clean.", "The staff were rude."]).tolist() == ["positive", "negative"]
+
+
+def test_a_rating_that_starts_from_the_reader_tells_mild_praise_from_strong():
+    things = ["room", "bed", "breakfast", "pool", "staff", "view", "bar", "garden", "lobby", "shower"]
+    words_for_stars = {
+        1: ["terrible", "disgusting", "horrible"],
+        2: ["disappointing", "mediocre", "poor"],
+        4: ["good", "nice", "pleasant"],
+        5: ["amazing", "wonderful", "superb"],
+    }
+    rng = np.random.default_rng(0)
+    stars = np.repeat(list(words_for_stars), 30)
+    texts = [
+        " ".join(f"The {rng.choice(things)} was {rng.choice(words_for_stars[x])}." for _ in range(3)) for x in stars
+    ]
+    model = ProtoLensRegressor().fit(texts, stars)
+    terrible, good, amazing = model.predict([f"The dinner was {word}." for word in ("terrible", "good", "amazing")])
+    assert model.info()["moods"] == ["complaint", "praise"]
+    assert terrible < 3 < good < amazing - 0.5
 
 
 def test_a_summary_with_no_labels_finds_a_new_complaint_under_its_own_name():

@@ -50,6 +50,8 @@ _FLATTENING = 0.37
 
 _GAIN = 0.7
 """Roughly the match with a prototype that a window gets for each unit of its class probability."""
+_RATING_GAIN_BESIDE_A_READER = 0.7
+"""The reader keeps every sure opinion matching. With all of a rating's gain, "good" then rates as high as "amazing"."""
 _BEST_MATCH_GAIN = 5.0
 """With several labels, what a window that leans wholly to a label adds to its logit, roughly."""
 _WINDOW_WEIGHT = 0.03
@@ -96,16 +98,20 @@ def subject_axes(embeddings: np.ndarray, n_classes: int, reader: Params | None =
     return {"centre": centre, "whitening": (axes[:, top] / np.sqrt(variances[top])).astype(np.float32)}
 
 
-def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, prior_logits: Any) -> jax.Array:
+def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) -> jax.Array:
     """Give each text's loss under a plain form of the model's score."""
     leanings, texts = jnp.exp(logs[:, :-1]), batch.texts
     count, n_classes = leanings.shape
     if targets.several:
         best = jnp.maximum(jax.ops.segment_max(logs[:, :-1], texts, count), -30.0)
-        return label_loss(prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
+        return label_loss(fixed.prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
+    evidence = pooled(_GAIN * leanings, texts, count, targets)
+    if isinstance(targets, Rating) and fixed.reader is not None:
+        evidence *= _RATING_GAIN_BESIDE_A_READER
+
     # A bounded sum takes far too long to single out one class of many, so it gives way to a log as they grow.
     bounded = 1 / math.log2(n_classes)
-    logits = prior_logits + bounded * pooled(_GAIN * leanings, texts, count, targets)
+    logits = fixed.prior_logits + bounded * evidence
     logits += (1 - bounded) * jnp.log(jax.ops.segment_sum(leanings, texts, count) + 1e-3 / n_classes)
 
     # A window should lean to its text's class or else be neutral, and a text's only window cannot be neutral.
@@ -127,7 +133,7 @@ def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: 
         logs: Any = module.apply({"params": params}, x)
         if fixed.reader is not None:
             logs = guided(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
-        return _text_loss(logs, batch, targets, fixed.prior_logits) @ batch.weights / batch.weights.sum()
+        return _text_loss(logs, batch, targets, fixed) @ batch.weights / batch.weights.sum()
 
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
     return optax.tree.add_scale(params, rate, updates), opt_state
