@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning, summarise
 from protolens_jax.report.terminal import info_text
+from protolens_jax.runtime.moods import reader_leads
 from protolens_jax.runtime.review import ReviewThresholds, concerns
 
 GOOD = ["The staff were lovely.", "We loved the breakfast.", "The bed was very comfortable.", "The view was stunning."]
@@ -68,6 +69,17 @@ def test_an_update_and_an_edit_keep_the_reader(model):
     edited = model.remove_prototypes([model.prototypes()[0].id], texts, labels)
     for one in (updated, edited):
         assert one.predict(["The carpet was clean.", "The staff were rude."]).tolist() == ["positive", "negative"]
+
+
+@pytest.mark.filterwarnings("ignore::protolens_jax.ProtoLensWarning")
+def test_an_update_can_add_a_second_class_of_complaints(model):
+    texts, labels = reviews(20)
+    updated = model.update(texts + WIFI * 3, labels + ["wifi"] * 9)
+    assert updated.info()["moods"] == ["complaint", "praise", "complaint"]
+    assert reader_leads(model._model.params)
+    assert not reader_leads(updated._model.params)
+    new = ["The wifi was very slow.", "The carpet was dirty.", "The carpet was clean."]
+    assert updated.predict(new).tolist() == ["wifi", "negative", "positive"]
 
 
 def test_a_rating_that_starts_from_the_reader_tells_mild_praise_from_strong():

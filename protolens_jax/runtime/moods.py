@@ -7,7 +7,7 @@ Such a model has `params["reader"]`, which is never trained:
     mood_axes       the directions of an embedding that the reader added, which are no part of a subject
     trust, mlp_trust    the powers to which the reader's probabilities and the class MLP's are raised
     sure, kept      where the reader is sure of each mood, and the share which that mood then keeps
-    flattening      the power to which the leaning is raised at last, unless the class MLP learned on in the epochs
+    flattening      the power to which the leaning is raised at last, in most models whose reader leads
 
 `guide_leaning` takes the arrays of NumPy or of JAX, so training and prediction share it.
 """
@@ -45,6 +45,11 @@ def _flatten(leaning: Any, power: Any) -> Any:
     """
     flatter = leaning**power
     return flatter / flatter.sum(axis=-1, keepdims=True)
+
+
+def reader_leads(params: Params) -> bool:
+    """Whether there is a reader, and the class MLP is only partly trusted beside it."""
+    return "reader" in params and bool(params["reader"]["mlp_trust"] < 1)
 
 
 def is_flattened(params: Params) -> bool:

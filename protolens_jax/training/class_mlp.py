@@ -219,6 +219,7 @@ def trained_class_mlp(
     reader = space.get("reader")
     if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
         reader = reader | {"mlp_trust": np.float32(1)}
+    if moods.reader_leads(space):
         dropout *= _NOISE_BESIDE_A_READER
     fixed = _Fixed(
         centre=space["centre"],

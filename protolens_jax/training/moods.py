@@ -12,7 +12,7 @@ from protolens_jax.data.splits import Examples, stratified_order
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.reader.windows import WindowReader, load_window_reader, takes_the_reader
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, reader_verdicts
+from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, reader_leads, reader_verdicts
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.targets import Targets
@@ -124,7 +124,10 @@ def moods_of_classes(reading: Reading, n_classes: int) -> np.ndarray | None:
     return moods if shortfall <= _MARGIN + by_chance else None
 
 
-def _mlp_trust(n_rows: int) -> np.ndarray:
+def _mlp_trust(moods: np.ndarray, n_rows: int) -> np.ndarray:
+    """Only the class MLP can tell two classes of one mood apart, so with such classes it is trusted fully."""
+    if len(set(moods)) < len(moods):
+        return np.array(1, np.float32)
     return np.array(_MOST_MLP_TRUST / (1 + math.sqrt(_ROWS_FOR_HALF_TRUST / n_rows)), np.float32)
 
 
@@ -135,13 +138,13 @@ def _mood_table(moods: np.ndarray) -> np.ndarray:
 
 def _as_params(reader: WindowReader, moods: np.ndarray, n_rows: int) -> Params:
     constants = {name: np.array(value, np.float32) for name, value in GUIDANCE.items()}
-    of_the_rows = {"moods": _mood_table(moods), "mlp_trust": _mlp_trust(n_rows)}
+    of_the_rows = {"moods": _mood_table(moods), "mlp_trust": _mlp_trust(moods, n_rows)}
     return constants | reader.head | {"mood_axes": reader.mood_axes} | of_the_rows
 
 
 def add_flattening(space: Params) -> Params:
-    """Flatten the leanings from here on, if there is a reader. The class MLP and the choice of phrases come first."""
-    if "reader" not in space:
+    """Flatten the leanings from here on, if the reader leads. The class MLP and the choice of phrases come first."""
+    if not reader_leads(space):
         return space
     return space | {"reader": space["reader"] | {"flattening": np.array(_FLATTENING, np.float32)}}
 
@@ -170,5 +173,5 @@ def inherit_reader(
         reading = read_some(encoder, before, config, rows, earlier.targets, len(classes))
         moods = np.digitize(reading.class_means(len(classes)), [-_NEW_CLASS_MOOD, _NEW_CLASS_MOOD])
     moods[number_labels(earlier.classes.tolist(), classes)] = before["moods"][:-1].argmax(axis=1)
-    mlp_trust = np.maximum(before["mlp_trust"], _mlp_trust(len(rows)))
+    mlp_trust = np.maximum(before["mlp_trust"], _mlp_trust(moods, len(rows)))
     return before | {"moods": _mood_table(moods), "mlp_trust": np.asarray(mlp_trust)}
