@@ -22,7 +22,11 @@ def short_spans(params: dict[str, Any], output: Output, batch: Batch) -> jax.Arr
 
 def compare(texts: Sequence[str], labels: Sequence[str], settings: Mapping[str, Any]) -> list[float]:
     """The share of a text that a prototype's spans cover, on average, without the term and with it."""
-    settings = {"model.ramp": 0.5, **settings}  # The paper's ramp alone would cover a short text.
+    settings = {
+        "model.ramp": 0.5,  # The paper's ramp alone would cover a short text.
+        "train.batch_size": 8,  # The epoch that predicts best is kept, so the first needs enough steps for the term.
+        **settings,
+    }
     shares = []
     for term in (None, short_spans):
         model = ProtoLensClassifier(recipe="paper", learning_rate=0.01, epochs=4, extra_loss=term, settings=settings)
