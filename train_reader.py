@@ -1,4 +1,4 @@
-"""Train the opinion reader and the tagger again: python train_reader.py --data DIR"""
+"""Train the opinion reader, the tagger and the topic reader again: python train_reader.py --data DIR"""
 
 import sys
 from pathlib import Path

@@ -43,18 +43,3 @@ SUBJECTS = {
     "elevator": r"elevator",
 }  # fmt: skip
 """Everyday subjects of complaint, by key words."""
-
-
-PLANTED = {
-    "elevator|lift": ["We waited ages for the elevator.", "The elevators were broken.", "The lift was painfully slow."],
-    "wifi|internet": ["The wifi kept dropping.", "The internet was far too slow.", "Terrible wifi in our room."],
-    "charger": ["The charger did not work.", "All the chargers were broken.", "The charger was always out of order."],
-    "towel": ["The towels were rough and thin.", "We never got fresh towels.", "Our towel was torn."],
-    "breakfast": ["The breakfast was awful.", "Breakfast was cold and stale.", "We hated the breakfast."],
-    "shower": ["The shower barely worked.", "Our shower was ice cold.", "The shower leaked badly."],
-    "parking": ["Parking was a nightmare.", "The parking was a rip-off.", "There was no parking at all."],
-    "noise": ["It was far too noisy.", "The noise was unbearable.", "It was horribly loud all night."],
-    "sauna": ["The sauna was out of order.", "The sauna never got hot.", "What a disappointing sauna."],
-    "pillow": ["The pillows were lumpy.", "Our pillow was flat and hard.", "I could not stand the pillows."],
-}
-"""Complaints to plant, by what their subject's name should hold. Half are in words that hotel reviews often use."""

@@ -1,122 +1,116 @@
-"""Whether a summary finds what was planted and nothing else, what it costs, and the error of a rating.
+"""What a summary costs and how good its subjects are, beside BERTopic, and the error of a rating.
 
-python benchmarks/summaries.py --data DIR planted hotel
-python benchmarks/summaries.py --data DIR clauses hotel                     # coverage, and clauses to judge by reading
-python benchmarks/summaries.py --data DIR cost yelp                         # from an empty cache
-python benchmarks/summaries.py --data DIR topics semeval14_restaurants      # with bertopic, if that is installed
-python benchmarks/summaries.py --data DIR peer yelp                         # needs bertopic
+python benchmarks/summaries.py --data DIR cost yelp_stars       # from an empty cache, and then again
+python benchmarks/summaries.py --data DIR peer yelp_stars       # needs bertopic
+python benchmarks/summaries.py --data DIR memory imdb           # 200,000 distinct sentences
+python benchmarks/summaries.py --data DIR subjects oats         # or oposum; with bertopic, if that is installed
 python benchmarks/summaries.py --data DIR ratings yelp_stars
 """
 
 import importlib.util
-import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import COMMAND, cached, embeddings, measured, parser, print_row, read_split, tfidf, timed
-from hotel_sentences import PLANTED
-from sklearn.decomposition import NMF
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from protolens_jax import ProtoLensRegressor, summarise
 from protolens_jax.cli.shell import keep_compiled_code
-from protolens_jax.config import ENGLISH
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.config import TOPICS
+from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.reader.reader import CUTTER, shipped_reader
 
-SOME_TEXTS = 8000
 MANY_TEXTS = 200_000
 MOST_SUBJECTS = 30
+HOTEL_SENTENCES = 3000
+OF_THE_WHOLE = ("hotel", "None")
+"""People gave these categories to sentences that name no subject."""
 
 
-def texts_of(folder: Path) -> list[str]:
-    return list(pd.read_csv(next(folder.glob("[at][lr]*.csv.gz"))).text)  # all.csv.gz, or train.csv.gz
-
-
-def planted(folder: Path) -> None:
-    """Each complaint opens a twentieth of the second half's texts."""
-    texts, rng = texts_of(folder), np.random.default_rng(0)
-    halves, count = np.arange(len(texts)) * 2 // len(texts), len(texts) // 40
-    plain = summarise(texts, halves, verbose=False)
-    summaries = (summarise(texts, rng.permutation(halves), subjects=plain.subjects, verbose=False) for _ in range(10))
-    print(f"Random halvings with a significant change: {sum(x.changes.significant.any() for x in summaries)} of 10")
-    print_row(
-        ["planted", "first change", "label", "significant", f"more texts counted, of {count}", "met"], header=True
-    )
-    for name, sentences in PLANTED.items():
-        changed = texts[:-count] + [f"{sentences[at % 3]} {text}" for at, text in enumerate(texts[-count:])]
-        summary = summarise(changed, halves, verbose=False)
-        first = summary.changes.iloc[0]
-        counts = (
-            x.overall.query(
-                "subject == @first.subject and label == 'negative'", local_dict={"first": first}
-            ).texts.sum()
-            for x in (summary, summarise(texts, subjects=summary.subjects, verbose=False))
-        )
-        more = next(counts) - next(counts)
-        met = bool(re.search(name, first.subject)) and first.significant and abs(more / count - 1) <= 0.15
-        print_row([name, first.subject, first.label, first.significant, more, met])
-
-
-def clauses(folder: Path) -> None:
-    texts = texts_of(folder)[:4000]
-    summary = summarise(texts, verbose=False)
-    rows = summary.rows.dropna(subset="clause")
-    # A summary lists one clause for each text and theme, so each clause is given as a text of its own.
-    each = [text[start:end] for text in texts[:1000] for start, end in Cutter(12).spans(text)]
-    alone = summarise(each, subjects=summary.subjects, verbose=False).rows.dropna(subset="clause")
-    opinions = alone[alone.label != "neutral"].drop_duplicates("row")
-    print(f"Clauses with an opinion that have a subject: {(opinions.subject != 'general').mean():.3f}")
-    for subject in summary.subjects.subject[:10]:
-        some = rows[rows.subject == subject].sample(20, random_state=0)
-        print(f"\n{subject}:", " | ".join(f"[{x.label[:3]}] {x.clause}" for x in some.itertuples()))
+def time_summaries(table: pd.DataFrame, runs: Sequence[str], *flags: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "texts.csv")
+        page = Path(scratch, "summary.html")
+        table.to_csv(path)
+        for run in runs:
+            cost = measured("-c", COMMAND, "summary", path, f"--out={page}", *flags, PROTOLENS_CACHE=f"{scratch}/cache")
+            megabytes = page.stat().st_size / 1e6
+            print_row([len(table), run, f"{cost.seconds:.0f} s", f"{cost.gigabytes:.2f} GB", f"{megabytes:.1f} MB"])
 
 
 def cost(folder: Path) -> None:
-    """The larger table repeats the texts, each with a date and a number of its own."""
-    for size in (SOME_TEXTS, MANY_TEXTS):
-        with tempfile.TemporaryDirectory() as scratch:
-            table, page = Path(scratch, "many.csv"), Path(scratch, "summary.html")
-            dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(size) % 365, "D")
-            pd.DataFrame({"text": np.resize(np.array(texts_of(folder), object), size), "date": dates}).to_csv(table)
-            for run in ("first", "second")[: 1 + (size == SOME_TEXTS)]:
-                command = ["summary", table, "--by=month", f"--out={page}"]
-                seconds, gigabytes = measured("-c", COMMAND, *command, PROTOLENS_CACHE=f"{scratch}/cache")
-                print_row([size, run, f"{seconds:.0f} s", f"{gigabytes:.2f} GB", f"{page.stat().st_size / 1e6:.1f} MB"])
+    time_summaries(pd.read_csv(folder / "train.csv.gz"), ["first", "second"], "--by=month", "--stars=label")
+
+
+def memory(folder: Path) -> None:
+    texts = read_split(folder, "train")[0]
+    sentences = dict.fromkeys(text[start:end] for text in texts for start, end in CUTTER.sentence_spans(text))
+    table = pd.DataFrame({"text": list(sentences)[:MANY_TEXTS]})
+    table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(table.index % 365, "D")
+    table["stars"] = table.index % 5 + 1
+    time_summaries(table, ["first"], "--by=month", "--stars=stars")
 
 
 def peer(folder: Path) -> None:
+    """Time BERTopic on the clauses that a summary reads. Finding those is not counted."""
     from bertopic import BERTopic
 
-    print(f"BERTopic: {timed(lambda: BERTopic(embedding_model=ENGLISH).fit(texts_of(folder)[:SOME_TEXTS]))[0]:.0f} s")
+    texts = read_split(folder, "train")[0]
+    reading = shipped_reader().read(texts, cache_folder())
+    clauses = [texts[row][start:end] for row, (start, end) in zip(reading.texts, reading.offsets, strict=True)]
+    seconds, _ = timed(lambda: BERTopic(embedding_model=TOPICS).fit(clauses))
+    print(f"BERTopic on {len(clauses):,} clauses: {seconds:.0f} s")
 
 
-def topics(folder: Path) -> None:
-    """On the sentences with one marked subject that is not the catch-all. One that names several takes the rarest."""
-    table = pd.read_json(folder / "train.jsonl.gz", lines=True)
-    texts, truth = table.text.tolist(), table.label.str[0]
-    scored = (table.label.str.len() == 1) & (truth != "anecdotes/miscellaneous")
-    subjects = summarise(texts, verbose=False).subjects[:MOST_SUBJECTS]
-    rows = summarise(texts, subjects=subjects, verbose=False).rows
-    ranks = rows.subject.map({name: at for at, name in enumerate(subjects.subject)})
-    words = TfidfVectorizer(stop_words="english", min_df=2).fit_transform(texts)
-    parts = NMF(MOST_SUBJECTS, random_state=0, max_iter=400).fit_transform(words)
-    ways = {
-        "ProtoLens": ranks.groupby(rows.row).max().fillna(-1),
-        "NMF": np.where(parts.any(axis=1), parts.argmax(axis=1), -1),
-    }
+def tables_with_categories(folder: Path) -> list[pd.DataFrame]:
+    """Give tables of `text` and `label`, in which each text has one category: OATS's hotels, or each product."""
+    if folder.name == "oposum":
+        table = pd.read_csv(folder / "clauses.csv.gz", keep_default_na=False)
+        single = table[~table.label.str.contains("|", regex=False)]
+        return [own.reset_index() for _, own in single.groupby("product")]
+    table = pd.read_json(folder / "hotels.jsonl.gz", lines=True)
+    entities = [{opinion["category"].split()[0] for opinion in opinions} for opinions in table.opinions]
+    entities = [{"rooms" if entity == "room_amenities" else entity for entity in own} for own in entities]
+    table["label"] = [own.pop() if len(own) == 1 else None for own in entities]
+    return [table.dropna(subset="label").sample(HOTEL_SENTENCES, random_state=0).reset_index()]
+
+
+def our_subjects(texts: list[str]) -> pd.DataFrame:
+    rows = summarise(texts, verbose=False).rows.dropna(subset="subject")
+    return rows[rows.subject != "general"].drop_duplicates(["row", "subject"])
+
+
+def bertopics(texts: list[str]) -> pd.DataFrame:
+    from bertopic import BERTopic
+
+    topics, _ = BERTopic(embedding_model=TOPICS, nr_topics=MOST_SUBJECTS + 1).fit_transform(texts)
+    return pd.DataFrame({"row": range(len(texts)), "subject": topics}).query("subject >= 0")
+
+
+def agreement(raised: pd.DataFrame, labels: pd.Series) -> tuple[float, float, float]:
+    """Put each text under the smallest of the largest subjects that it has, and compare those with people's `labels`.
+
+    Give the share that is covered, the share of those in their subject's commonest category, and their product.
+    """
+    ranks = {subject: rank for rank, subject in enumerate(raised.subject.value_counts().index[:MOST_SUBJECTS])}
+    labels = labels[~labels.isin(OF_THE_WHOLE)]
+    given = raised.subject.map(ranks).groupby(raised.row).max().reindex(labels.index)
+    n_right = pd.crosstab(given, labels).max(axis=1).sum()
+    return given.notna().mean(), n_right / given.notna().sum(), n_right / len(labels)
+
+
+def subjects(folder: Path) -> None:
+    ways = {"ProtoLens": our_subjects}
     if importlib.util.find_spec("bertopic"):
-        from bertopic import BERTopic
-
-        ways["BERTopic"] = BERTopic(nr_topics=MOST_SUBJECTS + 1).fit_transform(texts, embeddings(texts))[0]
-    print_row(["groups from", "purity", "covered"], header=True)
-    for name, groups in ways.items():
-        kept = scored & (np.asarray(groups) >= 0)
-        purity = pd.crosstab(np.asarray(groups)[kept], truth[kept]).max(axis=1).sum() / kept.sum()
-        print_row([name, f"{purity:.3f}", f"{kept.sum() / scored.sum():.3f}"])
+        ways["BERTopic"] = bertopics
+    print_row(["subjects from", "covered", "purity", "right"], header=True)
+    for name, find in ways.items():
+        scores = [agreement(find(list(table.text)), table.label) for table in tables_with_categories(folder)]
+        print_row([name, *(f"{score:.3f}" for score in np.mean(scores, axis=0))])
 
 
 def ratings(folder: Path) -> None:
@@ -133,7 +127,7 @@ def ratings(folder: Path) -> None:
 
 
 def main() -> None:
-    parts, flags = {part.__name__: part for part in (planted, clauses, cost, peer, topics, ratings)}, parser(__doc__)
+    parts, flags = {part.__name__: part for part in (cost, memory, peer, subjects, ratings)}, parser(__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("name")
     arguments = flags.parse_args()

@@ -18,6 +18,8 @@ from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 
 ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+TOPICS = "sentence-transformers/all-MiniLM-L6-v2"
+"""Summaries group clauses by this encoder. Groups of E5's vectors gather mood and wording instead."""
 MAX_TREE_DEPTH = 100
 """A deeper tree could not be read as an explanation."""
 MAX_PROTOTYPES = 2000

@@ -41,9 +41,7 @@ from protolens_jax.runtime.records import EmbeddedWindows, Prototype
 from protolens_jax.runtime.review import review_columns
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import REPORT, load_model, save_model
-from protolens_jax.summary.groups import read_groups
-from protolens_jax.summary.subjects import read_subjects
-from protolens_jax.summary.summary import Summary
+from protolens_jax.summary.summary import Summary, summarise_with
 from protolens_jax.training import edit as editing
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.edit import ignoring
@@ -247,17 +245,19 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         columns = review_columns(self._fitted, self._texts_to_score(X), self._predictor, accuracy)
         return pd.DataFrame(columns, X.index if isinstance(X, pd.Series | pd.DataFrame) else None)
 
-    def summarise(self, X: Any, by: Any = None, period: str | None = None, subjects: Any = None) -> Summary:
-        """What the texts talk about, with this model's labels, and impacts that add up to its mean output.
+    def summarise(
+        self, X: Any, by: Any = None, period: str | None = None, subjects: Any = None, ratings: Any = None
+    ) -> Summary:
+        """The texts' key points under this model's labels, its totals, and impacts that add up to its mean output.
 
         Args:
             X: The texts.
             by: A group or a date for each, to see what differs or has changed.
             period: "day", "week", "month", "quarter" or "year". None suits it to the range of the dates.
-            subjects: A data frame or a file with `subject` and `words`. None finds them in the texts.
+            subjects: A data frame or a file with `subject`, and `words` or `examples`. None finds them in the texts.
+            ratings: A rating for each, or a blank, to see what each key point costs.
         """
-        texts, chosen = as_texts(X), None if subjects is None else read_subjects(subjects)
-        return Summary(self._predictor, texts, read_groups(by, len(texts), period), chosen, progress=bool(self.verbose))
+        return summarise_with(self._predictor, X, by, period, subjects, ratings, progress=bool(self.verbose))
 
     def info(self) -> dict[str, Any]:
         """The model's encoder, classes, date, version, rows, held-out scores and edits, as plain JSON values."""

@@ -14,7 +14,7 @@ from protolens_jax.runtime.errors import ProtoLensWarning
 PACKAGE = ROOT / "protolens_jax"
 LAYERS = [
     *("cli", "serve", "estimator", "functional", "runs", "pretraining", "summary", "training", "evaluate", "storage"),
-    *("inference", "report", "reader", "encoders", "model", "data", "tagger", "config", "runtime", "text"),
+    *("inference", "report", "topics", "reader", "encoders", "model", "data", "tagger", "config", "runtime", "text"),
 ]
 SOURCES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")}
 

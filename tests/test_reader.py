@@ -122,17 +122,18 @@ def test_a_first_summary_imports_no_jax(python, tmp_path):
 def test_the_page_sets_requests_beside_complaints_and_praise(width, chromium, tmp_path):
     table = write_csv(tmp_path / "t.csv", [[text] for text in EXPECTED], ["text"])
     assert main(["summary", str(table), f"--out={tmp_path / 's.html'}"]) == 0
-    page = opened(chromium, (tmp_path / "s.html").as_uri(), width)
+    page = opened(chromium, (tmp_path / "s.html").as_uri() + "#view=subjects", width)
     (balcony,) = [row for row in shown(page, ".subject") if row.startswith("balcony")]
     assert "request" in balcony
     assert "if the balcony had a chair" in balcony
     check_access(page, width)
 
 
-def test_the_shipped_weights_are_at_most_five_megabytes():
-    sizes = [path.stat().st_size for path in (ROOT / "protolens_jax").rglob("*.safetensors")]
-    assert len(sizes) == 2
-    assert sum(sizes) <= 5_000_000
+def test_the_shipped_weights_are_small():
+    sizes = {path.stem: path.stat().st_size for path in (ROOT / "protolens_jax").rglob("*.safetensors")}
+    assert set(sizes) == {"reader", "tagger", "topics"}
+    assert sizes["reader"] + sizes["tagger"] <= 5_000_000
+    assert sizes["topics"] <= 1_700_000
 
 
 def test_only_a_long_sentence_is_cut_and_then_at_its_pauses():

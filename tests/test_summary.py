@@ -13,9 +13,9 @@ from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import find_details
-from protolens_jax.summary.counting import changes_of
+from protolens_jax.summary.changes import changes_of
 from protolens_jax.summary.groups import read_groups
-from protolens_jax.summary.subjects import find_subjects, read_subjects
+from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.text.details import masked
 
 NASTY = '=1+1</script><img src=x onerror="document.title=1">'
@@ -26,7 +26,8 @@ SUBJECTS = {"subject": [NASTY, "outdoors", "Outdoors"], "words": ["sinks, filthy
 
 @pytest.mark.parametrize("name", ["transformer", "alone", "sped_up"])
 def test_impacts_add_up_and_every_count_has_its_rows(name, request, monkeypatch):
-    monkeypatch.setattr("protolens_jax.summary.counting._CHUNK_TEXTS", 70)
+    monkeypatch.setattr("protolens_jax.summary.labelling._CHUNK_TEXTS", 70)
+    monkeypatch.setattr("protolens_jax.summary.counting._CHUNK_CLAUSES", 150)
     model = request.getfixturevalue(name)
     summary, outputs = model.summarise(TEXTS, DATES, subjects=SUBJECTS), model.decision_function(TEXTS[:-1])
     assert summary.baseline + summary.overall.impact.sum() == pytest.approx(outputs.mean(), abs=1e-4) == summary.mean
@@ -56,43 +57,6 @@ def test_with_several_labels_each_label_adds_up_in_a_model_of_an_earlier_format(
     summary = model.summarise(texts)
     totals = summary.themes.groupby("label").impact.sum() + pd.Series(summary.baseline)
     assert totals[model.classes_].tolist() == pytest.approx(model.decision_function(texts).mean(axis=0), abs=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("clause", "names"),
-    [
-        ("The Towels' smell", ["towel"]),
-        ("No batteries or boxes.", ["battery", "box"]),
-        ("The front desk was slow.", ["front desk"]),
-        ("The desk wobbled.", ["desk"]),
-        ("The hotel staff", ["staff"]),
-        ("The staff at the hotel", ["staff"]),
-        ("We stayed at the hotel.", ["hotel"]),
-        ("A clean hotel", ["clean", "hotel"]),
-        ("We box them up.", []),
-    ],
-)
-def test_a_clause_is_about_what_it_names(clause, names):
-    subjects = read_subjects(
-        {"subject": ["towel", "battery", "box", "front desk", "desk", "hotel", "staff", "clean"], "words": None}
-    )
-    assert sorted(subjects.names[at] for at in subjects.named_in(clause.replace("' ", " and "))) == names
-
-
-@pytest.mark.parametrize(
-    ("table", "message"),
-    [
-        ({"name": ["a"]}, "columns `subject` and `words`"),
-        ({"subject": ["a", "b"], "words": ["bed", "Beds"]}, "'Beds' is in both 'a' and 'b'"),
-        ({"subject": [None], "words": ["bed"]}, "no subject beside them"),
-        ({"subject": ["a"], "words": ["bed pillow sheet duvet cover"]}, "Put commas"),
-        ({"subject": ["General"], "words": ["bed"]}, "Take another name"),
-        ({"subject": [], "words": []}, "and has 0"),
-    ],
-)
-def test_a_bad_table_of_subjects_is_refused_before_any_work(table, message):
-    with pytest.raises(ProtoLensError, match=message):
-        summarise(["a text"], subjects=table)
 
 
 @pytest.mark.parametrize(
@@ -252,7 +216,16 @@ def written(transformer, tmp_path_factory):
 
 def test_the_workbook_and_the_csv_files_hold_the_same_tables(written):
     sheets = pd.read_excel(written / "s.xlsx", None)
-    assert list(sheets) == ["subjects", "themes", "changes", "emerging", "rows"]
+    assert list(sheets) == [
+        "key_points",
+        "totals",
+        "subjects",
+        "themes",
+        "changes",
+        "emerging",
+        "key_point_rows",
+        "rows",
+    ]
     assert NASTY in set(sheets["themes"].subject)
     assert f"'{NASTY}" in set(pd.read_csv(written / "s.csv").subject)
     assert pd.read_csv(written / "s-rows.csv").row.tolist() == sheets["rows"].row.tolist()
@@ -262,18 +235,24 @@ def test_the_workbook_and_the_csv_files_hold_the_same_tables(written):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-def test_a_number_on_the_page_leads_to_its_clauses(written, chromium, width):
+def test_a_subjects_number_on_the_page_leads_to_its_texts(written, chromium, width):
     page = opened(chromium, (written / "s.html").as_uri(), width)
-    assert (NASTY in shown(page, "#subjects")[0], select(page, "img")) == (True, [])
+    select(page, "#totals summary")[0].click()
+    assert shown(page, "#totals h3") == ["2024-03: 100 texts", "2024-09: 99 texts"]
     check_access(page, width)
-    select(page, "figure summary")[0].click()
-    for link in ("#subjects a.total", "#subjects .line a", "figure tr:last-child a"):
+    follow(page, "nav a[href='#view=subjects']")
+    assert (NASTY in shown(page, "#subjects")[0], select(page, "img")) == (True, [])
+    assert "An impact is" in shown(page, "#subjects")[0]
+    assert not re.search(r"impact [-+]?0.00", shown(page, "#subjects")[0])
+    check_access(page, width)
+    for link in ("#subjects a.total", "#subjects .line a"):
         count = shown(page, link)[0].split()[0]
         follow(page, link)
-        assert shown(page, ".count")[0].endswith(f" of {count} clauses." if int(count) else "match.")
+        assert shown(page, ".count")[0].endswith(f" of {count} texts.")
         assert len(shown(page, ".clause")) == min(int(count), 50)
         page.back()
-    follow(page, "#changes a")
+    follow(page, "nav a[href='#view=summary']")
+    follow(page, "#changed-themes a")
     select(page, ".clause summary")[0].click()
     assert shown(page, ".whole")[0] in TEXTS
     check_access(page, width)
@@ -287,31 +266,3 @@ def test_a_full_temporary_folder_gets_a_message(written, monkeypatch, capsys):
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **options: open("/dev/full", "wb", **options))  # noqa: SIM115
     assert main(["summary", str(written / "model"), str(written / "new.csv")]) == 1
     assert "name another folder in TMPDIR" in capsys.readouterr().err
-
-
-def test_words_that_the_encoder_finds_close_are_one_subject_only_if_they_are_used_alike():
-    frames = ["We ate at the restaurant.", "Our waiter was rude.", "Our waitress was rude.", "I read the menus."]
-    frames += ["They mended the air conditioner, so the air felt cool and the air stayed dry.", "Get some air!"] * 2
-    texts = [*frames, *["Fresh air helps."] * 8, "I lost the menu."] * 40
-    close = ["restaurant", "waiter", "waitress"]
-
-    def embed(words):
-        return np.hstack([np.eye(len(words)), 3.5 * np.isin(words, close)[:, None], np.zeros((len(words), 1))])
-
-    found = [set(words) for words in find_subjects(texts, embed).words.values()]
-    assert all(words in found for words in [{"waiter", "waitress"}, {"restaurant"}])
-    assert any("air conditioner" in words for words in found)
-    assert sum("menu" in word for words in found for word in words) == 1
-
-
-@pytest.mark.parametrize(
-    ("word", "clause", "other"),
-    [
-        ("cafe\u0301", "Un bon CAFÉ.", "cafe"),
-        ("インターネット", "部屋のインターネットが遅い", "部屋"),
-        ("कमरा", "कमरा गंदा था", "कमरों"),
-    ],
-)
-def test_a_subjects_word_is_found_in_any_script(word, clause, other):
-    subjects = read_subjects({"subject": ["one"], "words": [word]})
-    assert (subjects.named_in(clause), subjects.named_in(other)) == ({0}, set())

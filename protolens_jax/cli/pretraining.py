@@ -14,27 +14,27 @@ The same command again resumes a run that was stopped. docs/reader.md says what 
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from protolens_jax.pretraining.run import make_reader, make_tagger, read_sources
+    from protolens_jax.pretraining.run import make_reader, make_tagger, make_topic_reader, read_sources
 
     sources = read_sources(arguments.sentences, arguments.data)
-    for name, make in {"tagger": make_tagger, "reader": make_reader}.items():
+    for name, make in {"topics": make_topic_reader, "tagger": make_tagger, "reader": make_reader}.items():
         if arguments.only not in (None, name):
             continue
         weights = arguments.workdir / f"{name}.safetensors"
         figures = make(sources, arguments.workdir / name, weights)
-        print(f"The {name}, on held-out sentences:")
+        print(f"{weights.name}, on held-out sentences:")
         for measure, value in figures.items():
             print(f"  {value:.3f}  {measure}")
         say(f"Wrote {weights}. To use it, copy it into protolens_jax/{name}/.")
 
 
 def main(sentences: Path, argv: Sequence[str] | None = None) -> int:
-    usage = "python train_reader.py --data DIR [--workdir DIR] [--only reader|tagger]"
-    description = "Train the opinion reader and the tagger that ship with the package."
+    usage = "python train_reader.py --data DIR [--workdir DIR] [--only reader|tagger|topics]"
+    description = "Train the opinion reader, the tagger and the topic reader that ship with the package."
     parser = Parser("python train_reader.py", usage, description, _EXAMPLES)
     parser.add_argument("--data", required=True, type=Path, metavar="DIR", help="the public data")
     parser.add_argument("--sentences", type=Path, default=sentences, metavar="DIR", help="default: sentences")
     parser.add_argument("--workdir", type=Path, default=Path("runs/reader"), metavar="DIR", help="default: runs/reader")
-    parser.add_argument("--only", choices=["reader", "tagger"], help="default: both")
+    parser.add_argument("--only", choices=["reader", "tagger", "topics"], help="default: all")
     arguments = parser.parse_args(argv)
     return run_command(lambda: _train(arguments))

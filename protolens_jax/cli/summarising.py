@@ -14,7 +14,11 @@ from protolens_jax.data.files import write_text
 from protolens_jax.runtime.errors import ProtoLensError, listing
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from protolens_jax.data.splits import TextSpool
     from protolens_jax.data.tables import Table
+    from protolens_jax.summary.groups import Groups
 
 _ENDINGS = (".html", ".htm", ".xlsx", ".csv")
 _CELLS_JUDGED = 50
@@ -69,9 +73,9 @@ def add_summarise(commands: Any) -> None:
         commands,
         "summary",
         summarise,
-        "Say what many texts are about, and what changed.",
+        "Say what to fix first in many texts, what people ask for, and what changed.",
         [
-            "summary reviews.csv --by month --out summary.html",
+            "summary reviews.csv --stars rating --by month --out summary.html",
             "summary reviews.csv --subjects subjects.csv --out summary.xlsx",
             "summary survey.csv --text-column downsides --asked-for complaints",
             "summary model new.csv --by shop --out summary.html",
@@ -79,7 +83,10 @@ def add_summarise(commands: Any) -> None:
     )
     add_model(parser, optional=True)
     parser.add_argument("data", type=Path, help=f"a table with texts: {INPUT}")
-    parser.add_argument("--subjects", type=Path, metavar="FILE", help="a table with `subject` and `words`")
+    parser.add_argument(
+        "--subjects", type=Path, metavar="FILE", help="a table with `subject`, and `words` or `examples`"
+    )
+    parser.add_argument("--stars", metavar="COLUMN", help="of ratings, to see what each key point costs")
     parser.add_argument(
         "--by", metavar="COLUMN", help="of groups or dates; or a period, if there is one column of dates"
     )
@@ -99,51 +106,96 @@ def add_summarise(commands: Any) -> None:
     add_columns(parser)
 
 
-def summarise(arguments: argparse.Namespace) -> None:
-    from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.splits import TextSpool
-    from protolens_jax.inference.predictors import predictor_of
-    from protolens_jax.report.html import PageSource
-    from protolens_jax.report.summary_page import SUMMARY_TABLES, summary_file, summary_page, write_summary_tables
-    from protolens_jax.report.terminal import summary_text
-    from protolens_jax.storage.models import is_model
-    from protolens_jax.summary.groups import read_groups
-    from protolens_jax.summary.subjects import read_subjects
-    from protolens_jax.summary.summary import Summary
+def _stars_column(table: Table, name: str) -> int:
+    from protolens_jax.data.header import ColumnRequest
 
-    out, ending = arguments.out, arguments.out and arguments.out.suffix.lower()
-    if out and ending not in _ENDINGS:
-        raise ProtoLensError(f"Cannot tell what to write to {out}. End its name in one of {', '.join(_ENDINGS)}.")
-    written = [summary_file(out, name) for name in SUMMARY_TABLES] if ending == ".csv" else [out]
-    for path in written:
-        outputs.check_output(path, arguments.data)
-        if arguments.subjects:
-            outputs.check_output(path, arguments.subjects)
+    column, *more = table.columns(ColumnRequest("stars", name))
+    if more or column in table.text_columns:
+        raise ProtoLensError("--stars must name one column, and another than that of the texts.")
+    return column
+
+
+def _check_arguments(arguments: argparse.Namespace) -> None:
+    from protolens_jax.storage.models import is_model
+
     if arguments.date_order and not arguments.by:
         raise ProtoLensError("--date-order needs a column of dates. Name it with --by.")
     if arguments.asked_for and arguments.model:
         raise ProtoLensError("--asked-for is for a summary with no model. A model gives its own labels.")
     if arguments.data.is_dir() and is_model(arguments.data):
         raise ProtoLensError(f"{arguments.data} is a model. Name a table of texts after it.")
+
+
+def _files_to_write(arguments: argparse.Namespace) -> list[Path]:
+    """Name the files that `--out` stands for, and check that each may be written."""
+    from protolens_jax.cli.outputs import check_output
+    from protolens_jax.report.summary_files import summary_file, summary_tables
+
+    out = arguments.out
+    if out is None:
+        return []
+    if out.suffix.lower() not in _ENDINGS:
+        raise ProtoLensError(f"Cannot tell what to write to {out}. End its name in one of {', '.join(_ENDINGS)}.")
+    paths = [out]
+    if out.suffix.lower() == ".csv":
+        paths = [summary_file(out, name) for name in summary_tables(has_model=bool(arguments.model))]
+    for path in paths:
+        for source in filter(None, [arguments.data, arguments.subjects]):
+            check_output(path, source)
+    return paths
+
+
+def _read_rows(table: Table, arguments: argparse.Namespace) -> tuple[TextSpool, Groups, np.ndarray | None]:
+    """Read the texts, their groups and any ratings."""
+    from protolens_jax.data.splits import TextSpool
+    from protolens_jax.summary.costs import read_ratings
+    from protolens_jax.summary.groups import read_groups
+
+    by_column, period = _group_column(table, arguments.by) if arguments.by else (None, None)
+    stars_column = _stars_column(table, arguments.stars) if arguments.stars else None
+    texts = TextSpool()
+    by = []
+    stars = []
+    for record in table.distinct_records():
+        texts.append(record.text, record.number)
+        if by_column is not None:
+            by.append(record.cells[by_column])
+        if stars_column is not None:
+            stars.append(table.label_in(record, stars_column))
+
+    cells = None if by_column is None else by
+    groups = read_groups(cells, len(texts), arguments.period or period, texts.rows, arguments.date_order)
+    if by_column is not None:
+        reading = f"The column {table.names[by_column]!r} is read as {groups.reading}: {len(groups.names):,} in all."
+        say(reading + groups.advice)
+    return texts, groups, None if stars_column is None else read_ratings(stars, len(texts))
+
+
+def summarise(arguments: argparse.Namespace) -> None:
+    from protolens_jax.cli import inputs
+    from protolens_jax.inference.predictors import predictor_of
+    from protolens_jax.report.html import PageSource
+    from protolens_jax.report.summary_files import write_summary_tables
+    from protolens_jax.report.summary_page import summary_page
+    from protolens_jax.report.summary_text import summary_text
+    from protolens_jax.summary.subjects import read_subjects
+    from protolens_jax.summary.summary import Summary
+
+    written = _files_to_write(arguments)
+    _check_arguments(arguments)
     subjects = read_subjects(arguments.subjects, arguments.encoding or "utf-8") if arguments.subjects else None
     model = inputs.open_model(arguments) if arguments.model else None
     table = inputs.open_table(arguments.data, arguments, inputs.data_config(model) if model else DataConfig())
-    column, period = _group_column(table, arguments.by) if arguments.by else (None, None)
-    period = arguments.period or period
-    texts, by = TextSpool(), []
-    for record in table.distinct_records():
-        texts.append(record.text, record.number)
-        by += [] if column is None else [record.cells[column]]
-    groups = read_groups(None if column is None else by, len(texts), period, texts.rows, arguments.date_order)
-    if column is not None:
-        reading = f"The column {table.names[column]!r} is read as {groups.reading}: {len(groups.names):,} in all."
-        say(reading + groups.advice)
+    texts, groups, ratings = _read_rows(table, arguments)
+
     predictor = None if model is None else predictor_of(model, cached=True)
-    summary = Summary(predictor, texts, groups, subjects, progress=True, asked_for=arguments.asked_for, rows=texts.rows)
-    if ending in (".html", ".htm"):
-        source = PageSource(
-            arguments.model.resolve().name if model else "", "", arguments.data.resolve().name, len(summary.texts)
-        )
+    summary = Summary(
+        predictor, texts, groups, subjects, ratings, progress=True, asked_for=arguments.asked_for, rows=texts.rows
+    )
+    out = arguments.out
+    if out and out.suffix.lower() in (".html", ".htm"):
+        model_name = arguments.model.resolve().name if model else ""
+        source = PageSource(model_name, "", arguments.data.resolve().name, len(summary.texts))
         write_text(out, summary_page(summary, source))
     elif out:
         write_summary_tables(summary, out)

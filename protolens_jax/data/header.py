@@ -21,12 +21,14 @@ _OTHER_NAMES = {
     "rating": {"ratings", "stars", "star", "starrating", "score", "label", "overall"},
     "description": {"descriptions", "text", "definition", "meaning", "sentence"},
     "by": set(),
+    "stars": set(),
     "rationale": {"rationales", "evidence", "highlight", "highlights"},
 }
 
 
 _FLAGS = {role: f"--{role}-column (data.{role}_column in a config)" for role in ("text", "label")}
 _FLAGS |= {"rating": "--label-column", "rationale": "--rationale-column", "by": "--by", "description": "that name"}
+_FLAGS |= {"stars": "--stars"}
 
 
 class ColumnRequest(NamedTuple):

@@ -12,7 +12,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
-from protolens_jax.config import ENGLISH, MULTILINGUAL
+from protolens_jax.config import ENGLISH, MULTILINGUAL, TOPICS
 from protolens_jax.encoders.cache import LOCAL
 from protolens_jax.encoders.families import FAMILIES, Family
 from protolens_jax.encoders.precision import fastest_dtype
@@ -80,6 +80,7 @@ def read_sentence_config(folder: Path) -> SentenceConfig:
 PINNED = {
     ENGLISH: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
     MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    TOPICS: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
 """The commit that a name means when it has none. The hub's `main` may hold other weights next month."""
 _FIRST_FILES = ["config.json", *SENTENCE_FILES]

@@ -63,15 +63,17 @@ def as_stored(weights: Params) -> Params:
     return stored
 
 
-def token_states(module: Transformer, encoder: Params, adapter: Params, batch: ReaderBatch) -> Float[Array, "R L D"]:
+def token_states(
+    module: Transformer, encoder: Params, adapter: Params, tokens: Any, sentences: Any
+) -> Float[Array, "R L D"]:
     layers = {name: own | adapter.get(name, {}) for name, own in encoder["layers"].items()}
-    inputs = Packed(batch.tokens, batch.sentences[:, None], None)
+    inputs = Packed(tokens, sentences[:, None], None)
     states: Any = module.apply({"params": encoder | {"layers": layers}}, inputs, method="token_states")
     return jnp.asarray(states)
 
 
 def token_logits(module: Transformer, encoder: Params, weights: Params, batch: ReaderBatch) -> Float[Array, "R L O"]:
-    states = token_states(module, encoder, weights["adapter"], batch)
+    states = token_states(module, encoder, weights["adapter"], batch.tokens, batch.sentences)
     logits: Array = _HEAD_SCALE * states @ weights["head"]["kernel"] + weights["head"]["bias"]
     return logits
 

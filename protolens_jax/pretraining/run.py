@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from protolens_jax.config import TOPICS
 from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_window_head, plan_windows
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher
@@ -13,14 +14,20 @@ from protolens_jax.pretraining.resuming import file_for, save_arrays
 from protolens_jax.pretraining.sources import Sentence, read_public_opinions, read_written_opinions
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
+from protolens_jax.pretraining.topic_adapter import TopicLessons, train_topic_adapter
+from protolens_jax.pretraining.topic_sentences import read_points, read_topic_sentences
+from protolens_jax.pretraining.topic_teacher import teach_vectors
+from protolens_jax.pretraining.topics import train_topic_heads, validate_topic_heads
 from protolens_jax.pretraining.validation import validate_reader, validate_tagger
 from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
-from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
-from protolens_jax.reader.reader import default_encoder, load_for_onnx, load_reader
+from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, quantise_adapter
+from protolens_jax.reader.reader import CUTTER, default_encoder, load_for_onnx, load_reader
 from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
+from protolens_jax.topics.heads import Reach
+from protolens_jax.topics.reader import WordEncoder
 
 _LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
 """This encoder gives the tagger what it knows of words."""
@@ -33,6 +40,9 @@ _REVIEWS = ("cebab", "vader_products")
 _RATED = ("vader_products", "vader_tweets")
 """Those whose own labels the reader learns."""
 _TAGGER_STEPS = 5000
+_TOPIC_TEACHER = "sentence-transformers/all-mpnet-base-v2@e8c3b32edf5434bc2275fc9bab85f82640a19130"
+_LONGEST_CLAUSE = 28
+"""The topic reader learns from clauses of up to this many words."""
 
 
 class Sources(NamedTuple):
@@ -124,3 +134,30 @@ def make_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
     _refit_window_head(sources, folder, weights)
     held_out = [sentence for sentence in sources.public + sources.fields + sources.kinds if sentence.is_held_out]
     return validate_reader(load_reader(default_encoder(), weights), held_out + sources.held_out_people, folder)
+
+
+def _clauses_for_topics(sources: Sources) -> list[str]:
+    """Gather the clauses whose vectors the topic reader learns from its teacher."""
+    written = [part.text for sentence in _for_training(sources.fields) for part in sentence.parts]
+    reviews = [one.text for one in _for_training(sources.public) if one.is_hard or one.source in _REVIEWS]
+    public = [review[start:end] for review in reviews for start, end in CUTTER.sentence_spans(review)]
+    fitting = {clause for clause in written + public if len(clause.split()) <= _LONGEST_CLAUSE and "{" not in clause}
+    return sorted(fitting)
+
+
+def make_topic_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, float]:
+    """Train the topic reader, with its checkpoints in `folder`. Write its `weights`, and give its figures."""
+    points = read_points(sources.folder / "topics" / "points")
+    marked = read_topic_sentences(sources.folder / "topics" / "marked", held_out=False)
+    encoder = load_for_onnx(TOPICS)
+    clauses = _clauses_for_topics(sources)
+    wanted, proxies = teach_vectors(load_for_onnx(_TOPIC_TEACHER), encoder, points, clauses, folder)
+    padding = sorted({" ".join(one.words) for one in marked if one.reach in (Reach.VERDICT, Reach.EMPTY)})
+    lessons = TopicLessons(points, padding, clauses, wanted, proxies)
+    adapter = quantise_adapter(train_topic_adapter(encoder, lessons, folder))
+
+    encode = WordEncoder(merge_adapter(encoder, dequantise_adapter(adapter)))
+    heads = train_topic_heads(encode, marked)
+    save_arrays({"adapter": adapter} | heads, weights)
+    held_out = read_topic_sentences(sources.folder / "topics" / "marked", held_out=True)
+    return validate_topic_heads(encode, heads, held_out)

@@ -76,7 +76,8 @@ def window_step(
     same_window = (batch.sentences[:, :, None] == batch.sentences[:, None, :]).astype(jnp.float32)
 
     def loss(weights: Params) -> jax.Array:
-        states = token_states(module, fixed.encoder, mix_adapter(fixed.adapter, weights["mixing"]), batch)
+        adapter = mix_adapter(fixed.adapter, weights["mixing"])
+        states = token_states(module, fixed.encoder, adapter, batch.tokens, batch.sentences)
         vectors = (unit(same_window @ states) - fixed.centre) / fixed.spread
         distance = jnp.square(vectors - fixed.wanted[batch.parts]).sum(axis=2).mean(where=batch.parts != PAD)
 

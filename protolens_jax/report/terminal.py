@@ -21,7 +21,7 @@ def wants_colour(stream: IO[str]) -> bool:
     return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
 
 
-def _columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     justify = [str.ljust if index in left else str.rjust for index in range(len(widths))]
     return ["  ".join(f(cell, w) for f, cell, w in zip(justify, row, widths, strict=True)).rstrip() for row in rows]
@@ -40,14 +40,14 @@ def prototypes_text(prototypes: Sequence[Prototype]) -> str:
         ]
         for p in prototypes
     ]
-    return "\n".join(_columns([["id", "class", "weight", "usage", "texts", "cosine", "phrase"], *rows], left=(1, 6)))
+    return "\n".join(aligned([["id", "class", "weight", "usage", "texts", "cosine", "phrase"], *rows], left=(1, 6)))
 
 
 def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]) -> list[str]:
     """The matrix or, if it is too wide, the pairs that are confused most, and their rows where those are known."""
     names, matrix = metrics["classes"], metrics["confusion_matrix"]
     short, width = [one_line(name, 24) for name in names], shutil.get_terminal_size((100, 0)).columns
-    whole = _columns(
+    whole = aligned(
         [["true \\ predicted", *short], *([x, *map(str, row)] for x, row in zip(short, matrix, strict=True))]
     )
     if len(whole[0]) <= width:
@@ -57,7 +57,7 @@ def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]
     cells = [(n, names[i], names[j]) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
     commonest = sorted(cells, key=lambda cell: -cell[0])[:PAIRS_SHOWN]
     body = ([one_line(a, room), one_line(b, room), str(count), rows.get((a, b), "")] for count, a, b in commonest)
-    return _columns([["commonest mistakes: true", "predicted", "texts", "rows" * bool(rows)], *body], left=(0, 1, 3))
+    return aligned([["commonest mistakes: true", "predicted", "texts", "rows" * bool(rows)], *body], left=(0, 1, 3))
 
 
 def _figure(value: float | None, form: str = ".3f") -> str:
@@ -74,7 +74,7 @@ def _faithfulness_lines(found: Mapping[str, Any]) -> list[str]:
         "",
         f"Faithfulness ({found['texts']:,} rows): the reasons that are listed hold "
         f"{_figure(found['share_of_words'], '.1%')} of the words, {_figure(found['words_per_span'], '.1f')} to a span",
-        *_columns([["", "comprehensiveness (high is good)", "sufficiency (low is good)", "same label"], *rows]),
+        *aligned([["", "comprehensiveness (high is good)", "sufficiency (low is good)", "same label"], *rows]),
         f"Prototypes: {prototypes['distinct']} distinct of {prototypes['count']}, mean cosine "
         f"{prototypes['cosine']:.3f}, class purity {_figure(prototypes['purity'])}",
     ]
@@ -146,7 +146,7 @@ def metrics_text(metrics: Mapping[str, Any], title: str, confusions: Sequence[Co
         *_interval_lines(metrics),
         *_coverage_lines(metrics),
         "",
-        *_columns([["class", "precision", "recall", "F1", "rows"], *per_class]),
+        *aligned([["class", "precision", "recall", "F1", "rows"], *per_class]),
         *matrix,
     ]
     lines += _faithfulness_lines(metrics["faithfulness"]) if "faithfulness" in metrics else []
@@ -177,42 +177,7 @@ def runs_text(runs: Sequence[Mapping[str, Any]]) -> str:
         [*(row.get(title, "-") for title in titles), one_line(run["differences"], 1000)]
         for row, run in zip(cells, runs, strict=True)
     ]
-    return "\n".join(_columns([[*titles, "differs from the first in"], *rows], left=(0, len(titles))))
-
-
-def summary_text(summary: Any, n: int = 12) -> str:
-    """The top of a `Summary`."""
-    total, lines = len(summary.texts), []
-    if len(summary.changes):
-        header = ["subject", "label", "changed in", "before" if summary.groups.in_order else "others", "share"]
-        moved = [
-            [
-                one_line(x.subject, 40),
-                one_line(x.label, 24),
-                one_line(x.group, 24),
-                f"{x.share_before:.1%}",
-                f"{x.share:.1%}",
-            ]
-            for x in summary.changes[summary.changes.significant].head(n // 2).itertuples()
-        ]
-        lines += [
-            *(_columns([header, *moved], left=(0, 1, 2)) if moved else ["No subject differs by more than chance."]),
-            "",
-        ]
-    if len(summary.emerging):
-        lines += ["New subjects: " + "; ".join(one_line(name, 40) for name in summary.emerging.subject[:5]), ""]
-    if summary.unanswered:
-        lines.append(f"{summary.unanswered:,} row(s) are blank or only say 'N/A' or the like, and are in no count.")
-    lines.append(
-        f"Of {total:,} texts, {summary.without_subject:,} name no subject. "
-        + (f"The commonest of {len(summary.subjects)} subjects:" if len(summary.subjects) else "None was found.")
-    )
-    rows = []
-    for name, _, texts, share, *counts in summary.subjects.head(n).itertuples(index=False):
-        ranked = sorted(zip(counts, summary.classes, strict=True), key=lambda pair: -pair[0])
-        labels = ", ".join(f"{count:,} {one_line(label, 24)}" for count, label in ranked[:3] if count)
-        rows.append([one_line(name, 40), f"{texts:,}", f"{share:.1%}", labels])
-    return "\n".join(lines + (_columns([["subject", "texts", "share", "labels"], *rows], left=(0, 3)) if rows else []))
+    return "\n".join(aligned([[*titles, "differs from the first in"], *rows], left=(0, len(titles))))
 
 
 # What a model records of itself, as text.

@@ -230,11 +230,6 @@ def leanings_of(vectors: np.ndarray, params: Params) -> np.ndarray:
     return np.square(roots) / params["constants"]["class_share"]
 
 
-def unwhitened(subjects: np.ndarray, params: Params) -> np.ndarray:
-    """Give each axis its own variance again. Whitening tells fine subjects apart, but hides which are alike."""
-    return normalised(subjects / np.linalg.norm(params["whitening"], axis=0)) if "whitening" in params else subjects
-
-
 # The default score for prediction, on the windows of many texts end to end.
 
 MIN_WIDTH = 0.25

@@ -1,54 +1,63 @@
-"""Count the themes of many texts, and test which counts differ between groups."""
+"""Count the texts that raise each theme and each key point, and add up the impacts."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import false_discovery_control, hypergeom
 from tqdm import tqdm
 
+from protolens_jax.summary.clauses import ClauseReader, Clauses
+from protolens_jax.summary.key_points import KeyPoints
 from protolens_jax.summary.labelling import LabelledClauses, Labeller
+from protolens_jax.summary.subject_matching import SubjectMatcher
 from protolens_jax.summary.subjects import Subjects
-from protolens_jax.text.ragged import chunks, lengths, runs
+from protolens_jax.text.ragged import lengths, runs
 
-# One pass over the texts. It keeps each text's clearest clause for each theme, and adds up the impacts.
-
-_CHUNK_TEXTS = 4096
-"""This many texts are read together, so that memory does not grow with the rows."""
-_CHUNK_CHARACTERS = 1_000_000
-"""A chunk has at most this much text."""
+_CHUNK_CLAUSES = 16_000
+"""About this many clauses are counted together, so that memory for their vectors does not grow with the rows."""
 
 
 class Mentions(NamedTuple):
-    """One entry for each text and each subject and label that it raises, with its clearest clause.
+    """Clauses that raise themes, or key points, with the `strengths` with which they do.
 
-    The subject after the last is the general one, and the label after the last is that of a clause with no clear one.
+    `items` are the numbers of the subjects or of the key points. The subject after the last is the general one, and
+    the label after the last is that of a clause with no clear one.
     """
 
     rows: np.ndarray
-    subjects: np.ndarray
+    items: np.ndarray
     labels: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     strengths: np.ndarray
 
+    @classmethod
+    def of(cls, *columns: np.ndarray) -> "Mentions":
+        return cls._make([*(column.astype(np.int32) for column in columns[:-1]), columns[-1].astype(np.float32)])
+
     def take(self, places: np.ndarray) -> "Mentions":
         return Mentions(*(column[places] for column in self))
 
     def clearest(self) -> "Mentions":
-        ordered = self.take(np.lexsort((-self.strengths, self.labels, self.subjects, self.rows)))
+        """Keep one clause for each text, item and label."""
+        ordered = self.take(np.lexsort((-self.strengths, self.labels, self.items, self.rows)))
         return ordered.take(np.flatnonzero(np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0)))
 
 
 class Findings(NamedTuple):
-    """What one pass found. `impacts`, [subjects + 1, classes, groups], and `scores`, [classes], are sums over the
-    texts. `replies` counts those that end in a business's reply.
+    """What the texts raise.
+
+    Attributes:
+        themes: Each text's clearest clause for each subject and label.
+        points: The same for each key point.
+        impacts: Their sums over the texts, [subjects + 1, classes, groups].
+        point_subjects: How many clauses of each key point have each subject, [key points, subjects + 1].
     """
 
-    mentions: Mentions
+    themes: Mentions
+    points: Mentions
     impacts: np.ndarray
-    scores: np.ndarray
-    replies: int
+    point_subjects: np.ndarray
 
 
 class _Named(NamedTuple):
@@ -58,10 +67,8 @@ class _Named(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, subjects: Subjects, texts: Sequence[str], found: LabelledClauses) -> "_Named":
-        clauses = zip(found.texts.tolist(), found.offsets.tolist(), strict=True)
-        general = {len(subjects.names)}
-        named = [subjects.named_in(texts[row][start:end]) or general for row, (start, end) in clauses]
+    def of(cls, found: Sequence[set[int]], general: int) -> "_Named":
+        named = [sorted(own) or [general] for own in found]
         return cls(np.array([subject for own in named for subject in own], np.int32), lengths(named))
 
     def spread(self, clauses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -70,76 +77,65 @@ class _Named(NamedTuple):
         return self.subjects[entries], places
 
 
-def read_all(
-    labeller: Labeller, texts: Sequence[str], subjects: Subjects, groups: np.ndarray, *, progress: bool
-) -> Findings:
-    """Read the texts once. Keep each text's clearest clause for each theme, and add up the impacts.
-
-    `groups` has the number of each text's group. A clause that names several subjects shares its impact evenly.
-    """
-    general = len(subjects.names)
-    impacts = np.zeros((general + 1, len(labeller.classes), groups.max() + 1))
-    scores = np.zeros(len(labeller.classes))
-    mentions = []
-    replies = 0
-    first = 0
-    with tqdm(desc="Reading", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
-        for chunk in chunks(texts, _CHUNK_TEXTS, min(labeller.chunk_characters, _CHUNK_CHARACTERS), len):
-            found = labeller.label(chunk)
-            named = _Named.of(subjects, chunk, found)
-            rows = first + found.texts
-
-            clauses, labels, amounts = found.impacts
-            own, at = named.spread(clauses)
-            np.add.at(impacts, (own, labels[at], groups[rows[clauses[at]]]), (amounts / named.counts[clauses])[at])
-            scores += found.scores
-            replies += found.replies
-
-            clauses, labels, strengths = found.labels
-            own, at = named.spread(clauses)
-            columns = (x.astype(np.int32) for x in (rows[clauses[at]], own, labels[at], *found.offsets[clauses[at]].T))
-            raised = Mentions._make([*columns, strengths[at].astype(np.float32)])
-            mentions.append(raised.take((raised.subjects < general) | (raised.labels != labeller.unclear)).clearest())
-            first += len(chunk)
-            bar.update(len(chunk))
-    return Findings(Mentions(*map(np.concatenate, zip(*mentions, strict=True))), impacts, scores, replies)
+def _add_impacts(impacts: np.ndarray, labelled: LabelledClauses, named: _Named, groups: np.ndarray) -> None:
+    """A clause that has several subjects shares its impact evenly."""
+    clauses, labels, amounts = labelled.impacts
+    subjects, at = named.spread(clauses)
+    shares = amounts / named.counts[clauses]
+    np.add.at(impacts, (subjects, labels[at], groups[labelled.texts[clauses[at]]]), shares[at])
 
 
-# Which themes have a share in one group that chance would not give.
-
-FALSE_DISCOVERY_RATE = 0.05
-"""Of the changes that are called significant, about this share may be chance."""
-
-
-class Changes(NamedTuple):
-    """One entry for each theme and each group that has others to compare with.
-
-    Significant rises come first, and otherwise those that are least likely by chance.
-    """
-
-    themes: np.ndarray
-    groups: np.ndarray
-    shares: np.ndarray
-    shares_before: np.ndarray
-    significant: np.ndarray
+def _theme_mentions(labelled: LabelledClauses, named: _Named) -> Mentions:
+    clauses, labels, strengths = labelled.labels
+    subjects, at = named.spread(clauses)
+    starts, ends = labelled.offsets[clauses[at]].T
+    return Mentions.of(labelled.texts[clauses[at]], subjects, labels[at], starts, ends, strengths[at])
 
 
-def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
-    """Test which themes have a share in one group that chance would not give. `counts` are of texts, [themes, groups].
+def _point_mentions(clauses: Clauses, key_points: KeyPoints, named: _Named, point_subjects: np.ndarray) -> Mentions:
+    matched, points, closeness = key_points.match(clauses)
+    subjects, at = named.spread(matched)
+    np.add.at(point_subjects, (points[at], subjects), 1)
+    rows = clauses.labelled.texts[matched]
+    ends = clauses.labelled.offsets[matched, 1]
+    return Mentions.of(rows, points, key_points.labels[points], clauses.starts[matched], ends, closeness)
 
-    A period is compared with all before it, the second of two groups with the first, and any other with the rest.
-    The test is Fisher's, two-sided, and Benjamini and Hochberg's procedure bounds the rate of false discoveries.
-    """
-    first = int(in_order or len(sizes) <= 2)
-    if first:
-        others, their_sizes = np.cumsum(counts, axis=1) - counts, np.cumsum(sizes) - sizes
-    else:
-        others, their_sizes = counts.sum(axis=1, keepdims=True) - counts, sizes.sum() - sizes
-    themes, groups = np.nonzero((counts + others > 0) & (np.arange(len(sizes)) >= first))
-    own, rest, size, their_size = counts[themes, groups], others[themes, groups], sizes[groups], their_sizes[groups]
-    chance = hypergeom(size + their_size, own + rest, size)
-    p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
-    significant = false_discovery_control(p) <= FALSE_DISCOVERY_RATE if len(p) else np.empty(0, bool)
-    shares, before = own / size, rest / their_size
-    order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))
-    return Changes(*(x[order] for x in (themes, groups, shares, before, np.atleast_1d(significant))))
+
+def _chunks_of_rows(labelled: LabelledClauses, n_texts: int) -> list[np.ndarray]:
+    cuts = np.unique(labelled.texts[_CHUNK_CLAUSES::_CHUNK_CLAUSES])
+    return np.split(np.arange(n_texts), cuts[cuts > 0])
+
+
+class Counter(NamedTuple):
+    """Counts texts by these `subjects` and `key_points`."""
+
+    labeller: Labeller
+    reader: ClauseReader
+    subjects: Subjects
+    key_points: KeyPoints
+
+    def count_all(
+        self, texts: Sequence[str], labelled: LabelledClauses, groups: np.ndarray, *, progress: bool
+    ) -> Findings:
+        """`groups` has the number of each text's group."""
+        general = len(self.subjects.names)
+        matcher = SubjectMatcher(self.subjects, self.reader)
+        impacts = np.zeros((general + 1, len(self.labeller.classes), groups.max() + 1))
+        point_subjects = np.zeros((len(self.key_points.names), general + 1), np.int32)
+        themes = []
+        points = []
+        with tqdm(desc="Counting", total=len(texts), unit="text", delay=2, disable=not progress) as bar:
+            for rows in _chunks_of_rows(labelled, len(texts)):
+                clauses = self.reader.read(texts, labelled.of_texts(rows))
+                named = _Named.of(matcher.match(clauses), general)
+                _add_impacts(impacts, clauses.labelled, named, groups)
+                raised = _theme_mentions(clauses.labelled, named)
+                says_something = (raised.items < general) | (raised.labels != self.labeller.unclear)
+                themes.append(raised.take(says_something).clearest())
+                points.append(_point_mentions(clauses, self.key_points, named, point_subjects).clearest())
+                bar.update(len(rows))
+        return Findings(_join(themes), _join(points), impacts, point_subjects)
+
+
+def _join(parts: Sequence[Mentions]) -> Mentions:
+    return Mentions(*map(np.concatenate, zip(*parts, strict=True)))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit, logit
 
+from protolens_jax.evaluate.held_out import as_read
 from protolens_jax.evaluate.metrics import measure
 from protolens_jax.inference.predictors import as_validated, predictor_of
 from protolens_jax.runtime.heads import Head
@@ -104,19 +105,6 @@ def student_losses(model: Model, outputs: ValidationOutputs) -> np.ndarray:
     return np.maximum(chances[0] - chances[1], 0.0)
 
 
-def is_passed_on(model: Model, outputs: ValidationOutputs) -> np.ndarray:
-    """Whether the model's own encoder reads each row, and not a student in front of it."""
-    if model.student is None or model.encoder is None:
-        return np.ones(len(outputs.keys), bool)
-    doubts = student_uncertainty(model.targets, model.head.logits(outputs.scores[1]), outputs.lengths)
-    return model.student.passes_on(doubts, outputs.unknown)
-
-
-def _as_read(model: Model, outputs: ValidationOutputs) -> tuple[np.ndarray, np.ndarray]:
-    """An index into the `outputs` that takes each row from the encoder that reads it."""
-    return np.where(is_passed_on(model, outputs), 0, 1), np.arange(len(outputs.keys))
-
-
 def with_thresholds(model: Model, scores: np.ndarray, labels: np.ndarray) -> Model:
     """Set the thresholds of a model with several labels, from its prototypes' scores on held-out rows."""
     baseline = model.head.logits(np.zeros((1, scores.shape[1]), np.float32))[0]
@@ -139,7 +127,7 @@ def recalibrated(model: Model, outputs: ValidationOutputs) -> Model:
             student, most_doubt=uncertainty_threshold(doubts, losses, _AIM * student.max_loss)
         )
         model = dataclasses.replace(model, student=student)
-    chosen = _as_read(model, outputs)
+    chosen = as_read(model, outputs)
     scores, targets = outputs.scores[chosen], model.targets
     logits = model.head.logits(scores[known])
     correct = targets.correct(logits, labels)
@@ -168,5 +156,5 @@ def validation_metrics(model: Model) -> dict[str, Any]:
         return {"rows": 0, "accuracy": None, "unmeasured": True}
     if outputs is None:
         return dict(scores)
-    logits = model.head.logits(outputs.scores[_as_read(model, outputs)][: len(outputs.labels)])
+    logits = model.head.logits(outputs.scores[as_read(model, outputs)][: len(outputs.labels)])
     return measure(model.targets, logits, outputs.labels, model.classes) | scores

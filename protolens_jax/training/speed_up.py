@@ -12,6 +12,7 @@ from tqdm import tqdm
 from protolens_jax.data.masking import find_all_details
 from protolens_jax.data.splits import Examples, Subset
 from protolens_jax.encoders.base import pretrained_of
+from protolens_jax.evaluate.held_out import is_passed_on
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
@@ -22,7 +23,7 @@ from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
 from protolens_jax.text.ragged import batches
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
 from protolens_jax.text.words import text_keys, token_keys
-from protolens_jax.training.calibration import is_passed_on, recalibrated, student_losses, validation_outputs_of
+from protolens_jax.training.calibration import recalibrated, student_losses, validation_outputs_of
 from protolens_jax.training.finish import with_calibrated_head
 from protolens_jax.training.heads import Scored
 from protolens_jax.training.sizing import windows_per_text

@@ -66,7 +66,7 @@ function showList(list, state) {
   const last = Math.max(Math.ceil(found.length / size), 1);
   const page = Math.min(Math.max(parseInt(state.get("page")) || 1, 1), last);
   const [first, box] = [(page - 1) * size, list.querySelector(".items")];
-  box.replaceChildren(...found.slice(first, first + size).map((item) => item.make()));
+  box.replaceChildren(...found.slice(first, first + size).map((item) => item.make(state)));
   if (words.length) markHits(box, words);
   for (const reason of all("[data-prototype]", box)) reason.classList.toggle("pl-fired", reason.dataset.prototype === state.get("prototype"));
   const total = words.length ? undefined : totals[name]?.(state);
@@ -80,6 +80,7 @@ function showList(list, state) {
     const hidden = to < 1 || to > last;
     Object.assign(list.querySelector(`[rel=${rel}]`), { hidden, href: changed({ page: to, at: "", open: "" }) });
   }
+  list.dispatchEvent(new CustomEvent("shown", { detail: state }));
 }
 
 function show({ moved = false } = {}) {

@@ -1,34 +1,64 @@
-// The clauses behind the summary's numbers. Offsets count code points, as Python's do.
-const summary = JSON.parse(document.getElementById("clauses").textContent);
-const letters = summary.texts.map(([, , text]) => (/[\u{10000}-\u{10ffff}]/u.test(text) ? Array.from(text) : text));
-const part = (place, start, end) => [letters[place].slice(start, end)].flat().join("");
-const met = new Set();
+// The texts behind the summary's numbers. Each is listed once, by the clause that the filters ask for.
+const summary = JSON.parse(document.getElementById("texts").textContent);
+const AROUND_A_HIT = 70;
+const fits = (state, name, value) => !state.has(name) || state.get(name) === String(value);
+const asksForATheme = (state) => state.has("subject") || state.has("label");
 
-items.clauses = summary.clauses.map(([place, subject, label, start, end]) => {
-  const [[row, group], text, isClearest] = [summary.texts[place], part(place, start, end), !met.has(`${place} ${subject}`)];
-  met.add(`${place} ${subject}`);
+/** Give a clause's start and end in JavaScript's units. The summary counts code points, as Python does. */
+function spanOf(text, [, , start, end]) {
+  const letters = Array.from(text);
+  return [start, end].map((offset) => letters.slice(0, offset).join("").length);
+}
+
+/** Give the span of the words around the first thing that a search finds. */
+function spanOfHit(text, word) {
+  const { index } = word.exec(text);
+  const start = index > AROUND_A_HIT ? text.lastIndexOf(" ", index - AROUND_A_HIT) + 1 : 0;
+  const end = text.indexOf(" ", index + AROUND_A_HIT);
+  return [start, end < 0 ? text.length : end];
+}
+
+items.texts = summary.texts.map(([row, group, rating, text, points, themes]) => {
+  const pointsFor = (state) => points.filter(([point]) => fits(state, "point", point));
+  const themesFor = (state) => themes.filter(([subject, label]) => fits(state, "subject", subject) && fits(state, "label", label));
+
+  function spanFor(state) {
+    const [word] = patterns(state.get("q") ?? "");
+    const clauses = state.has("point") ? pointsFor(state) : asksForATheme(state) ? themesFor(state) : [...points, ...themes];
+    const spans = clauses.map((clause) => spanOf(text, clause));
+    if (!word) return spans[0] ?? spanOfHit(text, /^/);
+    const isFiltered = state.has("point") || asksForATheme(state);
+    return spans.find((span) => word.test(text.slice(...span))) ?? (isFiltered ? spans[0] : spanOfHit(text, word));
+  }
+
   return {
     text,
-    keys: { subject: [String(subject)], label: [String(label)], group: [String(group)] },
-    // A subject's own count has each text once, whatever labels its clauses have.
-    skipped: (state) => !isClearest && !state.has("label") && !state.has("q"),
-    make() {
+    keys: { group: [String(group)] },
+    skipped: (state) => (state.has("point") && !pointsFor(state).length) || (asksForATheme(state) && !themesFor(state).length),
+    make(state) {
+      const [start, end] = spanFor(state);
       const line = document.getElementById("clause").content.cloneNode(true);
-      const where = [`Row ${row}`, summary.groups[group], summary.subjects[subject], summary.labels[label]];
-      const marked = Object.assign(document.createElement("strong"), { textContent: text });
-      line.querySelector(".phrase").textContent = text;
+      const marked = Object.assign(document.createElement("strong"), { textContent: text.slice(start, end) });
+      const where = [`Row ${row}`, summary.groups[group], rating && `rated ${rating}`];
+      line.querySelector("details").id = `text-${row}`;
+      line.querySelector(".phrase").textContent = text.slice(start, end);
       line.querySelector(".note").textContent = where.filter(Boolean).join(" \u00b7 ");
-      line.querySelector(".whole").append(part(place, 0, start), marked, part(place, end));
+      line.querySelector(".whole").append(text.slice(0, start), marked, text.slice(end));
       return line;
     },
   };
 });
 
-totals.clauses = (state) => {
-  const fits = (name, value) => !state.has(name) || state.get(name) === String(value);
-  const cells = state.has("label")
-    ? summary.counts
-    : summary.subjectCounts.flatMap((counts, subject) => counts.map((count, group) => [subject, null, group, count]));
-  const wanted = cells.filter(([subject, label, group]) => fits("subject", subject) && fits("label", label) && fits("group", group));
-  return wanted.reduce((total, cell) => total + cell[3], 0);
+totals.texts = (state) => {
+  const sum = (cells, ...names) =>
+    cells.filter((cell) => names.every((name, at) => fits(state, name, cell[at]))).reduce((total, cell) => total + cell.at(-1), 0);
+  if (state.has("point")) return asksForATheme(state) ? undefined : sum(summary.pointCounts, "point", "group");
+  if (state.has("label")) return state.has("subject") ? sum(summary.themeCounts, "subject", "label", "group") : undefined;
+  if (state.has("subject")) return sum(summary.subjectCounts, "subject", "group");
+  return sum(Array.from(summary.sizes.entries()), "group");
 };
+
+document.querySelector("[data-list=texts]").addEventListener("shown", ({ detail: state }) => {
+  const chosen = ["point", "subject", "label", "group"].map((name) => summary[`${name}s`][state.get(name)]);
+  document.getElementById("chosen").textContent = chosen.filter(Boolean).join(" \u00b7 ") || "Texts";
+});

@@ -1,0 +1,46 @@
+"""Test which counts have a share in one group that chance would not give."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import false_discovery_control, hypergeom
+
+FALSE_DISCOVERY_RATE = 0.05
+"""Of the changes that are called significant, about this share may be chance."""
+
+
+class Changes(NamedTuple):
+    """One entry for each theme, or key point, and each group that has others to compare with.
+
+    Significant rises come first, and otherwise those that are least likely by chance.
+    """
+
+    themes: np.ndarray
+    groups: np.ndarray
+    shares: np.ndarray
+    shares_before: np.ndarray
+    significant: np.ndarray
+
+    def take(self, places: np.ndarray) -> "Changes":
+        return Changes(*(column[places] for column in self))
+
+
+def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
+    """Test which themes have a share in one group that chance would not give. `counts` are of texts, [themes, groups].
+
+    A period is compared with all before it, the second of two groups with the first, and any other with the rest.
+    The test is Fisher's, two-sided, and Benjamini and Hochberg's procedure bounds the rate of false discoveries.
+    """
+    first = int(in_order or len(sizes) <= 2)
+    if first:
+        others, their_sizes = np.cumsum(counts, axis=1) - counts, np.cumsum(sizes) - sizes
+    else:
+        others, their_sizes = counts.sum(axis=1, keepdims=True) - counts, sizes.sum() - sizes
+    themes, groups = np.nonzero((counts + others > 0) & (np.arange(len(sizes)) >= first))
+    own, rest, size, their_size = counts[themes, groups], others[themes, groups], sizes[groups], their_sizes[groups]
+    chance = hypergeom(size + their_size, own + rest, size)
+    p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
+    significant = false_discovery_control(p) <= FALSE_DISCOVERY_RATE if len(p) else np.empty(0, bool)
+    shares, before = own / size, rest / their_size
+    order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))
+    return Changes(*(x[order] for x in (themes, groups, shares, before, np.atleast_1d(significant))))

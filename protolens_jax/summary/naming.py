@@ -1,0 +1,108 @@
+"""Name a key point by one of its clauses: short, whole, and true of as many of the others as can be."""
+
+import collections
+import functools
+
+import numpy as np
+from wordfreq import zipf_frequency
+
+from protolens_jax.summary.clauses import NONE, Clauses
+from protolens_jax.summary.masked import MaskedTexts
+from protolens_jax.summary.terms import stem_of
+from protolens_jax.text.markup import FILL, rendered
+from protolens_jax.text.traits import CONJUNCTION, TURN, traits_of
+from protolens_jax.topics.heads import Reach, Role
+
+LONGEST_NAME = 15
+"""In words."""
+_CANDIDATES = 60
+"""This many clauses are looked at closely."""
+_COMPARED = 200
+"""A candidate's words are looked for in this many clauses."""
+
+# What each quality of a name is worth, beside its cosine with the key point's centre.
+_STANDING_ALONE = 0.2
+_BEING_A_SENTENCE = 0.06
+_SHOUTING = -0.1
+"""This also keeps out a redaction such as XXXX."""
+_LONGEST_ACRONYM = 3
+_EACH_WORD_TOO_MANY = -0.012
+_EACH_WORD_TOO_FEW = -0.05
+_GOOD_LENGTH = (4, 6)
+_EACH_UNSHARED_CLAIM = -0.12
+"""A name claims too much if it has a telling word that few of the other clauses have, such as "indoor" for any pool."""
+_COMMON_WORD = 4.5
+"""A word tells more the further it is under this frequency, on Zipf's scale."""
+_SHARED = 0.5
+"""A word that this share of the clauses have is fully shared."""
+_HAVING_A_MASK = -0.5
+
+
+def _quick_worth(clauses: Clauses, members: np.ndarray) -> np.ndarray:
+    strings = [clauses.strings[member] for member in members.tolist()]
+    n_words = np.array([len(string.split()) for string in strings])
+    is_a_sentence = np.array([string[:1].isupper() and string[-1:] in ".!" for string in strings])
+    is_shouted = np.array(
+        [any(len(word) > _LONGEST_ACRONYM and word.isupper() for word in one.split()) for one in strings]
+    )
+    fewest, most = _GOOD_LENGTH
+    worth = (
+        _STANDING_ALONE * clauses.topics.reaches[members, Reach.HEADLINE]
+        + _BEING_A_SENTENCE * is_a_sentence
+        + _SHOUTING * is_shouted
+        + _EACH_WORD_TOO_MANY * (n_words - most).clip(0)
+        + _EACH_WORD_TOO_FEW * (fewest - n_words).clip(0)
+    )
+    return np.where((n_words <= LONGEST_NAME) & (clauses.antecedents[members] == NONE), worth, -np.inf)
+
+
+@functools.lru_cache(maxsize=100_000)
+def _rarity(word: str) -> float:
+    """This is from 0 for a common word to 1 for a rare one, or for a figure."""
+    if not word[0].isalpha():
+        return 1.0
+    return min(max(_COMMON_WORD - zipf_frequency(word, "en"), 0) / 3, 1.0)
+
+
+def _claims_in(clauses: Clauses, clause: int) -> dict[str, float]:
+    """Say how much each of a clause's stems tells: as much as it is a topic, or as it is rare."""
+    words = clauses.words(clause)
+    return {stem_of(word.spelling): max(word.roles[Role.TOPIC], _rarity(word.spelling)) for word in words}
+
+
+def _unshared_claims(clauses: Clauses, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
+    compared = members[:_COMPARED].tolist()
+    uses = collections.Counter(stem for member in compared for stem in _claims_in(clauses, member))
+
+    def unshared(stem: str) -> float:
+        share = max(uses[stem] - 1, 0) / len(compared)
+        return max(1 - share / _SHARED, 0)
+
+    claims = [_claims_in(clauses, candidate) for candidate in candidates.tolist()]
+    return np.array([sum(weight * unshared(stem) for stem, weight in own.items()) for own in claims])
+
+
+def _tidy(clause: str) -> str:
+    """Take away what only ties a clause to its neighbours, and any bullet."""
+    words = rendered(clause).replace(FILL, "").split()
+    while len(words) > 1 and (traits_of(words[0]) & (CONJUNCTION | TURN) or not any(map(str.isalnum, words[0]))):
+        del words[0]
+    return " ".join(words).lstrip("-+*\u2022").rstrip(",;:- ")
+
+
+def choose_name(
+    clauses: Clauses, members: np.ndarray, closeness: np.ndarray, masked_texts: MaskedTexts
+) -> tuple[int, str] | None:
+    """Give the place among the `members` of the one that names them best, and that name. None may be short enough."""
+    worth = closeness + _quick_worth(clauses, members)
+    places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
+    places = places[np.isfinite(worth[places])]
+    if not len(places):
+        return None
+    candidates = members[places]
+    labelled = clauses.labelled
+    shown = masked_texts.parts(labelled.texts[candidates].tolist(), *labelled.offsets[candidates].T.tolist())
+    has_a_mask = np.array(["[" in clause for clause in shown])
+    unshared = _unshared_claims(clauses, candidates, members)
+    best = np.argmax(worth[places] + _EACH_UNSHARED_CLAIM * unshared + _HAVING_A_MASK * has_a_mask)
+    return int(places[best]), _tidy(shown[best])

@@ -1,0 +1,164 @@
+"""Find the subjects of a sample of clauses, and write them as a table."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from protolens_jax.summary.clauses import NONE, Clauses, subject_vectors
+from protolens_jax.summary.grouping import (
+    MOST_LINKED,
+    centres_of,
+    find_nearest,
+    link_by_mean,
+    link_by_variance,
+    members_of,
+)
+from protolens_jax.summary.masked import MaskedTexts
+from protolens_jax.summary.subjects import GENERAL, Subject, Subjects
+from protolens_jax.summary.terms import stem_of, words_in
+from protolens_jax.topics.heads import Role
+
+_MOST_CLAUSES = 30_000
+"""More clauses than this would change no subject's words."""
+_MOST_SUBJECTS = 34
+_FREE_DISTANCE = 1.15
+"""Among few clauses, groups are joined up to this distance of Ward's."""
+_SAME_SUBJECT = 0.75
+"""Ward's method divides a large subject. Groups whose centres have this cosine are joined again."""
+_LEAST_COSINE = 0.3
+"""A clause is in a group if it has this cosine with its centre."""
+_OWN_SHARE = 0.6
+"""A word is a subject's own if this share of all its uses, as a topic, are in that subject's clauses."""
+_AS_A_TOPIC = 0.5
+"""It must be a topic in this share of its uses."""
+_RAREST_WORD = 0.02
+"""It must be in this share of the subject's clauses."""
+_A_HANDFUL = 4
+"""In a group of no more clauses, one use is enough."""
+_MOST_WORDS = 12
+_SUBJECT_BY_ITSELF = (3, 0.04)
+"""A word that is no group's own is a subject if it is a topic in this many clauses, and in this share of all."""
+_IN_THE_NAME = 0.35
+"""A word is in its subject's name if it has this share of the first word's weight."""
+_LONGEST_NAME = 3
+_EXAMPLES = 10
+_CANDIDATES = 400
+"""Examples are chosen among this many clauses of a subject."""
+_LONGEST_EXAMPLE = 16
+"""In words."""
+
+
+def _group(vectors: np.ndarray, strings: Sequence[str]) -> list[np.ndarray]:
+    """Give the members of each group, the largest first. Copies of a clause count once in making the groups."""
+    distinct = np.array(list({string.lower(): place for place, string in enumerate(strings)}.values()), np.intp)
+    linked = vectors[distinct[:MOST_LINKED]]
+    groups = link_by_variance(linked, _MOST_SUBJECTS, _FREE_DISTANCE)
+    groups = link_by_mean(centres_of(linked, members_of(groups)), _SAME_SUBJECT)[groups]
+    members = members_of(groups)
+    centres = centres_of(linked, members)
+    for _ in range(3):
+        nearest, cosines = find_nearest(vectors, centres)
+        members = members_of(np.where(cosines >= _LEAST_COSINE, nearest, NONE))
+        centres = centres_of(vectors, members)
+    return sorted(members, key=len, reverse=True)
+
+
+class _WordCounts:
+    """How the `chosen` clauses use their words, by stem. A word that is masked in a clause is not counted there."""
+
+    def __init__(self, clauses: Clauses, chosen: np.ndarray, masked: Sequence[str]) -> None:
+        self._uses = collections.Counter[str]()
+        self._as_a_topic = collections.Counter[str]()
+        self._spellings = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        self._topics_of_clauses = []
+        for clause, shown in zip(chosen.tolist(), masked, strict=True):
+            words = clauses.words(clause)
+            unmasked = set(words_in(shown))
+            topics = [word.spelling for word in words if word.roles[Role.TOPIC] > 0.5 and word.spelling in unmasked]
+            topics = [word for word in topics if len(word) > 1 and word[0].isalpha() and word != GENERAL]
+            for word in topics:
+                self._spellings[stem_of(word)][word] += 1
+            self._topics_of_clauses.append(list(dict.fromkeys(map(stem_of, topics))))
+            self._as_a_topic.update(self._topics_of_clauses[-1])
+            self._uses.update({stem_of(word.spelling) for word in words})
+
+    def _in_group(self, members: np.ndarray) -> dict[str, int]:
+        """Count the stems that are topics in a group's clauses, the commonest first."""
+        counts = collections.Counter(stem for place in members.tolist() for stem in self._topics_of_clauses[place])
+        fewest = max(_RAREST_WORD * len(members), 2 if len(members) > _A_HANDFUL else 1)
+        return {stem: count for stem, count in counts.most_common() if count >= fewest and self._is_a_topic(stem)}
+
+    def own_words(self, members: np.ndarray) -> list[str]:
+        """Give the words that a group's clauses use and others hardly do."""
+        counts = self._in_group(members)
+        own = [stem for stem, count in counts.items() if count >= _OWN_SHARE * self._as_a_topic[stem]]
+        return [self._spelling(stem) for stem in own[:_MOST_WORDS]]
+
+    def name(self, members: np.ndarray) -> str:
+        """Name a group by the words that most set it apart: by their uses in it, times its share of all their uses."""
+        weights = {stem: count**2 / self._as_a_topic[stem] for stem, count in self._in_group(members).items()}
+        best = sorted(weights, key=lambda stem: -weights[stem])[:_LONGEST_NAME]
+        return ", ".join(self._spelling(stem) for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]])
+
+    def common_words(self) -> list[str]:
+        """Give the words that are the topic of many clauses."""
+        fewest, least_share = _SUBJECT_BY_ITSELF
+        enough = max(fewest, least_share * len(self._topics_of_clauses))
+        common = [stem for stem, count in self._as_a_topic.most_common() if count >= enough]
+        return [self._spelling(stem) for stem in common if self._is_a_topic(stem)]
+
+    def _is_a_topic(self, stem: str) -> bool:
+        return self._as_a_topic[stem] >= _AS_A_TOPIC * self._uses[stem]
+
+    def _spelling(self, stem: str) -> str:
+        return self._spellings[stem].most_common(1)[0][0]
+
+
+def _choose_examples(vectors: np.ndarray, shown: Sequence[str]) -> list[str]:
+    """Choose short clauses so that each of the others has one near it. They must come back whole from a table."""
+    lines = [" ".join(clause.split()) for clause in shown]
+    fit = [
+        place
+        for place, line in enumerate(lines)
+        if len(line.split()) <= _LONGEST_EXAMPLE
+        and line[:1].isalnum()
+        and line.isprintable()
+        and not {*"|[<&"} & {*line}
+    ]
+    cosines = vectors[fit] @ vectors.T
+    nearness = np.zeros(len(vectors), np.float32)
+    examples = []
+    for _ in range(min(_EXAMPLES, len(fit))):
+        best = np.maximum(cosines, nearness).sum(axis=1).argmax()
+        nearness = np.maximum(nearness, cosines[best])
+        examples.append(lines[fit[best]])
+    return examples
+
+
+def find_subjects(clauses: Clauses, masked_texts: MaskedTexts) -> Subjects:
+    """Group the clauses that name something. A group is a subject if two texts have it, and it has words of its own."""
+    names_a_thing = np.flatnonzero(clauses.is_particular & (clauses.antecedents == NONE))
+    chosen = np.random.default_rng(0).permutation(names_a_thing)[:_MOST_CLAUSES]
+    rows = clauses.labelled.texts[chosen]
+    masked = masked_texts.parts(rows.tolist(), *clauses.labelled.offsets[chosen].T.tolist())
+    vectors = subject_vectors(clauses.topics.take(chosen))
+    counts = _WordCounts(clauses, chosen, masked)
+
+    subjects: dict[str, Subject] = {}
+    taken: set[str] = set()
+    for members in _group(vectors, masked):
+        words = [word for word in counts.own_words(members) if word.rstrip("s") not in taken]
+        if words and len(np.unique(rows[members])) > 1:
+            some = members[:_CANDIDATES]
+            subject = subjects.setdefault(counts.name(members), Subject([], []))
+            subject.words.extend(words)
+            subject.examples.extend(_choose_examples(vectors[some], [masked[at] for at in some]))
+            taken.update(word.rstrip("s") for word in words)
+
+    # People say many different things of a room or a calendar, so its clauses can lie in many groups.
+    for word in counts.common_words():
+        if word.rstrip("s") not in taken:
+            subjects.setdefault(word, Subject([], [])).words.append(word)
+            taken.add(word.rstrip("s"))
+    return Subjects(subjects)
