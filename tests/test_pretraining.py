@@ -1,4 +1,4 @@
-"""The command that trains the reader and the tagger, on a tiny encoder and a few sentences."""
+"""The command that trains the shipped models, on a tiny encoder and a few sentences."""
 
 import itertools
 import shutil
@@ -20,11 +20,13 @@ from protolens_jax.pretraining import (
     resuming,
     run,
     tagger_examples,
+    topic_adapter,
     window_reader,
 )
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import reader_loss
 from protolens_jax.pretraining.sources import Part, Sentence, read_written_opinions
+from protolens_jax.pretraining.topic_sentences import read_points, read_topic_sentences
 from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
 from protolens_jax.reader.decoding import OUTPUTS
 from protolens_jax.reader.kinds import Kind
@@ -35,6 +37,8 @@ from protolens_jax.runtime.moods import reader_verdicts
 from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
+from protolens_jax.topics.heads import Reach, Role
+from protolens_jax.topics.reader import TopicReader
 
 SENTENCES = ROOT / "sentences"
 
@@ -124,6 +128,13 @@ def sources(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("\n".join(own))
     shutil.copytree(SENTENCES / "names", tmp_path / "sentences" / "names")
+    topics = tmp_path / "sentences" / "topics"
+    marked = [f"{mark} {text}" for mark, text in zip(itertools.cycle("=%~<!0"), texts[:120])]
+    marked += [f"= the *{word}* near the ^town^ in _noon_ {n}" for n in range(8) for word in ("sink", "terrace")]
+    points = [f"# {label}\n- {' | '.join(texts[side:40:2])}" for side, label in enumerate(marks)]
+    for name, own in {"marked": marked, "points": points}.items():
+        (topics / name).mkdir(parents=True)
+        (topics / name / "own.txt").write_text("\n".join(own))
 
     texts, labels = planted(80, seed=1)
     table = pd.DataFrame({"text": [f"She said it was the {text}" for text in texts], "label": labels})
@@ -138,7 +149,7 @@ def sources(tmp_path):
     return tmp_path
 
 
-def test_the_command_trains_both_models(sources, monkeypatch, capsys):
+def test_the_command_trains_every_model(sources, monkeypatch, capsys):
     encoder = load_pretrained(TINY_BERT)
     monkeypatch.setattr(run, "default_encoder", lambda: encoder)
     monkeypatch.setattr(curriculum, "FIRST_SCHEDULE", curriculum.FIRST_SCHEDULE._replace(rows=4, learning_rate=1e-2))
@@ -151,6 +162,10 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     monkeypatch.setattr(fillers, "_DRAWS", 10)
     monkeypatch.setattr(tagger_examples, "PLACES", 512)
     monkeypatch.setattr("protolens_jax.pretraining.tagger_sources.frames_by_teacher", list)
+    monkeypatch.setattr(run, "TOPICS", TINY_BERT)
+    monkeypatch.setattr(run, "_TOPIC_TEACHER", TINY_BERT)
+    monkeypatch.setattr(topic_adapter, "STEPS", 80)
+    monkeypatch.setattr(topic_adapter, "SCHEDULE", topic_adapter.SCHEDULE._replace(rows=4, learning_rate=2e-2))
     work = sources / "work"
     assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={work}"]) == 0
     assert "name masked" in capsys.readouterr().out
@@ -163,6 +178,20 @@ def test_the_command_trains_both_models(sources, monkeypatch, capsys):
     assert reader_verdicts(vectors, of_windows.head).argmax(axis=1).tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
     tagger = Tagger(read_tensors((work / "tagger.safetensors").read_bytes()))
     assert tagger.are_placeholders(["n/a 7", "we went to the market"]).tolist() == [True, False]
+    topic_reader = TopicReader(encoder, read_tensors((work / "topics.safetensors").read_bytes()))
+    clauses = [f"{opening} {PHRASES[label]}" for label in ("bad", "good") for opening in ("we went to", "near the")]
+    meanings = topic_reader.read(clauses, work).meanings.astype(np.float32)
+    assert np.argsort(meanings @ meanings.T)[:, -2].tolist() == [1, 0, 3, 2]
+
+
+def test_the_topic_readers_sentences_show_every_role_and_reach():
+    sentences = read_topic_sentences(SENTENCES / "topics" / "marked", held_out=False)
+    assert {sentence.reach for sentence in sentences} == set(Reach)
+    assert {role for sentence in sentences for role in sentence.roles} == set(Role)
+    assert not any(sign in word for sentence in sentences for word in sentence.words for sign in "^_")
+    wordings = {wording for point in read_points(SENTENCES / "topics" / "points") for wording in point.wordings}
+    planted_lines = (ROOT / "benchmarks" / "model_written" / "planted.txt").read_text().splitlines()
+    assert wordings.isdisjoint(wording for line in planted_lines for wording in line.split(" | "))
 
 
 def test_missing_data_is_named_before_any_training(sources, capsys):

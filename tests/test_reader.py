@@ -133,7 +133,7 @@ def test_the_shipped_weights_are_small():
     sizes = {path.stem: path.stat().st_size for path in (ROOT / "protolens_jax").rglob("*.safetensors")}
     assert set(sizes) == {"reader", "tagger", "topics"}
     assert sizes["reader"] + sizes["tagger"] <= 5_000_000
-    assert sizes["topics"] <= 1_700_000
+    assert sizes["topics"] <= 1_800_000
 
 
 def test_only_a_long_sentence_is_cut_and_then_at_its_pauses():

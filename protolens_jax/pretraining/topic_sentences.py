@@ -10,7 +10,14 @@ from protolens_jax.runtime.errors import ProtoLensError, one_line
 from protolens_jax.topics.heads import Reach, Role
 from protolens_jax.topics.reader import split_words
 
-_MARKS = {"=": Reach.HEADLINE, "~": Reach.DETAIL, "<": Reach.BACK, "!": Reach.VERDICT, "0": Reach.EMPTY}
+_MARKS = {
+    "=": Reach.HEADLINE,
+    "%": Reach.JUDGEMENT,
+    "~": Reach.DETAIL,
+    "<": Reach.BACK,
+    "!": Reach.VERDICT,
+    "0": Reach.EMPTY,
+}
 _ROLES = {"*": Role.TOPIC, "^": Role.ASIDE, "_": Role.IDIOM}
 """A word has the role of the sign on each side of it."""
 _SIGNS_OF_SLOTS = {"thing": "*", "things": "*", "quality": "*", "place": "*", "venue": "^"}
@@ -73,7 +80,7 @@ def _reword(text: str, reach: Reach, rng: random.Random) -> tuple[str, Reach]:
     if rng.random() < _SHARE_UNFINISHED:
         text = text.rstrip(".!") + rng.choice(["", ",", "...", "!!"])
     if rng.random() < _SHARE_OPENED:
-        return f"{rng.choice(_OPENINGS)} {text}", Reach.DETAIL if reach == Reach.HEADLINE else reach
+        return f"{rng.choice(_OPENINGS)} {text}", max(reach, Reach.DETAIL)
     return text, reach
 
 

@@ -13,7 +13,7 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.topics.heads import Reach, Role, classify, clause_features, word_features
 from protolens_jax.topics.reader import WordEncoder
 
-_HIDDEN = 64
+_HIDDEN = 96
 _EPOCHS = 12
 _WEIGHT_DECAY = 0.03
 """The sentences are few, and with less the heads would learn their very words."""
@@ -27,7 +27,7 @@ def _fit_head(features: np.ndarray, labels: Sequence[int]) -> Params:
     return {name: {"kernel": kernel.astype(np.float16), "bias": bias} for name, kernel, bias in layers}
 
 
-def _roles_of(sentences: Sequence[TopicSentence]) -> list[int]:
+def _roles_of(sentences: Sequence[TopicSentence]) -> list[Role]:
     return [role for sentence in sentences for role in sentence.roles]
 
 
@@ -40,12 +40,16 @@ def train_topic_heads(encode: WordEncoder, sentences: Sequence[TopicSentence]) -
     return {"roles": role_head, "reaches": reach_head}
 
 
+def _f1_of_each(truth: Sequence[Role | Reach], probabilities: np.ndarray, items: str) -> dict[str, float]:
+    """Score each class that the held-out sentences have."""
+    classes = sorted(set(truth))
+    scores = f1_score(truth, probabilities.argmax(axis=1), labels=classes, average=None)
+    return {f"F1 of {one.name.lower()} {items}": score for one, score in zip(classes, scores, strict=True)}
+
+
 def validate_topic_heads(encode: WordEncoder, weights: Params, sentences: Sequence[TopicSentence]) -> dict[str, float]:
     encoded = encode([sentence.words for sentence in sentences])
     roles = classify(word_features(encoded), weights["roles"])
     reaches = classify(clause_features(encoded, roles), weights["reaches"])
-    of_roles = f1_score(_roles_of(sentences), roles.argmax(axis=1), labels=list(Role), average=None)
-    truth = [sentence.reach for sentence in sentences]
-    of_reaches = f1_score(truth, reaches.argmax(axis=1), labels=list(Reach), average=None)
-    figures = {f"F1 of {role.name.lower()} words": of_roles[role] for role in Role}
-    return figures | {f"F1 of {reach.name.lower()} clauses": of_reaches[reach] for reach in Reach}
+    of_words = _f1_of_each(_roles_of(sentences), roles, "words")
+    return of_words | _f1_of_each([sentence.reach for sentence in sentences], reaches, "clauses")

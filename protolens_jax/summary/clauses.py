@@ -17,7 +17,7 @@ from protolens_jax.topics.reader import Topics, shipped_topic_reader, split_word
 
 NONE = -1
 """This stands for no clause, subject or key point."""
-_TOPIC_IN_A_SUBJECT = 0.6
+_TOPIC_IN_A_SUBJECT = 0.4
 """A clause's vector for subjects has this share of its topic words', and the rest of the whole clause's."""
 _TOPIC_IN_A_POINT = 0.25
 """The same for key points, for which it also matters what is said of the topic."""
@@ -125,7 +125,7 @@ def find_antecedents(topics: Topics, rows: np.ndarray) -> tuple[np.ndarray, np.n
     A clause that refers back to nothing is particular if it has a topic word of its own, as "It is too loud." has.
     """
     reaches = topics.reaches.astype(np.float32)
-    names_a_thing = reaches[:, [Reach.HEADLINE, Reach.DETAIL]].sum(axis=1) > 0.5
+    names_a_thing = reaches[:, : Reach.BACK].sum(axis=1) > 0.5
     refers_back = ~names_a_thing & (reaches[:, Reach.BACK :].argmax(axis=1) == 0)
     antecedents = np.full(len(rows), NONE)
     for clause in np.flatnonzero(refers_back[1:] & (np.diff(rows) == 0)) + 1:

@@ -12,21 +12,24 @@ from protolens_jax.summary.grouping import MOST_LINKED, centres_of, find_nearest
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.naming import choose_name
 
-_LINKED_FROM = 0.38
+_LINKED_FROM = 0.4
 """Clauses are one group if the mean cosine between them reaches this."""
-_IN_A_GROUP = 0.5
+_IN_A_GROUP = 0.3
 """A group is named after the clauses that have this closeness to its centre."""
-_LEAST_CLOSENESS = (0.36, 0.6)
+_LEAST_CLOSENESS = (0.14, 0.61)
 """A key point's first clause needs the first closeness, and the need grows to the second with their number. Where many
 clauses lie near, many that say something else do too, and the large key points are the ones that get quoted."""
-_LARGE = 0.3
+_LARGE = 0.35
 """A key point is large if its wordings are this many times the root of all its label's."""
 _SURE = 0.95
 _MOST_DOUBT = 0.2
 """A clause's closeness is its cosine, less as much as its label's strength is under `_SURE`, up to this."""
-_NEAR_COPIES = 0.72
+_SHORT_AND_LONG = (8, 20)
+_DOUBT_OF_LENGTH = 0.1
+"""A long clause loses up to this much more, since it says other things too."""
+_NEAR_COPIES = 0.7
 """Key points that have this cosine are one."""
-_NAME_SHARE = 0.6
+_NAME_SHARE = 0.4
 """A key point lies this far from its group's centre towards its name, so that its clauses say what that says."""
 _ROUNDS = (8, 3, 1)
 """Each round links the clauses that have no key point yet, and keeps the groups with this many different ones. So a
@@ -70,11 +73,11 @@ class _Candidates(NamedTuple):
         """Give each one's centre or `NONE`, and each centre's least closeness, which its `distinct` clauses decide."""
         nearest, closeness = self.nearest(centres)
         lowest, highest = _LEAST_CLOSENESS
-        large = max(_LARGE * math.sqrt(len(distinct)), 1)
+        large = max(_LARGE * math.sqrt(len(distinct)), 2)
         least = np.full(len(centres), highest)
         for members in members_of(nearest[distinct]):
             ordered = np.sort(closeness[distinct[members]])[::-1]
-            needed = np.interp(np.arange(1, len(members) + 1), [0, large], [lowest, highest])
+            needed = np.interp(np.sqrt(np.arange(len(members)) / large), [0, 1], [lowest, highest])
             n_kept = max((ordered >= needed).sum(), 1)
             least[nearest[distinct[members[0]]]] = max(needed[n_kept - 1], np.append(ordered, -1)[n_kept] + 1e-6)
         return np.where(closeness >= np.append(least, np.inf)[nearest], nearest, NONE), least
@@ -97,7 +100,9 @@ def _with_label(clauses: Clauses, label: int, wanted: np.ndarray) -> tuple[np.nd
 
 def _candidates(clauses: Clauses, numbers: np.ndarray, strengths: np.ndarray, origin: np.ndarray) -> _Candidates:
     vectors = normalised(clauses.point_vectors(numbers) - origin)
-    return _Candidates(numbers, clauses.labelled.texts[numbers], vectors, (_SURE - strengths).clip(0, _MOST_DOUBT))
+    n_words = [len(clauses.strings[number].split()) for number in numbers.tolist()]
+    doubts = (_SURE - strengths).clip(0, _MOST_DOUBT) + np.interp(n_words, _SHORT_AND_LONG, [0, _DOUBT_OF_LENGTH])
+    return _Candidates(numbers, clauses.labelled.texts[numbers], vectors, doubts)
 
 
 def _distinct(clauses: Clauses, numbers: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ _CHUNK_CHARACTERS = 1_000_000
 """A chunk has at most this much text."""
 _CLEAR_MATCH = 0.2
 """A clause has a label if its cosine with a prototype of that label is this far over the model's threshold."""
+_DOUBT_OF_A_MATCH = 1 / 3
+"""Its label's strength lacks this much of what the cosine lacks, which puts it on the scale of the reader's."""
 _READER_CHARACTERS = 300_000
 """The reader takes this much text at a time, which keeps a progress bar moving."""
 
@@ -174,7 +176,7 @@ class ModelLabeller:
         return Entries(
             np.append(matched[clear], others),
             np.append(model.owners[matches.prototypes[clear]], np.full(len(others), self.unclear)),
-            np.append(matches.cosines[clear], -found.closeness[others]),
+            np.append(1 - _DOUBT_OF_A_MATCH * (1 - matches.cosines[clear]), -found.closeness[others]),
         )
 
     def label(self, texts: Sequence[str]) -> Labelled:

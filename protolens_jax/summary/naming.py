@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from wordfreq import zipf_frequency
@@ -10,7 +11,7 @@ from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.terms import stem_of
 from protolens_jax.text.markup import FILL, rendered
-from protolens_jax.text.traits import CONJUNCTION, TURN, traits_of
+from protolens_jax.text.traits import CONJUNCTION, PRONOUN_I, TURN, traits_of
 from protolens_jax.topics.heads import Reach, Role
 
 LONGEST_NAME = 15
@@ -20,12 +21,14 @@ _CANDIDATES = 60
 _COMPARED = 200
 """A candidate's words are looked for in this many clauses."""
 
-# What each quality of a name is worth, beside its cosine with the key point's centre.
+# What each quality of a name is worth.
+_CLOSENESS = 1.4
 _STANDING_ALONE = 0.2
 _BEING_A_SENTENCE = 0.06
-_SHOUTING = -0.1
-"""This also keeps out a redaction such as XXXX."""
-_LONGEST_ACRONYM = 3
+_ONLY_JUDGING = 0.1
+"""A name such as "The pool was poor." fits any complaint of the pool. One that says more must fit them better."""
+_EACH_ODDITY = -0.04
+"""This is for each comma or capital within it, which also keeps out shouting and a redaction such as XXXX."""
 _EACH_WORD_TOO_MANY = -0.012
 _EACH_WORD_TOO_FEW = -0.05
 _GOOD_LENGTH = (4, 6)
@@ -38,18 +41,23 @@ _SHARED = 0.5
 _HAVING_A_MASK = -0.5
 
 
+def _count_oddities(words: Sequence[str]) -> int:
+    capitals = sum(word[0].isupper() and not traits_of(word) & PRONOUN_I for word in words[1:])
+    return capitals + sum(word.endswith(",") for word in words[:-1])
+
+
 def _quick_worth(clauses: Clauses, members: np.ndarray) -> np.ndarray:
     strings = [clauses.strings[member] for member in members.tolist()]
     n_words = np.array([len(string.split()) for string in strings])
+    n_oddities = np.array([_count_oddities(string.split()) for string in strings])
     is_a_sentence = np.array([string[:1].isupper() and string[-1:] in ".!" for string in strings])
-    is_shouted = np.array(
-        [any(len(word) > _LONGEST_ACRONYM and word.isupper() for word in one.split()) for one in strings]
-    )
+    reaches = clauses.topics.reaches[members].astype(np.float32)
     fewest, most = _GOOD_LENGTH
     worth = (
-        _STANDING_ALONE * clauses.topics.reaches[members, Reach.HEADLINE]
+        _STANDING_ALONE * (reaches[:, Reach.HEADLINE] + reaches[:, Reach.JUDGEMENT])
+        + _ONLY_JUDGING * reaches[:, Reach.JUDGEMENT]
         + _BEING_A_SENTENCE * is_a_sentence
-        + _SHOUTING * is_shouted
+        + _EACH_ODDITY * n_oddities
         + _EACH_WORD_TOO_MANY * (n_words - most).clip(0)
         + _EACH_WORD_TOO_FEW * (fewest - n_words).clip(0)
     )
@@ -94,7 +102,7 @@ def choose_name(
     clauses: Clauses, members: np.ndarray, closeness: np.ndarray, masked_texts: MaskedTexts
 ) -> tuple[int, str] | None:
     """Give the place among the `members` of the one that names them best, and that name. None may be short enough."""
-    worth = closeness + _quick_worth(clauses, members)
+    worth = _CLOSENESS * closeness + _quick_worth(clauses, members)
     places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
     places = places[np.isfinite(worth[places])]
     if not len(places):

@@ -1,6 +1,7 @@
 """Find the subjects of a sample of clauses, and write them as a table."""
 
 import collections
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,15 +22,19 @@ from protolens_jax.topics.heads import Role
 
 _MOST_CLAUSES = 30_000
 """More clauses than this would change no subject's words."""
-_MOST_SUBJECTS = 34
+_MOST_SUBJECTS = 56
+"""Ward's method makes this many groups. About thirty of them end as subjects."""
 _FREE_DISTANCE = 1.15
 """Among few clauses, groups are joined up to this distance of Ward's."""
-_SAME_SUBJECT = 0.75
+_SAME_SUBJECT = 0.72
 """Ward's method divides a large subject. Groups whose centres have this cosine are joined again."""
 _LEAST_COSINE = 0.3
 """A clause is in a group if it has this cosine with its centre."""
-_OWN_SHARE = 0.6
+_LIKELY_A_TOPIC = 0.25
+"""A word is a topic from this probability, or if it is its clause's likeliest."""
+_OWN_SHARE = 0.85
 """A word is a subject's own if this share of all its uses, as a topic, are in that subject's clauses."""
+_FEWEST_USES = 3
 _AS_A_TOPIC = 0.5
 """It must be a topic in this share of its uses."""
 _RAREST_WORD = 0.02
@@ -37,12 +42,14 @@ _RAREST_WORD = 0.02
 _A_HANDFUL = 4
 """In a group of no more clauses, one use is enough."""
 _MOST_WORDS = 12
-_SUBJECT_BY_ITSELF = (3, 0.04)
+_SUBJECT_BY_ITSELF = (3, 0.06)
 """A word that is no group's own is a subject if it is a topic in this many clauses, and in this share of all."""
 _IN_THE_NAME = 0.35
 """A word is in its subject's name if it has this share of the first word's weight."""
 _LONGEST_NAME = 3
-_EXAMPLES = 10
+_A_COMPOUND = 0.5
+"""Two words are one name if they stand together in this share of the uses of each."""
+_EXAMPLES = 12
 _CANDIDATES = 400
 """Examples are chosen among this many clauses of a subject."""
 _LONGEST_EXAMPLE = 16
@@ -71,17 +78,21 @@ class _WordCounts:
         self._uses = collections.Counter[str]()
         self._as_a_topic = collections.Counter[str]()
         self._spellings = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
+        self._pairs = collections.Counter[tuple[str, str]]()
         self._topics_of_clauses = []
         for clause, shown in zip(chosen.tolist(), masked, strict=True):
             words = clauses.words(clause)
             unmasked = set(words_in(shown))
-            topics = [word.spelling for word in words if word.roles[Role.TOPIC] > 0.5 and word.spelling in unmasked]
+            least = min(_LIKELY_A_TOPIC, max((word.roles[Role.TOPIC] for word in words), default=1))
+            topics = [word.spelling for word in words if word.roles[Role.TOPIC] >= least and word.spelling in unmasked]
             topics = [word for word in topics if len(word) > 1 and word[0].isalpha() and word != GENERAL]
             for word in topics:
                 self._spellings[stem_of(word)][word] += 1
             self._topics_of_clauses.append(list(dict.fromkeys(map(stem_of, topics))))
             self._as_a_topic.update(self._topics_of_clauses[-1])
-            self._uses.update({stem_of(word.spelling) for word in words})
+            stems = [stem_of(word.spelling) for word in words]
+            self._uses.update(set(stems))
+            self._pairs.update(pair for pair in itertools.pairwise(stems) if pair[0] in self._spellings)
 
     def _in_group(self, members: np.ndarray) -> dict[str, int]:
         """Count the stems that are topics in a group's clauses, the commonest first."""
@@ -89,17 +100,31 @@ class _WordCounts:
         fewest = max(_RAREST_WORD * len(members), 2 if len(members) > _A_HANDFUL else 1)
         return {stem: count for stem, count in counts.most_common() if count >= fewest and self._is_a_topic(stem)}
 
-    def own_words(self, members: np.ndarray) -> list[str]:
-        """Give the words that a group's clauses use and others hardly do."""
-        counts = self._in_group(members)
-        own = [stem for stem, count in counts.items() if count >= _OWN_SHARE * self._as_a_topic[stem]]
-        return [self._spelling(stem) for stem in own[:_MOST_WORDS]]
-
-    def name(self, members: np.ndarray) -> str:
-        """Name a group by the words that most set it apart: by their uses in it, times its share of all their uses."""
+    def telling_words(self, members: np.ndarray) -> list[str]:
+        """Give the words that most set a group apart: by their uses in it, times its share of all their uses."""
         weights = {stem: count**2 / self._as_a_topic[stem] for stem, count in self._in_group(members).items()}
         best = sorted(weights, key=lambda stem: -weights[stem])[:_LONGEST_NAME]
-        return ", ".join(self._spelling(stem) for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]])
+        return [self._spelling(stem) for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]]]
+
+    def own_words(self, members: np.ndarray) -> list[str]:
+        """Give the words that a group's clauses use and others hardly do. For a telling one, most uses are enough."""
+        telling = self.telling_words(members)
+        own = []
+        for stem, count in self._in_group(members).items():
+            word = self._spelling(stem)
+            share = count / self._as_a_topic[stem]
+            is_exclusive = share >= _OWN_SHARE and count >= _FEWEST_USES
+            if is_exclusive or (word in telling and share > 0.5):
+                own.append(word)
+        return own[:_MOST_WORDS]
+
+    def name(self, words: Sequence[str]) -> str:
+        """List words, and join two that mostly stand together, as "front desk" does."""
+        for first, second in itertools.permutations(words, 2):
+            stems = stem_of(first), stem_of(second)
+            if self._pairs[stems] >= _A_COMPOUND * max(self._as_a_topic[stem] for stem in stems):
+                return ", ".join([f"{first} {second}", *(word for word in words if word not in (first, second))])
+        return ", ".join(words)
 
     def common_words(self) -> list[str]:
         """Give the words that are the topic of many clauses."""
@@ -145,20 +170,20 @@ def find_subjects(clauses: Clauses, masked_texts: MaskedTexts) -> Subjects:
     vectors = subject_vectors(clauses.topics.take(chosen))
     counts = _WordCounts(clauses, chosen, masked)
 
-    subjects: dict[str, Subject] = {}
-    taken: set[str] = set()
-    for members in _group(vectors, masked):
-        words = [word for word in counts.own_words(members) if word.rstrip("s") not in taken]
-        if words and len(np.unique(rows[members])) > 1:
-            some = members[:_CANDIDATES]
-            subject = subjects.setdefault(counts.name(members), Subject([], []))
-            subject.words.extend(words)
-            subject.examples.extend(_choose_examples(vectors[some], [masked[at] for at in some]))
-            taken.update(word.rstrip("s") for word in words)
+    groups = [members for members in _group(vectors, masked) if len(np.unique(rows[members])) > 1]
+    own_words = [counts.own_words(members) for members in groups]
 
     # People say many different things of a room or a calendar, so its clauses can lie in many groups.
-    for word in counts.common_words():
-        if word.rstrip("s") not in taken:
-            subjects.setdefault(word, Subject([], [])).words.append(word)
-            taken.add(word.rstrip("s"))
+    owned = {word for words in own_words for word in words}
+    subjects = {word: Subject([word], []) for word in counts.common_words() if word not in owned}
+    by_itself = set(subjects)
+    for members, words in zip(groups, own_words, strict=True):
+        telling = counts.telling_words(members)
+        some = members[:_CANDIDATES]
+        examples = _choose_examples(vectors[some], [masked[at] for at in some])
+        in_the_name = [word for word in telling if word in words]
+        if telling and telling[0] in by_itself:
+            subjects[telling[0]].examples.extend(examples)
+        elif in_the_name:
+            subjects[counts.name(in_the_name)] = Subject(words, examples)
     return Subjects(subjects)

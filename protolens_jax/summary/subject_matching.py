@@ -6,7 +6,7 @@ from protolens_jax.summary.subjects import Subjects
 from protolens_jax.summary.terms import TermFinder
 from protolens_jax.topics.heads import Role
 
-_NEAR_AN_EXAMPLE = 0.45
+_NEAR_AN_EXAMPLE = 0.58
 """A clause with no listed word needs this cosine with an example."""
 _SURELY_AN_IDIOM = 0.9
 """A listed word counts unless it is this likely to lack its meaning, as "order" does in "in order to"."""

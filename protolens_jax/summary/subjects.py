@@ -12,7 +12,7 @@ from protolens_jax.data.source import ReadOptions, UndecodableError
 from protolens_jax.data.tables import Table
 from protolens_jax.runtime.errors import ProtoLensError, one_line
 from protolens_jax.runtime.inputs import is_blank
-from protolens_jax.summary.terms import Term, words_in
+from protolens_jax.summary.terms import Term, stem_of, words_in
 
 GENERAL = "general"
 """The subject of a clause that has none."""
@@ -39,6 +39,7 @@ class Subjects:
         self.words = {name: list(dict.fromkeys(own.words)) for name, own in subjects.items()}
         self.examples = {name: list(dict.fromkeys(own.examples)) for name, own in subjects.items()}
         self.terms: dict[Term, int] = {}
+        self._owners: dict[object, int] = {}
         for number, name in enumerate(self.names):
             for word in self.words[name]:
                 self._add_term(word, number)
@@ -51,14 +52,14 @@ class Subjects:
                 f"{one_line(word, 60)!r}, of the subject {name!r}, must be one to {_LONGEST_TERM} words. Put commas "
                 "between a subject's words."
             )
-        singular = (*term[:-1], term[-1].removesuffix("s"))
-        for form in (term, singular, (*term[:-1], term[-1] + "s")):
-            other = self.terms.get(form, number)
-            if other != number:
-                raise ProtoLensError(
-                    f"The word {one_line(word, 60)!r} is in both {one_line(self.names[other], 60)!r} and {name!r}. "
-                    "Keep it in one."
-                )
+        # "Bed" and "beds" are one word. "New" and "news", or "bill" and "billing", may be of two subjects.
+        forms = tuple((stem_of(part), part.removesuffix("s")) for part in term)
+        other = self._owners.setdefault(forms, number)
+        if other != number:
+            raise ProtoLensError(
+                f"The word {one_line(word, 60)!r} is in both {one_line(self.names[other], 60)!r} and {name!r}. "
+                "Keep it in one."
+            )
         self.terms[term] = number
 
     def as_table(self) -> pd.DataFrame:

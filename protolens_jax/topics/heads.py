@@ -26,14 +26,16 @@ class Reach(enum.IntEnum):
     """What a clause speaks of."""
 
     HEADLINE = 0
-    """It makes one point about something in particular, and can stand alone."""
-    DETAIL = 1
+    """It says what is right or wrong with something in particular, and can stand alone."""
+    JUDGEMENT = 1
+    """It can stand alone too, but only says that the thing is good or bad."""
+    DETAIL = 2
     """It is about something in particular, but needs its text around it."""
-    BACK = 2
+    BACK = 3
     """It judges a thing that was named before it, as "It was cold." does."""
-    VERDICT = 3
+    VERDICT = 4
     """It judges the whole, and gives no reason."""
-    EMPTY = 4
+    EMPTY = 5
     """It says nothing that could be counted, as a greeting or a redaction does."""
 
 
