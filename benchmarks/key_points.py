@@ -23,10 +23,11 @@ HALVINGS = 10
 MOST_TEXTS = 8000
 POINTS_TO_READ = 15
 CLAUSES_TO_READ = 10
+LESSER_TO_READ = 8
 
 
 def texts_of(folder: Path) -> list[str]:
-    """Take the texts of the test split, which no design was tried on, and fill up from the end of the training one."""
+    """Take the test split, and fill up from the end of the training one. Designs were tried on its start."""
     tables = [pd.read_csv(path, keep_default_na=False) for path in sorted(folder.glob("*.csv.gz"))]
     return [text for table in tables for text in table.text[::-1]][:MOST_TEXTS]
 
@@ -64,9 +65,11 @@ def clauses(folder: Path) -> None:
     members = summary.key_point_rows[summary.key_point_rows.key_point.isin(points.key_point)]
     complaining = summary.rows.row[summary.rows.label == "negative"].nunique()
     print(f"Of {complaining:,} complaining texts, {members.row.nunique() / complaining:.3f} have a key point.")
-    for point in points.head(POINTS_TO_READ).itertuples():
-        print(f"\n{point.name} ({point.texts} texts)")
-        for clause in members.clause[members.key_point == point.key_point].sample(CLAUSES_TO_READ, random_state=0):
+    lesser = points[POINTS_TO_READ:].sample(LESSER_TO_READ, weights="texts", random_state=1)
+    for point in pd.concat([points.head(POINTS_TO_READ), lesser]).itertuples():
+        print(f"\n{point.key_point}. {point.name} ({point.texts} texts)")
+        own = members.clause[members.key_point == point.key_point]
+        for clause in own.sample(CLAUSES_TO_READ if point.key_point <= POINTS_TO_READ else 2, random_state=1):
             print("  ", " ".join(clause.split()))
 
 

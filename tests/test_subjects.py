@@ -122,7 +122,7 @@ def test_a_file_of_subjects_may_have_examples_alone(tmp_path):
     path = write_csv(tmp_path / "s.csv", [["Noise", "It was loud. | We could not sleep."]], ["Subject", "Examples"])
     subjects = read_subjects(path)
     assert (subjects.words, subjects.examples) == (
-        {"Noise": ["Noise"]},
+        {"Noise": []},
         {"Noise": ["It was loud.", "We could not sleep."]},
     )
 

@@ -17,10 +17,8 @@ from protolens_jax.topics.reader import Topics, shipped_topic_reader, split_word
 
 NONE = -1
 """This stands for no clause, subject or key point."""
-_TOPIC_IN_A_SUBJECT = 0.4
-"""A clause's vector for subjects has this share of its topic words', and the rest of the whole clause's."""
-_TOPIC_IN_A_POINT = 0.25
-"""The same for key points, for which it also matters what is said of the topic."""
+_TOPIC_SHARE = 0.25
+"""A clause's vector has this share of its topic words', and the rest of the whole clause's."""
 _ANTECEDENT_WEIGHT = 0.8
 """An opinion of something that was named before gets this much of that topic."""
 
@@ -70,21 +68,18 @@ class Clauses(NamedTuple):
         return [Word(word, roles[at] if at < MOST_WORDS else _UNREAD) for word, at in placed_words(pieces)]
 
     def point_vectors(self, places: np.ndarray) -> np.ndarray:
-        """Give unit vectors that are close where two clauses make one point."""
-        vectors = _mix(self.topics.meanings[places], self.topics.topics[places], _TOPIC_IN_A_POINT)
+        """Give these clauses' vectors, each with the topic of any antecedent."""
+        vectors = clause_vectors(self.topics.take(places))
         antecedents = self.antecedents[places]
         refers = antecedents != NONE
         vectors[refers] += _ANTECEDENT_WEIGHT * self.topics.topics[antecedents[refers]]
         return normalised(vectors)
 
 
-def _mix(meanings: np.ndarray, topics: np.ndarray, share: float) -> np.ndarray:
-    return normalised((1 - share) * meanings.astype(np.float32) + share * topics.astype(np.float32))
-
-
-def subject_vectors(topics: Topics) -> np.ndarray:
-    """Give unit vectors that are close where two clauses have one subject, whatever their moods."""
-    return _mix(topics.meanings, topics.topics, _TOPIC_IN_A_SUBJECT)
+def clause_vectors(topics: Topics) -> np.ndarray:
+    """Give unit vectors that are close where two clauses have one subject, and closer where they make one point."""
+    meanings = topics.meanings.astype(np.float32)
+    return normalised((1 - _TOPIC_SHARE) * meanings + _TOPIC_SHARE * topics.topics.astype(np.float32))
 
 
 class ClauseReader:

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ from wordfreq import zipf_frequency
 
 from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.masked import MaskedTexts
-from protolens_jax.summary.terms import stem_of
+from protolens_jax.summary.terms import stem_of, words_in
 from protolens_jax.text.markup import FILL, rendered
 from protolens_jax.text.traits import CONJUNCTION, PRONOUN_I, TURN, traits_of
 from protolens_jax.topics.heads import Reach, Role
@@ -23,6 +24,9 @@ _COMPARED = 200
 
 # What each quality of a name is worth.
 _CLOSENESS = 1.4
+_NEARLY_AS_CLOSE = 0.07
+_BEING_OFF_THE_POINT = -3.0
+"""A name that is further than that behind the closest may say something else, however well it reads."""
 _STANDING_ALONE = 0.2
 _BEING_A_SENTENCE = 0.06
 _ONLY_JUDGING = 0.1
@@ -38,6 +42,8 @@ _COMMON_WORD = 4.5
 """A word tells more the further it is under this frequency, on Zipf's scale."""
 _SHARED = 0.5
 """A word that this share of the clauses have is fully shared."""
+_EACH_UNSHARED_PAIR = -0.045
+"""Two words that stand together in no other clause are often a typing error, or an aside."""
 _HAVING_A_MASK = -0.5
 
 
@@ -90,6 +96,15 @@ def _unshared_claims(clauses: Clauses, candidates: np.ndarray, members: np.ndarr
     return np.array([sum(weight * unshared(stem) for stem, weight in own.items()) for own in claims])
 
 
+def _unshared_pairs(clauses: Clauses, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
+    def pairs_in(clause: int) -> set[tuple[str, str]]:
+        return set(itertools.pairwise(words_in(clauses.strings[clause])))
+
+    others = np.union1d(members[:_COMPARED], candidates).tolist()
+    uses = collections.Counter(pair for other in others for pair in pairs_in(other))
+    return np.array([sum(uses[pair] == 1 for pair in pairs_in(candidate)) for candidate in candidates.tolist()])
+
+
 def _tidy(clause: str) -> str:
     """Take away what only ties a clause to its neighbours, and any bullet."""
     words = rendered(clause).replace(FILL, "").split()
@@ -102,7 +117,9 @@ def choose_name(
     clauses: Clauses, members: np.ndarray, closeness: np.ndarray, masked_texts: MaskedTexts
 ) -> tuple[int, str] | None:
     """Give the place among the `members` of the one that names them best, and that name. None may be short enough."""
-    worth = _CLOSENESS * closeness + _quick_worth(clauses, members)
+    worth = _quick_worth(clauses, members)
+    shortfall = closeness[np.isfinite(worth)].max(initial=0) - closeness
+    worth += _CLOSENESS * closeness + _BEING_OFF_THE_POINT * (shortfall - _NEARLY_AS_CLOSE).clip(0)
     places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
     places = places[np.isfinite(worth[places])]
     if not len(places):
@@ -111,6 +128,10 @@ def choose_name(
     labelled = clauses.labelled
     shown = masked_texts.parts(labelled.texts[candidates].tolist(), *labelled.offsets[candidates].T.tolist())
     has_a_mask = np.array(["[" in clause for clause in shown])
-    unshared = _unshared_claims(clauses, candidates, members)
-    best = np.argmax(worth[places] + _EACH_UNSHARED_CLAIM * unshared + _HAVING_A_MASK * has_a_mask)
+    best = np.argmax(
+        worth[places]
+        + _EACH_UNSHARED_CLAIM * _unshared_claims(clauses, candidates, members)
+        + _EACH_UNSHARED_PAIR * _unshared_pairs(clauses, candidates, members)
+        + _HAVING_A_MASK * has_a_mask
+    )
     return int(places[best]), _tidy(shown[best])

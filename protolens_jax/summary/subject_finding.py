@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from protolens_jax.summary.clauses import NONE, Clauses, subject_vectors
+from protolens_jax.summary.clauses import NONE, Clauses, clause_vectors
 from protolens_jax.summary.grouping import (
     MOST_LINKED,
     centres_of,
@@ -22,17 +22,19 @@ from protolens_jax.topics.heads import Role
 
 _MOST_CLAUSES = 30_000
 """More clauses than this would change no subject's words."""
-_MOST_SUBJECTS = 56
+_MOST_SUBJECTS = 46
 """Ward's method makes this many groups. About thirty of them end as subjects."""
 _FREE_DISTANCE = 1.15
 """Among few clauses, groups are joined up to this distance of Ward's."""
-_SAME_SUBJECT = 0.72
+_SAME_SUBJECT = 0.85
 """Ward's method divides a large subject. Groups whose centres have this cosine are joined again."""
 _LEAST_COSINE = 0.3
 """A clause is in a group if it has this cosine with its centre."""
+_COHERENT = 0.65
+"""A group whose clauses have a lower mean cosine with its centre only holds what fitted nowhere else."""
 _LIKELY_A_TOPIC = 0.25
 """A word is a topic from this probability, or if it is its clause's likeliest."""
-_OWN_SHARE = 0.85
+_OWN_SHARE = 0.82
 """A word is a subject's own if this share of all its uses, as a topic, are in that subject's clauses."""
 _FEWEST_USES = 3
 _AS_A_TOPIC = 0.5
@@ -42,14 +44,16 @@ _RAREST_WORD = 0.02
 _A_HANDFUL = 4
 """In a group of no more clauses, one use is enough."""
 _MOST_WORDS = 12
-_SUBJECT_BY_ITSELF = (3, 0.06)
-"""A word that is no group's own is a subject if it is a topic in this many clauses, and in this share of all."""
+_COMMON_TOPIC = 0.06
+"""A common topic is in this share of the clauses."""
+_TOO_FEW_TO_GROUP = 30
+"""With more uses than this, its clauses make groups of their own."""
 _IN_THE_NAME = 0.35
 """A word is in its subject's name if it has this share of the first word's weight."""
 _LONGEST_NAME = 3
 _A_COMPOUND = 0.5
 """Two words are one name if they stand together in this share of the uses of each."""
-_EXAMPLES = 12
+_EXAMPLES = 15
 _CANDIDATES = 400
 """Examples are chosen among this many clauses of a subject."""
 _LONGEST_EXAMPLE = 16
@@ -68,7 +72,8 @@ def _group(vectors: np.ndarray, strings: Sequence[str]) -> list[np.ndarray]:
         nearest, cosines = find_nearest(vectors, centres)
         members = members_of(np.where(cosines >= _LEAST_COSINE, nearest, NONE))
         centres = centres_of(vectors, members)
-    return sorted(members, key=len, reverse=True)
+    coherent = [own for own in members if np.linalg.norm(vectors[own].mean(axis=0)) >= _COHERENT]
+    return sorted(coherent, key=len, reverse=True)
 
 
 class _WordCounts:
@@ -107,14 +112,15 @@ class _WordCounts:
         return [self._spelling(stem) for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]]]
 
     def own_words(self, members: np.ndarray) -> list[str]:
-        """Give the words that a group's clauses use and others hardly do. For a telling one, most uses are enough."""
+        """Give the words that a group's clauses use and others hardly do. Less is asked of a telling one."""
         telling = self.telling_words(members)
         own = []
         for stem, count in self._in_group(members).items():
             word = self._spelling(stem)
-            share = count / self._as_a_topic[stem]
-            is_exclusive = share >= _OWN_SHARE and count >= _FEWEST_USES
-            if is_exclusive or (word in telling and share > 0.5):
+            elsewhere = self._as_a_topic[stem] - count
+            is_exclusive = count >= _OWN_SHARE * (count + elsewhere)
+            is_nearly_so = elsewhere < min(count, _FEWEST_USES)
+            if (is_exclusive and count >= _FEWEST_USES) or (word in telling and (is_exclusive or is_nearly_so)):
                 own.append(word)
         return own[:_MOST_WORDS]
 
@@ -126,18 +132,30 @@ class _WordCounts:
                 return ", ".join([f"{first} {second}", *(word for word in words if word not in (first, second))])
         return ", ".join(words)
 
-    def common_words(self) -> list[str]:
-        """Give the words that are the topic of many clauses."""
-        fewest, least_share = _SUBJECT_BY_ITSELF
-        enough = max(fewest, least_share * len(self._topics_of_clauses))
-        common = [stem for stem, count in self._as_a_topic.most_common() if count >= enough]
-        return [self._spelling(stem) for stem in common if self._is_a_topic(stem)]
+    def scattered_words(self, groups: Sequence[np.ndarray]) -> list[str]:
+        """Give the common topics of few texts that are no group's own.
+
+        Where each text says something else of one thing, only its word holds them together.
+        """
+        owned = {word for members in groups for word in self.own_words(members)}
+        enough = max(2, _COMMON_TOPIC * len(self._topics_of_clauses))
+        common = [stem for stem, count in self._as_a_topic.most_common() if enough <= count <= _TOO_FEW_TO_GROUP]
+        return [word for word in map(self._spelling, filter(self._is_a_topic, common)) if word not in owned]
 
     def _is_a_topic(self, stem: str) -> bool:
         return self._as_a_topic[stem] >= _AS_A_TOPIC * self._uses[stem]
 
     def _spelling(self, stem: str) -> str:
         return self._spellings[stem].most_common(1)[0][0]
+
+
+def _join_namesakes(groups: Sequence[np.ndarray], counts: _WordCounts) -> list[np.ndarray]:
+    """Join groups that have the same most telling word, such as a slow waiter and a kind one."""
+    by_word = collections.defaultdict(list)
+    for members in groups:
+        for word in counts.telling_words(members)[:1]:
+            by_word[word].append(members)
+    return [np.concatenate(namesakes) for namesakes in by_word.values()]
 
 
 def _choose_examples(vectors: np.ndarray, shown: Sequence[str]) -> list[str]:
@@ -162,28 +180,27 @@ def _choose_examples(vectors: np.ndarray, shown: Sequence[str]) -> list[str]:
 
 
 def find_subjects(clauses: Clauses, masked_texts: MaskedTexts) -> Subjects:
-    """Group the clauses that name something. A group is a subject if two texts have it, and it has words of its own."""
+    """Group the clauses that name something. A group that two texts have is a subject."""
     names_a_thing = np.flatnonzero(clauses.is_particular & (clauses.antecedents == NONE))
     chosen = np.random.default_rng(0).permutation(names_a_thing)[:_MOST_CLAUSES]
     rows = clauses.labelled.texts[chosen]
     masked = masked_texts.parts(rows.tolist(), *clauses.labelled.offsets[chosen].T.tolist())
-    vectors = subject_vectors(clauses.topics.take(chosen))
+    vectors = clause_vectors(clauses.topics.take(chosen))
     counts = _WordCounts(clauses, chosen, masked)
 
-    groups = [members for members in _group(vectors, masked) if len(np.unique(rows[members])) > 1]
-    own_words = [counts.own_words(members) for members in groups]
+    groups = _join_namesakes(_group(vectors, masked), counts)
+    groups = [members for members in groups if len(np.unique(rows[members])) > 1]
 
-    # People say many different things of a room or a calendar, so its clauses can lie in many groups.
-    owned = {word for words in own_words for word in words}
-    subjects = {word: Subject([word], []) for word in counts.common_words() if word not in owned}
-    by_itself = set(subjects)
-    for members, words in zip(groups, own_words, strict=True):
+    scattered = counts.scattered_words(groups)
+    subjects = {word: Subject([word], []) for word in scattered}
+    for members in groups:
         telling = counts.telling_words(members)
-        some = members[:_CANDIDATES]
+        some = np.sort(members)[:_CANDIDATES]
         examples = _choose_examples(vectors[some], [masked[at] for at in some])
-        in_the_name = [word for word in telling if word in words]
-        if telling and telling[0] in by_itself:
+        words = counts.own_words(members)
+        if telling and telling[0] in scattered:
             subjects[telling[0]].examples.extend(examples)
-        elif in_the_name:
-            subjects[counts.name(in_the_name)] = Subject(words, examples)
+        elif telling and (words or examples):
+            name = counts.name([word for word in telling if word not in scattered])
+            subjects.setdefault(name, Subject(words, examples))
     return Subjects(subjects)

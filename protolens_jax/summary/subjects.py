@@ -127,7 +127,7 @@ def _items_in(cell: Any, separators: str) -> list[str]:
 
 
 def read_subjects(table: Any, encoding: str = "utf-8") -> Subjects:
-    """Read a file or a data frame of subjects. Rows of one name merge, and a row with no words has its name as one."""
+    """Read a file or a data frame of subjects. Rows of one name merge, and a name alone is its own word."""
     subjects: dict[str, Subject] = {}
     spellings: dict[str, str] = {}
     for row in _rows_of(table, encoding):
@@ -141,7 +141,7 @@ def read_subjects(table: Any, encoding: str = "utf-8") -> Subjects:
         name = spellings.setdefault(name.casefold(), name)
         if name.casefold() == GENERAL:
             raise ProtoLensError(f"{GENERAL!r} stands for the clauses that have no subject. Take another name.")
-        if not words and (not examples or 0 < len(words_in(name)) <= _LONGEST_TERM):
+        if not words and not examples:
             words = _items_in(name, ",;|")
         subject = subjects.setdefault(name, Subject([], []))
         subject.words.extend(words)
