@@ -90,6 +90,8 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
         for _ in range(100)
     ]
     assert sum(alarms) <= 7
+    among_rare_ones = np.vstack([[20, 50], np.tile([1, 2], (2000, 1))])
+    assert changes_of(among_rare_ones, np.full(2, 400), in_order=False).significant.sum() == 1
 
 
 @pytest.mark.parametrize(

@@ -25,11 +25,25 @@ class Changes(NamedTuple):
         return Changes(*(column[places] for column in self))
 
 
+def _discoveries(p: np.ndarray, least_p: np.ndarray) -> np.ndarray:
+    """Apply Benjamini and Hochberg's procedure to the tests that could be significant at all (Gilbert 2005).
+
+    Most key points are in too few texts for that, and would only make the others harder to find.
+    """
+    sizes = np.arange(1, len(p) + 2)
+    n_able = np.searchsorted(np.sort(least_p), FALSE_DISCOVERY_RATE / sizes, "right")
+    able = least_p <= FALSE_DISCOVERY_RATE / sizes[np.argmax(n_able <= sizes)]
+    significant = np.zeros(len(p), bool)
+    if able.any():
+        significant[able] = false_discovery_control(p[able]) <= FALSE_DISCOVERY_RATE
+    return significant
+
+
 def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
     """Test which themes have a share in one group that chance would not give. `counts` are of texts, [themes, groups].
 
     A period is compared with all before it, the second of two groups with the first, and any other with the rest.
-    The test is Fisher's, two-sided, and Benjamini and Hochberg's procedure bounds the rate of false discoveries.
+    The test is Fisher's, two-sided, and the rate of false discoveries is bounded.
     """
     first = int(in_order or len(sizes) <= 2)
     if first:
@@ -40,7 +54,8 @@ def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Chan
     own, rest, size, their_size = counts[themes, groups], others[themes, groups], sizes[groups], their_sizes[groups]
     chance = hypergeom(size + their_size, own + rest, size)
     p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
-    significant = false_discovery_control(p) <= FALSE_DISCOVERY_RATE if len(p) else np.empty(0, bool)
+    least_p = 2 * np.minimum(*map(chance.pmf, chance.support())) if len(own) else np.empty(0)
+    significant = _discoveries(p, least_p)
     shares, before = own / size, rest / their_size
     order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))
-    return Changes(*(x[order] for x in (themes, groups, shares, before, np.atleast_1d(significant))))
+    return Changes(*(x[order] for x in (themes, groups, shares, before, significant)))

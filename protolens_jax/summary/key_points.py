@@ -12,7 +12,7 @@ from protolens_jax.summary.grouping import MOST_LINKED, centres_of, find_nearest
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.naming import choose_name
 
-_LINKED_FROM = 0.4
+_LINKED_FROM = 0.38
 """Clauses are one group if the mean cosine between them reaches this."""
 _IN_A_GROUP = 0.3
 """A group is named after the clauses that have this closeness to its centre."""
@@ -31,7 +31,7 @@ _NEAR_COPIES = 0.7
 """Key points that have this cosine are one."""
 _NAME_SHARE = 0.4
 """A key point lies this far from its group's centre towards its name, so that its clauses say what that says."""
-_ROUNDS = (8, 3, 1)
+_ROUNDS = (8, 3, 1, 1)
 """Each round links the clauses that have no key point yet, and keeps the groups with this many different ones. So a
 wording has its own key point only if it is near to no larger one, however often it is copied."""
 _HALF_CENTRED = 200

@@ -17,29 +17,29 @@ from protolens_jax.topics.heads import Reach, Role
 
 LONGEST_NAME = 15
 """In words."""
-_CANDIDATES = 60
+_CANDIDATES = 100
 """This many clauses are looked at closely."""
 _COMPARED = 200
 """A candidate's words are looked for in this many clauses."""
 
 # What each quality of a name is worth.
 _CLOSENESS = 1.4
-_NEARLY_AS_CLOSE = 0.07
+_NEARLY_AS_CLOSE = 0.11
 _BEING_OFF_THE_POINT = -3.0
 """A name that is further than that behind the closest may say something else, however well it reads."""
 _STANDING_ALONE = 0.2
 _BEING_A_SENTENCE = 0.06
-_ONLY_JUDGING = 0.1
+_ONLY_JUDGING = 0.13
 """A name such as "The pool was poor." fits any complaint of the pool. One that says more must fit them better."""
 _EACH_ODDITY = -0.04
 """This is for each comma or capital within it, which also keeps out shouting and a redaction such as XXXX."""
 _EACH_WORD_TOO_MANY = -0.012
 _EACH_WORD_TOO_FEW = -0.05
 _GOOD_LENGTH = (4, 6)
-_EACH_UNSHARED_CLAIM = -0.12
+_EACH_UNSHARED_CLAIM = -0.22
 """A name claims too much if it has a telling word that few of the other clauses have, such as "indoor" for any pool."""
-_COMMON_WORD = 4.5
-"""A word tells more the further it is under this frequency, on Zipf's scale."""
+_TELLING = {2.0: 1.0, 4.5: 0.25, 6.2: 0.2, 6.8: 0.0}
+"""How much a word that is no topic tells, at these frequencies on Zipf's scale."""
 _SHARED = 0.5
 """A word that this share of the clauses have is fully shared."""
 _EACH_UNSHARED_PAIR = -0.045
@@ -75,7 +75,7 @@ def _rarity(word: str) -> float:
     """This is from 0 for a common word to 1 for a rare one, or for a figure."""
     if not word[0].isalpha():
         return 1.0
-    return min(max(_COMMON_WORD - zipf_frequency(word, "en"), 0) / 3, 1.0)
+    return float(np.interp(zipf_frequency(word, "en"), list(_TELLING), list(_TELLING.values())))
 
 
 def _claims_in(clauses: Clauses, clause: int) -> dict[str, float]:
