@@ -111,9 +111,9 @@ def test_a_cost_holds_the_others_equal_and_its_interval_holds_the_truth():
 
 
 def test_a_cost_with_nothing_to_compare_is_unknown():
-    has = sparse.csr_array(np.array([[1, 1, 0], [1, 0, 0], [1, 0, 0], [1, 0, 1]], bool))
-    assert np.isnan(estimate_costs(has, np.array([1, 4, 5, np.nan])).stars).tolist() == [True, False, True]
-    assert np.isnan(estimate_costs(has, np.full(4, 5.0)).stars).all()
+    has = sparse.csr_array(np.array([[1, 1, 0], [1, 0, 0], [1, 0, 0], [1, 0, 1]] * 3, bool))
+    assert np.isnan(estimate_costs(has, np.array([1, 4, 5, np.nan] * 3)).stars).tolist() == [True, False, True]
+    assert np.isnan(estimate_costs(has, np.full(12, 5.0)).stars).all()
 
 
 def test_ratings_are_read_as_training_reads_them():

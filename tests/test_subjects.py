@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from synthetic import write_csv
+from synthetic import planted, write_csv
 
 from protolens_jax import ProtoLensError, summarise
 from protolens_jax.cli.main import main
@@ -161,3 +161,9 @@ def test_texts_in_another_language_are_counted_by_words_alone(transformer):
     texts = ["Maten var kald og servitøren var veldig sur.", "Rommet var skittent, og det luktet røyk i gangen."]
     summary = transformer.summarise(texts, subjects={"subject": ["mat"], "words": ["maten"], "examples": ["Kald mat."]})
     assert (summary.subjects.texts.tolist(), len(summary.key_points)) == ([1], 0)
+
+
+def test_a_subject_that_training_had_is_not_new_for_matching_more_by_its_examples(transformer):
+    subjects = {"subject": ["terrace"], "words": ["patio"], "examples": ["lovely sunny terrace"]}
+    summary = transformer.summarise(planted(60, seed=6)[0], subjects=subjects)
+    assert (summary.subjects.texts[0] > 10, summary.emerging.subject.tolist()) == (True, [])

@@ -13,10 +13,12 @@ LEVEL = 0.95
 _PRIOR_TEXTS = 0.5
 """Each difference is drawn towards zero as if by this many texts. Key points that always come together then share
 their difference, and get wide intervals."""
+_FEWEST_TO_COMPARE = 3
+"""A difference needs this many rated texts with the key point, and as many without."""
 
 
 class Costs(NamedTuple):
-    """Each key point's difference in `stars`, and its interval. All are NaN if no rated text has the key point."""
+    """Each key point's difference in `stars`, and its interval. All are NaN if there is too little to compare."""
 
     stars: np.ndarray
     low: np.ndarray
@@ -62,6 +64,5 @@ def estimate_costs(has_point: sparse.csr_array, ratings: np.ndarray) -> Costs:
     variance = residuals @ residuals / freedom
     margins = stats.t.ppf((1 + LEVEL) / 2, freedom) * np.sqrt(variance * inverse.diagonal())
 
-    # With a key point in all of the rated texts or in none, there is nothing to compare.
-    stars = np.where((counts > 0) & (counts < n_rated), stars, np.nan)
+    stars = np.where(np.minimum(counts, n_rated - counts) >= _FEWEST_TO_COMPARE, stars, np.nan)
     return Costs(stars, stars - margins, stars + margins)

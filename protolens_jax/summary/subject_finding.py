@@ -22,7 +22,7 @@ from protolens_jax.topics.heads import Role
 
 _MOST_CLAUSES = 30_000
 """More clauses than this would change no subject's words."""
-_MOST_SUBJECTS = 46
+_MOST_SUBJECTS = 42
 """Ward's method makes this many groups. About thirty of them end as subjects."""
 _FREE_DISTANCE = 1.15
 """Among few clauses, groups are joined up to this distance of Ward's."""
@@ -30,8 +30,6 @@ _SAME_SUBJECT = 0.85
 """Ward's method divides a large subject. Groups whose centres have this cosine are joined again."""
 _LEAST_COSINE = 0.3
 """A clause is in a group if it has this cosine with its centre."""
-_COHERENT = 0.65
-"""A group whose clauses have a lower mean cosine with its centre only holds what fitted nowhere else."""
 _LIKELY_A_TOPIC = 0.25
 """A word is a topic from this probability, or if it is its clause's likeliest."""
 _OWN_SHARE = 0.82
@@ -51,6 +49,8 @@ _TOO_FEW_TO_GROUP = 30
 _IN_THE_NAME = 0.35
 """A word is in its subject's name if it has this share of the first word's weight."""
 _LONGEST_NAME = 3
+_NAMED = 0.3
+"""This share of a subject's clauses must have a word of its name."""
 _A_COMPOUND = 0.5
 """Two words are one name if they stand together in this share of the uses of each."""
 _EXAMPLES = 15
@@ -72,8 +72,7 @@ def _group(vectors: np.ndarray, strings: Sequence[str]) -> list[np.ndarray]:
         nearest, cosines = find_nearest(vectors, centres)
         members = members_of(np.where(cosines >= _LEAST_COSINE, nearest, NONE))
         centres = centres_of(vectors, members)
-    coherent = [own for own in members if np.linalg.norm(vectors[own].mean(axis=0)) >= _COHERENT]
-    return sorted(coherent, key=len, reverse=True)
+    return sorted(members, key=len, reverse=True)
 
 
 class _WordCounts:
@@ -106,10 +105,15 @@ class _WordCounts:
         return {stem: count for stem, count in counts.most_common() if count >= fewest and self._is_a_topic(stem)}
 
     def telling_words(self, members: np.ndarray) -> list[str]:
-        """Give the words that most set a group apart: by their uses in it, times its share of all their uses."""
+        """Give the words that most set a group apart: by their uses in it, times its share of all their uses.
+
+        There are none if few of its clauses have them, since they would then be no true name for it.
+        """
         weights = {stem: count**2 / self._as_a_topic[stem] for stem, count in self._in_group(members).items()}
         best = sorted(weights, key=lambda stem: -weights[stem])[:_LONGEST_NAME]
-        return [self._spelling(stem) for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]]]
+        best = [stem for stem in best if weights[stem] >= _IN_THE_NAME * weights[best[0]]]
+        n_named = sum(not set(best).isdisjoint(self._topics_of_clauses[place]) for place in members.tolist())
+        return [self._spelling(stem) for stem in best] if n_named >= _NAMED * len(members) else []
 
     def own_words(self, members: np.ndarray) -> list[str]:
         """Give the words that a group's clauses use and others hardly do. Less is asked of a telling one."""

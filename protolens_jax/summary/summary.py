@@ -158,7 +158,7 @@ class Summary:
         self.subjects = self.by_theme.subject_table()
         self.overall, self.themes = self.by_theme.theme_tables(findings.impacts)
         vocabulary = self._model.provenance.vocabulary if self._model else None
-        self.emerging = self.by_theme.emerging_table(len(self.compared), vocabulary)
+        self.emerging = self.by_theme.emerging_table(len(self.compared), vocabulary, sample)
         has_a_subject = findings.themes.items < len(self.subjects)
         self.without_subject = len(self.texts) - len(np.unique(findings.themes.rows[has_a_subject]))
 

@@ -81,12 +81,11 @@ class Themes:
 
     def subject_table(self) -> pd.DataFrame:
         table = self._subjects.as_table()
-        examples = table.pop("examples")
-        table["texts"] = self.subject_counts[:-1].sum(axis=1)
-        table["share"] = table.texts / self._sizes.sum()
+        texts = self.subject_counts[:-1].sum(axis=1)
+        columns = {"subject": table.subject, "words": table.words, "texts": texts, "share": texts / self._sizes.sum()}
         for label, counts in zip(self._classes, self.counts[:-1].sum(axis=2).T, strict=False):
-            table[f"{label} (label)" if label in (*table, "examples") else label] = counts
-        return table.assign(examples=examples).iloc[self.order].reset_index(drop=True)
+            columns[f"{label} (label)" if label in (*columns, "examples") else label] = counts
+        return pd.DataFrame(columns | {"examples": table.examples}).iloc[self.order].reset_index(drop=True)
 
     def naming_columns(self, subjects: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """The columns that say which theme each row is of. A row with no clear label has none."""
@@ -138,17 +137,22 @@ class Themes:
         }
         return pd.DataFrame(self.naming_columns(subjects, labels) | columns).astype({"theme": int}).infer_objects()
 
-    def _in_training(self, vocabulary: TrainingVocabulary) -> tuple[np.ndarray, int]:
-        """Estimate how many training texts had each subject, and give how many there were in all."""
+    def _new_since_training(self, vocabulary: TrainingVocabulary, sample: Sequence[str]) -> np.ndarray:
+        """A model keeps only the counts of its training texts' words, so the `sample` is counted by words too."""
         n_rows = vocabulary.texts_with([])[1]
+        of_texts = [words_of(text) for text in sample]
         counts = []
-        for words in self._subjects.words.values():
+        for name, listed in self._subjects.words.items():
+            terms = [term for term in map(words_of, [*name.split(","), *listed]) if term]
             # A run of words was in no more training texts than its rarest word was.
-            known = [vocabulary.texts_with(sorted(own))[0].min() for own in map(words_of, words) if own]
-            counts.append(min(sum(known), n_rows) if known else n_rows)
-        return np.array(counts, float), n_rows
+            before = sum(vocabulary.texts_with(sorted(term))[0].min() for term in set(map(frozenset, terms)))
+            now = sum(any(term <= words for term in terms) for words in of_texts)
+            counts.append([min(before, n_rows), now])
+        return _rose_sharply(np.array(counts).reshape(-1, 2), np.array([n_rows, len(sample)]))
 
-    def emerging_table(self, n_compared: int, vocabulary: TrainingVocabulary | None) -> pd.DataFrame:
+    def emerging_table(
+        self, n_compared: int, vocabulary: TrainingVocabulary | None, sample: Sequence[str]
+    ) -> pd.DataFrame:
         """Find the subjects that are new. `vocabulary` has the words of the model's training texts."""
         texts = self.subject_counts[:-1].sum(axis=1)
         n_texts = self._sizes.sum()
@@ -156,8 +160,7 @@ class Themes:
         if self._groups.in_order:
             new |= _rose_sharply(self.subject_counts[:-1, :n_compared], self._sizes[:n_compared])
         if vocabulary is not None and vocabulary.usual is not None:
-            before, n_rows = self._in_training(vocabulary)
-            new |= _rose_sharply(np.column_stack([before, texts]), np.array([n_rows, n_texts]))
+            new |= self._new_since_training(vocabulary, sample)
         chosen = self.order[(new & (texts >= _FEWEST_EMERGING))[self.order]]
         named = {"subject": [self.names[at] for at in chosen], "phrase": list(map(self._typical, chosen))}
         return pd.DataFrame(named | {"texts": texts[chosen], "share": texts[chosen] / n_texts})
