@@ -47,15 +47,21 @@ def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Chan
     """
     first = int(in_order or len(sizes) <= 2)
     if first:
-        others, their_sizes = np.cumsum(counts, axis=1) - counts, np.cumsum(sizes) - sizes
+        others = np.cumsum(counts, axis=1) - counts
+        their_sizes = np.cumsum(sizes) - sizes
     else:
-        others, their_sizes = counts.sum(axis=1, keepdims=True) - counts, sizes.sum() - sizes
+        others = counts.sum(axis=1, keepdims=True) - counts
+        their_sizes = sizes.sum() - sizes
     themes, groups = np.nonzero((counts + others > 0) & (np.arange(len(sizes)) >= first))
-    own, rest, size, their_size = counts[themes, groups], others[themes, groups], sizes[groups], their_sizes[groups]
+    own = counts[themes, groups]
+    rest = others[themes, groups]
+    size = sizes[groups]
+    their_size = their_sizes[groups]
     chance = hypergeom(size + their_size, own + rest, size)
     p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
     least_p = 2 * np.minimum(*map(chance.pmf, chance.support())) if len(own) else np.empty(0)
     significant = _discoveries(p, least_p)
-    shares, before = own / size, rest / their_size
+    shares = own / size
+    before = rest / their_size
     order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))
-    return Changes(*(x[order] for x in (themes, groups, shares, before, significant)))
+    return Changes(themes, groups, shares, before, significant).take(order)

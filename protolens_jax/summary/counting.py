@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from protolens_jax.summary.clauses import ClauseReader, Clauses
 from protolens_jax.summary.key_points import KeyPoints
-from protolens_jax.summary.labelling import LabelledClauses, Labeller
+from protolens_jax.summary.labelling import LabelledClauses, Labeller, join_parts
 from protolens_jax.summary.subject_matching import SubjectMatcher
 from protolens_jax.summary.subjects import Subjects
 from protolens_jax.text.ragged import lengths, runs
@@ -134,8 +134,4 @@ class Counter(NamedTuple):
                 themes.append(raised.take(says_something).clearest())
                 points.append(_point_mentions(clauses, self.key_points, named, point_subjects).clearest())
                 bar.update(len(rows))
-        return Findings(_join(themes), _join(points), impacts, point_subjects)
-
-
-def _join(parts: Sequence[Mentions]) -> Mentions:
-    return Mentions(*map(np.concatenate, zip(*parts, strict=True)))
+        return Findings(join_parts(themes), join_parts(points), impacts, point_subjects)

@@ -217,11 +217,11 @@ def _move(part: Labelled, first_text: int, first_clause: int) -> Labelled:
     return part._replace(clauses=clauses, decisions=part.decisions._replace(texts=first_text + part.decisions.texts))
 
 
-def _join(parts: Sequence[Any]) -> Any:
+def join_parts(parts: Sequence[Any]) -> Any:
     """Put arrays end to end, or do so for each field of named tuples."""
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    return type(parts[0])(*map(_join, zip(*parts, strict=True)))
+    return type(parts[0])(*map(join_parts, zip(*parts, strict=True)))
 
 
 def label_all(labeller: Labeller, texts: Sequence[str], *, progress: bool) -> Labelled:
@@ -235,4 +235,4 @@ def label_all(labeller: Labeller, texts: Sequence[str], *, progress: bool) -> La
             n_clauses += len(parts[-1].clauses.texts)
             bar.update(len(chunk))
     clauses, decisions, scores, replies = zip(*parts, strict=True)
-    return Labelled(_join(clauses), _join(decisions), np.sum(scores, axis=0), sum(replies))
+    return Labelled(join_parts(clauses), join_parts(decisions), np.sum(scores, axis=0), sum(replies))
