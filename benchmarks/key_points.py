@@ -65,11 +65,11 @@ def clauses(folder: Path) -> None:
     members = summary.key_point_rows[summary.key_point_rows.key_point.isin(points.key_point)]
     complaining = summary.rows.row[summary.rows.label == "negative"].nunique()
     print(f"Of {complaining:,} complaining texts, {members.row.nunique() / complaining:.3f} have a key point.")
-    lesser = points[POINTS_TO_READ:].sample(LESSER_TO_READ, weights="texts", random_state=2)
+    lesser = points[POINTS_TO_READ:].sample(LESSER_TO_READ, weights="texts", random_state=3)
     for point in pd.concat([points.head(POINTS_TO_READ), lesser]).itertuples():
         print(f"\n{point.key_point}. {point.name} ({point.texts} texts)")
         own = members.clause[members.key_point == point.key_point]
-        for clause in own.sample(CLAUSES_TO_READ if point.key_point <= POINTS_TO_READ else 2, random_state=2):
+        for clause in own.sample(CLAUSES_TO_READ if point.key_point <= POINTS_TO_READ else 2, random_state=3):
             print("  ", " ".join(clause.split()))
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import false_discovery_control, hypergeom
 
-FALSE_DISCOVERY_RATE = 0.05
+FALSE_DISCOVERY_RATE = 0.02
 """Of the changes that are called significant, about this share may be chance."""
+_FULL_WEIGHT = 60
+"""A test of this many texts has all the weight that a test can have."""
 
 
 class Changes(NamedTuple):
@@ -25,18 +27,16 @@ class Changes(NamedTuple):
         return Changes(*(column[places] for column in self))
 
 
-def _discoveries(p: np.ndarray, least_p: np.ndarray) -> np.ndarray:
-    """Apply Benjamini and Hochberg's procedure to the tests that could be significant at all (Gilbert 2005).
+def _discoveries(p: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
+    """Apply Benjamini and Hochberg's procedure, with more weight on the tests of more texts (Genovese et al. 2006).
 
-    Most key points are in too few texts for that, and would only make the others harder to find.
+    Most key points are in too few texts to show a change, and would otherwise make the others' harder to find.
     """
-    sizes = np.arange(1, len(p) + 2)
-    n_able = np.searchsorted(np.sort(least_p), FALSE_DISCOVERY_RATE / sizes, "right")
-    able = least_p <= FALSE_DISCOVERY_RATE / sizes[np.argmax(n_able <= sizes)]
-    significant = np.zeros(len(p), bool)
-    if able.any():
-        significant[able] = false_discovery_control(p[able]) <= FALSE_DISCOVERY_RATE
-    return significant
+    if not len(p):
+        return np.zeros(0, bool)
+    weights = np.minimum(n_texts, _FULL_WEIGHT) ** 2
+    weighted = np.minimum(p * weights.mean() / weights, 1)
+    return np.asarray(false_discovery_control(weighted) <= FALSE_DISCOVERY_RATE)
 
 
 def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
@@ -59,8 +59,7 @@ def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Chan
     their_size = their_sizes[groups]
     chance = hypergeom(size + their_size, own + rest, size)
     p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
-    least_p = 2 * np.minimum(*map(chance.pmf, chance.support())) if len(own) else np.empty(0)
-    significant = _discoveries(p, least_p)
+    significant = _discoveries(p, own + rest)
     shares = own / size
     before = rest / their_size
     order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))

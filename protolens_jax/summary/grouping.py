@@ -1,5 +1,7 @@
 """Group unit vectors by meaning. Subjects are coarse groups across labels, and key points fine ones within a label."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
@@ -10,6 +12,12 @@ from protolens_jax.summary.clauses import NONE
 MOST_LINKED = 6000
 """At most this many vectors are linked at once, since that takes memory for every pair."""
 _VECTORS_AT_ONCE = 2048
+
+
+def one_of_each(strings: Sequence[str]) -> np.ndarray:
+    """Give the place of one copy of each string, whatever its letter case. Copies count once in making groups."""
+    places = {string.lower(): place for place, string in enumerate(strings)}
+    return np.array(list(places.values()), np.intp)
 
 
 def _cosine_distances(vectors: np.ndarray) -> np.ndarray:

@@ -8,17 +8,19 @@ import numpy as np
 
 from protolens_jax.runtime.score import normalised
 from protolens_jax.summary.clauses import NONE, Clauses
-from protolens_jax.summary.grouping import MOST_LINKED, centres_of, find_nearest, link_by_mean, members_of
+from protolens_jax.summary.grouping import MOST_LINKED, centres_of, find_nearest, link_by_mean, members_of, one_of_each
+from protolens_jax.summary.labelling import join_parts
 from protolens_jax.summary.masked import MaskedTexts
-from protolens_jax.summary.naming import choose_name
+from protolens_jax.summary.naming import Namer
 
-_LINKED_FROM = 0.38
-"""Clauses are one group if the mean cosine between them reaches this."""
 _IN_A_GROUP = 0.3
 """A group is named after the clauses that have this closeness to its centre."""
-_LEAST_CLOSENESS = (0.14, 0.61)
+_LEAST_CLOSENESS = (0.06, 0.55)
 """A key point's first clause needs the first closeness, and the need grows to the second with their number. Where many
 clauses lie near, many that say something else do too, and the large key points are the ones that get quoted."""
+_FOR_EACH_CLAIM = 0.16
+_MOST_CLAIMS = 2
+"""It grows further where the name says more than most of its clauses do, so that only those stay which say it too."""
 _LARGE = 0.35
 """A key point is large if its wordings are this many times the root of all its label's."""
 _SURE = 0.95
@@ -27,15 +29,35 @@ _MOST_DOUBT = 0.2
 _SHORT_AND_LONG = (8, 20)
 _DOUBT_OF_LENGTH = 0.1
 """A long clause loses up to this much more, since it says other things too."""
-_NEAR_COPIES = 0.7
-"""Key points that have this cosine are one."""
 _NAME_SHARE = 0.4
 """A key point lies this far from its group's centre towards its name, so that its clauses say what that says."""
-_ROUNDS = (8, 3, 1, 1)
-"""Each round links the clauses that have no key point yet, and keeps the groups with this many different ones. So a
-wording has its own key point only if it is near to no larger one, however often it is copied."""
 _HALF_CENTRED = 200
 """What a label's clauses have in common is taken out of their vectors, and half of it if they are this many."""
+
+
+class _Round(NamedTuple):
+    """A round groups the clauses that have no key point yet.
+
+    Attributes:
+        linked_from: Clauses are one group if the mean cosine between them reaches this.
+        fewest_wordings: A group needs this many different clauses. So a wording has its own key point only if it is
+            near to no larger one, however often it is copied.
+        near_copies: Groups that have this cosine are one, and one that has it with a key point makes no other.
+    """
+
+    linked_from: float
+    fewest_wordings: int
+    near_copies: float
+
+
+_ROUNDS = (
+    _Round(linked_from=0.55, fewest_wordings=12, near_copies=0.75),
+    _Round(linked_from=0.38, fewest_wordings=8, near_copies=0.7),
+    _Round(linked_from=0.38, fewest_wordings=3, near_copies=0.75),
+    _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85),
+    _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85),
+)
+"""The first links tightly, which keeps a dirty carpet apart from a dirty bathroom where many speak of each."""
 
 
 class _Space(NamedTuple):
@@ -56,39 +78,65 @@ class _Space(NamedTuple):
     general: int
 
 
+class _Points(NamedTuple):
+    """Key points' `names` and `vectors`, and how much each name `claims` that its clauses do not share."""
+
+    names: np.ndarray
+    vectors: np.ndarray
+    claims: np.ndarray
+
+    @classmethod
+    def none(cls, dim: int) -> "_Points":
+        return cls(np.empty(0, object), np.empty((0, dim), np.float32), np.empty(0))
+
+    def take(self, places: Sequence[int]) -> "_Points":
+        return _Points(*(column[list(places)] for column in self))
+
+
+def _least_closeness(closeness: np.ndarray, claims: float, large: float) -> float:
+    """Say what a key point asks of a clause. `closeness` is that of each wording that lies nearest to it."""
+    lowest, highest = _LEAST_CLOSENESS
+    highest += _FOR_EACH_CLAIM * min(claims, _MOST_CLAIMS)
+    ordered = np.sort(closeness)[::-1]
+    needed = np.interp(np.sqrt(np.arange(len(ordered)) / large), [0, 1], [lowest, highest])
+    n_kept = max((ordered >= needed).sum(), 1)
+    first_left_out = ordered[n_kept] if n_kept < len(ordered) else -1
+    return float(max(needed[n_kept - 1], first_left_out + 1e-6))
+
+
 class _Candidates(NamedTuple):
-    """Some `clauses` of one label, with their `rows`, centred `vectors`, and the `doubts` about their label."""
+    """Some `clauses` of one label, with their `rows`, centred `vectors`, and the `doubts` about their label.
+
+    `distinct` has the place of one copy of each wording.
+    """
 
     clauses: np.ndarray
     rows: np.ndarray
     vectors: np.ndarray
     doubts: np.ndarray
+    distinct: np.ndarray
 
     def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each one's nearest centre, and its closeness to that."""
         nearest, cosines = find_nearest(self.vectors, centres)
         return nearest, cosines - self.doubts
 
-    def share_out(self, centres: np.ndarray, distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give each one's centre or `NONE`, and each centre's least closeness, which its `distinct` clauses decide."""
-        nearest, closeness = self.nearest(centres)
-        lowest, highest = _LEAST_CLOSENESS
-        large = max(_LARGE * math.sqrt(len(distinct)), 2)
-        least = np.full(len(centres), highest)
-        for members in members_of(nearest[distinct]):
-            ordered = np.sort(closeness[distinct[members]])[::-1]
-            needed = np.interp(np.sqrt(np.arange(len(members)) / large), [0, 1], [lowest, highest])
-            n_kept = max((ordered >= needed).sum(), 1)
-            least[nearest[distinct[members[0]]]] = max(needed[n_kept - 1], np.append(ordered, -1)[n_kept] + 1e-6)
-        return np.where(closeness >= np.append(least, np.inf)[nearest], nearest, NONE), least
-
-    def count_texts(self, members: np.ndarray) -> int:
-        return len(np.unique(self.rows[members]))
+    def share_out(self, points: _Points) -> tuple[np.ndarray, np.ndarray]:
+        """Give each one's key point or `NONE`, and the least closeness of each key point."""
+        nearest, closeness = self.nearest(points.vectors)
+        large = max(_LARGE * math.sqrt(len(self.distinct)), 2)
+        least = np.full(len(points.names), _LEAST_CLOSENESS[1])
+        for members in members_of(nearest[self.distinct]):
+            wordings = self.distinct[members]
+            point = nearest[wordings[0]]
+            least[point] = _least_closeness(closeness[wordings], points.claims[point], large)
+        return _where_close_enough(nearest, closeness, least), least
 
 
-class _Point(NamedTuple):
-    name: str
-    vector: np.ndarray
+def _where_close_enough(nearest: np.ndarray, closeness: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """Keep each clause's `nearest` key point if it has that one's `least` closeness, and otherwise give `NONE`."""
+    needed = np.append(least, np.inf)[nearest]
+    return np.where(closeness >= needed, nearest, NONE)
 
 
 def _with_label(clauses: Clauses, label: int, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -98,24 +146,26 @@ def _with_label(clauses: Clauses, label: int, wanted: np.ndarray) -> tuple[np.nd
     return numbers[chosen], strengths[chosen]
 
 
+def _distinct(clauses: Clauses, numbers: np.ndarray) -> np.ndarray:
+    """Give the place of one copy of each clause, in random order."""
+    places = one_of_each([clauses.strings[number] for number in numbers.tolist()])
+    return np.random.default_rng(0).permutation(places)
+
+
 def _candidates(clauses: Clauses, numbers: np.ndarray, strengths: np.ndarray, origin: np.ndarray) -> _Candidates:
     vectors = normalised(clauses.point_vectors(numbers) - origin)
     n_words = [len(clauses.strings[number].split()) for number in numbers.tolist()]
     doubts = (_SURE - strengths).clip(0, _MOST_DOUBT) + np.interp(n_words, _SHORT_AND_LONG, [0, _DOUBT_OF_LENGTH])
-    return _Candidates(numbers, clauses.labelled.texts[numbers], vectors, doubts)
+    return _Candidates(numbers, clauses.labelled.texts[numbers], vectors, doubts, _distinct(clauses, numbers))
 
 
-def _distinct(clauses: Clauses, numbers: np.ndarray) -> np.ndarray:
-    """Give the place of one copy of each clause, in random order."""
-    places = {clauses.strings[number].lower(): place for place, number in enumerate(numbers.tolist())}
-    return np.random.default_rng(0).permutation(np.array(list(places.values()), np.intp))
-
-
-def _link(candidates: _Candidates, free: np.ndarray, distinct: np.ndarray, fewest_wordings: int) -> list[np.ndarray]:
+def _link(candidates: _Candidates, free: np.ndarray, rules: _Round) -> list[np.ndarray]:
     """Group the clauses that are `free`, and give the members of each group, the largest first."""
+    distinct = candidates.distinct
     linked = candidates.vectors[distinct[free[distinct]][:MOST_LINKED]]
-    groups = [own for own in members_of(link_by_mean(linked, _LINKED_FROM)) if len(own) >= fewest_wordings]
-    near_copies = members_of(link_by_mean(centres_of(linked, groups), _NEAR_COPIES))
+    groups = members_of(link_by_mean(linked, rules.linked_from))
+    groups = [members for members in groups if len(members) >= rules.fewest_wordings]
+    near_copies = members_of(link_by_mean(centres_of(linked, groups), rules.near_copies))
     groups = [np.concatenate([groups[place] for place in places]) for places in near_copies]
     nearest, closeness = candidates.nearest(centres_of(linked, groups))
     is_a_member = free & (closeness >= _IN_A_GROUP)
@@ -126,36 +176,37 @@ class _Finder(NamedTuple):
     """Finds key points among `clauses`. Each must be in `fewest_texts`."""
 
     clauses: Clauses
-    masked_texts: MaskedTexts
+    namer: Namer
     fewest_texts: int
 
-    def name(self, candidates: _Candidates, members: np.ndarray) -> _Point | None:
-        """Make a key point of these clauses, unless none of them is short enough to name it."""
+    def name(self, candidates: _Candidates, members: np.ndarray) -> _Points:
+        """Make one key point of these clauses, or none if none of them is short enough to name it."""
         (centre,) = centres_of(candidates.vectors, [members])
         closeness = candidates.vectors[members] @ centre - candidates.doubts[members]
-        chosen = choose_name(self.clauses, candidates.clauses[members], closeness, self.masked_texts)
-        if chosen is None:
-            return None
-        place, name = chosen
-        return _Point(name, normalised((1 - _NAME_SHARE) * centre + _NAME_SHARE * candidates.vectors[members[place]]))
+        name = self.namer.choose(candidates.clauses[members], closeness)
+        if name is None:
+            return _Points.none(len(centre))
+        vector = normalised((1 - _NAME_SHARE) * centre + _NAME_SHARE * candidates.vectors[members[name.place]])
+        return _Points(np.array([name.text], object), vector[None], np.array([name.unshared_claims]))
 
-    def find(self, candidates: _Candidates, distinct: np.ndarray) -> tuple[list[str], np.ndarray]:
-        """Give the key points' names and vectors."""
-        names: list[str] = []
-        vectors = candidates.vectors[:0]
-        for fewest_wordings in _ROUNDS:
-            free = candidates.share_out(vectors, distinct)[0] == NONE
-            for members in _link(candidates, free, distinct, fewest_wordings):
-                point = self.name(candidates, members) if candidates.count_texts(members) >= self.fewest_texts else None
-                if point and (vectors @ point.vector < _NEAR_COPIES).all():
-                    names.append(point.name)
-                    vectors = np.vstack([vectors, point.vector])
+    def _is_common_enough(self, candidates: _Candidates, members: np.ndarray) -> bool:
+        return len(np.unique(candidates.rows[members])) >= self.fewest_texts
 
-            nearest, _ = candidates.share_out(vectors, distinct)
-            kept = [nearest[own[0]] for own in members_of(nearest) if candidates.count_texts(own) >= self.fewest_texts]
-            names = [names[place] for place in kept]
-            vectors = vectors[kept]
-        return names, vectors
+    def find(self, candidates: _Candidates) -> _Points:
+        points = _Points.none(candidates.vectors.shape[1])
+        for rules in _ROUNDS:
+            owners, _ = candidates.share_out(points)
+            for members in _link(candidates, owners == NONE, rules):
+                if not self._is_common_enough(candidates, members):
+                    continue
+                point = self.name(candidates, members)
+                if (points.vectors @ point.vectors.T < rules.near_copies).all():
+                    points = join_parts([points, point])
+
+            owners, _ = candidates.share_out(points)
+            kept = [owners[members[0]] for members in members_of(owners) if self._is_common_enough(candidates, members)]
+            points = points.take(kept)
+        return points
 
 
 def _are_verdicts(centres: np.ndarray, particulars: _Candidates, verdicts: _Candidates) -> np.ndarray:
@@ -180,7 +231,9 @@ class KeyPoints:
     def __init__(self, clauses: Clauses, labels: Sequence[int], masked_texts: MaskedTexts) -> None:
         self.names: list[str] = []
         n_texts = len(np.unique(clauses.labelled.texts))
-        finder = _Finder(clauses, masked_texts, fewest_texts=int(math.log10(np.clip(n_texts, 10, 1000))))
+        finder = _Finder(
+            clauses, Namer(clauses, masked_texts), fewest_texts=int(math.log10(np.clip(n_texts, 10, 1000)))
+        )
         self._labels: list[int] = []
         self._spaces = [self._add_label(finder, label) for label in labels]
         self.labels = np.array(self._labels, np.intp)
@@ -197,15 +250,15 @@ class KeyPoints:
         distinct = _distinct(clauses, numbers)
         origin = clauses.point_vectors(numbers[distinct]).sum(axis=0) / (len(distinct) + _HALF_CENTRED)
         particulars = _candidates(clauses, numbers, strengths, origin)
-        names, centres = finder.find(particulars, distinct)
-        _, least = particulars.share_out(centres, distinct)
+        points = finder.find(particulars)
+        _, least = particulars.share_out(points)
 
         verdicts = _candidates(clauses, *_with_label(clauses, label, clauses.is_verdict), origin)
         typical = finder.name(verdicts, np.arange(len(verdicts.rows))) if len(verdicts.rows) else None
-        general = self._add(typical.name, label) if typical else NONE
-        are_general = _are_verdicts(centres, particulars, verdicts) & (general != NONE)
-        points = [general if are_general[place] else self._add(name, label) for place, name in enumerate(names)]
-        return _Space(label, origin, centres, least, np.array(points, np.intp), general)
+        general = self._add(typical.names[0], label) if typical and len(typical.names) else NONE
+        are_general = _are_verdicts(points.vectors, particulars, verdicts) & (general != NONE)
+        added = [general if are_general[at] else self._add(name, label) for at, name in enumerate(points.names)]
+        return _Space(label, origin, points.vectors, least, np.array(added, np.intp), general)
 
     def match(self, clauses: Clauses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the clauses that have a key point, that key point, and their closeness to it."""
@@ -214,7 +267,7 @@ class KeyPoints:
         for space in self._spaces:
             candidates = _candidates(clauses, *_with_label(clauses, space.label, clauses.is_particular), space.origin)
             nearest, closeness = candidates.nearest(space.centres)
-            matched = closeness >= np.append(space.least, np.inf)[nearest]
+            matched = _where_close_enough(nearest, closeness, space.least) != NONE
             found.append((candidates.clauses[matched], space.numbers[nearest[matched]], closeness[matched]))
             if space.general != NONE:
                 verdicts, strengths = _with_label(clauses, space.label, is_verdict)

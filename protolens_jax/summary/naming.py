@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from wordfreq import zipf_frequency
@@ -21,6 +22,8 @@ _CANDIDATES = 100
 """This many clauses are looked at closely."""
 _COMPARED = 200
 """A candidate's words are looked for in this many clauses."""
+_REMEMBERED = 4096
+"""The words of this many clauses are kept, since each is looked at as a candidate and as one of the others."""
 
 # What each quality of a name is worth.
 _CLOSENESS = 1.4
@@ -35,7 +38,7 @@ _EACH_ODDITY = -0.04
 """This is for each comma or capital within it, which also keeps out shouting and a redaction such as XXXX."""
 _EACH_WORD_TOO_MANY = -0.012
 _EACH_WORD_TOO_FEW = -0.05
-_GOOD_LENGTH = (4, 6)
+_GOOD_LENGTH = (3, 5)
 _EACH_UNSHARED_CLAIM = -0.22
 """A name claims too much if it has a telling word that few of the other clauses have, such as "indoor" for any pool."""
 _TELLING = {2.0: 1.0, 4.5: 0.25, 6.2: 0.2, 6.8: 0.0}
@@ -78,33 +81,6 @@ def _rarity(word: str) -> float:
     return float(np.interp(zipf_frequency(word, "en"), list(_TELLING), list(_TELLING.values())))
 
 
-def _claims_in(clauses: Clauses, clause: int) -> dict[str, float]:
-    """Say how much each of a clause's stems tells: as much as it is a topic, or as it is rare."""
-    words = clauses.words(clause)
-    return {stem_of(word.spelling): max(word.roles[Role.TOPIC], _rarity(word.spelling)) for word in words}
-
-
-def _unshared_claims(clauses: Clauses, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
-    compared = members[:_COMPARED].tolist()
-    uses = collections.Counter(stem for member in compared for stem in _claims_in(clauses, member))
-
-    def unshared(stem: str) -> float:
-        share = max(uses[stem] - 1, 0) / len(compared)
-        return max(1 - share / _SHARED, 0)
-
-    claims = [_claims_in(clauses, candidate) for candidate in candidates.tolist()]
-    return np.array([sum(weight * unshared(stem) for stem, weight in own.items()) for own in claims])
-
-
-def _unshared_pairs(clauses: Clauses, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
-    def pairs_in(clause: int) -> set[tuple[str, str]]:
-        return set(itertools.pairwise(words_in(clauses.strings[clause])))
-
-    others = np.union1d(members[:_COMPARED], candidates).tolist()
-    uses = collections.Counter(pair for other in others for pair in pairs_in(other))
-    return np.array([sum(uses[pair] == 1 for pair in pairs_in(candidate)) for candidate in candidates.tolist()])
-
-
 def _tidy(clause: str) -> str:
     """Take away what only ties a clause to its neighbours, and any bullet."""
     words = rendered(clause).replace(FILL, "").split()
@@ -113,25 +89,68 @@ def _tidy(clause: str) -> str:
     return " ".join(words).lstrip("-+*\u2022").rstrip(",;:- ")
 
 
-def choose_name(
-    clauses: Clauses, members: np.ndarray, closeness: np.ndarray, masked_texts: MaskedTexts
-) -> tuple[int, str] | None:
-    """Give the place among the `members` of the one that names them best, and that name. None may be short enough."""
-    worth = _quick_worth(clauses, members)
-    shortfall = closeness[np.isfinite(worth)].max(initial=0) - closeness
-    worth += _CLOSENESS * closeness + _BEING_OFF_THE_POINT * (shortfall - _NEARLY_AS_CLOSE).clip(0)
-    places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
-    places = places[np.isfinite(worth[places])]
-    if not len(places):
-        return None
-    candidates = members[places]
-    labelled = clauses.labelled
-    shown = masked_texts.parts(labelled.texts[candidates].tolist(), *labelled.offsets[candidates].T.tolist())
-    has_a_mask = np.array(["[" in clause for clause in shown])
-    best = np.argmax(
-        worth[places]
-        + _EACH_UNSHARED_CLAIM * _unshared_claims(clauses, candidates, members)
-        + _EACH_UNSHARED_PAIR * _unshared_pairs(clauses, candidates, members)
-        + _HAVING_A_MASK * has_a_mask
-    )
-    return int(places[best]), _tidy(shown[best])
+class Name(NamedTuple):
+    """A name's `place` among the clauses that it names, its masked `text`, and how much it says that they do not."""
+
+    place: int
+    text: str
+    unshared_claims: float
+
+
+class Namer:
+    """Names groups of these `clauses`."""
+
+    def __init__(self, clauses: Clauses, masked_texts: MaskedTexts) -> None:
+        self._clauses = clauses
+        self._masked_texts = masked_texts
+        self._claims_in = functools.lru_cache(_REMEMBERED)(self._find_claims)
+        self._pairs_in = functools.lru_cache(_REMEMBERED)(self._find_pairs)
+
+    def _find_claims(self, clause: int) -> dict[str, float]:
+        """Say how much each of a clause's stems tells: as much as it is a topic, or as it is rare."""
+        words = self._clauses.words(clause)
+        return {stem_of(word.spelling): max(word.roles[Role.TOPIC], _rarity(word.spelling)) for word in words}
+
+    def _find_pairs(self, clause: int) -> set[tuple[str, str]]:
+        return set(itertools.pairwise(words_in(self._clauses.strings[clause])))
+
+    def _unshared_claims(self, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
+        compared = members[:_COMPARED].tolist()
+        uses = collections.Counter(stem for member in compared for stem in self._claims_in(member))
+
+        def unshared(stem: str) -> float:
+            share = max(uses[stem] - 1, 0) / len(compared)
+            return max(1 - share / _SHARED, 0)
+
+        claims = map(self._claims_in, candidates.tolist())
+        return np.array([sum(weight * unshared(stem) for stem, weight in own.items()) for own in claims])
+
+    def _unshared_pairs(self, candidates: np.ndarray, members: np.ndarray) -> np.ndarray:
+        others = np.union1d(members[:_COMPARED], candidates).tolist()
+        uses = collections.Counter(pair for other in others for pair in self._pairs_in(other))
+        pairs = map(self._pairs_in, candidates.tolist())
+        return np.array([sum(uses[pair] == 1 for pair in own) for own in pairs])
+
+    def choose(self, members: np.ndarray, closeness: np.ndarray) -> Name | None:
+        """Give the one of the `members` that names them best, unless none is short enough."""
+        worth = _quick_worth(self._clauses, members)
+        shortfall = closeness[np.isfinite(worth)].max(initial=0) - closeness
+        worth += _CLOSENESS * closeness + _BEING_OFF_THE_POINT * (shortfall - _NEARLY_AS_CLOSE).clip(0)
+        places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
+        places = places[np.isfinite(worth[places])]
+        if not len(places):
+            return None
+
+        candidates = members[places]
+        labelled = self._clauses.labelled
+        starts, ends = labelled.offsets[candidates].T.tolist()
+        shown = self._masked_texts.parts(labelled.texts[candidates].tolist(), starts, ends)
+        has_a_mask = np.array(["[" in clause for clause in shown])
+        claims = self._unshared_claims(candidates, members)
+        best = np.argmax(
+            worth[places]
+            + _EACH_UNSHARED_CLAIM * claims
+            + _EACH_UNSHARED_PAIR * self._unshared_pairs(candidates, members)
+            + _HAVING_A_MASK * has_a_mask
+        )
+        return Name(int(places[best]), _tidy(shown[best]), float(claims[best]))

@@ -14,6 +14,7 @@ from protolens_jax.summary.grouping import (
     link_by_mean,
     link_by_variance,
     members_of,
+    one_of_each,
 )
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.subjects import GENERAL, Subject, Subjects
@@ -61,9 +62,8 @@ _LONGEST_EXAMPLE = 16
 
 
 def _group(vectors: np.ndarray, strings: Sequence[str]) -> list[np.ndarray]:
-    """Give the members of each group, the largest first. Copies of a clause count once in making the groups."""
-    distinct = np.array(list({string.lower(): place for place, string in enumerate(strings)}.values()), np.intp)
-    linked = vectors[distinct[:MOST_LINKED]]
+    """Give the members of each group, the largest first."""
+    linked = vectors[one_of_each(strings)[:MOST_LINKED]]
     groups = link_by_variance(linked, _MOST_SUBJECTS, _FREE_DISTANCE)
     groups = link_by_mean(centres_of(linked, members_of(groups)), _SAME_SUBJECT)[groups]
     members = members_of(groups)

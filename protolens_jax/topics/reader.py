@@ -22,7 +22,16 @@ from protolens_jax.runtime.tensors import Params, read_tensors, tensor_bytes
 from protolens_jax.text.markup import FILL
 from protolens_jax.text.ragged import runs
 from protolens_jax.text.words import EMOJI, without_surrogates
-from protolens_jax.topics.heads import Encoded, Reach, Role, classify, clause_features, topic_vectors, word_features
+from protolens_jax.topics.heads import (
+    Encoded,
+    Reach,
+    Role,
+    classify,
+    clause_features,
+    sum_runs,
+    topic_vectors,
+    word_features,
+)
 
 WEIGHTS = Path(__file__).with_name("topics.safetensors")
 _CLAUSES_AT_ONCE = 1024
@@ -56,6 +65,11 @@ def split_words(clause: str) -> list[str]:
     return clause.split() or ["..."]
 
 
+def _mean_of_runs(vectors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    weights = np.repeat(1 / sizes, sizes).astype(np.float32)
+    return sum_runs(vectors, np.append(0, np.cumsum(sizes)), weights)
+
+
 class WordEncoder:
     """Gives the states of clauses and of their words."""
 
@@ -67,18 +81,15 @@ class WordEncoder:
         tokens, word_sizes = self._tokenizer(clauses)
         states = np.concatenate(self._encoder.engine.token_states(tokens))
         starts = np.cumsum(tokens.sizes) - tokens.sizes
-        means = np.add.reduceat(states, starts) / tokens.sizes[:, None].astype(np.float32)
-
         of_words, _ = runs(starts + 1, tokens.sizes - 2)
         sizes = np.concatenate(word_sizes)
-        firsts = np.cumsum(sizes) - sizes
-
-        def mean_of_each_word(vectors: np.ndarray) -> np.ndarray:
-            return np.asarray(np.add.reduceat(vectors, firsts) / sizes[:, None].astype(np.float32))
-
         embeddings = self._encoder.params["tokens"][tokens.ids[of_words]]
-        edges = np.cumsum([0, *map(len, clauses)])
-        return Encoded(means, mean_of_each_word(states[of_words]), mean_of_each_word(embeddings), edges)
+        return Encoded(
+            clauses=_mean_of_runs(states, tokens.sizes),
+            states=_mean_of_runs(states[of_words], sizes),
+            embeddings=_mean_of_runs(embeddings, sizes),
+            edges=np.cumsum([0, *map(len, clauses)]),
+        )
 
 
 class TopicReader:
