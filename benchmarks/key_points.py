@@ -1,6 +1,7 @@
 """Whether a summary's key points are true, cover the complaints, and find what was planted and nothing else.
 
 python benchmarks/key_points.py --data DIR planted hotel
+python benchmarks/key_points.py --data DIR halvings hotel
 python benchmarks/key_points.py --data DIR clauses hotel     # coverage, and clauses to judge by reading
 
 The first ten planted complaints are everyday ones, of which the topic reader learned other wordings. It learned none
@@ -32,6 +33,10 @@ def texts_of(folder: Path) -> list[str]:
     return [text for table in tables for text in table.text[::-1]][:MOST_TEXTS]
 
 
+def halve(n_texts: int, rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(n_texts) * 2 // n_texts
+
+
 def has_a_change(summary: Summary) -> bool:
     return bool(summary.key_points.significant.any() or summary.changes.significant.any())
 
@@ -40,7 +45,7 @@ def planted(folder: Path) -> None:
     """Each complaint opens 3% of the second half's texts, in five wordings that have no word in common."""
     texts = texts_of(folder)
     rng = np.random.default_rng(0)
-    halves = rng.permutation(len(texts)) * 2 // len(texts)
+    halves = halve(len(texts), rng)
     second_half = np.flatnonzero(halves)
     print_row(["planted", "first change", "significant", "share of its texts", "met"], header=True)
     for line in PLANTED.read_text(encoding="utf-8").splitlines():
@@ -55,7 +60,14 @@ def planted(folder: Path) -> None:
         members = summary.key_point_rows.row[summary.key_point_rows.key_point == first.key_point]
         share = np.isin(rows, members).mean()
         print_row([wordings[0], first["name"], first.significant, f"{share:.2f}", first.significant and share >= 0.7])
-    alarms = sum(has_a_change(summarise(texts, rng.permutation(halves), verbose=False)) for _ in range(HALVINGS))
+
+
+def halvings(folder: Path) -> None:
+    texts = texts_of(folder)
+    rng = np.random.default_rng(1)
+    alarms = 0
+    for _ in range(HALVINGS):
+        alarms += has_a_change(summarise(texts, halve(len(texts), rng), verbose=False))
     print(f"Random halvings with a significant change: {alarms} of {HALVINGS}")
 
 
@@ -74,7 +86,7 @@ def clauses(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (planted, clauses)}
+    parts = {part.__name__: part for part in (planted, halvings, clauses)}
     flags = parser(__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("name")

@@ -114,20 +114,23 @@ def subjects(folder: Path) -> None:
 
 
 def ratings(folder: Path) -> None:
-    (texts, stars), (new, truth) = (
-        (x, np.array(y, float)) for x, y in (read_split(folder, s) for s in ("train", "test"))
-    )
+    texts, labels = read_split(folder, "train")
+    new, new_labels = read_split(folder, "test")
+    stars = np.array(labels, float)
+    truth = np.array(new_labels, float)
     found = {
         "ProtoLens": lambda: cached(ProtoLensRegressor().fit(texts, stars)).predict(new),
         "TF-IDF": lambda: make_pipeline(tfidf()[0], Ridge()).fit(texts, stars).predict(new),
         "whole text": lambda: RidgeCV(np.logspace(-3, 1, 9)).fit(embeddings(texts), stars).predict(embeddings(new)),
     }
     for name, predict in found.items():
-        print_row([name, f"{np.abs(predict().clip(stars.min(), stars.max()) - truth).mean():.4f}"])
+        predicted = predict().clip(stars.min(), stars.max())
+        print_row([name, f"{np.abs(predicted - truth).mean():.4f}"])
 
 
 def main() -> None:
-    parts, flags = {part.__name__: part for part in (cost, memory, peer, subjects, ratings)}, parser(__doc__)
+    parts = {part.__name__: part for part in (cost, memory, peer, subjects, ratings)}
+    flags = parser(__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("name")
     arguments = flags.parse_args()

@@ -11,8 +11,10 @@ from synthetic import write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
+from protolens_jax.report.summary_sections import Section
 from protolens_jax.summary.changes import changes_of
 from protolens_jax.summary.costs import estimate_costs, read_ratings
+from protolens_jax.summary.key_points import _least_closeness
 from protolens_jax.summary.ranking import change_columns
 
 WORDINGS = {
@@ -70,8 +72,31 @@ def test_each_key_point_is_a_real_clause_with_all_the_texts_that_say_so():
     assert (points.subject == "general").tolist() == [False, False, False, True, False, False]
     for point, kind in zip(points.itertuples(), kinds_of(points.name), strict=True):
         assert members.row[members.key_point == point.key_point].tolist() == rows_with(kind)
-        assert (point.texts, point.share) == (len(rows_with(kind)), len(rows_with(kind)) / 300)
-    assert all(REVIEWS.text[x.row][x.start : x.end] == x.clause for x in members.itertuples())
+        assert point.texts == len(rows_with(kind))
+        assert point.share == point.texts / len(REVIEWS)
+    for member in members.itertuples():
+        assert REVIEWS.text[member.row][member.start : member.end] == member.clause
+
+
+def test_more_is_asked_of_a_clause_where_its_key_point_is_large_or_the_name_claims_much():
+    closeness = np.linspace(0.4, 1, 100)
+    of_a_small_one = _least_closeness(closeness[:4], claims=0, large=30)
+    of_a_plain_name = _least_closeness(closeness, claims=0, large=30)
+    of_a_narrow_name = _least_closeness(closeness, claims=1.5, large=30)
+    assert of_a_small_one < closeness.min() < of_a_plain_name < of_a_narrow_name < closeness.max()
+
+
+def section_with(texts, of):
+    points = pd.DataFrame({"texts": texts, "share": np.array(texts) / of})
+    return Section("complaint", "", points, points[:0], sum(texts), sum(texts))
+
+
+def test_a_large_key_point_stays_in_view_though_it_costs_little_and_a_rare_one_never_leads():
+    section = section_with([40, 5, 30, 25, 300], of=8000)
+    assert section.in_view(2).texts.tolist() == [40, 30, 300]
+    assert section.folded(2).texts.tolist() == [5, 25]
+    assert section_with([6, 4], of=8000).in_view(8).empty
+    assert section_with([6, 4], of=300).in_view(8).texts.tolist() == [6, 4]
 
 
 def test_with_ratings_the_dearest_comes_first(rated):

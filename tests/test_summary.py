@@ -83,13 +83,13 @@ def test_changes_are_fishers_tests_with_few_false_discoveries():
     counts, sizes = np.array([[10, 12, 30], [20, 20, 21], [0, 0, 0]]), np.array([100, 100, 100])
     found = changes_of(counts, sizes, in_order=True)
     assert (found.themes[0], found.groups[0], found.shares[0], found.shares_before[0]) == (0, 2, 0.3, 0.11)
-    assert found.significant.tolist() == [fisher_exact([[30, 70], [22, 178]]).pvalue < 0.05 / 4, False, False, False]
+    assert found.significant.tolist() == [fisher_exact([[30, 70], [22, 178]]).pvalue < 0.02 / 4, False, False, False]
     rng = np.random.default_rng(0)
     alarms = [
         changes_of(rng.binomial(400, 0.1, (40, 2)), np.full(2, 400), in_order=False).significant.any()
         for _ in range(100)
     ]
-    assert sum(alarms) <= 7
+    assert sum(alarms) <= 4
     among_rare_ones = np.vstack([[20, 50], np.tile([1, 2], (2000, 1))])
     assert changes_of(among_rare_ones, np.full(2, 400), in_order=False).significant.sum() == 1
 

@@ -17,7 +17,7 @@ _TEXT_CHARACTERS = 9_000_000
 _BESIDE_A_TEXT = 150
 """About what a text's clauses add to the page, in characters."""
 _LISTED = 100
-"""A section lists at most this many key points."""
+"""A section lists about this many key points."""
 _CHANGES_LISTED = 12
 _CHARTS = 6
 _FEWEST_PERIODS = 3
@@ -118,7 +118,9 @@ def _subjects_view(summary: Any) -> dict[str, Any]:
 
 def _listed_points(sections: list[Section], changed: pd.DataFrame) -> list[int]:
     """Give the places in `Summary.key_points` of those that the page lists."""
-    tables = [changed, *(one.points.head(_LISTED) for one in sections), *(one.general for one in sections)]
+    tables = [changed]
+    for section in sections:
+        tables += [section.points.head(_LISTED), section.in_view(_LISTED), section.general]
     return sorted({place for table in tables for place in table.index})
 
 
@@ -128,8 +130,7 @@ def summary_page(summary: Any, source: PageSource) -> str:
     changed = all_changed.head(_CHANGES_LISTED)
     listed = _listed_points(sections, changed)
     points = summary.points.take(np.isin(summary.points.items, listed))
-    point_counts = np.zeros((len(summary.key_points), len(summary.sizes)), np.int64)
-    np.add.at(point_counts, (points.items, summary.groups.numbers[points.rows]), 1)
+    point_counts = points.count_by_group(len(summary.key_points), summary.groups.numbers)
     data = {
         "texts": _texts(summary, points),
         "sizes": summary.sizes.tolist(),
@@ -150,7 +151,7 @@ def summary_page(summary: Any, source: PageSource) -> str:
         data=data,
         wording=summary_sections,
         sections=sections,
-        most_listed=_LISTED,
+        listed=listed,
         changed=changed,
         n_changed=len(all_changed),
         changed_themes=_with_places(summary, summary.changes[summary.changes.significant]),

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.runtime.errors import one_line
+from protolens_jax.summary.subjects import GENERAL
 
 _TITLES = {
     "complaint": "What to fix first",
@@ -15,6 +16,11 @@ _TITLES = {
 }
 FEW_TEXTS = 30
 """Fewer texts than this give no share or order that could be quoted."""
+_RARE_SHARE = 0.002
+_RARE_TEXTS = 20
+"""A key point that is under both of these leads no list, even where nothing is more common."""
+_LARGEST = 10
+"""This many of the largest key points stay in view, though they may cost little."""
 ASSOCIATION = (
     "Stars are the difference in rating that goes with a key point when the others are held equal, with its 95% "
     "interval. This is an association, and no proof that a fix would win them back."
@@ -25,7 +31,7 @@ class Section(NamedTuple):
     """The key points of one `mood`.
 
     Attributes:
-        points: The rows of `Summary.key_points`, less the general ones.
+        points: The rows of `Summary.key_points`, less the general ones, each with its `rank` among them.
         general: Those.
         texts: How many texts have a clause of this mood, and `covered` how many have one of the `points`.
     """
@@ -37,6 +43,27 @@ class Section(NamedTuple):
     texts: int
     covered: int
 
+    @property
+    def common(self) -> pd.DataFrame:
+        """The `points` that are not too rare to lead with."""
+        return self.points[(self.points.share >= _RARE_SHARE) | (self.points.texts >= _RARE_TEXTS)]
+
+    def in_view(self, n: int) -> pd.DataFrame:
+        """Give the first `n` of the `common` ones, and any others that are among the largest."""
+        common = self.common
+        largest = common.texts.nlargest(min(n, _LARGEST))
+        return common.loc[common.index[:n].union(largest.index)]
+
+    def folded(self, n: int) -> pd.DataFrame:
+        """Give the `points` that are not `in_view`."""
+        return self.points.drop(self.in_view(n).index)
+
+    @property
+    def why_none_leads(self) -> str:
+        if self.points.empty:
+            return "no key point was found"
+        return f"no key point is common, and the largest is in {self.points.texts.max():,} texts"
+
 
 def sections_of(summary: Any) -> list[Section]:
     table = summary.key_points
@@ -47,10 +74,12 @@ def sections_of(summary: Any) -> list[Section]:
         if not labels:
             continue
         own = table[table.label.isin([summary.classes[label] for label in labels])]
-        is_general = own.subject == "general"
+        is_general = own.subject == GENERAL
         texts = np.unique(mentions.rows[np.isin(mentions.labels, labels)])
         covered = np.unique(summary.points.rows[np.isin(summary.points.items, own.index[~is_general])])
-        sections.append(Section(mood, title, own[~is_general], own[is_general], len(texts), len(covered)))
+        points = own[~is_general]
+        points = points.assign(rank=np.arange(len(points)) + 1)
+        sections.append(Section(mood, title, points, own[is_general], len(texts), len(covered)))
     return sections
 
 
@@ -59,7 +88,7 @@ def changed_points(summary: Any) -> pd.DataFrame:
     table = summary.key_points
     if "significant" not in table:
         return table[:0]
-    changed = table[table.significant & (table.subject != "general")]
+    changed = table[table.significant & (table.subject != GENERAL)]
     return changed.iloc[np.lexsort((-changed.change.abs(), changed.change < 0))]
 
 

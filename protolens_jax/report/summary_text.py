@@ -23,10 +23,10 @@ _MOST_TOTALS = 12
 
 
 def _section(summary: Any, section: Section, n: int) -> list[str]:
-    if section.points.empty:
-        return [f"{section.title}: no key point was found."]
+    if section.common.empty:
+        return [f"{section.title}: {section.why_none_leads}."]
     rows = []
-    for point in section.points.head(n).itertuples():
+    for point in section.common.head(n).itertuples():
         cells = {section.title: one_line(point.name, _WIDEST_NAME), "texts": f"{point.texts:,}"}
         cells["share"] = f"{point.share:.1%}"
         if summary.ratings is not None:

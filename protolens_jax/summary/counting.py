@@ -38,6 +38,12 @@ class Mentions(NamedTuple):
     def take(self, places: np.ndarray) -> "Mentions":
         return Mentions(*(column[places] for column in self))
 
+    def count_by_group(self, n_items: int, groups: np.ndarray) -> np.ndarray:
+        """Count each item's mentions, [items, groups]. `groups` has the number of each text's group."""
+        counts = np.zeros((n_items, groups.max() + 1), np.int64)
+        np.add.at(counts, (self.items, groups[self.rows]), 1)
+        return counts
+
     def clearest(self) -> "Mentions":
         """Keep one clause for each text, item and label."""
         ordered = self.take(np.lexsort((-self.strengths, self.labels, self.items, self.rows)))

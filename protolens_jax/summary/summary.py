@@ -201,8 +201,7 @@ class Summary:
 
     def _test_changes(self, points: Mentions, n_points: int) -> tuple[Changes, Changes]:
         """Test the themes and the key points as one family, so that the rate of false discoveries holds for both."""
-        point_counts = np.zeros((n_points, len(self.sizes)), np.int64)
-        np.add.at(point_counts, (points.items, self.groups.numbers[points.rows]), 1)
+        point_counts = points.count_by_group(n_points, self.groups.numbers)
         theme_counts = self.by_theme.counts_to_compare()
         compared = slice(len(self.compared))
         counts = np.vstack([theme_counts, point_counts])[:, compared]
