@@ -170,6 +170,11 @@ def test_the_command_reads_a_column_of_stars(flags, status, said, tmp_path, caps
     assert said in capsys.readouterr().err
 
 
+def test_among_few_texts_two_points_stay_apart_and_two_wordings_are_one():
+    texts = ["Lovely design.", "Easy to use.", "It keeps crashing.", "Constant crashes."]
+    assert summarise(texts, verbose=False).key_points.texts.tolist() == [2, 1, 1]
+
+
 def test_ten_texts_give_a_short_summary_that_says_so(tmp_path, capsys):
     texts = list(itertools.chain(*WORDINGS.values()))[::2]
     texts.append("I installed it last week.")

@@ -8,6 +8,7 @@ from synthetic import ROOT, finish, write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
+from protolens_jax.encoders.language import foreign_share
 from protolens_jax.reader import reader
 from protolens_jax.reader.decoding import CHANGE, OUTPUTS, choose_kinds, decode_clauses, find_replies
 from protolens_jax.reader.kinds import Kind
@@ -99,6 +100,13 @@ def test_a_few_foreign_texts_get_a_notice():
     texts = ["The kettle leaked all over the worktop."] * 4 + ["Maten var kald og servitøren var veldig sur."]
     with pytest.warns(ProtoLensWarning, match="20% of the texts are not in English"):
         summarise(texts, subjects=SUBJECTS)
+
+
+def test_one_long_foreign_text_does_not_outvote_short_english_ones():
+    foreign = "Das Essen war kalt und der Kellner unfreundlich."
+    english = ["Too expensive.", "Very good", "It keeps crashing.", "Easy to use."]
+    assert foreign_share([*english, foreign]) == (0.2, "de")
+    assert foreign_share(["Zu teuer.", "Sehr gut", "nicht schlecht", foreign]) == (1, "de")
 
 
 def test_a_sentence_is_encoded_once_and_reads_alike_in_any_company(tmp_path, monkeypatch):

@@ -29,16 +29,31 @@ def _identifier() -> LanguageIdentifier:
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
+def _language_of(text: str) -> str:
+    ranking = _identifier().rank(text[: 5 * _WORDS_OF_A_TEXT])
+    likeliest, probability = ranking[0]
+    return str(likeliest) if dict(ranking)["en"] < _SURE * probability else "en"
+
+
 def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
-    """The share of texts that are not in English, and the code of their commonest language."""
-    found = list[str]()
+    """Give the share of texts that are not in English, and the code of their commonest language.
+
+    Texts that are too short to tell count as English if they read as that together, and otherwise take no part.
+    """
+    languages = []
+    too_short = []
     for text in sample_texts(texts):
         shown = Cutter().phrase(text)[: 5 * _WORDS_OF_A_TEXT].lower()
-        if len(letters := "".join(filter(str.isalpha, shown))) >= _FEWEST_LETTERS or not letters.isascii():
-            ranking = _identifier().rank(shown)
-            found.append(ranking[0][0] if dict(ranking)["en"] < _SURE * ranking[0][1] else "en")
-    others = collections.Counter(language for language in found if language != "en")
-    return others.total() / max(len(found), 1), max(others, key=others.__getitem__, default="en")
+        letters = "".join(filter(str.isalpha, shown))
+        if len(letters) >= _FEWEST_LETTERS or not letters.isascii():
+            languages.append(_language_of(shown))
+        elif letters:
+            too_short.append(shown)
+    together = " ".join(too_short)
+    if len(together) >= _FEWEST_LETTERS and _language_of(together) == "en":
+        languages += ["en"] * len(too_short)
+    others = collections.Counter(language for language in languages if language != "en")
+    return others.total() / max(len(languages), 1), max(others, key=others.__getitem__, default="en")
 
 
 def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:

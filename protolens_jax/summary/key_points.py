@@ -58,6 +58,8 @@ _ROUNDS = (
     _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85),
 )
 """The first links tightly, which keeps a dirty carpet apart from a dirty bathroom where many speak of each."""
+_ROUNDS_OF_FEW = (_Round(linked_from=0.52, fewest_wordings=1, near_copies=0.7),) * 3
+"""Where one text may make a key point, a clause loses nothing by standing alone, so all links are tight."""
 
 
 class _Space(NamedTuple):
@@ -194,7 +196,7 @@ class _Finder(NamedTuple):
 
     def find(self, candidates: _Candidates) -> _Points:
         points = _Points.none(candidates.vectors.shape[1])
-        for rules in _ROUNDS:
+        for rules in _ROUNDS if self.fewest_texts > 1 else _ROUNDS_OF_FEW:
             owners, _ = candidates.share_out(points)
             for members in _link(candidates, owners == NONE, rules):
                 if not self._is_common_enough(candidates, members):
