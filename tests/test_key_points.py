@@ -15,6 +15,7 @@ from protolens_jax.report.summary_sections import Section
 from protolens_jax.summary.changes import changes_of
 from protolens_jax.summary.costs import estimate_costs, read_ratings
 from protolens_jax.summary.key_points import _least_closeness
+from protolens_jax.summary.naming import _tidy
 from protolens_jax.summary.ranking import change_columns
 
 WORDINGS = {
@@ -115,7 +116,12 @@ def test_only_the_new_complaint_has_changed(rated):
 
 @pytest.mark.parametrize(
     ("counts", "group", "rose"),
-    [([0, 0, 60, 60, 60], 2, True), ([0, 0, 90, 90, 0], 4, False), ([20, 21, 19, 20, 22], 4, True)],
+    [
+        ([0, 0, 60, 60, 60], 2, True),
+        ([0, 0, 90, 90, 0], 4, False),
+        ([0, 100, 0, 0, 150], 4, True),
+        ([20, 21, 19, 20, 22], 4, True),
+    ],
 )
 def test_a_key_point_has_the_start_of_its_latest_change(counts, group, rose):
     changes = changes_of(np.array([counts]), np.full(5, 200), in_order=True)
@@ -173,6 +179,33 @@ def test_the_command_reads_a_column_of_stars(flags, status, said, tmp_path, caps
 def test_among_few_texts_two_points_stay_apart_and_two_wordings_are_one():
     texts = ["Lovely design.", "Easy to use.", "It keeps crashing.", "Constant crashes."]
     assert summarise(texts, verbose=False).key_points.texts.tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("clause", "name"),
+    [
+        ("and the room was cold,", "the room was cold"),
+        ("- But it crashed.", "it crashed."),
+        ("-Bad controls", "Bad controls"),
+        ("-5 degrees in the room.", "-5 degrees in the room."),
+        ("< 5 minutes of battery", "< 5 minutes of battery"),
+        ("So much noise.", "So much noise."),
+    ],
+)
+def test_a_name_loses_its_ties_and_keeps_its_meaning(clause, name):
+    assert _tidy(clause) == name
+
+
+def test_a_short_request_is_no_placeholder():
+    summary = summarise(["Please add a gym.", "N/A", "Please remove the gym."], verbose=False)
+    assert summary.unanswered == 1
+    assert set(summary.key_points.label) == {"request"}
+
+
+def test_the_terminal_counts_bare_verdicts(tmp_path, capsys):
+    rows = enumerate(WORDINGS["verdict"] * 4)
+    assert main(["summary", str(write_csv(tmp_path / "t.csv", rows, ("id", "text")))]) == 0
+    assert "General: 12 text(s)" in capsys.readouterr().out
 
 
 def test_ten_texts_give_a_short_summary_that_says_so(tmp_path, capsys):

@@ -167,3 +167,19 @@ def test_a_subject_that_training_had_is_not_new_for_matching_more_by_its_example
     subjects = {"subject": ["terrace"], "words": ["patio"], "examples": ["lovely sunny terrace"]}
     summary = transformer.summarise(planted(60, seed=6)[0], subjects=subjects)
     assert (summary.subjects.texts[0] > 10, summary.emerging.subject.tolist()) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("clause", "subjects"),
+    [
+        ("The bed/staff were awful.", [0, 1]),
+        ("The night-staff were slow.", [1]),
+        ("Check in took an hour.", [2]),
+        ("Checkin took an hour.", [2]),
+        ("The wi-fi was down.", [3]),
+        ("A well-known place.", []),
+    ],
+)
+def test_a_hyphen_or_a_slash_hides_no_listed_word(clause, subjects):
+    finder = TermFinder({("bed",): 0, ("staff",): 1, ("check-in",): 2, ("wifi",): 3}, likeness=lambda *_: 1.0)
+    assert [found.subject for found in finder.find(words_in(clause))] == subjects

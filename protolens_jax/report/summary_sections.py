@@ -61,7 +61,7 @@ class Section(NamedTuple):
     @property
     def why_none_leads(self) -> str:
         if self.points.empty:
-            return "no key point was found"
+            return "nothing in particular was found"
         return f"no key point is common, and the largest is in {self.points.texts.max():,} texts"
 
 
@@ -69,7 +69,7 @@ def sections_of(summary: Any) -> list[Section]:
     table = summary.key_points
     mentions = summary.by_theme.mentions
     sections = []
-    for mood, title in _TITLES.items():
+    for mood in _TITLES:
         labels = [label for label, own in enumerate(summary.moods) if own == mood]
         if not labels:
             continue
@@ -77,6 +77,7 @@ def sections_of(summary: Any) -> list[Section]:
         is_general = own.subject == GENERAL
         texts = np.unique(mentions.rows[np.isin(mentions.labels, labels)])
         covered = np.unique(summary.points.rows[np.isin(summary.points.items, own.index[~is_general])])
+        title = "What costs most" if mood is None and summary.ratings is not None else _TITLES[mood]
         points = own[~is_general]
         points = points.assign(rank=np.arange(len(points)) + 1)
         sections.append(Section(mood, title, points, own[is_general], len(texts), len(covered)))

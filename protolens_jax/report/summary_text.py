@@ -22,11 +22,18 @@ _WIDEST_NAME = 64
 _MOST_TOTALS = 12
 
 
+def _verdicts(section: Section) -> list[str]:
+    return [
+        f"General: {point.texts:,} text(s) also or only give a bare verdict, such as {one_line(point.name, 40)!r}"
+        for point in section.general.head(1).itertuples()
+    ]
+
+
 def _section(summary: Any, section: Section, n: int) -> list[str]:
     if section.common.empty:
-        return [f"{section.title}: {section.why_none_leads}."]
+        return [f"{section.title}: {section.why_none_leads}.", *_verdicts(section)]
     rows = []
-    for point in section.common.head(n).itertuples():
+    for point in section.in_view(n).itertuples():
         cells = {section.title: one_line(point.name, _WIDEST_NAME), "texts": f"{point.texts:,}"}
         cells["share"] = f"{point.share:.1%}"
         if summary.ratings is not None:
@@ -36,7 +43,8 @@ def _section(summary: Any, section: Section, n: int) -> list[str]:
         cells[""] = change_text(point, in_order=summary.groups.in_order)
         rows.append(cells)
     header = list(rows[0])
-    return aligned([header, *(list(row.values()) for row in rows)], left=(0, len(header) - 1))
+    lines = aligned([header, *(list(row.values()) for row in rows)], left=(0, len(header) - 1))
+    return lines + _verdicts(section)
 
 
 def _changes(summary: Any) -> list[str]:
@@ -61,16 +69,23 @@ def _changes(summary: Any) -> list[str]:
 def _totals(summary: Any) -> list[str]:
     totals = summary.overall_totals
     rows = []
-    for x in totals.sort_values("predicted", ascending=False, kind="stable").head(_MOST_TOTALS).itertuples():
+    largest = totals.nlargest(_MOST_TOTALS, "predicted")
+    if len(totals) > _MOST_TOTALS:
+        largest = largest[: max((largest.predicted > 0).sum(), 1)]
+    for x in largest.itertuples():
         corrected = [] if summary.totals_caveat else [f"{x.estimate:,.0f}", f"{x.low:,.0f} to {x.high:,.0f}"]
         rows.append([one_line(x.label, 40), f"{x.predicted:,}", *corrected])
     header = ["Texts of each class", "predicted", "corrected", "95% interval"][: len(rows[0])]
-    no_match = f"{totals.no_match.iloc[0]:,} more text(s) match no prototype."
-    return [*aligned([header, *rows]), *filter(None, [no_match, summary.totals_caveat])]
+    lines = aligned([header, *rows])
+    if totals.no_match.iloc[0]:
+        lines.append(f"{totals.no_match.iloc[0]:,} more text(s) match no prototype.")
+    if summary.totals_caveat:
+        lines.append(summary.totals_caveat)
+    return lines
 
 
 def _subjects(summary: Any) -> list[str]:
-    lines = [f"Of {len(summary.texts):,} texts, {summary.without_subject:,} have no subject."]
+    lines = [f"Texts with no subject: {summary.without_subject:,} of {len(summary.texts):,}."]
     rows = []
     for name, _, texts, share, *counts, _ in summary.subjects.head(_LEADING).itertuples(index=False):
         ranked = sorted(zip(counts, summary.classes, strict=True), key=lambda pair: -pair[0])

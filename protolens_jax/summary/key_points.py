@@ -50,16 +50,20 @@ class _Round(NamedTuple):
     near_copies: float
 
 
-_ROUNDS = (
+_FIRST_ROUNDS = (
     _Round(linked_from=0.55, fewest_wordings=12, near_copies=0.75),
     _Round(linked_from=0.38, fewest_wordings=8, near_copies=0.7),
     _Round(linked_from=0.38, fewest_wordings=3, near_copies=0.75),
-    _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85),
-    _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85),
 )
 """The first links tightly, which keeps a dirty carpet apart from a dirty bathroom where many speak of each."""
-_ROUNDS_OF_FEW = (_Round(linked_from=0.52, fewest_wordings=1, near_copies=0.7),) * 3
-"""Where one text may make a key point, a clause loses nothing by standing alone, so all links are tight."""
+_LOOSE_ROUND = _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85)
+_TIGHT_ROUND = _Round(linked_from=0.52, fewest_wordings=1, near_copies=0.7)
+_ROUNDS = {
+    1: (_TIGHT_ROUND, _TIGHT_ROUND, _TIGHT_ROUND),
+    2: (*_FIRST_ROUNDS, _TIGHT_ROUND, _TIGHT_ROUND),
+    3: (*_FIRST_ROUNDS, _LOOSE_ROUND, _LOOSE_ROUND),
+}
+"""These depend on the fewest texts that a key point needs. Two clauses that are loosely alike are too little."""
 
 
 class _Space(NamedTuple):
@@ -196,7 +200,7 @@ class _Finder(NamedTuple):
 
     def find(self, candidates: _Candidates) -> _Points:
         points = _Points.none(candidates.vectors.shape[1])
-        for rules in _ROUNDS if self.fewest_texts > 1 else _ROUNDS_OF_FEW:
+        for rules in _ROUNDS[self.fewest_texts]:
             owners, _ = candidates.share_out(points)
             for members in _link(candidates, owners == NONE, rules):
                 if not self._is_common_enough(candidates, members):

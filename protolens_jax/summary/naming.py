@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.terms import stem_of, words_in
 from protolens_jax.text.markup import FILL, rendered
-from protolens_jax.text.traits import CONJUNCTION, PRONOUN_I, TURN, traits_of
+from protolens_jax.text.traits import AND, PRONOUN_I, TURN, traits_of
 from protolens_jax.topics.heads import Reach, Role
 
 LONGEST_NAME = 15
@@ -24,6 +25,7 @@ _COMPARED = 200
 """A candidate's words are looked for in this many clauses."""
 _REMEMBERED = 4096
 """The words of this many clauses are kept, since each is looked at as a candidate and as one of the others."""
+_BULLET = re.compile(r"^[-+*\u2022]+(?=[^\W\d])")
 
 # What each quality of a name is worth.
 _CLOSENESS = 1.4
@@ -81,12 +83,19 @@ def _rarity(word: str) -> float:
     return float(np.interp(zipf_frequency(word, "en"), list(_TELLING), list(_TELLING.values())))
 
 
+def _is_a_tie(word: str, following: str) -> bool:
+    """Say whether a clause's first word is a bullet, or only ties it to the clause before."""
+    if not any(map(str.isalnum, word)):
+        return not following[0].isdigit()
+    return bool(traits_of(word) & (AND | TURN))
+
+
 def _tidy(clause: str) -> str:
-    """Take away what only ties a clause to its neighbours, and any bullet."""
+    """Take away what only ties a clause to its neighbours. A sign before a figure is part of that."""
     words = rendered(clause).replace(FILL, "").split()
-    while len(words) > 1 and (traits_of(words[0]) & (CONJUNCTION | TURN) or not any(map(str.isalnum, words[0]))):
+    while len(words) > 1 and _is_a_tie(words[0], words[1]):
         del words[0]
-    return " ".join(words).lstrip("-+*\u2022").rstrip(",;:- ")
+    return _BULLET.sub("", " ".join(words)).rstrip(",;:- ")
 
 
 class Name(NamedTuple):

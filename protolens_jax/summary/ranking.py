@@ -47,6 +47,14 @@ def cost_columns(findings: Findings, n_points: int, ratings: np.ndarray) -> dict
     return dict(zip(("stars", "stars_low", "stars_high"), estimate_costs(has_point, ratings), strict=True))
 
 
+def _latest_starts_first(table: pd.DataFrame) -> pd.DataFrame:
+    """Of a run of periods in which a key point went the same way significantly, the first is when it changed."""
+    table = table.sort_values(["point", "place"])
+    way = np.sign(table.change) * table.significant
+    starts_a_run = table.significant & (way != way.groupby(table.point).shift())
+    return table.assign(starts_a_run=starts_a_run).sort_values(["starts_a_run", "place"], ascending=False)
+
+
 def change_columns(changes: Changes, n_points: int, groups: Sequence[Any], *, in_order: bool) -> pd.DataFrame:
     """Give each key point one of its `changes`: the clearest that is significant or, over time, else the latest.
 
@@ -61,13 +69,8 @@ def change_columns(changes: Changes, n_points: int, groups: Sequence[Any], *, in
             "share_before": changes.shares_before,
         }
     )
-    table["rose"] = table.change > 0
     if in_order:
-        # Of a run of periods in which it went the same way, the first is when it changed.
-        latest = table.sort_values(["significant", "place"]).groupby("point").rose.last()
-        table = table[table.rose == table.point.map(latest)]
-        table = table.assign(order=np.where(table.significant, table.place, -table.place))
-        table = table.sort_values(["significant", "order"], ascending=[False, True])
+        table = _latest_starts_first(table)
     else:
         table = table.sort_values("significant", ascending=False, kind="stable")
     table = table.drop_duplicates("point").set_index("point")

@@ -128,6 +128,14 @@ class _WordCounts:
                 own.append(word)
         return own[:_MOST_WORDS]
 
+    def main_word(self, members: np.ndarray) -> str | None:
+        """Give a group's most telling word or, if that mostly stands before the next, the next: "customer service"."""
+        first, second, *_ = [*self.telling_words(members), None, None]
+        if first is None or second is None:
+            return first
+        together = self._pairs[stem_of(first), stem_of(second)]
+        return second if together >= _A_COMPOUND * self._as_a_topic[stem_of(first)] else first
+
     def name(self, words: Sequence[str]) -> str:
         """List words, and join two that mostly stand together, as "front desk" does."""
         for first, second in itertools.permutations(words, 2):
@@ -154,10 +162,11 @@ class _WordCounts:
 
 
 def _join_namesakes(groups: Sequence[np.ndarray], counts: _WordCounts) -> list[np.ndarray]:
-    """Join groups that have the same most telling word, such as a slow waiter and a kind one."""
+    """Join groups that have the same main word, such as a slow waiter and a kind one."""
     by_word = collections.defaultdict(list)
     for members in groups:
-        for word in counts.telling_words(members)[:1]:
+        word = counts.main_word(members)
+        if word is not None:
             by_word[word].append(members)
     return [np.concatenate(namesakes) for namesakes in by_word.values()]
 

@@ -167,7 +167,7 @@ class Summary:
         self._rank_key_points(counter, findings, point_changes)
 
     def _keep_answers(self, texts: Sequence[str]) -> None:
-        self._answered = answered_rows(texts)
+        self._answered = answered_rows(texts, ask_the_reader=not self.has_model)
         if not len(self._answered):
             raise ProtoLensError("There are no texts to summarise, apart from any that are blank or only say 'N/A'.")
         self.unanswered = len(texts) - len(self._answered)

@@ -13,6 +13,7 @@ from protolens_jax.text.words import LETTER, UNSPACED, Memo
 
 _WORD = regex.compile(rf"{LETTER}+(?:[-/'\u2019]{LETTER}+)*|{UNSPACED}\p{{M}}*", regex.V1)
 """In a script without spaces, each character is a word."""
+_JOINT = regex.compile("[-/]")
 _SAME_WORD = 0.45
 """Two words of one stem are one word if they have this cosine. "Goods" and "good" are not."""
 
@@ -45,6 +46,12 @@ def _lemma_of(word: str) -> str:
     return simplemma.lemmatize(word, lang="en").lower()
 
 
+def _respell(term: Term) -> list[Term]:
+    """Write a term such as "check-in" as "check in" and as "checkin"."""
+    parts = [_JOINT.split(word) for word in term]
+    return [tuple(part for own in parts for part in own), tuple(map("".join, parts))]
+
+
 class Found(NamedTuple):
     """A `subject` whose term is the words from `first` up to `stop`."""
 
@@ -62,6 +69,7 @@ class TermFinder:
     """
 
     def __init__(self, subjects: Mapping[Term, int], likeness: Callable[[str, str], float]) -> None:
+        subjects = {other: number for term, number in subjects.items() for other in _respell(term)} | dict(subjects)
         self._subjects = subjects
         self._likeness = likeness
         self._listed_forms: dict[str, list[str]] = {}
@@ -92,14 +100,24 @@ class TermFinder:
         ]
         return max(fitting, key=len, default=())
 
+    def _within(self, word: str) -> list[int]:
+        """Give the subjects of the parts of a word such as "bed/pillows", or of those parts as one word."""
+        parts = _JOINT.split(word)
+        if len(parts) == 1:
+            return []
+        found = list(self.find(["".join(parts)])) or self.find(parts)
+        return [one.subject for one in found]
+
     def find(self, words: Sequence[str]) -> Iterator[Found]:
         """Find the terms among a clause's words. A longer term hides those within it."""
         forms = [self._forms[word] for word in words]
         stop = 0
         for first, own in enumerate(forms):
-            if not own or first < stop:
+            if first < stop:
                 continue
-            term = self._longest_term(forms, first)
+            term = self._longest_term(forms, first) if own else ()
             if term:
                 stop = first + len(term)
                 yield Found(self._subjects[term], first, stop)
+            elif not words[first].isalnum():
+                yield from (Found(subject, first, first + 1) for subject in self._within(words[first]))
