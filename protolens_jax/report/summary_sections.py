@@ -59,6 +59,10 @@ class Section(NamedTuple):
         return self.points.drop(self.in_view(n).index)
 
     @property
+    def general_doing(self) -> str:
+        return "ask for something vague" if self.mood == "request" else "give a bare verdict"
+
+    @property
     def why_none_leads(self) -> str:
         if self.points.empty:
             return "nothing in particular was found"

@@ -24,7 +24,7 @@ _MOST_TOTALS = 12
 
 def _verdicts(section: Section) -> list[str]:
     return [
-        f"General: {point.texts:,} text(s) also or only give a bare verdict, such as {one_line(point.name, 40)!r}"
+        f"General: {point.texts:,} text(s) also or only {section.general_doing}, such as {one_line(point.name, 40)!r}"
         for point in section.general.head(1).itertuples()
     ]
 

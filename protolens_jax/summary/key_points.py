@@ -186,12 +186,15 @@ class _Finder(NamedTuple):
     fewest_texts: int
 
     def name(self, candidates: _Candidates, members: np.ndarray) -> _Points:
-        """Make one key point of these clauses, or none if none of them is short enough to name it."""
+        """Make one key point of these clauses, or none if they are too few or none is short enough to name it."""
+        none = _Points.none(candidates.vectors.shape[1])
+        if not self._is_common_enough(candidates, members):
+            return none
         (centre,) = centres_of(candidates.vectors, [members])
         closeness = candidates.vectors[members] @ centre - candidates.doubts[members]
         name = self.namer.choose(candidates.clauses[members], closeness)
         if name is None:
-            return _Points.none(len(centre))
+            return none
         vector = normalised((1 - _NAME_SHARE) * centre + _NAME_SHARE * candidates.vectors[members[name.place]])
         return _Points(np.array([name.text], object), vector[None], np.array([name.unshared_claims]))
 
@@ -203,10 +206,8 @@ class _Finder(NamedTuple):
         for rules in _ROUNDS[self.fewest_texts]:
             owners, _ = candidates.share_out(points)
             for members in _link(candidates, owners == NONE, rules):
-                if not self._is_common_enough(candidates, members):
-                    continue
                 point = self.name(candidates, members)
-                if (points.vectors @ point.vectors.T < rules.near_copies).all():
+                if len(point.names) and (points.vectors @ point.vectors.T < rules.near_copies).all():
                     points = join_parts([points, point])
 
             owners, _ = candidates.share_out(points)
@@ -260,8 +261,8 @@ class KeyPoints:
         _, least = particulars.share_out(points)
 
         verdicts = _candidates(clauses, *_with_label(clauses, label, clauses.is_verdict), origin)
-        typical = finder.name(verdicts, np.arange(len(verdicts.rows))) if len(verdicts.rows) else None
-        general = self._add(typical.names[0], label) if typical and len(typical.names) else NONE
+        typical = finder.name(verdicts, np.arange(len(verdicts.rows)))
+        general = self._add(typical.names[0], label) if len(typical.names) else NONE
         are_general = _are_verdicts(points.vectors, particulars, verdicts) & (general != NONE)
         added = [general if are_general[at] else self._add(name, label) for at, name in enumerate(points.names)]
         return _Space(label, origin, points.vectors, least, np.array(added, np.intp), general)
