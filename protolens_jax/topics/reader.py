@@ -20,7 +20,7 @@ from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import Params, read_tensors, tensor_bytes
 from protolens_jax.text.markup import FILL
-from protolens_jax.text.ragged import runs
+from protolens_jax.text.ragged import chunks, runs
 from protolens_jax.text.words import EMOJI, without_surrogates
 from protolens_jax.topics.heads import (
     Encoded,
@@ -35,7 +35,8 @@ from protolens_jax.topics.heads import (
 
 WEIGHTS = Path(__file__).with_name("topics.safetensors")
 _CLAUSES_AT_ONCE = 1024
-"""This many clauses are encoded together, which bounds the memory for their tokens' states."""
+_CHARACTERS_AT_ONCE = 40_000
+"""This much text is encoded together, which bounds the memory for its tokens' states."""
 _PICTURES = regex.compile(f"{EMOJI}+", regex.V1)
 
 
@@ -126,10 +127,10 @@ class TopicReader:
     ) -> Iterator[Keyed]:
         for keys, clauses, places in parts:
             # Clauses of one length make full batches.
-            order = np.argsort([len(clauses[place]) for place in places], kind="stable")
+            sizes = [len(clauses[place]) for place in places]
+            order = np.argsort(sizes, kind="stable").tolist()
             with tqdm(desc="Finding topics", total=len(order), unit="clause", delay=2, disable=not progress) as bar:
-                for start in range(0, len(order), _CLAUSES_AT_ONCE):
-                    some = order[start : start + _CLAUSES_AT_ONCE]
+                for some in chunks(order, _CLAUSES_AT_ONCE, _CHARACTERS_AT_ONCE, sizes.__getitem__):
                     yield keys[some], self._encode([clauses[place] for place in places[some]])
                     bar.update(len(some))
 
