@@ -16,8 +16,8 @@ _TITLES = {
 }
 FEW_TEXTS = 30
 """Fewer texts than this give no share or order that could be quoted."""
-_RARE_SHARE = 0.002
-_RARE_TEXTS = 20
+_RARE_SHARE = 0.005
+_RARE_TEXTS = 12
 """A key point that is under both of these leads no list, even where nothing is more common."""
 _LARGEST = 10
 """This many of the largest key points stay in view, though they may cost little."""

@@ -14,7 +14,7 @@ from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.terms import stem_of, words_in
 from protolens_jax.text.markup import FILL, rendered
-from protolens_jax.text.traits import AND, PRONOUN_I, TURN, traits_of
+from protolens_jax.text.traits import AND, PRONOUN_I, TURN, YET, traits_of
 from protolens_jax.topics.heads import Reach, Role
 
 LONGEST_NAME = 15
@@ -87,7 +87,7 @@ def _is_a_tie(word: str, following: str) -> bool:
     """Say whether a clause's first word is a bullet, or only ties it to the clause before."""
     if not any(map(str.isalnum, word)):
         return not following[0].isdigit()
-    return bool(traits_of(word) & (AND | TURN))
+    return bool(traits_of(word) & (AND | TURN | YET))
 
 
 def _tidy(clause: str) -> str:
