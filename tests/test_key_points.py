@@ -13,8 +13,8 @@ from protolens_jax import ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
 from protolens_jax.report.summary_sections import Section
 from protolens_jax.summary.changes import changes_of
+from protolens_jax.summary.closeness import _least_closeness
 from protolens_jax.summary.costs import estimate_costs, read_ratings
-from protolens_jax.summary.key_points import _least_closeness
 from protolens_jax.summary.naming import _tidy
 from protolens_jax.summary.ranking import change_columns
 
