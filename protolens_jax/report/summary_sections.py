@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.runtime.errors import one_line
-from protolens_jax.summary.subjects import GENERAL
 
 _TITLES = {
     "complaint": "What to fix first",
@@ -78,7 +77,7 @@ def sections_of(summary: Any) -> list[Section]:
         if not labels:
             continue
         own = table[table.label.isin([summary.classes[label] for label in labels])]
-        is_general = own.subject == GENERAL
+        is_general = summary.are_general[own.index]
         texts = np.unique(mentions.rows[np.isin(mentions.labels, labels)])
         covered = np.unique(summary.points.rows[np.isin(summary.points.items, own.index[~is_general])])
         title = "What costs most" if mood is None and summary.ratings is not None else _TITLES[mood]
@@ -93,7 +92,7 @@ def changed_points(summary: Any) -> pd.DataFrame:
     table = summary.key_points
     if "significant" not in table:
         return table[:0]
-    changed = table[table.significant & (table.subject != GENERAL)]
+    changed = table[table.significant & ~summary.are_general]
     return changed.iloc[np.lexsort((-changed.change.abs(), changed.change < 0))]
 
 

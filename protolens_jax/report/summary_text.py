@@ -85,7 +85,7 @@ def _totals(summary: Any) -> list[str]:
 
 
 def _subjects(summary: Any) -> list[str]:
-    lines = [f"Texts with no subject: {summary.without_subject:,} of {len(summary.texts):,}."]
+    lines = [f"Of {len(summary.texts):,} texts, {summary.without_subject:,} have no subject."]
     rows = []
     for name, _, texts, share, *counts, _ in summary.subjects.head(_LEADING).itertuples(index=False):
         ranked = sorted(zip(counts, summary.classes, strict=True), key=lambda pair: -pair[0])

@@ -25,7 +25,7 @@ from protolens_jax.summary.labelling import LabelledClauses, Labeller, ModelLabe
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.ranking import change_columns, cost_columns, describe_key_points, rank_key_points
 from protolens_jax.summary.subject_finding import find_subjects
-from protolens_jax.summary.subjects import Subjects, read_subjects
+from protolens_jax.summary.subjects import GENERAL, Subjects, read_subjects
 from protolens_jax.summary.themes import Themes
 from protolens_jax.summary.totals import COLUMNS, too_few_held_out, totals_table
 
@@ -239,6 +239,11 @@ class Summary:
             f"An impact is how much a theme moves the model's {output}, on average over all texts. The baseline, "
             f"{self.baseline:.2f}, plus all impacts is the mean, {self.mean:.2f}."
         )
+
+    @property
+    def are_general(self) -> pd.Series:
+        """Whether each of the `key_points` is one of bare verdicts."""
+        return self.key_points.subject == GENERAL
 
     @property
     def compared(self) -> list[Any]:
