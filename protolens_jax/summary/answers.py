@@ -39,5 +39,7 @@ def answered_rows(texts: Sequence[str], *, ask_the_reader: bool = False) -> np.n
             short[row] = shown
     are_placeholders = shipped_tagger().are_placeholders(list(short.values()))
     doubted = list(itertools.compress(short, are_placeholders))
-    is_answered[doubted] = _have_an_opinion([short[row] for row in doubted]) if ask_the_reader else False
+    is_answered[doubted] = False
+    if doubted and ask_the_reader:
+        is_answered[doubted] = _have_an_opinion([short[row] for row in doubted])
     return np.flatnonzero(is_answered)

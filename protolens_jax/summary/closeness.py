@@ -1,5 +1,7 @@
 """How close a clause is to a key point, and how close it must be to count for it."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -52,17 +54,19 @@ def _least_closeness(closeness: np.ndarray, claims: float, large: float) -> floa
     return float(max(needed[n_kept - 1], first_left_out + 1e-6))
 
 
-class Candidates(NamedTuple):
-    """Some `clauses` of one label, with their `rows`, centred `vectors`, and the `doubts` about their label.
-
-    `distinct` has the place of one copy of each wording.
-    """
+@dataclasses.dataclass(frozen=True)
+class Candidates:
+    """Some `clauses` of one label: their `strings`, `rows` and centred `vectors`, and the `doubts` about the label."""
 
     clauses: np.ndarray
+    strings: list[str]
     rows: np.ndarray
     vectors: np.ndarray
     doubts: np.ndarray
-    distinct: np.ndarray
+
+    @functools.cached_property
+    def distinct(self) -> np.ndarray:
+        return distinct_places(self.strings)
 
     def nearest(self, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give each one's nearest centre, and its closeness to that."""
@@ -94,14 +98,14 @@ def with_label(clauses: Clauses, label: int, wanted: np.ndarray) -> tuple[np.nda
     return numbers[chosen], strengths[chosen]
 
 
-def distinct_places(clauses: Clauses, numbers: np.ndarray) -> np.ndarray:
-    """Give the place of one copy of each clause, in random order."""
-    places = one_of_each([clauses.strings[number] for number in numbers.tolist()])
-    return np.random.default_rng(0).permutation(places)
+def distinct_places(strings: Sequence[str]) -> np.ndarray:
+    """Give the place of one copy of each wording, in random order."""
+    return np.random.default_rng(0).permutation(one_of_each(strings))
 
 
 def candidates_of(clauses: Clauses, numbers: np.ndarray, strengths: np.ndarray, origin: np.ndarray) -> Candidates:
     vectors = normalised(clauses.point_vectors(numbers) - origin)
-    n_words = [len(clauses.strings[number].split()) for number in numbers.tolist()]
+    strings = [clauses.strings[number] for number in numbers.tolist()]
+    n_words = [len(string.split()) for string in strings]
     doubts = (_SURE - strengths).clip(0, _MOST_DOUBT) + np.interp(n_words, _SHORT_AND_LONG, [0, _DOUBT_OF_LENGTH])
-    return Candidates(numbers, clauses.labelled.texts[numbers], vectors, doubts, distinct_places(clauses, numbers))
+    return Candidates(numbers, strings, clauses.labelled.texts[numbers], vectors, doubts)

@@ -77,7 +77,7 @@ class KeyPoints:
     def _add_label(self, finder: Finder, label: int) -> _Space:
         clauses = finder.clauses
         numbers, strengths = with_label(clauses, label, clauses.is_particular)
-        distinct = distinct_places(clauses, numbers)
+        distinct = distinct_places([clauses.strings[number] for number in numbers.tolist()])
         origin = clauses.point_vectors(numbers[distinct]).sum(axis=0) / (len(distinct) + _HALF_CENTRED)
         particulars = candidates_of(clauses, numbers, strengths, origin)
         points = finder.find(particulars)

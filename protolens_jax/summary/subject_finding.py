@@ -130,9 +130,10 @@ class _WordCounts:
 
     def main_word(self, members: np.ndarray) -> str | None:
         """Give a group's most telling word or, if that mostly stands before the next, the next: "customer service"."""
-        first, second, *_ = [*self.telling_words(members), None, None]
-        if first is None or second is None:
-            return first
+        telling = self.telling_words(members)
+        if len(telling) < 2:
+            return telling[0] if telling else None
+        first, second = telling[:2]
         together = self._pairs[stem_of(first), stem_of(second)]
         return second if together >= _A_COMPOUND * self._as_a_topic[stem_of(first)] else first
 
