@@ -25,12 +25,12 @@ from protolens_jax.pretraining import (
 )
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import reader_loss
-from protolens_jax.pretraining.sources import Part, Sentence, read_written_opinions
 from protolens_jax.pretraining.topic_sentences import read_points, read_topic_sentences
 from protolens_jax.reader.adapter import dequantise_adapter, quantise_adapter
 from protolens_jax.reader.decoding import OUTPUTS
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import load_reader
+from protolens_jax.reader.sentences import Part, Sentence, read_written_opinions
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.runtime.moods import reader_verdicts
@@ -40,7 +40,7 @@ from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.topics.heads import Reach, Role
 from protolens_jax.topics.reader import TopicReader
 
-SENTENCES = ROOT / "sentences"
+SENTENCES = ROOT / "protolens_jax" / "sentences"
 
 
 def test_the_written_sentences_are_well_formed_and_show_every_kind():
@@ -167,7 +167,7 @@ def test_the_command_trains_every_model(sources, monkeypatch, capsys):
     monkeypatch.setattr(topic_adapter, "STEPS", 80)
     monkeypatch.setattr(topic_adapter, "SCHEDULE", topic_adapter.SCHEDULE._replace(rows=4, learning_rate=2e-2))
     work = sources / "work"
-    assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={work}"]) == 0
+    assert main([f"--sentences={sources / 'sentences'}", f"--data={sources / 'data'}", f"--workdir={work}"]) == 0
     assert "name masked" in capsys.readouterr().out
 
     reader = load_reader(encoder, work / "reader.safetensors")
@@ -196,6 +196,6 @@ def test_the_topic_readers_sentences_show_every_role_and_reach():
 
 def test_missing_data_is_named_before_any_training(sources, capsys):
     (sources / "data" / "cfpb" / "all.csv.gz").unlink()
-    assert main(sources / "sentences", [f"--data={sources / 'data'}", f"--workdir={sources / 'work'}"]) == 1
+    assert main([f"--sentences={sources}/sentences", f"--data={sources}/data", f"--workdir={sources}/work"]) == 1
     assert "all.csv.gz" in capsys.readouterr().err
     assert not (sources / "work").exists()

@@ -7,7 +7,7 @@ from protolens_jax.summary.answers import answered_rows
 from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.tagger import tagger
 from protolens_jax.text.details import PersonalDetail
-from protolens_jax.training.speed_up import common_words
+from protolens_jax.training.lessons import common_words
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from protolens_jax.cli.shell import Parser, run_command, say
+from protolens_jax.reader.sentences import SHIPPED
 
 _EXAMPLES = """examples:
   python train_reader.py --data DIR
@@ -28,12 +29,12 @@ def _train(arguments: argparse.Namespace) -> None:
         say(f"Wrote {weights}. To use it, copy it into protolens_jax/{name}/.")
 
 
-def main(sentences: Path, argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     usage = "python train_reader.py --data DIR [--workdir DIR] [--only reader|tagger|topics]"
     description = "Train the opinion reader, the tagger and the topic reader that ship with the package."
     parser = Parser("python train_reader.py", usage, description, _EXAMPLES)
     parser.add_argument("--data", required=True, type=Path, metavar="DIR", help="the public data")
-    parser.add_argument("--sentences", type=Path, default=sentences, metavar="DIR", help="default: sentences")
+    parser.add_argument("--sentences", type=Path, default=SHIPPED, metavar="DIR", help="default: the package's own")
     parser.add_argument("--workdir", type=Path, default=Path("runs/reader"), metavar="DIR", help="default: runs/reader")
     parser.add_argument("--only", choices=["reader", "tagger", "topics"], help="default: all")
     arguments = parser.parse_args(argv)

@@ -22,9 +22,9 @@ from protolens_jax.text.words import blank_markup, token_keys
 from protolens_jax.training.finish import calibrated_on, scored, uncalibrated, with_training_usage
 from protolens_jax.training.fit import Fitted
 from protolens_jax.training.folds import with_guesses_and_folds
+from protolens_jax.training.lessons import common_words, general_words
 from protolens_jax.training.progress import Monitor
 from protolens_jax.training.setup import Setup
-from protolens_jax.training.speed_up import common_words, general_words
 from protolens_jax.training.task import task_of
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.reader import Schedule, Stage
 from protolens_jax.pretraining.reader_examples import drop_words, join_short_sentences, vary
-from protolens_jax.pretraining.sources import Sentence
+from protolens_jax.reader.sentences import Sentence
 
 FIRST_SCHEDULE = Schedule(rows=16, optimiser="muon", learning_rate=1.6e-3)
 LAST_SCHEDULE = FIRST_SCHEDULE._replace(learning_rate=7e-4)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from faker import Faker
 
-from protolens_jax.pretraining.sources import is_held_out, read_lines
+from protolens_jax.reader.sentences import is_held_out, read_lines
 
 _ENGLISH_SPEAKING = ("en_US", "en_GB", "en_IE", "en_NZ", "en_IN")
 _EUROPEAN = ("de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "sv_SE", "no_NO")

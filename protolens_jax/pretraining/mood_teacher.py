@@ -13,9 +13,9 @@ from scipy.special import softmax
 from tqdm import tqdm
 
 from protolens_jax.pretraining.reader import Schedule, Stage, train_reader
-from protolens_jax.pretraining.sources import Part, Sentence
 from protolens_jax.reader.kinds import MOODS
 from protolens_jax.reader.reader import CUTTER, OpinionReader
+from protolens_jax.reader.sentences import Part, Sentence
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.text.ragged import batches
 

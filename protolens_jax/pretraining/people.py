@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from protolens_jax.pretraining.sources import Sentence, read_written_opinions
+from protolens_jax.reader.sentences import Sentence, read_written_opinions
 
 _SLOT = "{kind}"
 _FILLINGS = 8

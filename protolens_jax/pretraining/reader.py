@@ -14,7 +14,7 @@ from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import ReaderBatch, as_stored, first_weights, reader_loss, token_logits
 from protolens_jax.pretraining.resuming import file_for, train_resumably
-from protolens_jax.pretraining.sources import Sentence
+from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params

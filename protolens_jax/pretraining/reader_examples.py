@@ -9,9 +9,9 @@ import numpy as np
 
 from protolens_jax.encoders.preprocessing import PAD, lay_out
 from protolens_jax.pretraining.reader_loss import ReaderBatch
-from protolens_jax.pretraining.sources import Part, Sentence
 from protolens_jax.reader.kinds import MOODS, Kind
 from protolens_jax.reader.reader import CUTTER
+from protolens_jax.reader.sentences import Part, Sentence
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.text.ragged import round_up, runs
 from protolens_jax.text.words import Words

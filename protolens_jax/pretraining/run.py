@@ -11,7 +11,7 @@ from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_la
 from protolens_jax.pretraining.people import read_people
 from protolens_jax.pretraining.reader import train_reader
 from protolens_jax.pretraining.resuming import file_for, save_arrays
-from protolens_jax.pretraining.sources import Sentence, read_public_opinions, read_written_opinions
+from protolens_jax.pretraining.sources import read_public_opinions
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
 from protolens_jax.pretraining.topic_adapter import TopicLessons, train_topic_adapter
@@ -23,6 +23,7 @@ from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, quantise_adapter
 from protolens_jax.reader.reader import CUTTER, default_encoder, load_for_onnx, load_reader
+from protolens_jax.reader.sentences import Sentence, read_written_opinions
 from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger

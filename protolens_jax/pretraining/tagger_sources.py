@@ -10,9 +10,10 @@ from pathlib import Path
 from protolens_jax.data.files import write_text
 from protolens_jax.pretraining.fillers import vary_spelling
 from protolens_jax.pretraining.name_teacher import frames_by_teacher
-from protolens_jax.pretraining.sources import Sentence, is_held_out, read_lines, read_public_texts
+from protolens_jax.pretraining.sources import read_public_texts
 from protolens_jax.pretraining.tagger_examples import Frames
 from protolens_jax.reader.kinds import Kind
+from protolens_jax.reader.sentences import Sentence, is_held_out, read_lines
 from protolens_jax.text.clauses import Cutter
 
 _LONGEST_ANSWER = 4

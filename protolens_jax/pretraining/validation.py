@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.metrics import f1_score
 
 from protolens_jax.pretraining.fillers import Fillers
-from protolens_jax.pretraining.sources import Sentence
 from protolens_jax.pretraining.tagger_examples import Frames, fill
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import OpinionReader
+from protolens_jax.reader.sentences import Sentence
 from protolens_jax.tagger.network import Tag
 from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.text.details import PersonalDetail

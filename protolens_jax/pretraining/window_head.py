@@ -13,10 +13,10 @@ import numpy as np
 import optax
 
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.pretraining.sources import Sentence
 from protolens_jax.pretraining.window_reader import as_windows
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
+from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.windows import WindowReader
 from protolens_jax.runtime.moods import reader_verdicts
 from protolens_jax.runtime.score import normalised

@@ -26,10 +26,10 @@ from protolens_jax.pretraining.reader import Schedule, make_optimiser
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import ReaderBatch, kinds_loss, token_states
 from protolens_jax.pretraining.resuming import file_for, train_resumably
-from protolens_jax.pretraining.sources import Sentence
 from protolens_jax.reader.adapter import merge_adapter, mix_adapter
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
+from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.score import normalised

@@ -68,6 +68,8 @@ def confidence_map(confidence: np.ndarray, correct: np.ndarray) -> tuple[float, 
 
 _AIM = 2 / 3
 """The student's threshold aims at this share of `max_loss`. Its estimate rests on a few dozen texts, and needs room."""
+_STUDENTS_SAY = 0.25
+"""The student's share in the logits that best foretell a label. Where it disagrees, the transformer errs more often."""
 
 
 def validation_outputs_of(
@@ -96,12 +98,13 @@ def uncertainty_threshold(doubts: np.ndarray, losses: np.ndarray, max_loss: floa
 
 
 def student_losses(model: Model, outputs: ValidationOutputs) -> np.ndarray:
-    """How much likelier the transformer's answer is to be right than the student's, by its own probabilities.
+    """How much likelier the transformer's answer is to be right than the student's, by what the two say together.
 
     Labels are left out. On a thousand rows, a few lucky answers of the student would hide a real loss.
     """
     targets, (theirs, ours) = model.targets, map(model.head.logits, outputs.scores)
-    chances = [targets.likelihood(theirs, targets.decide(logits)) for logits in (theirs, ours)]
+    together = (1 - _STUDENTS_SAY) * theirs + _STUDENTS_SAY * ours
+    chances = [targets.likelihood(together, targets.decide(logits)) for logits in (theirs, ours)]
     return np.maximum(chances[0] - chances[1], 0.0)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.masking import find_all_details
 from protolens_jax.data.splits import Examples, Subset
 from protolens_jax.encoders.base import pretrained_of
 from protolens_jax.evaluate.held_out import is_passed_on
@@ -19,13 +18,12 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import ValidationOutputs
 from protolens_jax.runtime.student import Student
-from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
 from protolens_jax.text.ragged import batches
-from protolens_jax.text.vocabulary import Vocabulary, count_tokens
-from protolens_jax.text.words import text_keys, token_keys
+from protolens_jax.text.words import text_keys
 from protolens_jax.training.calibration import recalibrated, student_losses, validation_outputs_of
 from protolens_jax.training.finish import with_calibrated_head
 from protolens_jax.training.heads import Scored
+from protolens_jax.training.lessons import choose_vocabulary, more_windows
 from protolens_jax.training.sizing import windows_per_text
 from protolens_jax.training.student import StudentData, train_student
 
@@ -39,12 +37,6 @@ _MOST_TAUGHT = 300_000
 """The transformer reads at most this many windows for the student, which bounds the time."""
 _MOST_WINDOWS = 4_000_000
 """The student trains on at most this many windows with labels, which bounds the memory."""
-_ENOUGH_WINDOWS = 80_000
-"""Fewer windows are filled up to this many with recombined ones."""
-_MADE_UP_FOR_EACH = 6
-"""There are at most this many of those for each real window."""
-_WORDS = 40_000
-"""The size of the vocabulary, which decides most of a student's size on disk."""
 
 
 def _source(model: Model) -> Pretrained:
@@ -72,48 +64,29 @@ def _split(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     return order[:held], order[held:][::-1]
 
 
-def _recombined(windows: Sequence[str], count: int, rng: np.random.Generator) -> list[str]:
-    """Made-up windows: the start of one and the end of another, either of which may be empty."""
-    words = [window.split() for window in windows]
-    pairs = zip(rng.integers(len(words), size=(count, 2)).tolist(), rng.random((count, 2)).tolist(), strict=True)
-    made = (words[a][: round(x * len(words[a]))] + words[b][round(y * len(words[b])) :] for (a, b), (x, y) in pairs)
-    return list(dict.fromkeys(" ".join(window) for window in made if window))
-
-
 def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, most_read: int, progress: bool) -> Student:
     """Teach a student. The transformer reads at most `most_read` of the first texts for it."""
-    cutter, rng, predictor = (
-        teacher.cutter,
-        np.random.default_rng(teacher.settings["train.seed"]),
-        predictor_of(teacher, cached=True),
-    )
+    cutter = teacher.cutter
     each = max(windows_per_text(cutter, texts), 1.0)
     read = texts[: max(min(round(_MOST_TAUGHT / each), most_read), 1)]
     texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / each), 1)]
-    typed = (word for prototype in teacher.prototypes if prototype.typed for word in token_keys(prototype.phrase))
-    words = list(dict.fromkeys(common_words(texts) + general_words(_source(teacher))))[:_WORDS]
-    vocabulary = Vocabulary(list(dict.fromkeys([*words, *typed])))
-    phrases, wanted = (
-        vocabulary.words,
-        int(min(_ENOUGH_WINDOWS - each * len(read), _MADE_UP_FOR_EACH * each * len(read))),
-    )
-    if wanted > 0 and (windows := cutter.strings(cutter.cut(list(read)))):
-        phrases = phrases + _recombined(windows, wanted, rng)
+    vocabulary = choose_vocabulary(teacher, _source(teacher), texts)
+    phrases = vocabulary.words + more_windows(teacher, read, each * len(read))
+
+    predictor = predictor_of(teacher, cached=True)
     vectors = []
     with tqdm(desc="Encoding", total=len(phrases) + len(read), delay=2, disable=not progress) as bar:
-        for batch in batches(phrases, 50_000):
+        for batch in batches(phrases, 200_000):
             vectors.append(predictor.embed(batch).astype(np.float16))
             bar.update(len(batch))
         for batch in batches(read, 400_000):
             vectors += [windows.vectors.astype(np.float16) for windows in predictor.embed_windows(batch)]
             bar.update(len(batch))
+
     cut = itertools.chain(map(cutter.uncut, batches(phrases)), map(cutter.cut, batches(texts)))
-    known = (
-        np.zeros((0, len(teacher.classes))[: 1 + teacher.targets.several], int)
-        if labels is None
-        else labels[: len(texts)]
-    )
-    data = StudentData.of(cut, vocabulary, np.concatenate(vectors), known, len(phrases))
+    if labels is None:
+        labels = np.zeros((0, len(teacher.classes)) if teacher.targets.several else 0, int)
+    data = StudentData.of(cut, vocabulary, np.concatenate(vectors), labels[: len(texts)], len(phrases))
     weights = train_student(teacher, data, data.vectors[: len(vocabulary.words)], progress=progress)
     return Student(vocabulary, weights)
 
@@ -194,32 +167,3 @@ def student_of(teacher: Model, taught: Examples, others: Examples, held: Example
         new.provenance.having_learned(texts, held.texts), edits=teacher.provenance.edits, rows=rows
     )
     return dataclasses.replace(new, provenance=provenance)
-
-
-_GENERAL_WORDS = 15_000
-"""The student also learns the whole words among this many of the tokenizer's first entries."""
-
-
-def common_words(texts: Sequence[str]) -> list[str]:
-    """The tokens that several texts hold, commonest first. Names, addresses and long numbers are not among them."""
-    distinct = list({hash(text): text for text in texts}.values())
-    counts = count_tokens(map(without_addresses, distinct))
-    personal = count_tokens(
-        " ".join(text[detail.start : detail.end] for detail in details)
-        for text, details in zip(distinct, find_all_details(distinct), strict=True)
-    )
-
-    def is_common(word: str) -> bool:
-        """A word that is mostly a name is not, even if the tagger missed it several times. Nor is its possessive."""
-        bare = word.partition("'")[0]
-        is_mostly_a_name = 2 * personal[bare] > max(counts[bare], counts[word])
-        return counts[word] - personal[bare] >= SEVERAL_TEXTS and not is_mostly_a_name
-
-    return [word for word, _ in counts.most_common() if is_common(word)]
-
-
-def general_words(pretrained: Pretrained) -> list[str]:
-    """List the commonest whole words of the transformer's tokenizer."""
-    tokenizer = pretrained.tokenizer.backend
-    pieces = (tokenizer.decode([number]) for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS)))
-    return [word for piece in pieces if (word := piece.strip().lower()).isalpha()]

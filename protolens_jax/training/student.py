@@ -171,12 +171,19 @@ def _excess(vectors: jax.Array, teacher: _Teacher) -> jax.Array:
     return jax.nn.softplus((_TEMPERATURE * jnp.log(scores + 1e-6) - teacher.threshold) * 20) / 20
 
 
-def _label_loss(excess: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
+def _matches(vectors: jax.Array, teacher: _Teacher, targets: Targets) -> jax.Array:
+    """Give each window's match with each class, [W, C], as the score counts it: a weak one counts for less."""
+    excess = _excess(vectors, teacher)
+    if targets.several:
+        return excess
+    return excess * jnp.minimum(excess * excess.shape[1] / SCORE_CONSTANTS["onset"], 1.0)
+
+
+def _label_loss(matches: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
     """Give the labels' loss under a plain form of the model's score, with a head that is then thrown away."""
     if targets.several:
-        scores = SCORE_CONSTANTS["gain"] * jax.nn.relu(jax.ops.segment_max(excess, batch.texts, TEXTS))
+        scores = SCORE_CONSTANTS["gain"] * jax.nn.relu(jax.ops.segment_max(matches, batch.texts, TEXTS))
     else:
-        matches = excess * jnp.minimum(excess * excess.shape[1] / SCORE_CONSTANTS["onset"], 1.0)
         scores = pooled(matches, jnp.asarray(batch.texts), TEXTS, targets)
     losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels), targets)
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
@@ -187,10 +194,11 @@ def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, 
     vectors: Any = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1]).apply(
         {"params": params["student"]}, StudentTokens(*tokens), WINDOWS
     )
-    wanted, excess = jnp.asarray(batch.vectors, jnp.float32), _excess(vectors, teacher)
-    errors = jnp.square(excess - _excess(wanted, teacher)).sum(axis=1) * (2 / excess.shape[1]) ** 0.5
+    wanted = jnp.asarray(batch.vectors, jnp.float32)
+    matches = _matches(vectors, teacher, targets)
+    errors = jnp.square(matches - _matches(wanted, teacher, targets)).sum(axis=1) * (2 / matches.shape[1]) ** 0.5
     copying = (1.0 - (vectors * wanted).sum(axis=1) + _MATCH_WEIGHT * errors) @ batch.taught / WINDOWS
-    return copying + _LABEL_WEIGHT * _label_loss(excess, batch, targets, params["head"])
+    return copying + _LABEL_WEIGHT * _label_loss(matches, batch, targets, params["head"])
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
