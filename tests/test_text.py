@@ -2,13 +2,14 @@ import random
 import textwrap
 import zlib
 
+import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from protolens_jax.legacy.in_numpy import cutter_of
 from protolens_jax.runtime.errors import visible
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.clauses import Cutter, Gaps, _cheapest_cuts, _longest, clause_cuts
 from protolens_jax.text.traits import traits_of
 from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary
 from protolens_jax.text.words import blank_markup, token_keys, token_spans
@@ -187,6 +188,17 @@ def test_the_fast_lookup_agrees_with_the_offsets(text):
     assert found == [token_keys(blanked[start:end])[0] for start, end in token_spans(blanked)]
 
 
+@given(st.lists(st.text("aZ9'&#3;.,/:-!_ \x00\u2019\xe9", min_size=1, max_size=24) | TEXTS.filter(bool), max_size=8))
+@example(["don&#39;t", "3.5", "rock'n'roll", "a'" + "b" * 17, "Wow!!?", "'tis", "x" * 65, "zaza9"])
+def test_many_words_have_the_tokens_of_each_alone(words):
+    keys = list(map(token_keys, words))
+    vocabulary = Vocabulary(list(dict.fromkeys(key[:5] for own in keys[::2] for key in own)))
+    edges = np.cumsum([0, *map(len, words)])
+    ids, starts, sizes = vocabulary.encode_spans("".join(words), edges[:-1], edges[1:])
+    found = [ids[start : start + size].tolist() for start, size in zip(starts, sizes, strict=True)]
+    assert found == [list(vocabulary._encode_stretch(word)) for word in words]
+
+
 def test_an_unknown_word_falls_back_on_its_stem():
     assert Vocabulary(["disappoint", "di", "!"]).encode("DISAPPOINTINGLY dire!!!").tolist() == [2, UNKNOWN, 4]
 
@@ -224,6 +236,15 @@ def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
     assert cutter.words(texts).traits.tolist() == list(map(traits_of, words))
     assert len(set(zip(words, kinds := cutter.words(texts).kinds, strict=True))) == len(set(kinds))
     assert [list(map(tuple, found.tolist())) for found in cutter.offsets(texts)] == list(map(cutter.spans, texts))
+
+
+@given(st.lists(st.sampled_from(PARTS), max_size=60).map(" ".join), st.integers(1, 12), st.booleans())
+def test_the_sentences_that_are_not_searched_have_the_cheapest_cuts_too(text, length, tight):
+    words = Cutter().words([text])
+    gaps, edges = Gaps(words.traits, words.sentences), words.sentences
+    ties = gaps.ties()
+    searched = _cheapest_cuts(ties + gaps.costs(tight=tight), _longest(ties, edges, length), edges, length)
+    assert clause_cuts(gaps, edges, length, tight=tight).tolist() == np.flatnonzero(searched).tolist()
 
 
 def test_the_cuts_of_version_2_never_change():

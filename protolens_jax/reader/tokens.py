@@ -7,8 +7,9 @@ import numpy as np
 
 from protolens_jax.runtime.transformer import Tokenizer, Tokens
 from protolens_jax.text.clauses import Gaps, clause_cuts, spelled_out
+from protolens_jax.text.memo import Memo
 from protolens_jax.text.ragged import runs
-from protolens_jax.text.words import Memo, Words
+from protolens_jax.text.words import Words
 
 MOST_WORDS = 48
 """The reader takes in at most this many words at once."""

@@ -13,8 +13,9 @@ import numpy as np
 
 from ..text.details import SEVERAL_TEXTS
 from ..text.markup import FILL, rendered
+from ..text.memo import Memo
 from ..text.ragged import lengths
-from ..text.words import Memo, text_keys
+from ..text.words import text_keys
 from .tensors import Params
 
 # What a model keeps of its removed prototypes: enough for an update to avoid them, and none of their text.

@@ -238,8 +238,12 @@ TIE = 1e-5
 """Cosines that differ by less are equal but for rounding, as those of a repeated clause are. The first one wins."""
 _LONGEST_REACH = 8
 """A mask covers at most this many windows on each side, which bounds the work."""
-_COSINES_PER_BLOCK = 600_000
+_COSINES_PER_BLOCK = 2_000_000
 """Texts are scored in blocks of about this many cosines, so that the arrays stay small."""
+_COSINES_IN_CACHE = 100_000
+"""About this many are worked out at a time, so that they are searched while they are in a core's own cache."""
+_FEWEST_WINDOWS = 128
+"""A matrix product is slow for fewer windows than this."""
 
 
 def reach(ramp: float, max_width: float) -> int:
@@ -373,13 +377,23 @@ class Matcher:
         shares[best] = self._constants["best_match_gain"] * (found.cosines[best] - self._threshold)
         return shares
 
+    def _nearest(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Find each window's nearest prototype of each class, as a place in its row of members, and their cosine."""
+        n_rows, n_members = self._members.shape
+        places = np.empty(len(codes) * n_rows, np.intp)
+        best = np.empty(len(codes) * n_rows, np.float32)
+        step = max(_COSINES_IN_CACHE // self._members.size, _FEWEST_WINDOWS)
+        for start in range(0, len(codes), step):
+            cosines = (codes[start : start + step] @ self._prototypes).reshape(-1, n_members)
+            own = slice(start * n_rows, (start + step) * n_rows)
+            cosines.argmax(axis=1, out=places[own])
+            best[own] = cosines.take(places[own] + np.arange(0, cosines.size, n_members))
+        return places, best
+
     def _block(self, codes: np.ndarray, edges: np.ndarray, detail: bool) -> MatchResult:
         members, n_texts, n_prototypes = self._members, len(edges) - 1, len(self._columns)
-        cosines = codes @ self._prototypes
         # Each window keeps its nearest prototype of each class, if that is over the threshold.
-        by_class = cosines.reshape(-1, members.shape[1])
-        places = by_class.argmax(axis=1)
-        best = by_class[np.arange(len(by_class)), places]
+        places, best = self._nearest(codes)
         above = np.flatnonzero(best > self._threshold)
         windows, classes = np.divmod(above, len(members))
         texts = np.repeat(np.arange(n_texts), np.diff(edges))[windows]
@@ -392,11 +406,11 @@ class Matcher:
         )
         similarity = closest = np.empty((n_texts, 0), np.int8)
         if detail:
-            similarity, closest = (x.take(self._columns, 1) for x in _closest(cosines, edges))
+            similarity, closest = (x.take(self._columns, 1) for x in _closest(codes @ self._prototypes, edges))
         return MatchResult(
             matches=found.take(shares != 0),
             scores=scores.astype(np.float32).reshape(n_texts, n_prototypes),
-            closeness=best.reshape(-1, len(members)).max(axis=1),
+            closeness=np.asfortranarray(best.reshape(-1, len(members))).max(axis=1),
             similarity=similarity,
             closest=closest,
         )

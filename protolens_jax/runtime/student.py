@@ -2,47 +2,43 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..text.clauses import Windows
-from ..text.ragged import longest_first, runs
-from ..text.vocabulary import PADDING, UNKNOWN, Vocabulary
+from ..text.ragged import blocks_of_one_size, spread
+from ..text.vocabulary import PADDING, RESERVED, UNKNOWN, TokenRuns, Vocabulary
 from .targets import Targets
 
 MOST_UNKNOWN = 0.2
 """A student passes a text on if it does not know more than this share of the words."""
-_WINDOWS_PER_BLOCK = 512
+_TOKENS_PER_BLOCK = 2048
 """A block is small, so that its features stay in a core's own cache."""
+_AN_UNKNOWN = 2**32
+"""An unknown word counts as this many known ones, so that one sum counts both."""
 
 
-class TokenRuns(NamedTuple):
-    """The tokens of many windows.
-
-    Each window is a run of `ids`, with its start in `starts` and its length in `sizes`.
-    """
-
-    ids: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-
-    def among(self, chosen: np.ndarray) -> np.ndarray:
-        """How many of each window's tokens are `chosen`, which has an entry for each word of the vocabulary."""
-        totals = np.append(0, np.cumsum(chosen.take(self.ids)))
-        return totals[self.starts + self.sizes] - totals[self.starts]
+def _relu(x: np.ndarray) -> np.ndarray:
+    """Apply ReLU in place. NumPy compares with a row of zeros several times as fast as with a single one."""
+    return np.maximum(x, np.zeros(x.shape[-1], x.dtype), out=x)
 
 
 def token_runs(windows: Windows, vocabulary: Vocabulary) -> TokenRuns:
+    """Give the tokens of each window. Words that are spelled alike are looked up once."""
     words = windows.words
-    example = np.full(words.kinds.max(initial=0) + 1, -1)
-    example[words.kinds] = np.arange(len(words.kinds))
-    present = example >= 0
-    ids, sizes = vocabulary.encode_words(words.spelled(example[present]))
-    kinds = (np.cumsum(present) - 1)[words.kinds]
-    places, _ = runs((np.cumsum(sizes) - sizes)[kinds], sizes[kinds])
-    edges = np.append(0, np.cumsum(sizes[kinds]))
-    return TokenRuns(ids[places].astype(np.intp), edges[windows.firsts], edges[windows.stops] - edges[windows.firsts])
+    examples = np.full(words.kinds.max(initial=0) + 1, -1)
+    examples[words.kinds] = np.arange(len(words.kinds))
+    is_present = examples >= 0
+    examples = examples[is_present]
+    distinct = vocabulary.encode_spans(words.joined, words.starts[examples], words.ends[examples])
+
+    kinds = (np.cumsum(is_present) - 1).take(words.kinds)
+    sizes = distinct.sizes.take(kinds)
+    ids = distinct.ids.take(spread(distinct.starts.take(kinds), sizes))
+    edges = np.append(0, np.cumsum(sizes))
+    starts = edges[windows.firsts]
+    return TokenRuns(ids, starts, edges[windows.stops] - starts)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -84,42 +80,47 @@ class Student:
         return self.weights["contract"]["kernel"] @ change.T, self.weights["contract"]["bias"] @ change.T, basis.T
 
     @functools.cached_property
-    def _known_words(self) -> np.ndarray:
-        """Whether each token counts as a known word. Emoji do, and marks of punctuation do not."""
-        return np.array([False, False, *(word[0].isalnum() or word[0] > "\u2190" for word in self.vocabulary.words)])
+    def _tallies(self) -> np.ndarray:
+        """1 for a known word and `_AN_UNKNOWN` for an unknown one. Emoji are words, and punctuation is not."""
+        is_a_word = [word[0].isalnum() or word[0] > "\u2190" for word in self.vocabulary.words]
+        tallies = np.array([0] * RESERVED + is_a_word, np.int64)
+        tallies[UNKNOWN] = _AN_UNKNOWN
+        return tallies
 
-    def _pooled(self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Pool the features of windows that come longest first. Each step takes all of them one token further."""
-        (before, own, after), counts = self._tables, longest_first(sizes)[1]
-        most, total, features, more = np.zeros((4, len(starts), own.shape[1]), np.float32)
-        floor = np.zeros(own.shape[1], np.float32)
-        for step, (count, unfinished) in enumerate(zip(counts, [*counts[1:], 0], strict=False)):
-            at, x = starts[:count] + step, features[:count]
-            own.take(ids[at], 0, x, "clip")
-            if step:
-                x += before.take(ids[at - 1], 0, more[:count], "clip")
-            x[:unfinished] += after.take(ids[at[:unfinished] + 1], 0, more[:unfinished], "clip")
-            np.maximum(most[:count], x, out=most[:count])
-            total[:count] += np.maximum(x, floor, out=x)
-        return np.hstack([most, total / np.sqrt(np.maximum(sizes, 1), dtype=np.float32)[:, None]])
+    def _pool(self, ids: np.ndarray) -> np.ndarray:
+        """Pool the features of windows that have one length, whose `ids` are [tokens, windows]."""
+        before, own, after = self._tables
+        features = own.take(ids, 0)
+        features[1:] += before.take(ids[:-1], 0)
+        features[:-1] += after.take(ids[1:], 0)
+        rows = _relu(features.reshape(len(ids), -1))
+        most = np.maximum.reduce(rows)
+        total = np.array([len(ids) ** -0.5] * len(ids), np.float32) @ rows
+        return np.concatenate([most.reshape(features.shape[1:]), total.reshape(features.shape[1:])], axis=1)
+
+    def _codes(self, pooled: np.ndarray) -> np.ndarray:
+        expand = self.weights["expand"]
+        kernel, bias, _ = self._last_layer
+        hidden = pooled @ expand["kernel"]
+        hidden += expand["bias"]
+        codes = _relu(hidden) @ kernel
+        codes += bias
+        return codes
 
     def read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """The windows' unit vectors as coordinates in `basis`, and each text's share of unknown words."""
-        tokens, expand, (kernel, bias, basis) = (
-            token_runs(windows, self.vocabulary),
-            self.weights["expand"],
-            self._last_layer,
-        )
-        order, codes = longest_first(tokens.sizes)[0], np.empty((len(tokens.sizes), len(basis)), np.float32)
-        for start in range(0, len(order), _WINDOWS_PER_BLOCK):
-            block = order[start : start + _WINDOWS_PER_BLOCK]
-            hidden = self._pooled(tokens.ids, tokens.starts[block], tokens.sizes[block]) @ expand["kernel"]
-            hidden += expand["bias"]
-            codes[block] = np.maximum(hidden, 0.0, out=hidden) @ kernel + bias
-        known, unknown = tokens.among(self._known_words), tokens.among(np.arange(len(self.vocabulary)) == UNKNOWN)
-        # A window with no word that it knows matches nothing.
-        codes *= ((known > 0) / np.sqrt(np.einsum("wd,wd->w", codes, codes) + 1e-12))[:, None]
-        known, unknown = (np.diff(np.append(0, np.cumsum(x))[windows.edges]) for x in (known, unknown))
+        tokens = token_runs(windows, self.vocabulary)
+        codes = np.zeros((len(tokens.sizes), len(self.basis)), np.float32)
+        for length, block in blocks_of_one_size(tokens.sizes, _TOKENS_PER_BLOCK):
+            ids = tokens.ids.take(tokens.starts[block] + np.arange(length)[:, None])
+            codes[block] = self._codes(self._pool(ids))
+
+        so_far = np.append(0, np.cumsum(self._tallies.take(tokens.ids)))
+        tallies = so_far[tokens.starts + tokens.sizes] - so_far[tokens.starts]
+        has_known_word = tallies % _AN_UNKNOWN > 0  # A window with none matches nothing.
+        codes *= (has_known_word / np.sqrt(np.einsum("wd,wd->w", codes, codes) + np.float32(1e-12)))[:, None]
+
+        unknown, known = np.divmod(np.diff(np.append(0, np.cumsum(tallies))[windows.edges]), _AN_UNKNOWN)
         return codes, np.where(known, unknown / np.maximum(known + unknown, 1), 1.0)
 
 

@@ -9,7 +9,8 @@ import regex
 import simplemma
 import snowballstemmer
 
-from protolens_jax.text.words import LETTER, UNSPACED, Memo
+from protolens_jax.text.memo import Memo
+from protolens_jax.text.words import LETTER, UNSPACED
 
 _WORD = regex.compile(rf"{LETTER}+(?:[-/'\u2019]{LETTER}+)*|{UNSPACED}\p{{M}}*", regex.V1)
 """In a script without spaces, each character is a word."""

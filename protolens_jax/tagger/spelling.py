@@ -12,8 +12,9 @@ from tokenizers import Tokenizer, models, normalizers
 
 from protolens_jax.tagger.network import GAP, Spellings
 from protolens_jax.text.markup import FILL
+from protolens_jax.text.memo import Memo
 from protolens_jax.text.ragged import lengths, runs
-from protolens_jax.text.words import Memo, tidy
+from protolens_jax.text.words import tidy
 
 GRAM_BUCKETS = 4096
 SHAPES = 20

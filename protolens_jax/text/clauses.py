@@ -17,7 +17,7 @@ from ..text import traits as t
 from .layout import itemised, unwrapped, with_plain_bullets
 from .markup import has_blocks, rendered
 from .quotes import quoted, without
-from .ragged import batches, longest_first, runs, split
+from .ragged import batches, longest_first, runs, split, spread
 from .sentences import INNER_DOT, all_words, word_offsets
 from .stock_clauses import any_of
 from .traits import has
@@ -50,11 +50,13 @@ class Gaps:
     def __init__(self, traits: np.ndarray, edges: np.ndarray) -> None:
         self.inside = np.ones(len(traits) + 1, bool)
         self.inside[edges] = False
-        padded = np.concatenate([[0], traits, [0, 0]])
+        padded = np.zeros(len(traits) + 3, np.uint32)  # Half the bits are twice as fast, and only pairs need the rest.
+        padded[1:-2] = traits
         self.before, self.word, self.after = before, word, after = padded[:-2].copy(), padded[1:-1], padded[2:].copy()
         before[edges] = after[edges - 1] = 0
         self.pauses = self.inside & (has(word, t.BRACKET) | (has(before, t.PAUSE) & ~t.abbreviated(before, word)))
-        self.pairs = t.negating_pair(before, word)
+        self.pairs = np.zeros_like(self.inside)
+        self.pairs[1:-1] = t.negating_pair(traits[:-1], traits[1:]) & self.inside[1:-1]
         # A turn starts a clause that contrasts with the last or gives its cause.
         unpaused = has(word, t.TURN) & ~has(before, t.NEGATION | t.BEFORE_AN_EXCEPTION)
         self.turns = unpaused | (self.pauses & has(word, t.TURN | t.YET))
@@ -126,7 +128,7 @@ def _longest(ties: np.ndarray, edges: np.ndarray, length: int) -> np.ndarray:
 
 
 def _cheapest_cuts(costs: np.ndarray, longest: np.ndarray, edges: np.ndarray, length: int) -> np.ndarray:
-    """Find the cheapest cuts by dynamic programming. Each step takes every sentence one word further."""
+    """Say of each gap whether it is cut, by dynamic programming. Each step takes every sentence one word further."""
     widest, size_costs = 2 * length, _size_costs(length)
     order, counts = longest_first(np.diff(edges))
     firsts = edges[order]
@@ -134,8 +136,11 @@ def _cheapest_cuts(costs: np.ndarray, longest: np.ndarray, edges: np.ndarray, le
     least, sizes = np.zeros(widest + len(costs)), np.zeros(len(costs), np.intp)
     earlier = sliding_window_view(least, widest)
     for step, (count, unfinished) in enumerate(zip(counts, [*counts[1:], 0], strict=False), 1):
-        ends, width = firsts[:count] + step, min(step, widest)
-        totals = earlier[ends, -width:] + size_costs[longest[ends], -width:]
+        ends = firsts[:count] + step
+        allowed = longest.take(ends)
+        width = allowed.max()
+        totals = earlier[ends, -width:]
+        totals += size_costs[:, -width:].take(allowed, 0)
         best = totals.argmin(axis=1)
         sizes[ends], ends = width - best, ends[:unfinished]
         least[widest + ends] = totals[np.arange(unfinished), best[:unfinished]] + costs[ends]
@@ -144,7 +149,16 @@ def _cheapest_cuts(costs: np.ndarray, longest: np.ndarray, edges: np.ndarray, le
     while len(ends):
         ends = ends - sizes[ends]
         cuts[ends := ends[~cuts[ends]]] = True
-    return np.flatnonzero(cuts)
+    return cuts
+
+
+def _has_plain_cuts(cuts: np.ndarray, edges: np.ndarray, length: int) -> np.ndarray:
+    """Say of each sentence whether these `cuts` leave no fragment and no run that reaches `length`."""
+    sizes = np.diff(cuts)
+    awkward = cuts[:-1][(sizes < _SHORTEST) | (sizes >= length)]
+    is_plain = np.ones(len(edges) - 1, bool)
+    is_plain[np.searchsorted(edges, awkward, "right") - 1] = False
+    return is_plain
 
 
 def clause_cuts(gaps: Gaps, edges: np.ndarray, length: int, *, tight: bool) -> np.ndarray:
@@ -154,7 +168,20 @@ def clause_cuts(gaps: Gaps, edges: np.ndarray, length: int, *, tight: bool) -> n
     pause that leaves no fragment.
     """
     ties = gaps.ties()
-    return _cheapest_cuts(ties + gaps.costs(tight=tight), _longest(ties, edges, length), edges, length)
+    costs = ties + gaps.costs(tight=tight)
+
+    # In most sentences the gaps that cost less than nothing are the answer, since no other cut can gain what it costs.
+    is_cut = costs < 0
+    is_cut[edges] = True
+    others = np.flatnonzero(~_has_plain_cuts(np.flatnonzero(is_cut), edges, length))
+
+    # The other sentences are laid end to end, and searched.
+    sizes = np.diff(edges)[others]
+    places = np.append(spread(edges[others], sizes), edges[-1])
+    own_edges = np.append(0, np.cumsum(sizes))
+    longest = _longest(ties[places], own_edges, length)
+    is_cut[places] = _cheapest_cuts(costs[places], longest, own_edges, length)
+    return np.flatnonzero(is_cut)
 
 
 def from_their_negation(words: Words, edges: np.ndarray, firsts: np.ndarray) -> np.ndarray:

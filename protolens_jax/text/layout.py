@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from .traits import COMMA, NEEDS_MORE, NEGATION, STOP, traits_of
 
 _LINE_BREAKS = re.compile(r"\n\s*+")
+_BLANK_LINE = re.compile(r"(\n[^\S\n]*+\n)")
 _DOTS = "\u2022\u2023\u2043\u25aa\u25cf\u25e6\uf0b7"
 _DOT = re.compile(f"[{_DOTS}]")
 _BULLET = re.compile(r"[-*\u2013\u2014\u00b7]{1,2}(?:[^\S\n]|(?=[^\W\d]))")
@@ -80,6 +81,12 @@ def _list_numbers(text: str) -> Iterator[tuple[int, int]]:
     yield from (one.span() for one in run if len(run) > 1)
 
 
+def _may_have_numbers(text: str) -> bool:
+    """Look for the marks of a list's first two items. A single character is by far the fastest thing to look for."""
+    has_first = ("1" in text and "1." in text) or (")" in text and ("1)" in text or "a)" in text))
+    return has_first and any(mark in text for mark in ("2.", "2)", "b.", "b)"))
+
+
 def _with_numbers_as_breaks(text: str) -> str:
     parts, done = [], 0
     for start, end in _list_numbers(text):
@@ -89,6 +96,8 @@ def _with_numbers_as_breaks(text: str) -> str:
 
 
 def _paragraph(paragraph: str) -> str:
+    if "\n" not in paragraph:
+        return paragraph
     raw = paragraph.split("\n")
     filled = [at for at, line in enumerate(raw) if line.strip()]
     if len(filled) < 2:
@@ -111,10 +120,10 @@ def itemised(text: str) -> str:
 
     Bullets and numbers become spaces, so the text keeps its length.
     """
-    if not text.isascii():
+    if not text.isascii() and any(map(text.__contains__, _DOTS)):
         text = _DOT.sub("\n", re.sub(rf"[{_DOTS}][ \t]", "\n\n", text))
-    if "1." in text or "1)" in text or "a)" in text:
+    if _may_have_numbers(text):
         text = _with_numbers_as_breaks(text)
     if "\n" not in text:
         return text
-    return "".join(map(_paragraph, re.split(r"(\n[^\S\n]*+\n)", text)))
+    return "".join(map(_paragraph, _BLANK_LINE.split(text)))

@@ -37,6 +37,8 @@ _OF_A_REPLY = re.compile(r"\W{0,80}(?:re|aw|sv|antw|r) ?:", re.IGNORECASE)
 _FORWARDING = re.compile(r"\b(?:forward(?:ed|ing)|fwd?)\b", re.IGNORECASE)
 _SIGNS = (*_WROTE, *_WROTE_BEFORE_THE_NAME, *_SUBJECT)
 """A text with none of these words quotes nothing."""
+_MARKS = ("@", ">", "&", "--", "_____")
+"""Nor does one with no address, marked line, tag, entity or rule. These are faster to look for."""
 
 _MARKED_LINES = re.compile(r"(?:^[^\S\n]{0,8}+>[^\n]*+\n?)++", re.MULTILINE)
 _MARKED_NEXT = re.compile(r"\s*+(?:[^\S\n]{0,8}+>[^\n]*+\n?)++")
@@ -102,7 +104,7 @@ def merged_quotes(shown: str, found: Iterable[Span]) -> list[Span]:
 
 def quoted(text: str) -> list[Span]:
     """Find what a reply quotes of an earlier mail, in order."""
-    if ":" not in text or not any(sign in text for sign in _SIGNS):
+    if ":" not in text or not any(map(text.__contains__, _MARKS)) or not any(map(text.__contains__, _SIGNS)):
         return []
     shown = rendered(text)
     return merged_quotes(shown, [*_attributed(text, shown), *_under_outlooks_header(shown)])

@@ -123,7 +123,7 @@ def traits_of(word: str) -> int:
 
 def has(traits: np.ndarray, bits: int) -> np.ndarray:
     """Whether each word has any of `bits`."""
-    return (traits & bits).astype(bool)
+    return (traits & bits) != 0
 
 
 def negating_pair(before: np.ndarray, after: np.ndarray) -> np.ndarray:

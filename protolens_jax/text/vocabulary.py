@@ -2,14 +2,15 @@
 
 import collections
 import itertools
-import operator
-import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from .memo import Memo
+from .plain_tokens import plain_tokens
 from .ragged import lengths
-from .words import Memo, blank_markup, token_keys
+from .words import blank_markup, token_keys
 
 PADDING = 0
 """The token that fills a batch."""
@@ -19,9 +20,14 @@ RESERVED = 2
 """The words are numbered from here, after those two."""
 _SHORTEST_STEM = 4
 """An unknown word may count as a known one that it starts with. Shorter ones would match by chance."""
-_PLAIN = re.compile(r"""(?:[A-Za-z]{1,64}+(?:'[A-Za-z]{1,16}+)?+(?![A-Za-z])|[ ()*/"!?.,;:-]){1,32}""")
-_PLAIN_TOKEN = re.compile(r"[a-z]+(?:'[a-z]+)?|" + "|".join(rf"\{mark}(?!\{mark})" for mark in '()*/"!?.,;:-'))
-"""A fast pattern for the commonest case: English words with some punctuation."""
+
+
+class TokenRuns(NamedTuple):
+    """The tokens of many words or windows. Each is a run of `ids`, with its start and its length."""
+
+    ids: np.ndarray
+    starts: np.ndarray
+    sizes: np.ndarray
 
 
 class Vocabulary:
@@ -29,8 +35,8 @@ class Vocabulary:
 
     def __init__(self, words: Sequence[str]) -> None:
         self.words = list(words)
-        self._codes = {word: _code(number) for number, word in enumerate(self.words, RESERVED)}
-        self._memo = Memo(self._chunk)
+        self._numbers = {word: number for number, word in enumerate(self.words, RESERVED)}
+        self._memo = Memo(self._encode_stretch)
 
     def __reduce__(self) -> tuple[type, tuple[list[str]]]:
         return Vocabulary, (self.words,)
@@ -38,34 +44,42 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words) + RESERVED
 
-    def _stem(self, key: str) -> bytes:
+    def _stem(self, key: str) -> int:
         for end in range(len(key) - 1, _SHORTEST_STEM - 1, -1):
-            if code := self._codes.get(key[:end]):
-                return code
-        return _code(UNKNOWN)
+            if number := self._numbers.get(key[:end]):
+                return number
+        return UNKNOWN
 
-    def _chunk(self, chunk: str) -> bytes:
-        keys = _PLAIN_TOKEN.findall(chunk.lower()) if _PLAIN.fullmatch(chunk) else token_keys(chunk)
-        return b"".join([self._codes.get(key) or self._stem(key) for key in keys])
+    def _look_up(self, keys: list[str]) -> np.ndarray:
+        numbers = np.fromiter(map(self._numbers.get, keys, itertools.repeat(UNKNOWN)), np.intp, len(keys))
+        unknown = np.flatnonzero(numbers == UNKNOWN)
+        numbers[unknown] = list(map(self._stem, map(keys.__getitem__, unknown.tolist())))
+        return numbers
 
-    def encode_words(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Give the numbers of all the words' tokens, end to end, and how many tokens each word has."""
-        # Most are a known word and some punctuation, which takes no step in Python.
-        cores = list(map(str.rstrip, words, itertools.repeat(".,;:!?)")))
-        known = list(map(self._codes.get, map(str.lower, cores), itertools.repeat(b"")))
-        codes = list(map(operator.add, known, map(self._memo.__getitem__, map(str.removeprefix, words, cores))))
-        for place in np.flatnonzero(lengths(known) == 0).tolist():
-            codes[place] = self._memo[words[place]]
-        return np.frombuffer(b"".join(codes), "<i4"), lengths(codes) // 4
+    def _encode_stretch(self, stretch: str) -> tuple[int, ...]:
+        return tuple(self._numbers.get(key) or self._stem(key) for key in token_keys(stretch))
+
+    def encode_spans(self, text: str, starts: np.ndarray, ends: np.ndarray) -> TokenRuns:
+        """Give the numbers of the tokens in each of these spans of a text whose markup is blank."""
+        plain = plain_tokens(text, starts, ends)
+        others = np.flatnonzero(~plain.is_plain)
+        spans = map(slice, starts[others].tolist(), ends[others].tolist())
+        encoded = list(map(self._memo.__getitem__, map(text.__getitem__, spans)))
+
+        # The other spans' tokens go after the plain ones.
+        plain_ids = self._look_up(plain.keys).take(plain.tokens)
+        ids = np.append(plain_ids, np.fromiter(itertools.chain.from_iterable(encoded), np.intp))
+        sizes = plain.counts.copy()
+        firsts = np.cumsum(sizes) - sizes
+        sizes[others] = lengths(encoded)
+        firsts[others] = len(plain_ids) + np.cumsum(sizes[others]) - sizes[others]
+        return TokenRuns(ids, firsts, sizes)
 
     def encode(self, text: str) -> np.ndarray:
         """One number for each of the text's `token_spans`."""
         # No token holds white space, so each stretch between spaces is worked out once and then looked up.
-        return np.frombuffer(b"".join(map(self._memo.__getitem__, blank_markup(text).split())), "<i4")
-
-
-def _code(number: int) -> bytes:
-    return number.to_bytes(4, "little")
+        encoded = map(self._memo.__getitem__, blank_markup(text).split())
+        return np.fromiter(itertools.chain.from_iterable(encoded), np.int32)
 
 
 def count_tokens(texts: Iterable[str]) -> collections.Counter[str]:

@@ -8,43 +8,18 @@ import hashlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from typing import AnyStr, NamedTuple, TypeVar
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import regex
 
 from .markup import FILL
 
-# Work each short string out once.
-
-_ENTRIES = 200_000
-"""A memo is cleared when it has this many entries, which bounds its memory."""
-_LONGEST_KEY = 40
-"""A longer string seldom comes again, so it is not remembered."""
-
-Value = TypeVar("Value")
-
-
-class Memo(dict[AnyStr, Value]):
-    """Remembers what `compute` gave for short keys, up to a fixed number of them."""
-
-    def __init__(self, compute: Callable[[AnyStr], Value]) -> None:
-        self._compute: Callable[[AnyStr], Value] = compute
-
-    def __missing__(self, key: AnyStr) -> Value:
-        value = self._compute(key)
-        if len(self) >= _ENTRIES:
-            self.clear()
-        if len(key) <= _LONGEST_KEY:
-            self[key] = value
-        return value
-
-
 # Spell emoji out, since most tokenizers turn them all into one unknown token.
 
 # Latin-1 and the letter-like signs hold the copyright and trade mark signs, which are better left as they are.
-_PICTURE = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\u2605\u2606\u2713\u2717]--[\x00-\u2139]]"
+_PICTURE = r"[[\u213a-\U0010ffff]&&[\p{Extended_Pictographic}\p{Regional_Indicator}\u2605\u2606\u2713\u2717]]"
 EMOJI = rf"(?:{_PICTURE}[\p{{M}}\p{{Emoji_Modifier}}\u200d]{{0,4}})"
 """A pattern for one picture, with any skin tone and the joiner that ties it to the next."""
 _RUN = regex.compile(f"{EMOJI}+", regex.V1)
@@ -84,7 +59,7 @@ _MARKUP = re.compile(
 )
 
 UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]&&\p{L}]"
-LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]"
+LETTER = rf"[a-zA-Z[[\p{{L}}\p{{N}}\p{{M}}]--{UNSPACED}]]"  # The commonest letters come first, for speed.
 _LETTERS = rf"{LETTER}{{1,64}}(?:(?:['\u2019]|{_APOSTROPHE}){LETTER}{{1,16}})?"
 CORE = rf"(?:\d{{1,16}}(?:[.,/:]\d{{1,16}}){{1,4}}(?!{LETTER})|{_LETTERS}|{UNSPACED}\p{{M}}{{0,8}})"
 _VISIBLE = r"[^\s\p{Cc}\p{Cs}\p{L}\p{N}\p{M}\u200b\ufeff]"

@@ -140,7 +140,7 @@ _TABLE_RATE = 0.2
 """That of the word vectors. It is higher, since AdaGrad's steps shrink."""
 _TABLE_SCALE = 0.3
 """The standard deviation of the word vectors at the start."""
-_MATCH_WEIGHT = 20.0
+_MATCH_WEIGHT = 15.0
 """The weight of an error in a window's match with the prototypes, beside an error in its vector."""
 _LABEL_WEIGHT = 0.1
 """The weight of the labels' loss. It is low, so that the student's reasons stay those of its teacher."""
