@@ -1,7 +1,7 @@
 """Open the model and the tables that a command's flags name."""
 
 import argparse
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +63,26 @@ def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Ex
     return examples_for(model, texts, labels)
 
 
-def in_chunks(
-    items: Iterable[Item], total: int, model: Model, text_of: Callable[[Item], str]
-) -> Iterator[Sequence[Item]]:
-    """Runs of `items` to score together, under a progress bar. At the end, a notice counts any skipped quotes."""
+def chunks_to_score(items: Iterable[Item], model: Model, text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
+    return chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, lambda item: len(text_of(item)))
+
+
+def with_progress(
+    runs: Iterable[list[Item]], total: int, model: Model, text_of: Callable[[Item], str]
+) -> Iterator[list[Item]]:
+    """Yield runs of items under a progress bar. At the end, a notice counts any skipped quotes."""
     quoting = 0
     with tqdm(desc="Scoring", total=total, unit="text", delay=2) as bar:
-        for chunk in chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, lambda item: len(text_of(item))):
-            yield chunk
-            quoting += count_quoting(model.cutter, map(text_of, chunk))
-            bar.update(len(chunk))
+        for run in runs:
+            yield run
+            quoting += count_quoting(model.cutter, map(text_of, run))
+            bar.update(len(run))
     notify(quote_notices(model.cutter, quoting))
+
+
+def in_chunks(items: Iterable[Item], total: int, model: Model, text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
+    """Yield runs of `items` to score together, `with_progress`."""
+    return with_progress(chunks_to_score(items, model, text_of), total, model, text_of)
 
 
 def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:

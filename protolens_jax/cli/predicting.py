@@ -1,13 +1,24 @@
 """`protolens predict`."""
 
 import argparse
+import collections
+import itertools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from protolens_jax.cli.flags import INPUT, add_columns, add_command, add_model, add_table_target
 from protolens_jax.cli.shell import say
+from protolens_jax.data.workers import ITEMS_FOR_EACH, Workers
 from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 
+if TYPE_CHECKING:
+    from protolens_jax.data.tables import Record
+    from protolens_jax.runtime.model import Model
+
+_MOST_WORKERS = 8
+"""One process reads and writes the table, and cannot keep more workers busy than this."""
 _MOST_REASONS = 20
 """Each reason adds three columns or more, so their number is limited."""
 
@@ -38,34 +49,68 @@ def add_predict(commands: Any) -> None:
     add_columns(parser)
 
 
+def _worker_count(arguments: argparse.Namespace, model: "Model") -> int:
+    """Count the processes that could score. Only a student alone needs any: a transformer uses all cores by itself."""
+    from protolens_jax.runtime.threads import core_count
+
+    return min(core_count(), _MOST_WORKERS) if model.encoder is None and not arguments.extensions else 0
+
+
+def _score(chunks: Iterable[list["Record"]], workers: Workers, *, styled: bool) -> Iterator[list["Record"]]:
+    """Give the chunks back in order, with the predictions after each record's cells. Workers get the texts alone."""
+    from protolens_jax.cli.prediction_columns import PredictionColumns
+
+    waiting = collections.deque[list["Record"]]()
+
+    def hand_over(chunk: list["Record"]) -> list[str]:
+        waiting.append(chunk)
+        return [record.text for record in chunk]
+
+    def take_back(added: Sequence[Sequence[Any]]) -> list["Record"]:
+        pairs = zip(waiting.popleft(), added, strict=True)
+        return [record.extended(cells, styled=styled) for record, cells in pairs]
+
+    return map(take_back, workers.map(PredictionColumns.cells, map(hand_over, chunks)))
+
+
 def predict(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
+    from protolens_jax.cli.prediction_columns import PredictionColumns
     from protolens_jax.data.writing import check_fits, ending_of
-    from protolens_jax.inference.predictors import explainer_of, predictor_of
-    from protolens_jax.report.tables import PredictionColumns
 
-    outputs.check_output(arguments.out, arguments.data)
+    out = arguments.out
+    outputs.check_output(out, arguments.data)
     if not 0 <= arguments.reasons <= _MOST_REASONS:
         raise ProtoLensError(
             f"--reasons must be from 0 to {_MOST_REASONS}, not {arguments.reasons}. For all, use explain."
         )
     model = inputs.open_model(arguments)
     table = inputs.open_table(arguments.data, arguments, inputs.data_config(model))
-    added = PredictionColumns(
-        explainer_of(predictor_of(model)),
-        arguments.out,
-        reasons=arguments.reasons,
-        review=arguments.review,
-        accuracy=arguments.accuracy,
-    )
-    if taken := [name for name in added.types if name in table.names]:
+    columns = PredictionColumns(model, out, arguments.reasons, review=arguments.review, accuracy=arguments.accuracy)
+    if taken := [name for name in columns.names if name in table.names]:
         raise ProtoLensError(f"{table.path} already has the columns {listing(taken)}. Rename or remove them first.")
     notify([model.caveat] if arguments.reasons and model.caveat else [])
-    names, total = [*table.names, *added.types], table.check()
-    if arguments.out is not None:
-        check_fits(arguments.out, names, ((record.number, record.cells) for record in table.records(notices=False)))
-    chunks = map(added.rows, inputs.in_chunks(table.records(notices=False), total, model, lambda record: record.text))
-    types = table.types() if arguments.out and ending_of(arguments.out) == ".parquet" else [None] * len(table.names)
-    outputs.write_rows(arguments.out, names, chunks, types=[*types, *added.types.values()], verbatim=arguments.verbatim)
-    if arguments.out is not None:
-        say(f"Wrote {total:,} rows to {arguments.out}.")
+    names = [*table.names, *columns.names]
+    ending = ".csv" if out is None else ending_of(out)
+
+    # A worker takes a moment to start, so there are only as many as the first chunks keep busy.
+    text_of = operator.attrgetter("text")
+    chunks = inputs.chunks_to_score(table.records(notices=False), model, text_of)
+    first_chunks = list(itertools.islice(chunks, ITEMS_FOR_EACH * _worker_count(arguments, model)))
+    n_workers = len(first_chunks) // ITEMS_FOR_EACH
+
+    with Workers(columns, n_workers if n_workers > 1 else 0) as workers:
+        scored = _score(itertools.chain(first_chunks, chunks), workers, styled=ending == ".xlsx")
+
+        # While any workers begin, the whole file is read once, so that a fault shows before anything is written.
+        total = table.check()
+        if out is not None:
+            check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
+        types = table.types() if ending == ".parquet" else [None] * len(table.names)
+
+        shown = inputs.with_progress(scored, total, model, text_of)
+        rows = ([record.cells for record in chunk] for chunk in shown)
+        all_types = [*types, *columns.types().values()]
+        outputs.write_rows(out, names, rows, types=all_types, verbatim=arguments.verbatim)
+    if out is not None:
+        say(f"Wrote {total:,} rows to {out}.")

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from protolens_jax.data.files import abandon, private_folder
+from protolens_jax.data.workers import allowing_processes
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError, visible
 
 # End a command at once on Ctrl-C or SIGTERM, even while its main thread is inside a compiler.
@@ -121,7 +122,7 @@ def run_command(command: Callable[[], None]) -> int:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    with warnings.catch_warnings(), ending_on_signals():
+    with warnings.catch_warnings(), ending_on_signals(), allowing_processes():
         show_others = warnings.showwarning
 
         def show(message: Any, category: type[Warning], *rest: Any) -> None:

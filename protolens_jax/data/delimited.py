@@ -84,13 +84,15 @@ def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[
         plain = part.strip().replace("_", "").isalnum() and shape(part) == shape(cells[at]) and shape(part) != "Lo"
         return plain or part.strip() in values
 
+    split_lines = [separator.split(line) for line in lines if line.strip()]
+    if any(len(parts) < len(cells) for parts in split_lines):
+        return False
     long = max(range(len(cells)), key=lambda at: cells[at].count("\n") + cells[at].count("\r"))
     others = [*range(long), *range(long + 1 - len(cells), 0)]
     numbers = [at for at in others if shape(cells[at]) == "number"]
     return all(
-        len(parts) >= len(cells)
-        and (all(fits(parts[at], at) for at in others) or any(shape(parts[at]) == "number" for at in numbers))
-        for parts in map(separator.split, filter(str.strip, lines))
+        all(fits(parts[at], at) for at in others) or any(shape(parts[at]) == "number" for at in numbers)
+        for parts in split_lines
     )
 
 

@@ -34,7 +34,7 @@ from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, ReadOptions, Sourc
 from protolens_jax.data.splits import TextSpool
 from protolens_jax.data.writing import Styled, column_types
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first_line, listing
-from protolens_jax.runtime.inputs import check_length, is_blank
+from protolens_jax.runtime.inputs import MAX_CHARACTERS, check_length, is_blank
 from protolens_jax.text.markup import shows_nothing
 
 _UNREADABLE = (OSError, ValueError, LookupError, EOFError, SyntaxError, RecursionError, zipfile.BadZipFile, zlib.error)
@@ -71,6 +71,10 @@ class Record(NamedTuple):
         """The cells, with a workbook's number formats."""
         pairs = itertools.zip_longest(self.cells, self.formats, fillvalue="General")
         return [cell if style == "General" else Styled(cell, style) for cell, style in pairs]
+
+    def extended(self, more: Sequence[Any], *, styled: bool) -> "Record":
+        """Put `more` cells after its own, which are `styled` if so asked."""
+        return Record(self.number, self.text, [*(self.styled() if styled else self.cells), *more])
 
 
 def _notice(message: str) -> None:
@@ -169,7 +173,8 @@ class Table:
                 if len(record.text) <= 20 and _is_a_footer(cells):  # It is one only if no other row follows.
                     footers.append(record)
                     continue
-                yield from (*footers, record)
+                yield from footers
+                yield record
                 footers.clear()
         if skipped and notices:
             _notice(f"{self.path}: skipped rows that are empty or repeat the header: {listing(skipped)}.")
@@ -210,14 +215,24 @@ class Table:
             )
 
     def _text(self, cells: Sequence[Any], number: int) -> str:
+        parts = []
         for at in self.text_columns:
-            self._check_calculated(cells[at], number)
-        parts = [cells[at] for at in self.text_columns if not (is_blank(cells[at]) or type(cells[at]) is ErrorCell)]
-        if odd := [part for part in parts if isinstance(part, list | dict)]:
-            raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(odd[0]).__name__}, not text.")
-        text = "\n\n".join(part.decode() if isinstance(part, bytes) else str(part) for part in parts)
-        check_length(text, f"The text in row {number} of {self.path}")
+            if type(cell := cells[at]) is not str:
+                cell = self._as_text(cell, number)
+            if not is_blank(cell):
+                parts.append(cell)
+        text = "\n\n".join(parts)
+        if len(text) > MAX_CHARACTERS:
+            check_length(text, f"The text in row {number} of {self.path}")
         return text
+
+    def _as_text(self, cell: Any, number: int) -> str:
+        self._check_calculated(cell, number)
+        if is_blank(cell) or type(cell) is ErrorCell:
+            return ""
+        if isinstance(cell, list | dict):
+            raise ProtoLensError(f"The text in row {number} of {self.path} is a {type(cell).__name__}, not text.")
+        return cell.decode() if isinstance(cell, bytes) else str(cell)
 
     def types(self) -> list[Any]:
         """Each column's Arrow type, or None for text. It may read the whole file."""

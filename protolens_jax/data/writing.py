@@ -1,7 +1,6 @@
 """Write rows to a table file or a stream, a chunk at a time."""
 
 import contextlib
-import csv
 import datetime
 import decimal
 import functools
@@ -51,9 +50,11 @@ class Styled(NamedTuple):
 
 
 def _as_text(cell: Any) -> str | None:
-    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+    if isinstance(cell, float):
+        return None if math.isnan(cell) else str(cell)
+    if cell is None:
         return None
-    text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, list | dict) else str(cell)
+    text = json.dumps(cell, ensure_ascii=False, default=str) if isinstance(cell, (list, dict)) else str(cell)
     return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()  # Half an emoji.
 
 
@@ -63,16 +64,15 @@ def write_delimited(file: IO[str], names: Sequence[str], chunks: Chunks, *, sepa
 
     def spell(cell: Any) -> str:
         text = _as_text(cell) or ""
-        return shown("'" + text if not verbatim and _FORMULA.match(text) else text)
+        text = shown("'" + text if not verbatim and _FORMULA.match(text) else text)
+        # The `csv` module takes five times as long over a long text, and leaves a bare carriage return unquoted.
+        if separator in text or '"' in text or "\n" in text or "\r" in text:
+            return '"' + text.replace('"', '""') + '"'
+        return text
 
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
-    # The writer quotes for its own line ending only, and a bare carriage return would split the row.
-    quoting = csv.writer(file, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    writer.writerow(map(spell, names))
-    for chunk in chunks:
+    for chunk in itertools.chain([[names]], chunks):
         for row in chunk:
-            cells = [spell(cell) for cell in row]
-            (quoting if "\r" in "".join(cells) else writer).writerow(cells)
+            file.write((separator.join(map(spell, row)) or '""') + "\n")
         file.flush()
 
 

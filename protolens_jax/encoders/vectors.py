@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from protolens_jax.data.devices import COMPILER_OPTIONS, check_not_forked, on_cpu
 from protolens_jax.data.splits import sample_texts
+from protolens_jax.data.workers import Workers, processes_are_allowed
 from protolens_jax.encoders.base import CuttingEncoder, Rows, combined_rows, vector_rows
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed, cache_folder
 from protolens_jax.encoders.precision import needs_jax
@@ -22,7 +23,6 @@ from protolens_jax.encoders.preprocessing import (
     Cut,
     Packed,
     Preprocessor,
-    Workers,
     in_chunks,
     keys_of,
     pack,
@@ -196,7 +196,7 @@ def worker_count(texts: Sequence[str]) -> int:
 
     On a CPU there are none, since the transformer needs all the cores.
     """
-    if not len(texts) or on_cpu():
+    if not (len(texts) and processes_are_allowed()) or on_cpu():
         return 0
     characters = len(texts) * np.mean(list(map(len, sample_texts(texts))))
     count = min(allowed_cores() - 1, _WORKERS_PER_DEVICE * jax.local_device_count(), characters // _WORTH_A_WORKER)

@@ -74,5 +74,8 @@ def on_all_cores(work: Callable[[list[str]], Result], texts: list[str], max_size
         return [work(texts)]
     cores = min(core_count(), _MOST_THREADS)
     size = total // round_up(total // max_size + 1, cores) + 1
+    parts = chunks(texts, len(texts), size, len)
+    if cores == 1:
+        return list(map(work, parts))
     with _ALL_CORES[0], _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(cores) as pool:
-        return list(pool.map(work, chunks(texts, len(texts), size, len)))
+        return list(pool.map(work, parts))
