@@ -24,7 +24,7 @@ from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import load_model
 from protolens_jax.text.ragged import Item, chunks
 
-_CHUNK_CHARACTERS = 8_000_000
+_CHUNK_CHARACTERS = 3_000_000
 """A command scores at most this much text at a time, which bounds its memory."""
 
 

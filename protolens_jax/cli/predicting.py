@@ -106,11 +106,10 @@ def predict(arguments: argparse.Namespace) -> None:
         total = table.check()
         if out is not None:
             check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
-        types = table.types() if ending == ".parquet" else [None] * len(table.names)
+        types = [*table.types(), *columns.arrow_types()] if ending == ".parquet" else []
 
         shown = inputs.with_progress(scored, total, model, text_of)
         rows = ([record.cells for record in chunk] for chunk in shown)
-        all_types = [*types, *columns.types().values()]
-        outputs.write_rows(out, names, rows, types=all_types, verbatim=arguments.verbatim)
+        outputs.write_rows(out, names, rows, types=types, verbatim=arguments.verbatim)
     if out is not None:
         say(f"Wrote {total:,} rows to {out}.")

@@ -22,30 +22,35 @@ class PredictionColumns:
         self._model, self._out, self._reasons = model, out, reasons
         self._rates = isinstance(model.targets, Rating)
         self._thresholds = review_thresholds(model, accuracy) if review or accuracy is not None else None
-        self.names = list(self.types())
+        self.names = list(self._kinds())
 
     @functools.cached_property
     def _explainer(self) -> Explainer:
         return explainer_of(predictor_of(self._model))
 
-    def types(self) -> dict[str, Any]:
-        """Give each column's Arrow type by its name. None is text."""
+    def _kinds(self) -> dict[str, str]:
+        """Name the columns, each with the kind of its cells."""
+        model = self._model
+        if self._rates:
+            kinds = {"predicted_rating": "number"}
+        else:
+            kinds = {"predicted_label": "labels" if model.targets.several else "label"}
+            kinds |= {f"probability_{name}": "number" for name in model.classes.tolist()}
+        if self._thresholds:
+            kinds |= {} if self._rates else {"confidence": "number"}
+            kinds |= {"familiarity": "number", "needs_review": "flag"}
+        for n in range(1, self._reasons + 1):
+            kinds |= {f"reason_{n}": "text", f"reason_{n}_support": "number", f"reason_{n}_phrase": "text"}
+            kinds |= {f"reason_{n}_label": "label"} if model.targets.several else {}
+        return kinds
+
+    def arrow_types(self) -> list[Any]:
+        """Give each column's type in Parquet. None is text."""
         import pyarrow
 
-        model = self._model
-        number, label = pyarrow.float64(), pyarrow.from_numpy_dtype(model.classes.dtype)
-        if self._rates:
-            types = {"predicted_rating": number}
-        else:
-            types = {"predicted_label": pyarrow.list_(label) if model.targets.several else label}
-            types |= {f"probability_{name}": number for name in model.classes.tolist()}
-        if self._thresholds:
-            types |= {} if self._rates else {"confidence": number}
-            types |= {"familiarity": number, "needs_review": pyarrow.bool_()}
-        for n in range(1, self._reasons + 1):
-            types |= {f"reason_{n}": None, f"reason_{n}_support": number, f"reason_{n}_phrase": None}
-            types |= {f"reason_{n}_label": label} if model.targets.several else {}
-        return types
+        label = pyarrow.from_numpy_dtype(self._model.classes.dtype)
+        types = {"label": label, "labels": pyarrow.list_(label), "number": pyarrow.float64(), "flag": pyarrow.bool_()}
+        return [types.get(kind) for kind in self._kinds().values()]
 
     def _reason_cells(self, explanation: Explanation) -> list[Any]:
         """With several labels, every label's strongest reason comes before any label's second."""

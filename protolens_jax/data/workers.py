@@ -4,6 +4,7 @@ import collections
 import contextlib
 import itertools
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -20,6 +21,8 @@ Result = TypeVar("Result")
 ITEMS_FOR_EACH = 2
 """A worker has an item in hand and another waiting. No more are read ahead, which bounds the memory."""
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "32000000", "MALLOC_TRIM_THRESHOLD_": "200000000"}
+"""Otherwise glibc gives each item's arrays back to the system, and asks for them again for the next."""
 _QUIET_TRACKER = "ignore:resource_tracker"
 """After Ctrl-C, a helper process removes the pool's semaphores, and would warn that it had to."""
 _IN_THIS_WORKER: dict[str, Any] = {}
@@ -46,10 +49,10 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _start(tools: Any, parent: int) -> None:
+def _start(tools: bytes, parent: int) -> None:
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()  # A parent that is killed cannot say so.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all processes, and the parent answers it.
-    _IN_THIS_WORKER["tools"] = tools
+    _IN_THIS_WORKER["tools"] = pickle.loads(tools)
 
 
 def _work(method: Callable[[Any, Item], Result], item: Item) -> Result:
@@ -77,8 +80,9 @@ class Workers:
 
             if _QUIET_TRACKER not in sys.warnoptions:  # Only child processes read this list from now on.
                 sys.warnoptions.append(_QUIET_TRACKER)
+            tools = pickle.dumps(self._tools)  # Otherwise each worker must finish its imports before the next starts.
             self._pool = ProcessPoolExecutor(
-                self._count, initializer=_start, initargs=(self._tools, os.getpid()), env=_ONE_THREAD
+                self._count, initializer=_start, initargs=(tools, os.getpid()), env=_ONE_THREAD | _KEEPING_MEMORY
             )
         return self
 

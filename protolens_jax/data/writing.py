@@ -1,4 +1,4 @@
-"""Write rows to a table file or a stream, a chunk at a time."""
+"""Write rows to a table file or a stream, a chunk at a time. A format's library is imported only if it is used."""
 
 import contextlib
 import datetime
@@ -12,9 +12,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
-
-import pyarrow.parquet
-import xlsxwriter
 
 from protolens_jax.data.files import atomically, is_stream
 from protolens_jax.runtime.errors import ProtoLensError, visible
@@ -85,6 +82,8 @@ def _write_json_lines(path: Path, names: Sequence[str], chunks: Chunks) -> None:
 
 
 def _write_parquet(path: Path, names: Sequence[str], chunks: Chunks, types: Sequence[Any]) -> None:
+    import pyarrow.parquet
+
     schema = pyarrow.schema(
         (name, pyarrow.string() if kind is None else kind) for name, kind in zip(names, types, strict=True)
     )
@@ -123,6 +122,8 @@ class _NeverClosed(io.BytesIO):
 
 def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], Chunks]]) -> None:
     """Write a workbook. `sheets` maps each title to the names of its columns and its rows."""
+    import xlsxwriter
+
     book = xlsxwriter.Workbook(zipped := _NeverClosed(), {"constant_memory": True, "tmpdir": str(path.parent)})
     style_of = functools.cache(lambda style: None if style == "General" else book.add_format({"num_format": style}))
     try:
@@ -147,6 +148,8 @@ def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], 
 
 def _common_type(cells: Sequence[Any], so_far: Any) -> Any:
     """The Arrow type that holds `cells` and the earlier ones unchanged, or None if only text does."""
+    import pyarrow
+
     try:
         kinds = {type(cell) for cell in cells} - {type(None)}
         if len(kinds) > 1 and kinds != {int, float}:
@@ -160,6 +163,8 @@ def _common_type(cells: Sequence[Any], so_far: Any) -> Any:
 
 def column_types(rows: Iterable[Sequence[Any]], width: int) -> list[Any]:
     """Infer each column's Arrow type from its cells, for `write_table`. None stands for text."""
+    import pyarrow
+
     types, huge = [pyarrow.null()] * width, set[int]()
     for chunk in chunks_of(rows, 2000, 2000, lambda _: 1):
         for at, cells in enumerate(zip(*chunk, strict=True)):

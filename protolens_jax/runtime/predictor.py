@@ -172,7 +172,7 @@ class StudentPredictor(_InNumpy):
     """Reads with a student. One thread cannot keep the cores busy, so several read at once."""
 
     reader, chunk_characters = "student", 8_000_000
-    _FOR_A_THREAD = 3_000_000
+    _FOR_A_THREAD = 4_000_000
 
     def __init__(self, model: Model, student: Student) -> None:
         super().__init__(model, student.basis)

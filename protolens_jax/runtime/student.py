@@ -35,7 +35,8 @@ def token_runs(windows: Windows, vocabulary: Vocabulary) -> TokenRuns:
 
     kinds = (np.cumsum(is_present) - 1).take(words.kinds)
     sizes = distinct.sizes.take(kinds)
-    ids = distinct.ids.take(spread(distinct.starts.take(kinds), sizes))
+    small_ids = distinct.ids.astype(np.min_scalar_type(len(vocabulary)))  # These stay in a core's own cache.
+    ids = small_ids.take(spread(distinct.starts.take(kinds), sizes))
     edges = np.append(0, np.cumsum(sizes))
     starts = edges[windows.firsts]
     return TokenRuns(ids, starts, edges[windows.stops] - starts)
@@ -113,7 +114,7 @@ class Student:
         codes = np.zeros((len(tokens.sizes), len(self.basis)), np.float32)
         for length, block in blocks_of_one_size(tokens.sizes, _TOKENS_PER_BLOCK):
             ids = tokens.ids.take(tokens.starts[block] + np.arange(length)[:, None])
-            codes[block] = self._codes(self._pool(ids))
+            codes[block] = self._codes(self._pool(ids.astype(np.intp)))
 
         so_far = np.append(0, np.cumsum(self._tallies.take(tokens.ids)))
         tallies = so_far[tokens.starts + tokens.sizes] - so_far[tokens.starts]

@@ -37,8 +37,6 @@ _OF_A_REPLY = re.compile(r"\W{0,80}(?:re|aw|sv|antw|r) ?:", re.IGNORECASE)
 _FORWARDING = re.compile(r"\b(?:forward(?:ed|ing)|fwd?)\b", re.IGNORECASE)
 _SIGNS = (*_WROTE, *_WROTE_BEFORE_THE_NAME, *_SUBJECT)
 """A text with none of these words quotes nothing."""
-_MARKS = ("@", ">", "&", "--", "_____")
-"""Nor does one with no address, marked line, tag, entity or rule. These are faster to look for."""
 
 _MARKED_LINES = re.compile(r"(?:^[^\S\n]{0,8}+>[^\n]*+\n?)++", re.MULTILINE)
 _MARKED_NEXT = re.compile(r"\s*+(?:[^\S\n]{0,8}+>[^\n]*+\n?)++")
@@ -102,9 +100,15 @@ def merged_quotes(shown: str, found: Iterable[Span]) -> list[Span]:
     return spans if spans and _A_WORD.search(without(shown, spans)) else []
 
 
+def _may_quote(text: str) -> bool:
+    """Look first for what is fastest to find: an address, a marked line or a tag, an entity, or a header's colons."""
+    has_marks = ":" in text and ("@" in text or ">" in text or "&" in text or text.count(":") >= 3)
+    return has_marks and any(sign in text for sign in _SIGNS)
+
+
 def quoted(text: str) -> list[Span]:
     """Find what a reply quotes of an earlier mail, in order."""
-    if ":" not in text or not any(map(text.__contains__, _MARKS)) or not any(map(text.__contains__, _SIGNS)):
+    if not _may_quote(text):
         return []
     shown = rendered(text)
     return merged_quotes(shown, [*_attributed(text, shown), *_under_outlooks_header(shown)])
