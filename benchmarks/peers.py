@@ -8,38 +8,52 @@ distilled from the default encoder, and feeds a logistic regression.
 """
 
 import functools
-import re
-import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import fasttext
 import numpy as np
-from harness import ROOT, cached, parser, print_row, read_split, tfidf
+from harness import ROOT, cached, parser, print_row, read_split, side_by_side, tfidf
 from matplotlib.figure import Figure
 from model2vec import StaticModel
 from model2vec.distill import distill
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from student import models, speeds
+from student import forget_words, models, with_fasttext
 
+from protolens_jax import ProtoLensClassifier
 from protolens_jax.config import ENGLISH
 
-_TOKEN = re.compile(r"\w+(?:'\w+)?|[!?]")
+WORDS = {"student": 1_000_000, "both": 60_000, "transformer": 6_000}
+"""Each reader is timed on about so many, or on all the test rows. Other classifiers take the student's."""
 _TITLES = {"student": "Student alone", "both": "Student and transformer", "transformer": "Transformer"}
 
 
-def _plain(text: str) -> str:
-    return " ".join(_TOKEN.findall(text.lower()))
+def afresh(model: ProtoLensClassifier, work: Callable[..., Any], *arguments: Any) -> Any:
+    forget_words(model)
+    return work(*arguments)
 
 
-def with_fasttext(texts: list[str], labels: list[Any]) -> Any:
-    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-        file.writelines(f"__label__{label} {_plain(text)}\n" for text, label in zip(texts, labels, strict=True))
-        file.flush()
-        model = fasttext.train_supervised(file.name, epoch=25, lr=0.5, wordNgrams=2, dim=32, thread=1, verbose=0)
-    return lambda rows: [found[0].removeprefix("__label__") for found in model.predict(list(map(_plain, rows)))[0]]
+def top_reasons(model: ProtoLensClassifier, texts: list[str]) -> list[Any]:
+    return [[(r.text, r.phrase, r.support) for r in e.reasons[:5]] for e in model.explain(texts)]
+
+
+def speeds(ours: Mapping[str, ProtoLensClassifier], others: Mapping[str, Any], texts: list[str]) -> dict[str, float]:
+    """Texts a second, scaled by words to those of average length. `others` are functions that predict."""
+    words = np.cumsum([len(text.split()) for text in texts])
+    some = {name: texts[: np.searchsorted(words, limit) + 1] for name, limit in WORDS.items()}
+    jobs = {name: functools.partial(predict, some["student"]) for name, predict in others.items()}
+    for name, model in ours.items():
+        top_reasons(model, some["transformer"][:10])
+        jobs[name] = functools.partial(afresh, model, model.predict, some[name])
+    jobs["student, explained"] = functools.partial(
+        afresh, ours["student"], top_reasons, ours["student"], some["student"]
+    )
+    return {
+        name: len(texts) * words[len(some.get(name, some["student"])) - 1] / words[-1] / seconds
+        for name, seconds in side_by_side(jobs).items()
+    }
 
 
 def with_model2vec(texts: list[str], labels: list[Any], kept: Path) -> Any:

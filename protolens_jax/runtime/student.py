@@ -106,6 +106,7 @@ class Student:
         hidden += expand["bias"]
         codes = _relu(hidden) @ kernel
         codes += bias
+        codes /= np.sqrt(np.einsum("wd,wd->w", codes, codes) + np.float32(1e-12))[:, None]
         return codes
 
     def read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
@@ -118,8 +119,7 @@ class Student:
 
         so_far = np.append(0, np.cumsum(self._tallies.take(tokens.ids)))
         tallies = so_far[tokens.starts + tokens.sizes] - so_far[tokens.starts]
-        has_known_word = tallies % _AN_UNKNOWN > 0  # A window with none matches nothing.
-        codes *= (has_known_word / np.sqrt(np.einsum("wd,wd->w", codes, codes) + np.float32(1e-12)))[:, None]
+        codes[tallies % _AN_UNKNOWN == 0] = 0  # A window with no known word matches nothing.
 
         unknown, known = np.divmod(np.diff(np.append(0, np.cumsum(tallies))[windows.edges]), _AN_UNKNOWN)
         return codes, np.where(known, unknown / np.maximum(known + unknown, 1), 1.0)

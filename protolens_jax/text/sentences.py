@@ -10,7 +10,7 @@ import regex
 
 from .memo import BatchMemo, Memo
 from .ragged import lengths, spread
-from .stretches import distinct, first_eight, generalised, loaded
+from .stretches import distinct, first_eight, loaded, shapes_of
 from .traits import LISTED, STOP, abbreviated, has, traits_of
 from .words import CORE, EMOJI, SIGN, Span, Words
 
@@ -108,10 +108,16 @@ def _records(data: np.ndarray, edges: np.ndarray, inner_dot: str) -> tuple[np.nd
     starts, sizes = edges[:-1], np.diff(edges)
     firsts, kinds = distinct(*loaded(data, starts, sizes))
     # Ordinary words of one length have the same records, which leaves far fewer to work out.
-    parsed = _memo(inner_dot).look_up(generalised(data, starts[firsts], sizes[firsts], _LISTED))
+    shapes, their_shapes = shapes_of(data, starts[firsts], sizes[firsts], _LISTED)
+    parsed = _memo(inner_dot).look_up(shapes)
     table = np.frombuffer(b"".join(parsed), np.int64).reshape(-1, 3)
     n_records = lengths(parsed) // _RECORD_BYTES
-    return table.T.copy(), (np.cumsum(n_records) - n_records).take(kinds)
+    first_records = np.cumsum(n_records) - n_records
+
+    # Each distinct stretch gets records of its own, so that a word's record says how it is spelled.
+    counts = n_records.take(their_shapes)
+    own_table = table.T.take(spread(first_records.take(their_shapes), counts), 1)
+    return own_table, (np.cumsum(counts) - counts).take(kinds)
 
 
 def _stretches(blanked: Sequence[str], inner_dot: str) -> tuple[np.ndarray, np.ndarray]:

@@ -16,9 +16,9 @@ _BETWEEN = 0xFF
 _PADDING = np.triu(np.full((_STRETCH_BYTES + 1, _STRETCH_BYTES), _BETWEEN, np.uint8)).view("<u8")
 """For each size, that byte in every place past a stretch's end."""
 _FIRST_BYTES = ~_PADDING[:, 0]
-_BEFORE_A_T = np.isin(np.arange(256), list(b"'&\xe2"))
-_MAY_HIDE_A_LETTER = np.isin(np.arange(256), [0x84, 0xC4, 0xC5, 0xF3])
-"""Bytes of the characters that lower-case to ASCII, such as the Kelvin sign, and of the filling after an entity."""
+_BEFORE_A_T = np.isin(np.arange(256), list(b"'\xe2"))
+_MAY_HIDE_A_LETTER = np.isin(np.arange(256), [0x84, 0xC4, 0xC5, 0xF3, ord("&")])
+"""Bytes of the characters that lower-case to ASCII, such as the Kelvin sign, and of an entity or its filling."""
 
 
 def loaded(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,10 +64,11 @@ def _is_among(words: np.ndarray, listed: np.ndarray) -> np.ndarray:
     return listed.take(np.searchsorted(listed, words), mode="clip") == words
 
 
-def generalised(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, listed: np.ndarray) -> list[bytes]:
-    """Replace the letters of ordinary words by "x" or "X", so that words of one shape need parsing only once.
+def generalised(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, listed: np.ndarray) -> np.ndarray:
+    """Replace digits by "0", and the letters of ordinary words by "x" or "X", so that fewer stretches need parsing.
 
-    Words that are `listed`, single letters and "n't" stay as they are.
+    Words that are `listed`, single letters and "n't" stay as they are. The stretches come back end to end, each with
+    a byte after it.
     """
     ends = np.cumsum(sizes + 1)
     own = data.take(spread(starts, sizes + 1), mode="clip")
@@ -81,12 +82,25 @@ def generalised(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, listed:
     words = eights[firsts] & _FIRST_BYTES.take(n_letters, mode="clip")
     stays = (n_letters == 1) | _is_among(words, listed)
     ends_in_n = _BEFORE_A_T[own[stops]] & (lowered[stops - 1] == ord("n"))
-    beyond_ascii = np.flatnonzero(own > 127)
-    hiding = np.unique(np.searchsorted(ends, beyond_ascii[_MAY_HIDE_A_LETTER[own[beyond_ascii]]], "right"))
+    rare = np.flatnonzero((own > 127) | (own == ord("&")))
+    hiding = np.unique(np.searchsorted(ends, rare[_MAY_HIDE_A_LETTER[own[rare]]], "right"))
 
-    is_replaced = is_letter[: len(own)]
+    is_digit = own - ord("0") < 10
+    is_replaced = is_letter[: len(own)] | is_digit
     is_replaced[spread(firsts[stays], n_letters[stays])] = False
     is_replaced[stops[ends_in_n] - 1] = False
     is_replaced[spread(ends[hiding] - sizes[hiding] - 1, sizes[hiding])] = False
-    own ^= ((own ^ ord("X")) & 31) * is_replaced  # The other three bits hold the letter's case.
-    return own.tobytes().split(bytes([_BETWEEN]))[:-1]
+    own[is_digit & is_replaced] = ord("0")
+    own ^= ((own ^ ord("X")) & 31) * (is_replaced & ~is_digit)  # The other three bits hold the letter's case.
+    return own
+
+
+def shapes_of(
+    data: np.ndarray, starts: np.ndarray, sizes: np.ndarray, listed: np.ndarray
+) -> tuple[list[bytes], np.ndarray]:
+    """Give the distinct `generalised` forms of these stretches, and the place of each stretch's among them."""
+    shapes = generalised(data, starts, sizes, listed)
+    stops = np.cumsum(sizes + 1) - 1
+    firsts, kinds = distinct(*loaded(shapes, stops - sizes, sizes))
+    spans = map(slice, (stops - sizes)[firsts].tolist(), stops[firsts].tolist())
+    return list(map(shapes.tobytes().__getitem__, spans)), kinds

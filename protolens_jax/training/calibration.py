@@ -68,8 +68,8 @@ def confidence_map(confidence: np.ndarray, correct: np.ndarray) -> tuple[float, 
 
 _AIM = 2 / 3
 """The student's threshold aims at this share of `max_loss`. Its estimate rests on a few dozen texts, and needs room."""
-_STUDENTS_SAY = 0.25
-"""The student's share in the logits that best foretell a label. Where it disagrees, the transformer errs more often."""
+_STUDENTS_SAY = 1 / 3
+"""The student's share in the logits that foretell a label. On the held-out rows of four sets, 0.39 to 0.56 was best."""
 
 
 def validation_outputs_of(

@@ -130,7 +130,7 @@ class StudentData:
 
 # The training itself.
 
-_PASSES = 20
+_PASSES = 14
 """The passes over the windows."""
 _STEPS = (200, 12_000)
 """The fewest and the most steps. The first lets a small set be learned, and the second bounds the time."""
@@ -140,8 +140,10 @@ _TABLE_RATE = 0.2
 """That of the word vectors. It is higher, since AdaGrad's steps shrink."""
 _TABLE_SCALE = 0.3
 """The standard deviation of the word vectors at the start."""
-_MATCH_WEIGHT = 15.0
+_MATCH_WEIGHT = 20.0
 """The weight of an error in a window's match with the prototypes, beside an error in its vector."""
+_CHOICE_WEIGHT = 1.0
+"""That of an error in which prototype is nearest. Without it, a narrow student's reasons often name another subject."""
 _LABEL_WEIGHT = 0.1
 """The weight of the labels' loss. It is low, so that the student's reasons stay those of its teacher."""
 _TEMPERATURE = 0.03
@@ -179,6 +181,12 @@ def _matches(vectors: jax.Array, teacher: _Teacher, targets: Targets) -> jax.Arr
     return excess * jnp.minimum(excess * excess.shape[1] / SCORE_CONSTANTS["onset"], 1.0)
 
 
+def _choice_loss(vectors: jax.Array, wanted: jax.Array, teacher: _Teacher) -> jax.Array:
+    """Give the cross-entropy between the teacher's soft choice of a prototype for each window and the student's."""
+    ours, theirs = (x @ teacher.prototypes.T / _TEMPERATURE for x in (vectors, wanted))
+    return jnp.asarray(optax.softmax_cross_entropy(ours, jax.nn.softmax(theirs)))
+
+
 def _label_loss(matches: jax.Array, batch: StudentBatch, targets: Targets, head: Any) -> jax.Array:
     """Give the labels' loss under a plain form of the model's score, with a head that is then thrown away."""
     if targets.several:
@@ -196,8 +204,12 @@ def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, 
     )
     wanted = jnp.asarray(batch.vectors, jnp.float32)
     matches = _matches(vectors, teacher, targets)
-    errors = jnp.square(matches - _matches(wanted, teacher, targets)).sum(axis=1) * (2 / matches.shape[1]) ** 0.5
-    copying = (1.0 - (vectors * wanted).sum(axis=1) + _MATCH_WEIGHT * errors) @ batch.taught / WINDOWS
+    wanted_matches = _matches(wanted, teacher, targets)
+
+    of_vectors = 1.0 - (vectors * wanted).sum(axis=1)
+    of_matches = jnp.square(matches - wanted_matches).sum(axis=1) * (2 / matches.shape[1]) ** 0.5
+    of_choices = _choice_loss(vectors, wanted, teacher) * wanted_matches.max(axis=1)
+    copying = (of_vectors + _MATCH_WEIGHT * of_matches + _CHOICE_WEIGHT * of_choices) @ batch.taught / WINDOWS
     return copying + _LABEL_WEIGHT * _label_loss(matches, batch, targets, params["head"])
 
 
