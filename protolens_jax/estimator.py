@@ -43,13 +43,14 @@ from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import REPORT, load_model, save_model
 from protolens_jax.summary.summary import Summary, summarise_with
 from protolens_jax.training import edit as editing
+from protolens_jax.training.auditing import suspect_labels
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.edit import ignoring
 from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.labelling import suggestions, suspect_labels
 from protolens_jax.training.refit import Edit, changed_rows, changes_text, refit_and_compare
 from protolens_jax.training.speed_up import speed_up
 from protolens_jax.training.step import ExtraLoss
+from protolens_jax.training.suggesting import suggestions
 from protolens_jax.training.update import update
 
 # What the classifier and the regressor share.

@@ -15,9 +15,10 @@ from synthetic import TINY_BERT, finish, planted
 
 from protolens_jax.data.batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
 from protolens_jax.data.devices import Devices
+from protolens_jax.data.workers import Workers, allowing_processes
 from protolens_jax.encoders import precision, vectors
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.preprocessing import Workers, lay_out, row_length
+from protolens_jax.encoders.preprocessing import lay_out, row_length
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer import module_of, product
 from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, OnDevices, fixed_shape_batches
@@ -161,7 +162,7 @@ def test_a_worker_is_another_process_and_imports_no_jax(plain):
 def test_workers_end_quietly_when_their_parent_is_killed(python):
     script = """
 import os
-from protolens_jax.encoders.preprocessing import Workers
+from protolens_jax.data.workers import Workers
 with Workers(None, 1) as workers:
     list(workers.map(lambda *_: 0, [0]))
     os.kill(os.getpid(), 9)
@@ -169,9 +170,11 @@ with Workers(None, 1) as workers:
     assert finish(python("-c", script), -9) == ""  # The output ends only when no worker holds it open.
 
 
-def test_workers_are_for_much_text_on_an_accelerator(monkeypatch):
+def test_workers_are_for_a_command_with_much_text_on_an_accelerator(monkeypatch):
     many = ["word " * 200] * 100_000
     monkeypatch.setattr("protolens_jax.encoders.vectors.allowed_cores", lambda: 8)
+    with allowing_processes():
+        assert vectors.worker_count(many) == 0
+        monkeypatch.setattr(vectors, "on_cpu", lambda: False)
+        assert [vectors.worker_count(texts) for texts in (many, many[:1000], [])] == [7, 0, 0]
     assert vectors.worker_count(many) == 0
-    monkeypatch.setattr(vectors, "on_cpu", lambda: False)
-    assert [vectors.worker_count(texts) for texts in (many, many[:1000], [])] == [7, 0, 0]

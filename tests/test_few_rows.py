@@ -12,7 +12,7 @@ from protolens_jax.cli.scripts import train_main
 from protolens_jax.data.hints import named
 from protolens_jax.runtime.score import normalised
 from protolens_jax.training.folds import Guesser
-from protolens_jax.training.labelling import _spread_out
+from protolens_jax.training.suggesting import _spread_out
 
 CLASSES = list(PHRASES)
 FEW, MORE, TEST = (planted(n, seed, CLASSES) for seed, n in enumerate((15, 90, 60)))

@@ -2,6 +2,7 @@ import dataclasses
 import json
 import multiprocessing
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -14,11 +15,14 @@ from protolens_jax.cli.main import main
 from protolens_jax.config import Config
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.model.student import StudentNetwork
+from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.student import token_runs
 from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.text.ragged import runs
-from protolens_jax.training.calibration import uncertainty_threshold
+from protolens_jax.text.words import token_keys
+from protolens_jax.training.calibration import student_losses, uncertainty_threshold
 from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.lessons import more_windows
 
 TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
 STRANGE = "zzyx qwfp vvkj, filthy broken sink"
@@ -148,3 +152,24 @@ def test_the_expected_loss_keeps_its_promise(transformer):
     labels = [label if label != "odd" else ("bad", "good")[at % 2] for at, label in enumerate(labels)]
     (edit,) = transformer.speed_up(texts, 0.003, y=labels).info()["edits"]
     assert 0 <= edit["expected_loss"] <= 0.002
+
+
+def test_only_a_student_of_moods_learns_from_the_written_opinions(transformer, monkeypatch):
+    own = {word for text in TRAIN[0] for word in token_keys(text)}
+
+    def new_words():
+        windows = more_windows(transformer._model, TRAIN[0], 50)
+        assert len(windows) <= 600
+        return {word for window in windows for word in token_keys(window)} - own
+
+    assert not new_words()
+    monkeypatch.setattr(Model, "moods", ["complaint", "praise"])
+    assert len(new_words()) > 300
+    assert "{" not in new_words()
+
+
+def test_a_sure_student_that_differs_from_an_unsure_transformer_loses_nothing(sped_up):
+    model = dataclasses.replace(sped_up._model, head=types.SimpleNamespace(logits=lambda scores: scores))
+    theirs, ours = [[0, 0.5], [0, 4], [0, 4]], [[4, 0], [0.5, 0], [0, 1]]
+    losses = student_losses(model, types.SimpleNamespace(scores=np.array([theirs, ours])))
+    assert losses == pytest.approx([0, np.tanh(1.25), 0])

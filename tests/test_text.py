@@ -236,6 +236,8 @@ def test_a_batch_has_the_words_and_cuts_of_each_text_alone(texts):
     assert cutter.words(texts).traits.tolist() == list(map(traits_of, words))
     assert len(set(zip(words, kinds := cutter.words(texts).kinds, strict=True))) == len(set(kinds))
     assert [list(map(tuple, found.tolist())) for found in cutter.offsets(texts)] == list(map(cutter.spans, texts))
+    sentences = [list(map(tuple, found.tolist())) for found in cutter.sentence_offsets(texts)]
+    assert sentences == list(map(cutter.sentence_spans, texts))
 
 
 @given(st.lists(st.sampled_from(PARTS), max_size=60).map(" ".join), st.integers(1, 12), st.booleans())

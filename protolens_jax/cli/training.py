@@ -223,7 +223,7 @@ def audit(arguments: argparse.Namespace) -> None:
     from protolens_jax.data.writing import check_fits
     from protolens_jax.report.tables import label_cell
     from protolens_jax.runtime.display import as_list
-    from protolens_jax.training.labelling import SuspectLabel, suspect_labels
+    from protolens_jax.training.auditing import SuspectLabel, suspect_labels
 
     extensions = inputs.read_extensions(arguments)
     config, out = _config(arguments, extensions), arguments.out
@@ -266,7 +266,7 @@ def suggest(arguments: argparse.Namespace) -> None:
     from protolens_jax.data.writing import check_fits, column_types
     from protolens_jax.inference.predictors import predictor_of
     from protolens_jax.report.tables import label_cell
-    from protolens_jax.training.labelling import suggestions
+    from protolens_jax.training.suggesting import suggestions
 
     out, ours = arguments.out, ["row", "text", "label", "suggested", "why"]
     outputs.check_output(out, arguments.data)

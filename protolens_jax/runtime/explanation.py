@@ -563,7 +563,7 @@ _MOST_KEY_WORDS = 3
 """With more key words than this, none would stand out."""
 _SHARE_OF_THE_FIRST = 0.5
 """A further key word must matter by this share of what the first one does."""
-_TEXTS_PER_PASS = 128
+_TEXTS_PER_PASS = 256
 """The shortened windows of this many texts are in memory together."""
 _WITHOUT_PUNCTUATION = regex.compile(r"[^\p{P}\s](?:\S*[^\p{P}\s])?")
 # Leaving one of these out breaks the grammar, which moves an embedding without telling a reader anything.
@@ -600,7 +600,8 @@ def _trials(explanation: Explanation, cutter: Cutter) -> Iterator[_Trial]:
 def _key_words(explanation: Explanation, trial: _Trial, margins: np.ndarray) -> tuple[KeyWord, ...]:
     falls = (margins[0] - margins[1:]) * np.sign(explanation.reasons[trial.reason].support)
     order = np.argsort(-falls, kind="stable")[:_MOST_KEY_WORDS]
-    return tuple(trial.words[at] for at in order if falls[at] > max(_SHARE_OF_THE_FIRST * falls.max(), 0.0))
+    least = max(_SHARE_OF_THE_FIRST * falls[order[0]], 0.0)
+    return tuple(trial.words[at] for at in order if falls[at] > least)
 
 
 def _with_key_words(predictor: Predictor, explanations: Sequence[Explanation]) -> Iterator[Explanation]:
@@ -608,11 +609,11 @@ def _with_key_words(predictor: Predictor, explanations: Sequence[Explanation]) -
     cutter = predictor.model.cutter
     trials = {view: list(_trials(view, cutter)) for one in explanations for view in one.with_label_views().values()}
     strings = list(dict.fromkeys(string for trial in itertools.chain(*trials.values()) for string in trial.strings))
-    scores = dict(zip(strings, predictor.scores(strings), strict=True))
+    scores, rows = predictor.scores(strings), {string: row for row, string in enumerate(strings)}
 
     def key_words_of(view: Explanation) -> dict[int, tuple[KeyWord, ...]]:
         slopes = view.slopes()
-        margins = (np.array([scores[string] @ slopes for string in trial.strings]) for trial in trials[view])
+        margins = (scores[[rows[string] for string in trial.strings]] @ slopes for trial in trials[view])
         return {trial.reason: _key_words(view, trial, own) for trial, own in zip(trials[view], margins, strict=True)}
 
     for one in explanations:

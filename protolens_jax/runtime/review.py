@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..text.clauses import Cutter
 from ..text.quotes import without
 from .errors import ProtoLensError, ProtoLensWarning
 from .model import Model
@@ -154,11 +153,11 @@ def _window_supports(found: Prediction, slopes: np.ndarray) -> np.ndarray:
     return np.bincount(found.edges[rows] + windows, shares * slopes[rows, prototypes], len(found.offsets))
 
 
-def _main_sentence(cutter: Cutter, text: str, offsets: np.ndarray, strongest: int) -> str | None:
-    """Give the sentence that holds the `strongest` of the windows at these `offsets`, unless it holds no other."""
-    for start, end in cutter.sentence_spans(text):
-        inside = (offsets[:, 0] >= start) & (offsets[:, 1] <= end)
-        if inside[strongest] and inside.sum() > 1:
+def _main_sentence(text: str, sentences: np.ndarray, windows: list[list[int]], strongest: int) -> str | None:
+    """Give the sentence that holds the `strongest` of the `windows`, unless it holds no other. Both are offsets."""
+    for start, end in sentences.tolist():
+        inside = [start <= first and last <= end for first, last in windows]
+        if inside[strongest] and sum(inside) > 1:
             return text[start:end]
     return None
 
@@ -187,13 +186,19 @@ def _divided_and_contrasted(
     supports = _window_supports(found, slopes)
     edges = found.edges
 
-    sentences = {}
+    strongest_windows = {}
     for row in np.flatnonzero((found.counts > 1) & (found.counts <= _FEW_WINDOWS)).tolist():
-        own = slice(edges[row], edges[row + 1])
-        strongest = max(supports[own].max(), 0.0)
-        divided[row] = supports[own].sum() - strongest < -_OPPOSITION * strongest
+        own = supports[edges[row] : edges[row + 1]].tolist()
+        strongest = max(*own, 0.0)
+        divided[row] = sum(own) - strongest < -_OPPOSITION * strongest
         if may_be_opposites and strongest and not divided[row]:
-            sentences[row] = _main_sentence(model.cutter, texts[row], found.offsets[own], int(supports[own].argmax()))
+            strongest_windows[row] = own.index(strongest)
+
+    sentences = {}
+    their_sentences = model.cutter.sentence_offsets(texts[row] for row in strongest_windows)
+    for (row, window), offsets in zip(strongest_windows.items(), their_sentences, strict=True):
+        windows = found.offsets[edges[row] : edges[row + 1]].tolist()
+        sentences[row] = _main_sentence(texts[row], offsets, windows, window)
 
     for reader in set(found.readers):
         rows = [row for row, sentence in sentences.items() if sentence and found.readers[row] == reader]

@@ -302,10 +302,15 @@ class Cutter:
     def word_spans(self, text: str) -> list[Span]:
         return word_offsets(self.blanked(text), self.inner_dot)
 
+    def sentence_offsets(self, texts: Iterable[str]) -> Iterator[np.ndarray]:
+        """Each text's sentences, [S, 2]."""
+        for words in map(self.words, batches(texts)):
+            edges = np.searchsorted(words.sentences, words.texts)
+            yield from split(Windows(words, words.sentences[:-1], words.sentences[1:], edges).offsets, edges)
+
     def sentence_spans(self, text: str) -> list[Span]:
-        words = self.words([text])
-        starts, ends = words.starts[words.sentences[:-1]], words.ends[words.sentences[1:] - 1]
-        return list(zip(starts.tolist(), ends.tolist(), strict=True))
+        (offsets,) = self.sentence_offsets([text])
+        return [(start, end) for start, end in offsets.tolist()]
 
     def cut(self, texts: Sequence[str]) -> Windows:
         """Cut texts into windows of about `length` words, which together cover every word.
