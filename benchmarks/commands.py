@@ -3,12 +3,13 @@
     python benchmarks/commands.py --data DIR steam [--only PATTERN] [--again]
 
 The texts are cut to their first 200 characters. A model learns from the first 10,000 rows, and reads the next 10,000.
-A command's time includes starting Python and opening the model, and a call's and a route's do not. Only the jobs that
-change a model find their embeddings in the cache. Times are kept in --out, so a stopped run resumes.
+A command's time includes starting Python and opening the model, and a call's and a route's do not. Only audit, edit
+and speed-up find their rows' embeddings in the cache. Times are kept in --out, so a stopped run resumes.
 """
 
 import contextlib
 import functools
+import io
 import json
 import os
 import re
@@ -147,7 +148,8 @@ class Bench:
             return None
         loaded = ProtoLensClassifier.load(model)
         loaded.predict(self._own.text[:1])
-        with self._scratch(job), warnings.catch_warnings(action="ignore"), contextlib.suppress(ProtoLensError):
+        quietly = contextlib.redirect_stdout(io.StringIO())
+        with self._scratch(job), quietly, warnings.catch_warnings(action="ignore"), contextlib.suppress(ProtoLensError):
             return timed(functools.partial(job.call, loaded, self._rows(job, size)))[0]
         return None
 

@@ -1,7 +1,9 @@
 """What can be known of GPUs and TPUs without one: lowering, padding, and the host's workers."""
 
 import itertools
+import operator
 import os
+import pickle
 import re
 
 import jax
@@ -154,17 +156,19 @@ def test_workers_read_what_one_process_reads(plain, monkeypatch, tmp_path):
 
 
 def test_a_worker_is_another_process_and_imports_no_jax(plain):
-    with Workers(plain.workers([])._tools, 1) as workers:
-        ((pid, has_jax),) = workers.map(lambda *_: (os.getpid(), "jax" in __import__("sys").modules), [0])
+    with Workers(eval, 1) as workers:
+        tools = f"__import__('pickle').loads({pickle.dumps(plain.workers([])._tools)})"
+        questions = [f"bool({tools})", "__import__('os').getpid()", "'jax' in __import__('sys').modules"]
+        _, pid, has_jax = workers.map(operator.call, questions)
     assert (pid != os.getpid(), has_jax) == (True, False)
 
 
 def test_workers_end_quietly_when_their_parent_is_killed(python):
     script = """
-import os
+import operator, os
 from protolens_jax.data.workers import Workers
-with Workers(None, 1) as workers:
-    list(workers.map(lambda *_: 0, [0]))
+with Workers(abs, 1) as workers:
+    list(workers.map(operator.call, [0]))
     os.kill(os.getpid(), 9)
 """
     assert finish(python("-c", script), -9) == ""  # The output ends only when no worker holds it open.

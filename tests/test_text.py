@@ -199,6 +199,10 @@ def test_many_words_have_the_tokens_of_each_alone(words):
     assert found == [list(vocabulary._encode_stretch(word)) for word in words]
 
 
+def test_a_list_may_be_numbered_in_other_digits():
+    assert Cutter().strings_of(["1. good food\n\uff12. bad wine"]) == ["good food", "bad wine"]
+
+
 def test_an_unknown_word_falls_back_on_its_stem():
     assert Vocabulary(["disappoint", "di", "!"]).encode("DISAPPOINTINGLY dire!!!").tolist() == [2, UNKNOWN, 4]
 

@@ -24,8 +24,8 @@ from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import load_model
 from protolens_jax.text.ragged import Item, chunks
 
-_CHUNK_CHARACTERS = 3_000_000
-"""A command scores at most this much text at a time, which bounds its memory."""
+_CHUNK_SIZE = 4_000_000
+"""A command scores at most about this many bytes at a time, which bounds its memory."""
 
 
 def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | None = None) -> Extensions:
@@ -63,8 +63,8 @@ def read_examples(path: Path, arguments: argparse.Namespace, model: Model) -> Ex
     return examples_for(model, texts, labels)
 
 
-def chunks_to_score(items: Iterable[Item], model: Model, text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
-    return chunks(items, 8192 if model.student else 512, _CHUNK_CHARACTERS, lambda item: len(text_of(item)))
+def chunks_to_score(items: Iterable[Item], model: Model, size_of: Callable[[Item], int]) -> Iterator[list[Item]]:
+    return chunks(items, 8192 if model.student else 512, _CHUNK_SIZE, size_of)
 
 
 def with_progress(
@@ -82,7 +82,8 @@ def with_progress(
 
 def in_chunks(items: Iterable[Item], total: int, model: Model, text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
     """Yield runs of `items` to score together, `with_progress`."""
-    return with_progress(chunks_to_score(items, model, text_of), total, model, text_of)
+    runs = chunks_to_score(items, model, lambda item: len(text_of(item)))
+    return with_progress(runs, total, model, text_of)
 
 
 def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:

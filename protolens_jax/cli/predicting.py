@@ -3,7 +3,7 @@
 import argparse
 import collections
 import itertools
-import operator
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -49,11 +49,22 @@ def add_predict(commands: Any) -> None:
     add_columns(parser)
 
 
-def _worker_count(arguments: argparse.Namespace, model: "Model") -> int:
+def _most_workers(arguments: argparse.Namespace, model: "Model") -> int:
     """Count the processes that could score. Only a student alone needs any: a transformer uses all cores by itself."""
     from protolens_jax.runtime.threads import core_count
 
     return min(core_count(), _MOST_WORKERS) if model.encoder is None and not arguments.extensions else 0
+
+
+def _count_workers(chunks: Iterator[list["Record"]], most: int) -> tuple[int, Iterator[list["Record"]]]:
+    """Count the workers that the first chunks would keep busy, and give all the chunks back."""
+    first_chunks = list(itertools.islice(chunks, ITEMS_FOR_EACH * most))
+    count = len(first_chunks) // ITEMS_FOR_EACH
+    return count if count > 1 else 0, itertools.chain(iter(first_chunks), chunks)
+
+
+def _size_of(record: "Record") -> int:
+    return sum(map(sys.getsizeof, record.cells))
 
 
 def _score(chunks: Iterable[list["Record"]], workers: Workers, *, styled: bool) -> Iterator[list["Record"]]:
@@ -93,14 +104,10 @@ def predict(arguments: argparse.Namespace) -> None:
     names = [*table.names, *columns.names]
     ending = ".csv" if out is None else ending_of(out)
 
-    # A worker takes a moment to start, so there are only as many as the first chunks keep busy.
-    text_of = operator.attrgetter("text")
-    chunks = inputs.chunks_to_score(table.records(notices=False), model, text_of)
-    first_chunks = list(itertools.islice(chunks, ITEMS_FOR_EACH * _worker_count(arguments, model)))
-    n_workers = len(first_chunks) // ITEMS_FOR_EACH
-
-    with Workers(columns, n_workers if n_workers > 1 else 0) as workers:
-        scored = _score(itertools.chain(first_chunks, chunks), workers, styled=ending == ".xlsx")
+    chunks = inputs.chunks_to_score(table.records(notices=False), model, _size_of)
+    n_workers, chunks = _count_workers(chunks, _most_workers(arguments, model))
+    with Workers(columns, n_workers) as workers:
+        scored = _score(chunks, workers, styled=ending == ".xlsx")
 
         # While any workers begin, the whole file is read once, so that a fault shows before anything is written.
         total = table.check()
@@ -108,7 +115,7 @@ def predict(arguments: argparse.Namespace) -> None:
             check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
         types = [*table.types(), *columns.arrow_types()] if ending == ".parquet" else []
 
-        shown = inputs.with_progress(scored, total, model, text_of)
+        shown = inputs.with_progress(scored, total, model, lambda record: record.text)
         rows = ([record.cells for record in chunk] for chunk in shown)
         outputs.write_rows(out, names, rows, types=types, verbatim=arguments.verbatim)
     if out is not None:

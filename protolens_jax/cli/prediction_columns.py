@@ -1,6 +1,5 @@
 """The columns that `protolens predict` adds to a table. A worker imports this, so it imports little."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from protolens_jax.config import Config
 from protolens_jax.inference.predictors import explainer_of, predictor_of
 from protolens_jax.report.tables import label_cell
-from protolens_jax.runtime.explanation import Explainer, Explanation, Explanations
+from protolens_jax.runtime.explanation import Explanation, Explanations
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.review import assess, review_thresholds
 from protolens_jax.runtime.targets import Rating
@@ -23,10 +22,7 @@ class PredictionColumns:
         self._rates = isinstance(model.targets, Rating)
         self._thresholds = review_thresholds(model, accuracy) if review or accuracy is not None else None
         self.names = list(self._kinds())
-
-    @functools.cached_property
-    def _explainer(self) -> Explainer:
-        return explainer_of(predictor_of(self._model))
+        self._explainer = explainer_of(predictor_of(model))
 
     def _kinds(self) -> dict[str, str]:
         """Name the columns, each with the kind of its cells."""

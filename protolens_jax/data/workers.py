@@ -1,16 +1,20 @@
-"""Share work that holds Python's lock among processes."""
+"""Share work that holds Python's lock among processes.
+
+Each worker has pipes of its own, so its death always ends a read or a write. The pools of `multiprocessing` and loky
+share one pipe, and wait for ever for a worker that is killed while it starts or answers.
+"""
 
 import collections
 import contextlib
+import contextvars
 import itertools
 import os
 import pickle
-import signal
+import queue
+import subprocess
 import sys
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from protolens_jax.runtime.errors import ProtoLensError
@@ -23,40 +27,75 @@ ITEMS_FOR_EACH = 2
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _KEEPING_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "32000000", "MALLOC_TRIM_THRESHOLD_": "200000000"}
 """Otherwise glibc gives each item's arrays back to the system, and asks for them again for the next."""
-_QUIET_TRACKER = "ignore:resource_tracker"
-"""After Ctrl-C, a helper process removes the pool's semaphores, and would warn that it had to."""
-_IN_THIS_WORKER: dict[str, Any] = {}
-_ALLOWED = threading.Event()
+_BROKEN_PIPE = (OSError, EOFError, pickle.UnpicklingError)
+_ALLOWED = contextvars.ContextVar("processes_are_allowed", default=False)
 
 
 @contextlib.contextmanager
 def allowing_processes() -> Iterator[None]:
     """Let work start processes within the block. A command does so, and a call from a user's program never does."""
-    _ALLOWED.set()
+    token = _ALLOWED.set(True)
     try:
         yield
     finally:
-        _ALLOWED.clear()
+        _ALLOWED.reset(token)
 
 
 def processes_are_allowed() -> bool:
-    return _ALLOWED.is_set()
+    return _ALLOWED.get()
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    os._exit(1)
+def serve() -> None:
+    """Be a worker: read the tools, and then answer each request, until the parent has gone."""
+    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever is printed must not come between the answers.
+    with contextlib.suppress(*_BROKEN_PIPE):
+        tools = pickle.load(requests)
+        while True:
+            method, item = pickle.load(requests)
+            try:
+                answer = method(tools, item), None
+            except Exception as error:  # The parent raises it.
+                answer = None, error
+            answers.write(pickle.dumps(answer))
+            answers.flush()
+    os._exit(0)
 
 
-def _start(tools: bytes, parent: int) -> None:
-    threading.Thread(target=_end_with, args=[parent], daemon=True).start()  # A parent that is killed cannot say so.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches all processes, and the parent answers it.
-    _IN_THIS_WORKER["tools"] = pickle.loads(tools)
+class _Worker:
+    """One process. It finds modules where this one does, and has a session of its own, so Ctrl-C does not reach it."""
 
+    def __init__(self, tools: bytes) -> None:
+        path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | path | _ONE_THREAD | _KEEPING_MEMORY,
+            start_new_session=True,
+        )
+        self._unsent = tools
 
-def _work(method: Callable[[Any, Item], Result], item: Item) -> Result:
-    return method(_IN_THIS_WORKER["tools"], item)
+    def ask(self, method: Callable[[Any, Item], Result], item: Item) -> Result:
+        try:
+            self._process.stdin.write(self._unsent + pickle.dumps((method, item)))
+            self._process.stdin.flush()
+            self._unsent = b""
+            result: Result
+            result, error = pickle.load(self._process.stdout)
+        except _BROKEN_PIPE as cause:
+            raise ProtoLensError(
+                "A worker process ended before its work was done. The system may have stopped it for lack of memory. "
+                "Run the command again, with more memory or on fewer cores."
+            ) from cause
+        if error is not None:
+            raise error
+        return result
+
+    def stop(self) -> None:
+        self._process.kill()
+        with contextlib.suppress(OSError), self._process:  # This closes its pipes, and waits for it.
+            pass
 
 
 def _results(ahead: collections.deque[Future[Result]], later: Iterator[Future[Result]]) -> Iterator[Result]:
@@ -73,32 +112,34 @@ class Workers:
 
     def __init__(self, tools: Any, count: int) -> None:
         self._tools, self._count = tools, count
+        self._idle = queue.SimpleQueue[_Worker]()
+        self._started = contextlib.ExitStack()
 
     def __enter__(self) -> "Workers":
         if self._count:
-            from loky import ProcessPoolExecutor  # Most commands start without it.
-
-            if _QUIET_TRACKER not in sys.warnoptions:  # Only child processes read this list from now on.
-                sys.warnoptions.append(_QUIET_TRACKER)
-            tools = pickle.dumps(self._tools)  # Otherwise each worker must finish its imports before the next starts.
-            self._pool = ProcessPoolExecutor(
-                self._count, initializer=_start, initargs=(tools, os.getpid()), env=_ONE_THREAD | _KEEPING_MEMORY
-            )
+            self._threads = ThreadPoolExecutor(self._count)  # Each waits for one worker.
+            self._started.callback(self._threads.shutdown, cancel_futures=True)
+            tools = pickle.dumps(self._tools)
+            for _ in range(self._count):
+                worker = _Worker(tools)
+                self._started.callback(worker.stop)
+                self._idle.put(worker)
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._count:
-            self._pool.shutdown(kill_workers=error is not None)
-        if isinstance(error, BrokenExecutor):
-            raise ProtoLensError(
-                "A worker process ended before its work was done, perhaps for lack of memory. "
-                "Run the command again with more memory or fewer cores."
-            ) from error
+    def __exit__(self, *_: object) -> None:
+        self._started.close()
+
+    def _ask(self, method: Callable[[Any, Item], Result], item: Item) -> Result:
+        worker = self._idle.get()
+        try:
+            return worker.ask(method, item)
+        finally:
+            self._idle.put(worker)
 
     def map(self, method: Callable[[Any, Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """`method(tools, item)` for each item, in order. Workers begin at once, and keep a few items ahead."""
         if not self._count:
             return (method(self._tools, item) for item in items)
-        submitted = (self._pool.submit(_work, method, item) for item in items)
+        submitted = (self._threads.submit(self._ask, method, item) for item in items)
         ahead = collections.deque(itertools.islice(submitted, ITEMS_FOR_EACH * self._count))
         return _results(ahead, submitted)

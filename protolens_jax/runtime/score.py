@@ -404,13 +404,14 @@ class Matcher:
         found = found._replace(
             windows=found.windows.astype(np.int32), prototypes=found.prototypes.astype(np.int16), shares=shares
         )
+        by_class = np.asfortranarray(best.reshape(-1, len(members)))  # NumPy is slow to search many short rows.
         similarity = closest = np.empty((n_texts, 0), np.int8)
         if detail:
             similarity, closest = (x.take(self._columns, 1) for x in _closest(codes @ self._prototypes, edges))
         return MatchResult(
             matches=found.take(shares != 0),
             scores=scores.astype(np.float32).reshape(n_texts, n_prototypes),
-            closeness=np.asfortranarray(best.reshape(-1, len(members))).max(axis=1),
+            closeness=by_class.max(axis=1),
             similarity=similarity,
             closest=closest,
         )

@@ -170,7 +170,8 @@ def clause_cuts(gaps: Gaps, edges: np.ndarray, length: int, *, tight: bool) -> n
     ties = gaps.ties()
     costs = ties + gaps.costs(tight=tight)
 
-    # In most sentences the gaps that cost less than nothing are the answer, since no other cut can gain what it costs.
+    # In most sentences the gaps that cost less than nothing are the answer. Any other cut costs 0.25 or more,
+    # and evening out a run that is shorter than `length` gains less.
     is_cut = costs < 0
     is_cut[edges] = True
     others = np.flatnonzero(~_has_plain_cuts(np.flatnonzero(is_cut), edges, length))

@@ -84,7 +84,7 @@ def _list_numbers(text: str) -> Iterator[tuple[int, int]]:
 def _may_have_numbers(text: str) -> bool:
     """Look for the marks of a list's first two items. A single character is by far the fastest thing to look for."""
     has_first = ("1" in text and "1." in text) or (")" in text and ("1)" in text or "a)" in text))
-    return has_first and any(mark in text for mark in ("2.", "2)", "b.", "b)"))
+    return has_first and (not text.isascii() or any(mark in text for mark in ("2.", "2)", "b.", "b)")))
 
 
 def _with_numbers_as_breaks(text: str) -> str:

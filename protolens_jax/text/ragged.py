@@ -38,7 +38,8 @@ def longest_first(sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 def blocks_of_one_size(sizes: np.ndarray, room: int) -> Iterator[tuple[int, np.ndarray]]:
     """Group the sequences that are not empty into blocks of about `room` items. Yield each one's size and places."""
-    order = np.argsort(sizes.astype(np.min_scalar_type(sizes.max(initial=0))), kind="stable")
+    narrow = sizes.astype(np.min_scalar_type(sizes.max(initial=0)))  # NumPy sorts narrow integers in linear time.
+    order = np.argsort(narrow, kind="stable")
     edges = np.cumsum(np.bincount(sizes)).tolist()
     for size, (first, stop) in enumerate(itertools.pairwise(edges), 1):
         rows = max(room // size, 1)

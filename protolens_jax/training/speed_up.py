@@ -34,7 +34,7 @@ _MOST_HELD_OUT = 2000
 _ENOUGH_HELD_OUT = 100
 """Fewer held-out texts get a notice, since they cannot show a small loss."""
 _MOST_TAUGHT = 300_000
-"""The transformer reads at most this many windows for the student, which bounds the time."""
+"""The transformer reads at most this many of the user's windows for the student, which bounds the time."""
 _MOST_WINDOWS = 4_000_000
 """The student trains on at most this many windows with labels, which bounds the memory."""
 
