@@ -53,6 +53,7 @@ def serve() -> None:
         tools = pickle.load(requests)
         while True:
             method, item = pickle.load(requests)
+            answer: tuple[Any, Exception | None]
             try:
                 answer = method(tools, item), None
             except Exception as error:  # The parent raises it.
