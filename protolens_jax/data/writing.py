@@ -28,6 +28,7 @@ _XLSX_CHARACTERS = 32_767
 """The characters that a cell holds."""
 _XLSX_LARGEST_INTEGER = 10**15
 """A spreadsheet keeps 15 digits, so a larger integer is written as text."""
+_BUFFER_BYTES = 2**20
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d.,]+(?:[eE][-+]?\d+)?\s*$))")
 
 
@@ -60,7 +61,7 @@ def write_delimited(file: IO[str], names: Sequence[str], chunks: Chunks, *, sepa
     shown = visible if file.isatty() else str
 
     def spell(cell: Any) -> str:
-        text = _as_text(cell) or ""
+        text = cell if type(cell) is str else _as_text(cell) or ""  # The file itself escapes half an emoji.
         text = shown("'" + text if not verbatim and _FORMULA.match(text) else text)
         # The `csv` module takes five times as long over a long text, and leaves a bare carriage return unquoted.
         if separator in text or '"' in text or "\n" in text or "\r" in text:
@@ -210,5 +211,5 @@ def write_table(path: Path, names: Sequence[str], chunks: Chunks, *, types: Sequ
         elif ending == ".jsonl":
             _write_json_lines(draft, names, chunks)
         else:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            with draft.open("w", _BUFFER_BYTES, "utf-8", errors="backslashreplace", newline="") as file:
                 write_delimited(file, names, chunks, separator="\t" if ending == ".tsv" else ",", verbatim=verbatim)

@@ -11,7 +11,7 @@ from protolens_jax.model.network import unit
 
 WORD_DIM = 96
 """The length of a word's vector."""
-FEW = (48, 96, 48)
+FEW = (40, 80, 40)
 """The filters, the hidden units and the rank of a student for few classes."""
 MANY = (192, 384, 160)
 """The same for many classes, whose vectors span more directions."""
