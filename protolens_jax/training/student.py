@@ -143,7 +143,10 @@ _TABLE_SCALE = 0.3
 _MATCH_WEIGHT = 20.0
 """The weight of an error in a window's match with the prototypes, beside an error in its vector."""
 _CHOICE_WEIGHT = 1.0
-"""That of an error in which prototype is nearest. Without it, a narrow student's reasons often name another subject."""
+"""That of an error in which prototype is nearest. Without it, a narrow student's reasons often name another subject.
+
+It is for two classes, and falls with their number. In full, it costs a point of accuracy on CLINC's 150.
+"""
 _LABEL_WEIGHT = 0.1
 """The weight of the labels' loss. It is low, so that the student's reasons stay those of its teacher."""
 _TEMPERATURE = 0.03
@@ -208,7 +211,7 @@ def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, 
 
     of_vectors = 1.0 - (vectors * wanted).sum(axis=1)
     of_matches = jnp.square(matches - wanted_matches).sum(axis=1) * (2 / matches.shape[1]) ** 0.5
-    of_choices = _choice_loss(vectors, wanted, teacher) * wanted_matches.max(axis=1)
+    of_choices = _choice_loss(vectors, wanted, teacher) * wanted_matches.max(axis=1) * 2 / matches.shape[1]
     copying = (of_vectors + _MATCH_WEIGHT * of_matches + _CHOICE_WEIGHT * of_choices) @ batch.taught / WINDOWS
     return copying + _LABEL_WEIGHT * _label_loss(matches, batch, targets, params["head"])
 
