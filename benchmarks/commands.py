@@ -103,7 +103,8 @@ class Bench:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder / "compiled")
         texts, labels = read_split(data, "train")
         table = pd.DataFrame({"text": [text[:CHARACTERS] for text in texts], "label": labels})
-        self._own, self._new = table[: SIZES[-1]], table[SIZES[-1] : 2 * SIZES[-1]]
+        self._own = table[: SIZES[-1]]
+        self._new = table[SIZES[-1] : 2 * SIZES[-1]]
         self._own.to_csv(folder / "own.csv", index=False)
 
     def _rows(self, job: Job, size: int) -> pd.DataFrame:
@@ -118,7 +119,9 @@ class Bench:
 
     def model(self, name: str) -> Path:
         """Give the model for the job of this name, and make it if need be."""
-        slow, fast, rows = self._folder / "transformer", self._folder / "student", self._folder / "own.csv"
+        slow = self._folder / "transformer"
+        fast = self._folder / "student"
+        rows = self._folder / "own.csv"
         if not slow.exists():
             os.environ["PROTOLENS_CACHE"] = str(self._folder / "cache")
             self._run("train", rows, "--out", slow)
@@ -207,7 +210,8 @@ def main() -> None:
         if not re.search(arguments.only, name):
             continue
         if arguments.again or name not in kept:
-            model, sizes = bench.model(name), SIZES if name in JOBS else (0,)
+            model = bench.model(name)
+            sizes = SIZES if name in JOBS else (0,)
             kept[name] = [[way(job, model, size) for size in sizes] for way in (bench.command, bench.call, bench.route)]
             record.write_text(json.dumps(kept))
         print_row([name, *(", ".join(map(shown, way)) if any(way) else "" for way in kept[name])])

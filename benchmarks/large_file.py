@@ -66,7 +66,8 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> None:
     (scratch / "tfidf").write_bytes(pickle.dumps(tfidf().fit(*train)))
     train_fasttext(*train).save_model(str(scratch / "fasttext"))
 
-    source, target = scratch / "texts.csv", scratch / "labels.csv"
+    source = scratch / "texts.csv"
+    target = scratch / "labels.csv"
     jobs = {
         "TF-IDF": [WITH_PANDAS % TF_IDF, scratch / "tfidf", source, target],
         "fastText": [WITH_PANDAS % FAST_TEXT, scratch / "fasttext", source, target],

@@ -60,7 +60,8 @@ def _count_workers(chunks: Iterator[list["Record"]], most: int) -> tuple[int, It
     """Count the workers that the first chunks would keep busy, and give all the chunks back."""
     first_chunks = list(itertools.islice(chunks, ITEMS_FOR_EACH * most))
     count = len(first_chunks) // ITEMS_FOR_EACH
-    return count if count > 1 else 0, itertools.chain(iter(first_chunks), chunks)
+    all_chunks = itertools.chain(iter(first_chunks), chunks)  # Given the list itself, it would keep it to the end.
+    return (count if count > 1 else 0), all_chunks
 
 
 def _size_of(record: "Record") -> int:

@@ -18,7 +18,9 @@ class PredictionColumns:
     """Names the columns, and works out their cells."""
 
     def __init__(self, model: Model, out: Path | None, reasons: int, *, review: bool, accuracy: float | None) -> None:
-        self._model, self._out, self._reasons = model, out, reasons
+        self._model = model
+        self._out = out
+        self._reasons = reasons
         self._rates = isinstance(model.targets, Rating)
         self._thresholds = review_thresholds(model, accuracy) if review or accuracy is not None else None
         self.names = list(self._kinds())

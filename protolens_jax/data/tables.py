@@ -217,7 +217,8 @@ class Table:
     def _text(self, cells: Sequence[Any], number: int) -> str:
         parts = []
         for at in self.text_columns:
-            if type(cell := cells[at]) is not str:
+            cell = cells[at]
+            if type(cell) is not str:
                 cell = self._as_text(cell, number)
             if not is_blank(cell):
                 parts.append(cell)

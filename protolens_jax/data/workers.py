@@ -47,7 +47,8 @@ def processes_are_allowed() -> bool:
 
 def serve() -> None:
     """Be a worker: read the tools, and then answer each request, until the parent has gone."""
-    requests, answers = sys.stdin.buffer, os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    requests = sys.stdin.buffer
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Whatever is printed must not come between the answers.
     with contextlib.suppress(*_BROKEN_PIPE):
         tools = pickle.load(requests)

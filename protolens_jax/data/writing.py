@@ -63,7 +63,7 @@ def write_delimited(file: IO[str], names: Sequence[str], chunks: Chunks, *, sepa
     def spell(cell: Any) -> str:
         text = cell if type(cell) is str else _as_text(cell) or ""  # The file itself escapes half an emoji.
         text = shown("'" + text if not verbatim and _FORMULA.match(text) else text)
-        # The `csv` module takes five times as long over a long text, and leaves a bare carriage return unquoted.
+        # The `csv` module takes twice as long over long texts, and leaves a bare carriage return unquoted.
         if separator in text or '"' in text or "\n" in text or "\r" in text:
             return '"' + text.replace('"', '""') + '"'
         return text

@@ -17,7 +17,7 @@ from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import tensor_bytes
 from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.ragged import chunks, round_up, runs, split
+from protolens_jax.text.ragged import chunks, round_up, split, spread
 from protolens_jax.text.words import Span
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ def combined_rows(combine: Callable[..., Any], *parts: Rows) -> Rows:
 def some_rows(rows: Rows, chosen: np.ndarray) -> Rows:
     counts = rows.sizes[:, 0]
     offsets = (
-        None if rows.offsets is None else rows.offsets[runs((np.cumsum(counts) - counts)[chosen], counts[chosen])[0]]
+        None if rows.offsets is None else rows.offsets[spread((np.cumsum(counts) - counts)[chosen], counts[chosen])]
     )
     return Rows(rows.sizes[chosen], lambda indices, shape: rows.take(chosen[indices], shape), offsets)
 

@@ -13,7 +13,7 @@ from protolens_jax.reader.kinds import MOODS, Kind
 from protolens_jax.reader.reader import CUTTER
 from protolens_jax.reader.sentences import Part, Sentence
 from protolens_jax.reader.tokens import WordTokenizer
-from protolens_jax.text.ragged import round_up, runs
+from protolens_jax.text.ragged import round_up, runs, spread
 from protolens_jax.text.words import Words
 
 ROW_LENGTH = 64
@@ -116,12 +116,12 @@ def reader_batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer, rows
     # The first and last token of a sentence belong to no word.
     word_of_token = np.full(len(tokens.ids), PAD)
     token_starts = np.cumsum(tokens.sizes) - tokens.sizes
-    inner = runs(token_starts + 1, tokens.sizes - 2)[0]
+    inner = spread(token_starts + 1, tokens.sizes - 2)
     word_of_token[inner] = np.repeat(np.arange(len(spellings)), list(itertools.chain.from_iterable(word_sizes)))
 
     sizes = np.where(tokens.sizes <= ROW_LENGTH, tokens.sizes, 0)
     places, owners = runs(np.array(lay_out(sizes.tolist())), sizes)
-    taken = runs(token_starts, sizes)[0]
+    taken = spread(token_starts, sizes)
 
     def in_batches(values: np.ndarray, padding: int) -> np.ndarray:
         laid_out = np.full(round_up(places.max() + 1, rows * ROW_LENGTH), padding, np.int32)

@@ -609,7 +609,8 @@ def _with_key_words(predictor: Predictor, explanations: Sequence[Explanation]) -
     cutter = predictor.model.cutter
     trials = {view: list(_trials(view, cutter)) for one in explanations for view in one.with_label_views().values()}
     strings = list(dict.fromkeys(string for trial in itertools.chain(*trials.values()) for string in trial.strings))
-    scores, rows = predictor.scores(strings), {string: row for row, string in enumerate(strings)}
+    scores = predictor.scores(strings)
+    rows = {string: row for row, string in enumerate(strings)}
 
     def key_words_of(view: Explanation) -> dict[int, tuple[KeyWord, ...]]:
         slopes = view.slopes()

@@ -9,6 +9,7 @@ import numpy as np
 from ..text.clauses import Windows
 from ..text.ragged import blocks_of_one_size, spread
 from ..text.vocabulary import PADDING, RESERVED, UNKNOWN, TokenRuns, Vocabulary
+from .score import normalised
 from .targets import Targets
 
 MOST_UNKNOWN = 0.2
@@ -106,8 +107,7 @@ class Student:
         hidden += expand["bias"]
         codes = _relu(hidden) @ kernel
         codes += bias
-        codes /= np.sqrt(np.einsum("wd,wd->w", codes, codes) + np.float32(1e-12))[:, None]
-        return codes
+        return normalised(codes)
 
     def read(self, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
         """The windows' unit vectors as coordinates in `basis`, and each text's share of unknown words."""

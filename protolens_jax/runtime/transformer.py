@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ..text.ragged import lengths, runs
+from ..text.ragged import lengths, spread
 
 # All that sets one pretrained transformer apart from another, besides its weights.
 
@@ -99,7 +99,7 @@ class Tokens(NamedTuple):
 
     def take(self, numbers: np.ndarray) -> "Tokens":
         starts, sizes = (np.cumsum(self.sizes) - self.sizes)[numbers], self.sizes[numbers]
-        return Tokens(self.ids[runs(starts, sizes)[0]], sizes)
+        return Tokens(self.ids[spread(starts, sizes)], sizes)
 
     def then(self, others: "Tokens") -> "Tokens":
         return Tokens(*map(np.concatenate, zip(self, others, strict=True)))

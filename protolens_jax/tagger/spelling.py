@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, normalizers
 from protolens_jax.tagger.network import GAP, Spellings
 from protolens_jax.text.markup import FILL
 from protolens_jax.text.memo import Memo
-from protolens_jax.text.ragged import lengths, runs
+from protolens_jax.text.ragged import lengths, spread
 from protolens_jax.text.words import tidy
 
 GRAM_BUCKETS = 4096
@@ -53,7 +53,7 @@ def lay_end_to_end(texts: Sequence[str]) -> Places:
 
     counts = lengths(offsets)
     rooms = counts + GAP
-    filled = runs(np.cumsum(rooms) - rooms, counts)[0]
+    filled = spread(np.cumsum(rooms) - rooms, counts)
     all_words = np.zeros(rooms.sum(), np.int32)
     all_words[filled] = words
     all_offsets = np.zeros((rooms.sum(), 2), np.int32)

@@ -358,7 +358,7 @@ class Cutter:
         for own, ends in ((firsts, stops), (sentences[:-1], sentences[1:])) if self.ignore else ():
             spans = words.starts[own].tolist(), words.ends[ends - 1].tolist()
             found = np.fromiter(map(any_of(self.ignore).fullmatch, itertools.repeat(words.joined), *spans), bool)
-            ignored[runs(own[found], (ends - own)[found])[0]] = True
+            ignored[spread(own[found], (ends - own)[found])] = True
         return ignored
 
     def uncut(self, phrases: Sequence[str]) -> Windows:

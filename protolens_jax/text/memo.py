@@ -40,11 +40,11 @@ class BatchMemo:
         missing = list(itertools.compress(range(len(keys)), map(operator.not_, values)))
         if not missing:
             return values
-        new_keys = list({keys[place]: None for place in missing})
-        computed = dict(zip(new_keys, self._compute(new_keys), strict=True))
-        for place in missing:
-            values[place] = computed[keys[place]]
         if len(self._known) >= _ENTRIES:
             self._known.clear()
-        self._known.update({key: value for key, value in computed.items() if len(key) <= _LONGEST_KEY})
+        computed = self._compute([keys[place] for place in missing])
+        for place, value in zip(missing, computed, strict=True):
+            values[place] = value
+            if len(keys[place]) <= _LONGEST_KEY:
+                self._known[keys[place]] = value
         return values

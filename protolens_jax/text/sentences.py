@@ -130,7 +130,8 @@ def _stretches(blanked: Sequence[str], inner_dot: str) -> tuple[np.ndarray, np.n
     table, places = _records(data, edges, inner_dot)
 
     # Stretches that a word may cross, as in "well- known" or "great !", are parsed again as one.
-    reaches, apart = table[2].astype(np.int8).take(places), np.ones(len(edges), bool)
+    reaches = table[2].astype(np.int8).take(places)
+    apart = np.ones(len(edges), bool)
     apart[1:-1] = ~(has(reaches[:-1], _TO_THE_NEXT) | has(reaches[1:], _TO_THE_LAST))
     apart[np.searchsorted(edges, text_edges)] = True
     if apart.all():
@@ -147,7 +148,8 @@ def _stretches(blanked: Sequence[str], inner_dot: str) -> tuple[np.ndarray, np.n
 def all_words(blanked: Sequence[str], inner_dot: str) -> Words:
     """Find the words and sentences of many texts. Each distinct stretch is parsed only once."""
     table, places = _stretches(blanked, inner_dot)
-    sizes, counts = table[0].take(places), table[1].take(places)
+    sizes = table[0].take(places)
+    counts = table[1].take(places)
     kinds = spread(places + 1, counts)
     starts = np.repeat(np.cumsum(sizes) - sizes, counts) + table[0].take(kinds)
     ends = starts + table[1].take(kinds)

@@ -28,7 +28,8 @@ def loaded(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> tuple[np.
     halves = sixteens[starts].view("<u8").reshape(-1, 2)
     halves |= _PADDING.take(sizes, 0, mode="clip")
     longer = np.flatnonzero(sizes > _STRETCH_BYTES)
-    halves[longer, 0], halves[longer, 1] = _PADDING[0, 0], longer
+    halves[longer, 0] = _PADDING[0, 0]
+    halves[longer, 1] = longer
     low, high = halves.T.copy()
     return low, high
 

@@ -80,6 +80,7 @@ def more_windows(teacher: Model, texts: Sequence[str], n_windows: float) -> list
     most = int(_MORE_FOR_EACH * n_windows)
     windows = _written_opinions(teacher, most) if teacher.moods else []
     wanted = min(int(_ENOUGH_WINDOWS - n_windows), most)
-    if wanted > 0 and (own := teacher.cutter.strings_of(list(texts))):
+    own = teacher.cutter.strings_of(list(texts)) if wanted > 0 else []
+    if own:
         windows += _recombine(own, wanted, np.random.default_rng(teacher.settings["train.seed"]))
     return windows

@@ -22,7 +22,7 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.student import token_runs
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.text.clauses import Windows
-from protolens_jax.text.ragged import padded, runs
+from protolens_jax.text.ragged import padded, runs, spread
 from protolens_jax.text.vocabulary import PADDING, RESERVED, UNKNOWN, Vocabulary
 
 # What a student learns from: windows as tokens, with the teacher's vectors for some texts and labels for some.
@@ -78,7 +78,7 @@ class StudentData:
         for windows in cut:
             tokens = token_runs(windows, vocabulary)
             sizes = np.minimum(tokens.sizes, _LONGEST_WINDOW)
-            parts.append((np.diff(windows.edges), sizes, tokens.ids[runs(tokens.starts, sizes)[0]].astype(np.int32)))
+            parts.append((np.diff(windows.edges), sizes, tokens.ids[spread(tokens.starts, sizes)].astype(np.int32)))
         counts, sizes, ids = map(np.concatenate, zip(*parts, strict=True))
         return cls(counts, sizes, ids, vectors, labels, first)
 
