@@ -2,7 +2,7 @@
 
 import sys
 
-from protolens_jax.cli.scripts import eval_main
+from protolens_jax.cli.eval_script import eval_main
 
 if __name__ == "__main__":
     sys.exit(eval_main())

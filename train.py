@@ -2,7 +2,7 @@
 
 import sys
 
-from protolens_jax.cli.scripts import train_main
+from protolens_jax.cli.train_script import train_main
 
 if __name__ == "__main__":
     sys.exit(train_main())

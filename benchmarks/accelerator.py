@@ -26,12 +26,12 @@ import numpy as np
 from harness import ROOT, print_row, timed, train_command
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.scripts import train_main
-from protolens_jax.config import Config
+from protolens_jax.cli.train_script import train_main
+from protolens_jax.config.config import Config
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import jax_engine
-from protolens_jax.runs.checkpoints import WorkdirMonitor
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runtime.tokenizer import Tokens
 
 TOLERANCES = {"float32": 1e-4, "bfloat16": 2e-2}
 MODES: dict[str, dict[str, object]] = {
@@ -176,7 +176,7 @@ def check_all(checks: Checks, *, small: bool) -> None:
     batch = (8 if small else Config().train.batch_size) * found["devices"]
     made_up.write_data(data, (40 if small else 160) * batch)
     settings = {
-        "data.path": data, "data.max_train": 0, "encoder.name": encoder, "windows.length": 12, "align.sample": 4000,
+        "data.path": data, "data.max_train": 0, "encoder.name": encoder, "windows.length": 12,
         "model.n_prototypes": 64, "train.batch_size": batch, "train.epochs": 2, "train.checkpoint_every": 20,
         **({"encoder.dtype": "bfloat16"} if small else {}),
     }  # fmt: skip

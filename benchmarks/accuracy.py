@@ -16,14 +16,15 @@ from harness import ROOT, measured, parser, print_row, tfidf, train_command
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.user_files import read_preset
-from protolens_jax.config import Config
 from protolens_jax.data.datasets import load_dataset
+from protolens_jax.recipes.choosing import configure
 
 
 def audit(model: ProtoLensClassifier, train: list[str], test: list[str]) -> list[str]:
     """The figures that say whether the explanations are true."""
     prototypes = model.prototypes()
-    phrases, corpus = [prototype.text for prototype in prototypes], "\0".join(train)
+    phrases = [prototype.text for prototype in prototypes]
+    corpus = "\0".join(train)
     similarity = model.transform(phrases)
     finds_itself = (similarity > similarity.diagonal()[:, None]).sum(axis=1) < 3
     explanations = list(model.explain(test))
@@ -33,9 +34,8 @@ def audit(model: ProtoLensClassifier, train: list[str], test: list[str]) -> list
         for name in e.logits
     )
     assert all(s.text == e.text[s.start : s.end] for e in explanations for item in e.evidence for s in item.spans)
-    drift = np.abs(
-        np.array([model.decision_function([text])[0] for text in test]) - model.decision_function(test)
-    ).max()
+    one_at_a_time = np.array([model.decision_function([text])[0] for text in test])
+    drift = np.abs(one_at_a_time - model.decision_function(test)).max()
     return [
         f"{len({phrase for phrase in phrases if phrase in corpus})}/{len(phrases)}",
         f"{np.mean([prototype.examples[0].similarity for prototype in prototypes]):.3f}",
@@ -55,7 +55,8 @@ def main() -> None:
     print_row([*columns, "sum error", "batch drift"], header=True)
     for choice in arguments.names:
         name, colon, variant = choice.partition(":")
-        preset = f"{name if (ROOT / 'configs' / f'{name}.py').exists() else 'hotel'}.py{colon}{variant}"
+        stem = name if (ROOT / "configs" / f"{name}.py").exists() else "hotel"
+        preset = f"{stem}.py{colon}{variant}"
         settings = dict(pair.split("=") for pair in arguments.set)
         workdir = arguments.out / "-".join([choice.replace(":", "-"), *settings.values()])
         if name != "quickstart":
@@ -66,9 +67,11 @@ def main() -> None:
                 environment = {} if arguments.untimed else {"PROTOLENS_CACHE": cache}
                 cost = measured(*train_command(preset, workdir, settings), **environment)
                 (workdir / "cost.json").write_text(json.dumps(cost))
-            config = Config().updated(*read_preset(str(ROOT / "configs" / preset)).layers, settings)
+            chosen = read_preset(str(ROOT / "configs" / preset))
+            _, config = configure(chosen.recipe, chosen.settings, settings)
             data = load_dataset(config.data, config.train.seed, Path(cache))
-        train, test = [*data.train.texts, *data.validation.texts], list(data.test.texts)
+        train = [*data.train.texts, *data.validation.texts]
+        test = list(data.test.texts)
         baseline = tfidf().fit(train, [*data.train.labels, *data.validation.labels]).score(test, data.test.labels)
         accuracy = json.loads((workdir / "metrics.json").read_text())["test"]["accuracy"]
         seconds, gigabytes = json.loads((workdir / "cost.json").read_text())

@@ -14,16 +14,19 @@ from sklearn.linear_model import LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from protolens_jax.config import ENGLISH, PAPER, Config, DataConfig
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import ENGLISH, DataConfig
 from protolens_jax.data.datasets import load_dataset
 from protolens_jax.data.files import write_text
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness
 from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.recipes.choosing import configure
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.training.calibration import validation_metrics
-from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.labelled import fit_labelled
+from protolens_jax.training.recipe import Recipe
 
 Split = tuple[list[str], list[Any]]
 LONG_REVIEW = 100
@@ -62,23 +65,24 @@ def splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
     return train, test
 
 
-def _whole_text(config: Config, train: Split, test: Split) -> float:
+def _score_whole_texts(config: Config, train: Split, test: Split) -> float:
     encoder = VectorEncoder(Cutter(), load_pretrained(ENGLISH, dtype=config.encoder.dtype)).cached("", progress=True)
     fitting, held = (
-        encoder.read_phrases(texts).take(np.arange(len(texts)), (len(texts), 1))[:, 0].astype(np.float32)
-        for texts, _ in (train, test)
+        encoder.encode(list(map(encoder.cutter.phrase, texts))).astype(np.float32) for texts, _ in (train, test)
     )
     head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 9), max_iter=500, scoring="accuracy", use_legacy_attributes=False)
     return float(make_pipeline(StandardScaler(), head).fit(fitting, train[1]).score(held, test[1]))
 
 
-def _protolens(experiment: Experiment, config: Config, train: Split, test: Split) -> dict[str, Any]:
-    fitted = fit_labelled(config, *train, verbose=True)
-    model, predictor = fitted.model, predictor_of(fitted.model, cached=True, progress=True)
+def _score_protolens(
+    experiment: Experiment, recipe: Recipe, config: Config, train: Split, test: Split
+) -> dict[str, Any]:
+    model = fit_labelled(recipe, config, *train, verbose=True).model
+    predictor = predictor_of(model, cached=True, progress=True)
     labels = np.searchsorted(model.classes, test[1])
     figures: dict[str, Any] = {
         "accuracy": float(model.targets.correct(predictor.logits(test[0]), labels).mean()),
-        "validation": validation_metrics(fitted.model)["accuracy"],
+        "validation": validation_metrics(model)["accuracy"],
         "cosine": float(np.mean([card.examples[0].similarity for card in model.prototypes])),
     }
     if experiment.explained:
@@ -91,16 +95,16 @@ def _protolens(experiment: Experiment, config: Config, train: Split, test: Split
 
 def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
     """The experiment's figures on its test rows, with the transformer's products in `dtype`."""
-    (train, test), began = splits(data / experiment.data, experiment.rows), time.perf_counter()
-    config = Config().updated(
-        PAPER if experiment.model == "paper" else {}, experiment.settings, {"encoder.dtype": dtype}
-    )
+    train, test = splits(data / experiment.data, experiment.rows)
+    began = time.perf_counter()
+    recipe_name = "paper" if experiment.model == "paper" else None
+    recipe, config = configure(recipe_name, experiment.settings, {"encoder.dtype": dtype})
     if experiment.model == "tfidf":
         figures: dict[str, Any] = {"accuracy": float(tfidf().fit(*train).score(*test))}
     elif experiment.model == "whole-text":
-        figures = {"accuracy": _whole_text(config, train, test)}
+        figures = {"accuracy": _score_whole_texts(config, train, test)}
     else:
-        figures = _protolens(experiment, config, train, test)
+        figures = _score_protolens(experiment, recipe, config, train, test)
     if experiment.model != "tfidf":
         figures["dtype"] = dtype
     return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": round(time.perf_counter() - began)}
@@ -116,7 +120,8 @@ class Results:
     """Figures by experiment, in a JSON file that is rewritten after each one. Only this code's figures count."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._code = path, code_digest()
+        self._path = path
+        self._code = code_digest()
         self._figures: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
 
     def get(self, experiment: Experiment) -> dict[str, Any] | None:

@@ -22,7 +22,7 @@ from sklearn.preprocessing import StandardScaler
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.shell import keep_compiled_code
-from protolens_jax.config import ENGLISH
+from protolens_jax.config.settings import ENGLISH
 
 SHOTS, SEEDS = (5, 10), (0, 1, 2)
 ROUNDS, ROWS_IN_A_ROUND = 4, 150

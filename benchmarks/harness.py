@@ -15,8 +15,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from protolens_jax.config import ENGLISH
-from protolens_jax.data.header import ColumnRequest
+from protolens_jax.config.settings import ENGLISH
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder

@@ -12,8 +12,7 @@ from harness import cached, parser, read_split, timed
 from selenium import webdriver
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.evaluate.reporting import source_of
-from protolens_jax.report.html import report
+from protolens_jax.report.html import report, source_of
 from protolens_jax.runtime.display import Case
 
 TEXTS = 5000

@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from student import forget_words, models, with_fasttext
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.config import ENGLISH
+from protolens_jax.config.settings import ENGLISH
 
 WORDS = {"student": 1_000_000, "both": 60_000, "transformer": 6_000}
 """Each reader is timed on about so many, or on all the test rows. Other classifiers take the student's."""

@@ -18,7 +18,7 @@ from sklearn.cluster import KMeans
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.text.traits import FILLER_WORDS
 
 JUDGE = "sentence-transformers/all-MiniLM-L6-v2"

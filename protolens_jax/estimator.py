@@ -15,24 +15,36 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from protolens_jax.config import MIN_USAGE, OUTSIDE_A_RUN, Config, encoder_choice, encoder_settings, recipe_named
-from protolens_jax.data.files import mode_bits_to_clear, restricted_modes
+from protolens_jax.config.config import Config
+from protolens_jax.config.encoder_flag import encoder_choice, encoder_settings
+from protolens_jax.config.settings import MIN_USAGE
+from protolens_jax.config.unused import OUTSIDE_A_RUN
+from protolens_jax.data.classes import UNSEEN, examples_for, number_labels
 from protolens_jax.data.hints import NO_HINTS, Hints, as_hints
-from protolens_jax.data.labels import UNSEEN, as_labels, as_ratings, examples_for, number_labels
+from protolens_jax.data.labels import as_labels
+from protolens_jax.data.modes import mode_bits_to_clear, restricted_modes
+from protolens_jax.data.ratings import as_ratings
 from protolens_jax.data.splits import Examples
+from protolens_jax.editing import edits
+from protolens_jax.editing.changes import Edit, changed_rows, changes_text
+from protolens_jax.editing.ignoring import ignore_phrases
+from protolens_jax.editing.refit import refit_and_compare
+from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.own import WindowEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness, marked_spans, overlap
 from protolens_jax.evaluate.reporting import own_page
 from protolens_jax.inference.extensions import Extensions
-from protolens_jax.inference.networks import network_of, read_batch
+from protolens_jax.inference.networks import network_of
 from protolens_jax.inference.predictors import explainer_of, predictor_of
-from protolens_jax.legacy.records import still_trainable
-from protolens_jax.model.network import Network, Similarity
+from protolens_jax.inference.scorers import read_batch
+from protolens_jax.model.base import BaseNetwork, Similarity
+from protolens_jax.recipes.choosing import RECIPES, configure, settings_to_repeat
 from protolens_jax.report.terminal import edit_text
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing, notify
-from protolens_jax.runtime.explanation import Explainer, Explanation
+from protolens_jax.runtime.explainer import Explainer
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.heads import Head
 from protolens_jax.runtime.inputs import as_column, as_texts, as_weights, count_quoting, quote_notices
 from protolens_jax.runtime.model import Model
@@ -42,18 +54,13 @@ from protolens_jax.runtime.review import review_columns
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import REPORT, load_model, save_model
 from protolens_jax.summary.summary import Summary, summarise_with
-from protolens_jax.training import edit as editing
 from protolens_jax.training.auditing import suspect_labels
 from protolens_jax.training.calibration import validation_metrics
-from protolens_jax.training.edit import ignoring
-from protolens_jax.training.fit import fit_labelled
-from protolens_jax.training.refit import Edit, changed_rows, changes_text, refit_and_compare
+from protolens_jax.training.labelled import fit_labelled
+from protolens_jax.training.recipe import Recipe
 from protolens_jax.training.speed_up import speed_up
 from protolens_jax.training.step import ExtraLoss
 from protolens_jax.training.suggesting import suggestions
-from protolens_jax.training.update import update
-
-# What the classifier and the regressor share.
 
 _SETTING_OF = {
     "n_prototypes": "model.n_prototypes",
@@ -81,7 +88,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
         verbose: bool = False,
         similarity: Similarity | None = None,
-        network: type[Network] | None = None,
+        network: type[BaseNetwork] | None = None,
         head: type[Head] | None = None,
     ) -> None:
         self.n_prototypes = n_prototypes
@@ -100,31 +107,29 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
         return tags
 
     def _extensions(self) -> Extensions:
         own = None if isinstance(self.encoder, str | os.PathLike) else self.encoder
         return Extensions(own, self.network, self.similarity, self.head, self.extra_loss)
 
-    def _config(self) -> Config:
+    def _configure(self) -> tuple[Recipe, Config]:
         named = os.fspath(self.encoder) if isinstance(self.encoder, str | os.PathLike) else None
         seed: Any = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
-        chosen = {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(self, name)) is not None}
-        layers = (
-            recipe_named(self.recipe),
-            encoder_settings(named),
-            {"train.seed": seed},
-            self.settings or {},
-            chosen,
-        )
-        return self._extensions().configure(*layers, unused=[OUTSIDE_A_RUN])
+        given = {setting: getattr(self, name) for name, setting in _SETTING_OF.items()}
+        chosen = {setting: value for setting, value in given.items() if value is not None}
+        layers = (encoder_settings(named), {"train.seed": seed}, self.settings or {}, chosen)
+        return configure(self.recipe, *layers, extensions=self._extensions(), unused=[OUTSIDE_A_RUN])
 
-    def _holding(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
+    def _hold(self, model: Model, report: str | None = None, source: Path | None = None) -> Self:
         """Make `model` the fitted one. Any `report` came with it, from the folder `source`."""
-        self._model, self._report, self._source = model, report, source
+        self._model = model
+        self._report = report
+        self._source = source
         self.n_prototypes_ = len(model.prototypes)
         if not self._rates:
             self.classes_ = model.classes.copy()
@@ -149,23 +154,26 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
     def _texts_to_score(self, X: Any) -> list[str]:
         """Check the texts, with a notice if a part of some will not be read."""
-        texts, cutter = as_texts(X), self._fitted.cutter
+        texts = as_texts(X)
+        cutter = self._fitted.cutter
         notify(quote_notices(cutter, count_quoting(cutter, texts)))
         return texts
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         """Train a new model. The `options` go to `fit_labelled`."""
-        config, texts = self._config(), as_texts(X)
-        labels, weights = as_labels(y, len(texts)), as_weights(sample_weight, len(texts))
+        recipe, config = self._configure()
+        texts = as_texts(X)
+        labels = as_labels(y, len(texts))
+        weights = as_weights(sample_weight, len(texts))
         if hasattr(self, "_model") and self._model.edited:
             message = "fit trains from nothing, so this model's edits are lost. To keep them, use update."
             warnings.warn(message, ProtoLensWarning, stacklevel=3)
         fitted = fit_labelled(
-            config, texts, labels, class_weight=self.class_weight, weights=weights, extensions=self._extensions(),
-            verbose=bool(self.verbose), **options,
+            recipe, config, texts, labels, class_weight=self.class_weight, weights=weights,
+            extensions=self._extensions(), verbose=bool(self.verbose), **options,
         )  # fmt: skip
         self.__dict__.pop("edit_", None)
-        return self._holding(fitted.model)
+        return self._hold(fitted.model)
 
     def update(
         self, X: Any, y: Any, sample_weight: Any = None, *, unlabelled: Any = None, descriptions: Any = None
@@ -184,7 +192,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         Returns:
             The new model. This one is unchanged.
         """
-        return self._updated(self._fitted, as_texts(X), y, sample_weight, as_hints(unlabelled, descriptions))
+        return self._update_from(self._fitted, as_texts(X), y, sample_weight, as_hints(unlabelled, descriptions))
 
     def ignore(self, phrases: Sequence[str] | None, X: Any, y: Any) -> Self:
         """Make a new model that never reads these phrases, and train it further. A later `fit` skips them too.
@@ -195,17 +203,18 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             y: Their labels.
         """
         texts = as_texts(X)
-        new = self._updated(ignoring(self._fitted, phrases, texts), texts, y, None, NO_HINTS)
+        new = self._update_from(ignore_phrases(self._fitted, phrases, texts), texts, y, None, NO_HINTS)
         new.edit_.changed = changed_rows(self._fitted, new._model, new._examples(texts, y))
         print(changes_text(new.edit_.changed), file=sys.stderr)
         return new.set_params(settings={**(self.settings or {}), "windows.ignore": new._model.cutter.ignore})
 
-    def _updated(self, model: Model, texts: Sequence[str], y: Any, sample_weight: Any, hints: Hints) -> Self:
+    def _update_from(self, model: Model, texts: Sequence[str], y: Any, sample_weight: Any, hints: Hints) -> Self:
         fitted = update(
             model, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), class_weight=self.class_weight,
             weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
         )  # fmt: skip
-        new, changes = self._twin(fitted.model), fitted.model.provenance.edits[-1]
+        new = self._twin(fitted.model)
+        changes = fitted.model.provenance.edits[-1]
         new.edit_ = Edit(*(changes[name] for name in Edit._fields))
         print(edit_text(changes), file=sys.stderr)
         return new
@@ -277,7 +286,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         return validation_metrics(self._fitted)
 
     @property
-    def network_(self) -> Network:
+    def network_(self) -> BaseNetwork:
         return network_of(self._fitted, encoder_of(self._fitted))[0]
 
     @property
@@ -335,7 +344,8 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         Returns:
             `precision`, `recall` and `f1` over words, and the precision that `chance` would give.
         """
-        texts, marks = as_texts(X), list(rationales)
+        texts = as_texts(X)
+        marks = list(rationales)
         if len(marks) != len(texts):
             raise ProtoLensError(f"There are {len(texts):,} texts and {len(marks):,} lists of rationales.")
         spans = [marked_spans(text, marks[at], f"Text {at} (from 0)") for at, text in enumerate(texts)]
@@ -343,7 +353,8 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that works on its own, with a report. It may replace a saved model, but nothing else."""
-        model, target = self._fitted, Path(folder).expanduser()
+        model = self._fitted
+        target = Path(folder).expanduser()
         with restricted_modes(mode_bits_to_clear(filter(None, [self._source]), target)):
             save_model(model, target, report=self._report or own_page(model, target.name))
 
@@ -354,7 +365,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         *,
         encoder: WindowEncoder | Encoder | None = None,
         similarity: Similarity | None = None,
-        network: type[Network] | None = None,
+        network: type[BaseNetwork] | None = None,
         head: type[Head] | None = None,
         dtype: str | None = None,
     ) -> Self:
@@ -377,17 +388,19 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         """
         source = Path(folder).expanduser()
         model = load_model(source, Extensions(encoder, network, similarity, head), dtype)
-        if (rating := isinstance(model.targets, Rating)) != cls._rates:
-            raise ProtoLensError(
-                f"Open {source} with {'ProtoLensRegressor' if rating else 'ProtoLensClassifier'}.load."
-            )
+        is_a_rating = isinstance(model.targets, Rating)
+        if is_a_rating != cls._rates:
+            right_class = "ProtoLensRegressor" if is_a_rating else "ProtoLensClassifier"
+            raise ProtoLensError(f"Open {source} with {right_class}.load.")
         report = (source / REPORT).read_text("utf-8", "replace") if (source / REPORT).is_file() else None
         choice = encoder_choice(model.settings) if encoder is None else None
-        settings = still_trainable(model.extensions.changes(Config.of(model.settings), encoder_settings(choice)), model)
+        settings = settings_to_repeat(model, encoder_settings(choice))
+        recipe = model.provenance.recipe
         chosen = {name: settings.pop(setting, None) for name, setting in _SETTING_OF.items()}
         weights = dict(zip(model.classes.tolist(), model.class_weights.tolist(), strict=True))
         return cls(
             **chosen,
+            recipe=recipe if recipe in RECIPES and recipe != "default" else None,
             encoder=choice or encoder,
             similarity=similarity,
             network=network,
@@ -395,13 +408,13 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             class_weight=None if np.allclose(model.class_weights, 1.0) else weights,
             random_state=settings.pop("train.seed", 0),
             settings=settings or None,
-        )._holding(model, report, source.resolve())
+        )._hold(model, report, source.resolve())
 
     def _examples(self, X: Any, y: Any, **options: bool) -> Examples:
         texts = as_texts(X)
         return examples_for(self._fitted, texts, as_labels(y, len(texts)), **options)
 
-    def _edited(self, new: Model, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
+    def _measure_edit(self, new: Model, X: Any, y: Any, test: tuple[Any, Any] | None, *, refit: bool = True) -> Self:
         judged = None if test is None else self._examples(*test)
         model, edit, _ = refit_and_compare(self._fitted, new, self._examples(X, y), judged, refit=refit)
         print(edit, file=sys.stderr)
@@ -410,24 +423,24 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         return edited
 
     def _twin(self, model: Model) -> Self:
-        return type(self)(**self.get_params(deep=False))._holding(model, source=self._source)
+        return type(self)(**self.get_params(deep=False))._hold(model, source=self._source)
 
     def name_prototype(self, prototype: int, name: str, X: Any = None, y: Any = None) -> Self:
         """A new model that shows `name` for this prototype. No prediction changes, as `X` and `y` would show."""
-        new = editing.renamed(self._fitted, prototype, name)
-        return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
+        new = edits.rename_prototype(self._fitted, prototype, name)
+        return self._twin(new) if X is None else self._measure_edit(new, X, y, None, refit=False)
 
     def set_weight(self, prototype: int, weight: float, X: Any = None, y: Any = None) -> Self:
         """A new model with this `weight` for the prototype, which later edits keep. `X` and `y` show what it does."""
-        new = editing.with_weight(self._fitted, prototype, weight)
-        return self._twin(new) if X is None else self._edited(new, X, y, None, refit=False)
+        new = edits.set_weight(self._fitted, prototype, weight)
+        return self._twin(new) if X is None else self._measure_edit(new, X, y, None, refit=False)
 
     def remove_prototypes(self, ids: Iterable[int], X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
         """A new model without the prototypes with these `ids`. The others keep theirs.
 
         `X`, `y` and `test` are as for `refit_head`.
         """
-        return self._edited(editing.without(self._fitted, ids), X, y, test)
+        return self._measure_edit(edits.remove_prototypes(self._fitted, ids), X, y, test)
 
     def add_prototype(
         self, phrase: str, label: Any, X: Any, y: Any, *, name: str | None = None, test: tuple[Any, Any] | None = None
@@ -438,7 +451,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         `X`, `y` and `test` are as for `refit_head`.
         """
         (owner,) = number_labels([label], self._fitted.classes).tolist()
-        return self._edited(editing.with_phrase(self._fitted, phrase, owner, name), X, y, test)
+        return self._measure_edit(edits.add_prototype(self._fitted, phrase, owner, name), X, y, test)
 
     def prune_prototypes(
         self, X: Any, y: Any, *, min_usage: float = MIN_USAGE, test: tuple[Any, Any] | None = None
@@ -447,7 +460,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
 
         `X`, `y` and `test` are as for `refit_head`.
         """
-        return self._edited(editing.pruned(self._fitted, min_usage), X, y, test)
+        return self._measure_edit(edits.prune_prototypes(self._fitted, min_usage), X, y, test)
 
     def refit_head(self, X: Any, y: Any, *, test: tuple[Any, Any] | None = None) -> Self:
         """A new model with the same prototypes and a new head. It prints the accuracy before and after.
@@ -460,10 +473,7 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         Returns:
             The new model, with those figures in `edit_`. This one is unchanged.
         """
-        return self._edited(editing.refitted(self._fitted), X, y, test)
-
-
-# ProtoLens as a scikit-learn classifier.
+        return self._measure_edit(edits.note_refit(self._fitted), X, y, test)
 
 
 class ProtoLensClassifier(ClassifierMixin, ProtoLens):
@@ -536,9 +546,11 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
             Every row, most doubtful first: its position as `row`, its `label`, the `suggested` one, a `score` from
             0 to 1, its `text`, and the `reasons` for the suggestion.
         """
-        config, texts = self._config(), as_texts(X)
+        recipe, config = self._configure()
+        texts = as_texts(X)
+        labels = as_labels(y, len(texts))
         doubts = suspect_labels(
-            config, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), extensions=self._extensions()
+            recipe, config, texts, labels, verbose=bool(self.verbose), extensions=self._extensions()
         )
         return pd.DataFrame(doubts)
 
@@ -562,16 +574,16 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of texts whose labels are all right. A label that the model never saw counts as a mistake."""
-        model, examples = self._fitted, self._examples(X, y, allow_unseen=True)
+        model = self._fitted
+        examples = self._examples(X, y, allow_unseen=True)
         if not len(examples):
             raise ProtoLensError("There are no texts to score.")
         if len(examples) > 1 and (examples.labels == UNSEEN).all():
             message = f"None of these labels is one of the model's classes, {listing(model.classes.tolist())}."
             warnings.warn(message, ProtoLensWarning, stacklevel=2)
         weights = as_weights(sample_weight, len(examples))
-        return float(
-            np.average(model.targets.correct(self._predictor.logits(examples.texts), examples.labels), weights=weights)
-        )
+        correct = model.targets.correct(self._predictor.logits(examples.texts), examples.labels)
+        return float(np.average(correct, weights=weights))
 
     def faithfulness(self, X: Any, y: Any = None, *, top: int | None = None, lime_samples: int = 0) -> dict[str, Any]:
         """What deleting and keeping the reasons that a display lists, or the `top` strongest, does beside random spans.
@@ -589,9 +601,6 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
         return faithfulness(
             self._predictor, as_texts(X), labels, top=top, lime_samples=lime_samples, progress=bool(self.verbose)
         )
-
-
-# ProtoLens as a scikit-learn regressor.
 
 
 class ProtoLensRegressor(RegressorMixin, ProtoLens):

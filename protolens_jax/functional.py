@@ -1,14 +1,17 @@
 """The model as pure functions for `jax.jit`, `jax.vmap` and `jax.grad`, and its parts. See docs/python.md."""
 
-from protolens_jax.config import LossConfig, ModelConfig
-from protolens_jax.encoders.base import Encoder, Rows
+from protolens_jax.config.settings import LossConfig, ModelConfig
+from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.own import WindowEncoder
-from protolens_jax.model.alignment import align
-from protolens_jax.model.losses import cross_entropy_loss, diversity_loss, gmm_loss, nll_loss, pull_loss
-from protolens_jax.model.network import Matched, Mixture, Network, Output, apply, embed, init
-from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.encoders.rows import Rows
+from protolens_jax.model.base import Mixture, Output
+from protolens_jax.model.default import Network
+from protolens_jax.model.forward import apply, embed, init
+from protolens_jax.model.losses import cross_entropy_loss
+from protolens_jax.model.nearest import Matched
+from protolens_jax.model.paper import PaperNetwork, align, diversity_loss, gmm_loss, nll_loss, pull_loss
 from protolens_jax.runtime.heads import Head
-from protolens_jax.training.heads import HeadTask
+from protolens_jax.training.head_task import HeadTask
 from protolens_jax.training.step import Batch, Objective, TrainState, init_state, total_loss, train_step
 
 __all__ = [

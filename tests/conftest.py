@@ -73,8 +73,10 @@ def _private_cache(common):
 def _small_student_batches():
     """A student's batch has one fixed shape, of which the tests' few short windows need only a part."""
     with pytest.MonkeyPatch.context() as patch:
-        for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384, "_PASSES": 5}.items():
-            patch.setattr(f"protolens_jax.training.student.{name}", room)
+        for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384}.items():
+            patch.setattr(f"protolens_jax.training.student_data.{name}", room)
+            patch.setattr(f"protolens_jax.training.student.{name}", room, raising=False)
+        patch.setattr("protolens_jax.training.student._PASSES", 5)
         yield
 
 

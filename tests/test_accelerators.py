@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from programs import programs
 from synthetic import TINY_BERT, finish, planted
 
-from protolens_jax.data.batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
 from protolens_jax.data.devices import Devices
+from protolens_jax.data.token_batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
 from protolens_jax.data.workers import Workers, allowing_processes
 from protolens_jax.encoders import precision, vectors
 from protolens_jax.encoders.hub import load_pretrained
@@ -24,8 +24,9 @@ from protolens_jax.encoders.preprocessing import lay_out, row_length
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer import module_of, product
 from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, OnDevices, fixed_shape_batches
-from protolens_jax.inference.networks import phrase_shape
-from protolens_jax.runtime.transformer import Architecture, Tokens
+from protolens_jax.inference.scorers import phrase_shape
+from protolens_jax.runtime.tokenizer import Tokens
+from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.text.clauses import Cutter
 
 SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)

@@ -9,13 +9,13 @@ import pytest
 from synthetic import ROOT, finish
 
 from protolens_jax import ProtoLensError
-from protolens_jax.runs.cluster import Placement, gpus_of_process, idle_notices, own_placement
+from protolens_jax.runs.gpus import Placement, gpus_of_process, idle_notices, own_placement
 
 FOUR = [f"GPU-{letter}" for letter in "abcd"]
 JOIN = """
 import json, jax
 from protolens_jax.runs.cluster import join
-from protolens_jax.config import DistributedConfig
+from protolens_jax.config.settings import DistributedConfig
 join(DistributedConfig(enabled=True))
 print(json.dumps([jax.config.values[f"jax_{name}"] for name in ("cuda_visible_devices", "enable_compilation_cache")]))
 """

@@ -11,11 +11,13 @@ from synthetic import TINY_BERT, check_reasons, planted, settings, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.config import PAPER, Config
+from protolens_jax.config.config import Config
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.spans import ContextualEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.recipes.choosing import configure
+from protolens_jax.recipes.paper import PaperRecipe
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.clauses import Cutter
 
 CONTEXTUAL = {"model.span_embedding": "contextual"}
@@ -89,7 +91,7 @@ def test_a_table_of_reasons_comes_with_a_notice(contextual, tmp_path, capsys):
 
 
 def test_it_is_never_the_default():
-    assert {Config().updated(recipe).model.span_embedding for recipe in ({}, PAPER)} == {"mean"}
+    assert {Config().updated(recipe).model.span_embedding for recipe in ({}, PaperRecipe.settings)} == {"mean"}
 
 
 @pytest.mark.parametrize(
@@ -98,4 +100,4 @@ def test_it_is_never_the_default():
 )
 def test_what_it_cannot_go_with_is_refused(other):
     with pytest.raises(ProtoLensError, match=r"contextual (needs|spans)"):
-        Config().updated(CONTEXTUAL | other)
+        configure(None, CONTEXTUAL | other)

@@ -12,13 +12,14 @@ import pytest
 from synthetic import finish, write_csv
 
 from protolens_jax import ProtoLensError
-from protolens_jax.config import Config, DataConfig
-from protolens_jax.data import datasets
-from protolens_jax.data import datasets as amazon
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import DataConfig
+from protolens_jax.data import amazon, datasets
 from protolens_jax.data.batches import plan_epoch
-from protolens_jax.data.datasets import TFDS_SOURCES
-from protolens_jax.data.splits import Examples, TextSpool, hold_out, stratified_sample
-from protolens_jax.runs.workdir import load_data
+from protolens_jax.data.splits import Examples, hold_out, stratified_sample
+from protolens_jax.data.spool import TextSpool
+from protolens_jax.data.tfds import TFDS_SOURCES
+from protolens_jax.runs.opening import open_work_folder
 
 YELP = '"1","Not ""good"".\\nAt all"\n"2","Tasty"\n'
 NEWS = '"1","Talks","End today"\n"4","Chips","Get, faster"\n'
@@ -42,7 +43,7 @@ EXPECTED = {
 MOCK_DRIVE = """
 import io, pathlib, sys, requests, urllib3
 from tensorflow_datasets.core.download import DownloadManager
-from protolens_jax.data import datasets
+from protolens_jax.data import tfds
 folder = pathlib.Path(sys.argv[1])
 PAGE = b'<form action="/download"><input name="id" value="news"><input name="confirm" value="t"></form>'
 def send(self, request, **options):
@@ -53,7 +54,7 @@ def send(self, request, **options):
     return self.build_response(request, urllib3.HTTPResponse(io.BytesIO(body), headers, 200, preload_content=False))
 requests.adapters.HTTPAdapter.send = send
 DownloadManager._register_or_validate_checksums = lambda *args, **options: None
-datasets._prepare("ag_news", folder / "tfds")
+tfds._prepare("ag_news", folder / "tfds")
 """
 
 
@@ -143,7 +144,7 @@ def test_an_older_work_folder_keeps_its_sample_of_amazon(hub, tmp_path):
     (tmp_path / "config.json").write_text('{"format": 2, "fingerprint": ""}')
     config = Config().updated({"data.name": "amazon", "data.max_train": 100, "data.max_test": 20, "train.seed": 3})
     assert (
-        load_data(tmp_path, config).fingerprint()[:16] == "743a46295e8a33ec"
+        open_work_folder(tmp_path).load_data(config).fingerprint()[:16] == "743a46295e8a33ec"
     )  # As the release that wrote format 2 gives it.
 
 
@@ -152,9 +153,11 @@ def test_ag_news_is_repaired_except_for_a_run_that_began_without_that(tmp_path):
     for split in ("train", "test"):
         write_csv(tmp_path / f"{split}.csv", [(f"{broken} {row}", "ab"[row % 2]) for row in range(20)])
     config = Config().updated({"data.name": "ag_news", "data.path": str(tmp_path)})
-    assert load_data(tmp_path, config).test.texts[0] == 'It\'s "off": AT&T pays $5 or $6 ... on Monday 0'
+    assert (
+        open_work_folder(tmp_path).load_data(config).test.texts[0] == 'It\'s "off": AT&T pays $5 or $6 ... on Monday 0'
+    )
     (tmp_path / "config.json").write_text('{"format": 5, "fingerprint": ""}')
-    assert load_data(tmp_path, config).test.texts[0] == f"{broken} 0"
+    assert open_work_folder(tmp_path).load_data(config).test.texts[0] == f"{broken} 0"
 
 
 def test_quickstart_data(tmp_path):

@@ -12,8 +12,8 @@ from synthetic import finish, planted
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax import functional as pl
-from protolens_jax.cli.scripts import train_main
-from protolens_jax.config import AlignConfig
+from protolens_jax.cli.train_script import train_main
+from protolens_jax.config.settings import AlignConfig
 from protolens_jax.data.devices import Devices
 from protolens_jax.training.alignment import align_on_devices
 
@@ -23,9 +23,9 @@ IN_TURN = """
 import sys
 from protolens_jax.data import devices
 from protolens_jax.runs import cluster
-from protolens_jax.cli.scripts import train_main
-met, exchange, gather = [], cluster._exchanged, devices.multihost_utils.process_allgather
-cluster._exchanged = lambda *x: met.append(exchange(*x)) or met[-1]
+from protolens_jax.cli.train_script import train_main
+met, exchange, gather = [], cluster._exchange, devices.multihost_utils.process_allgather
+cluster._exchange = lambda *x: met.append(exchange(*x)) or met[-1]
 devices.multihost_utils.process_allgather = lambda *x, **y: gather(*x, **y) if met else sys.exit("too early")
 sys.exit(train_main(sys.argv[1:]))
 """

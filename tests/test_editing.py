@@ -5,10 +5,10 @@ from synthetic import FIXTURES, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, __version__
 from protolens_jax.cli.main import main
+from protolens_jax.editing.edits import note_refit
+from protolens_jax.editing.refit import refit_and_compare
 from protolens_jax.text.words import text_keys
-from protolens_jax.training.edit import refitted
-from protolens_jax.training.heads import fit_competing
-from protolens_jax.training.refit import refit_and_compare
+from protolens_jax.training.linear_heads import fit_competing
 
 DATA, TEST = planted(240), planted(40, seed=1)
 
@@ -70,11 +70,11 @@ def test_bad_edits_are_refused(transformer, edit, message):
 def test_an_edit_reports_on_rows_that_neither_trained_the_model_nor_chose_its_penalty(transformer, monkeypatch):
     chose = []
     monkeypatch.setattr(
-        "protolens_jax.training.finish.fit_competing", lambda task: chose.append(task) or fit_competing(task)
+        "protolens_jax.recipes.default.fit_competing", lambda task: chose.append(task) or fit_competing(task)
     )
     order = np.random.default_rng(0).permutation(240)
     rows = transformer._examples(*([column[at] for at in order] for column in DATA))
-    _, edit, judged = refit_and_compare(transformer._model, refitted(transformer._model), rows, None)
+    _, edit, judged = refit_and_compare(transformer._model, note_refit(transformer._model), rows, None)
     assert (edit.rows, len(chose[0].validation.labels)) == (12, 12)
     assert not np.isin(text_keys(judged.texts), transformer._model.provenance.split.train).any()
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import FIXTURES, TINY_BERT, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
-from protolens_jax.config import ENGLISH, MULTILINGUAL
+from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.data.batches import bucket
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_dtype
@@ -18,8 +18,8 @@ from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.vectors import VectorEncoder, jax_engine
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import Space
-from protolens_jax.runtime.transformer import Tokenizer, Tokens
+from protolens_jax.runtime.space import Space
+from protolens_jax.runtime.tokenizer import Tokenizer, Tokens
 from protolens_jax.text.clauses import Cutter
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]

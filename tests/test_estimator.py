@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from synthetic import FILLER, PHRASES, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
-from protolens_jax.data.labels import weigh_classes
+from protolens_jax.data.classes import weigh_classes
 from protolens_jax.encoders.vectors import OnDevices
 
 TEXTS, LABELS = planted(240)

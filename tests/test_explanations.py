@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from synthetic import FILLER, PHRASES, planted
 
-from protolens_jax.inference import networks as scoring
+from protolens_jax.inference import scorers as scoring
 
 AWKWARD = [
     "",

@@ -9,8 +9,8 @@ import xlsxwriter
 from synthetic import write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.data.header import ColumnRequest
-from protolens_jax.data.labels import find_classes
+from protolens_jax.data.classes import find_classes
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.tables import Table
 

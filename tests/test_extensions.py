@@ -16,9 +16,9 @@ from synthetic import PHRASES, ROOT, TINY_BERT, check_reasons, planted, settings
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.config import Config
-from protolens_jax.model.network import unit
-from protolens_jax.training.checks import check_network
+from protolens_jax.config.config import Config
+from protolens_jax.model.similarity import unit
+from protolens_jax.training.own_parts import check_network
 
 TRAIN = planted(240)
 TEXTS, LABELS = planted(40, seed=1)
@@ -58,7 +58,7 @@ def test_it_loads_with_its_code_and_never_without(own):
     model, parts, folder = own
     loaded = ProtoLensClassifier.load(folder, **parts)
     assert_array_equal(loaded.predict_proba(TEXTS), model.predict_proba(TEXTS))
-    assert clone(loaded)._config().windows == Config.of(model._model.settings).windows
+    assert clone(loaded)._configure()[1].windows == Config.of(model._model.settings).windows
     with pytest.raises(ProtoLensError, match=rf"load\(folder, {next(iter(parts))}=\.\.\."):
         ProtoLensClassifier.load(folder)
 
@@ -167,7 +167,7 @@ class Narrow(pl.WindowEncoder):
     ],
 )
 def test_a_part_that_cannot_work_is_refused_before_training(parts, message, monkeypatch):
-    monkeypatch.setattr("protolens_jax.training.class_mlp.trained_class_mlp", lambda *_, **__: pytest.fail("trained"))
+    monkeypatch.setattr("protolens_jax.training.class_mlp.train_class_mlp", lambda *_, **__: pytest.fail("trained"))
     with pytest.raises(ProtoLensError, match=message):
         make(**parts).fit(*TRAIN)
 

@@ -8,10 +8,10 @@ from synthetic import PHRASES, ROOT, TINY_BERT, check_reasons, planted, planted_
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.cli.scripts import train_main
-from protolens_jax.data.hints import named
-from protolens_jax.runtime.score import normalised
-from protolens_jax.training.folds import Guesser
+from protolens_jax.cli.train_script import train_main
+from protolens_jax.data.hints import class_name_phrases
+from protolens_jax.runtime.arithmetic import normalised
+from protolens_jax.training.guesser import Guesser
 from protolens_jax.training.suggesting import _spread_out
 
 CLASSES = list(PHRASES)
@@ -73,7 +73,7 @@ def test_several_labels_take_few_rows_too():
 
 def test_a_name_counts_when_it_means_something():
     names = np.array(["card_arrival", "3", "LABEL_0", "other", "topUpFailed", "A", "class 2"])
-    assert named(names) == [("card arrival", 0), ("top up failed", 4)]
+    assert class_name_phrases(names) == [("card arrival", 0), ("top up failed", 4)]
 
 
 def test_texts_of_no_class_get_no_guess():

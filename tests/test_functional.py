@@ -1,5 +1,6 @@
 """The exported pure functions, and the examples that build on them."""
 
+import dataclasses
 import runpy
 
 import jax
@@ -10,11 +11,12 @@ from numpy.testing import assert_allclose
 from synthetic import ROOT, TINY_BERT, planted
 
 from protolens_jax import functional as pl
-from protolens_jax.config import Config
+from protolens_jax.config.config import Config
 from protolens_jax.encoders.building import training_encoder
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import BUILT_IN
+from protolens_jax.model.networks import NETWORKS
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.clauses import Cutter
 
@@ -87,7 +89,9 @@ def test_gradients_reach_every_trained_parameter(changes):
     batch = pl.Batch(
         rows.take(np.arange(4), (4, *rows.sizes.max(axis=0))), rows.sizes[:, 0], np.arange(4) % 2, np.ones(4)
     )
-    network = BUILT_IN.build_network(config.model, 4, 2, encoder, ONE_LABEL)
+    network = BUILT_IN.build_network(
+        NETWORKS[config.model.score], dataclasses.replace(config.model, n_prototypes=4), 2, encoder, ONE_LABEL
+    )
     start = init(network, jax.random.key(0), *batch[:2])
     state = pl.init_state(start, SGD, jax.random.key(1))
     state, _ = pl.train_step(pl.Objective(network), SGD, state, batch)  # The adapter's last layer starts at zero.

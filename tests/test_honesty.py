@@ -13,17 +13,19 @@ from synthetic import PHRASES, TINY_BERT, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.data.labels import find_classes
+from protolens_jax.data.classes import find_classes
 from protolens_jax.data.splits import Examples, hold_out, stratified_order
 from protolens_jax.encoders.vectors import VectorEncoder
+from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.heads import CompetingHead, Linear
-from protolens_jax.runtime.provenance import Split, TrainingVocabulary
-from protolens_jax.runtime.review import ReviewThresholds, assess, coverage
+from protolens_jax.runtime.provenance import Split
+from protolens_jax.runtime.review import ReviewThresholds, assess
 from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.runtime.training_words import TrainingVocabulary
 from protolens_jax.text.words import text_keys
-from protolens_jax.training.calibration import calibrated
-from protolens_jax.training.checks import data_notices, leak_notices
-from protolens_jax.training.heads import Scored
+from protolens_jax.training.head_task import Scored
+from protolens_jax.training.notices import data_notices, leak_notices
+from protolens_jax.training.scaling import calibrate_head
 
 TEXTS, LABELS = planted(240)
 
@@ -88,7 +90,7 @@ def test_calibration_finds_the_scale(error):
     scores = rng.exponential(size=(4000, 3)).astype("f4")
     labels = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
     head = CompetingHead(Linear(error * np.eye(3, dtype="f4"), np.zeros(3, "f4"), np.zeros(3, "f4")))
-    fitted = calibrated(head, Scored(scores, labels, np.ones(4000)), ONE_LABEL, lambda head: head)
+    fitted = calibrate_head(head, Scored(scores, labels, np.ones(4000)), ONE_LABEL, lambda head: head)
     assert_allclose(fitted.layer.kernel, np.eye(3), atol=0.08)
 
 

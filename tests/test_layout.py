@@ -13,8 +13,9 @@ from protolens_jax.runtime.errors import ProtoLensWarning
 
 PACKAGE = ROOT / "protolens_jax"
 LAYERS = [
-    *("cli", "serve", "estimator", "functional", "runs", "pretraining", "summary", "training", "evaluate", "storage"),
-    *("inference", "report", "topics", "reader", "encoders", "model", "data", "tagger", "config", "runtime", "text"),
+    *("cli", "serve", "estimator", "functional", "runs", "pretraining", "summary", "editing", "recipes", "training"),
+    *("evaluate", "storage", "inference", "report", "topics", "reader", "encoders", "model", "data", "tagger"),
+    *("config", "runtime", "text"),
 ]
 SOURCES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path.read_text() for path in PACKAGE.rglob("*.py")}
 
@@ -37,7 +38,7 @@ def test_imports_run_down_the_layers_with_no_cycle():
 
 def test_the_tutorial_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("protolens_jax.training.setup.load_pretrained", lambda *_, **__: load_pretrained(TINY_BERT))
+    monkeypatch.setattr("protolens_jax.training.preparing.load_pretrained", lambda *_, **__: load_pretrained(TINY_BERT))
     names = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ProtoLensWarning)  # A random encoder learns little from real text.
@@ -55,10 +56,7 @@ def test_the_runtime_stands_alone_and_only_these_modules_call_legacy():
     others = {module.split(".")[1] for module in SOURCES} - {"runtime", "text"}
     assert {module.split(".")[1] for module in importing(*others)} <= others
     callers = {module.removeprefix("protolens_jax.") for module in importing("legacy") if ".legacy." not in module}
-    assert callers == {
-        *("storage.models", "inference.extensions", "estimator", "training.edit", "training.update"),
-        *("runs.run", "runs.workdir", "runs.checkpoints", "cli.scripts"),
-    }
+    assert callers == {"storage.models", "runs.opening"}
 
 
 def test_a_gpus_memory_is_not_claimed_in_advance(python):

@@ -7,11 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from protolens_jax.inference.networks import network_of
-from protolens_jax.model.network import embed
+from protolens_jax.model.forward import embed
 from protolens_jax.reader.reader import WEIGHTS
-from protolens_jax.runs.workdir import keep_reader, reader_of
+from protolens_jax.runs.opening import open_work_folder
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, guide_leaning
-from protolens_jax.runtime.score import Space, leanings_of, normalised
+from protolens_jax.runtime.space import Space, leanings_of
 from protolens_jax.training.moods import GUIDANCE, Reading, add_flattening, moods_of_classes
 
 READER = {name: np.array(value, np.float32) for name, value in GUIDANCE.items()}
@@ -93,8 +94,11 @@ def test_few_texts_of_mixed_moods_are_still_moods_if_nothing_else_tells_them_apa
 
 
 def test_a_run_goes_on_with_the_reader_that_it_began_with_or_with_none(tmp_path):
-    assert reader_of(tmp_path) == WEIGHTS
+    assert open_work_folder(tmp_path).reader_weights() == WEIGHTS
     (tmp_path / "checkpoints" / "13").mkdir(parents=True)
-    assert reader_of(tmp_path) is None
-    keep_reader(tmp_path)
-    assert (reader_of(tmp_path).parent, reader_of(tmp_path).read_bytes()) == (tmp_path, WEIGHTS.read_bytes())
+    assert open_work_folder(tmp_path).reader_weights() is None
+    open_work_folder(tmp_path).keep_reader()
+    assert (
+        open_work_folder(tmp_path).reader_weights().parent,
+        open_work_folder(tmp_path).reader_weights().read_bytes(),
+    ) == (tmp_path, WEIGHTS.read_bytes())

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from protolens_jax import functional as pl
-from protolens_jax.model.network import apply_with_inner, grown, stick_left
+from protolens_jax.model.forward import apply_with_inner
+from protolens_jax.model.nearest import grow_spans, stick_left
 
 NETWORK = pl.Network(pl.ModelConfig(n_prototypes=4, adapter=False, match_threshold=0.25), n_classes=2, dim=8)
 run = jax.jit(apply_with_inner, static_argnums=0)
@@ -60,10 +61,10 @@ def test_a_match_beside_a_better_one_counts_and_the_span_grows_over_it(params):
 
 def test_growth_stops_at_a_window_that_does_not_match():
     weights, matched = (np.array(x, "f4").reshape(1, 5, 1) for x in ([1, 0, 0, 0, 0], [1, 1, 0, 1, 1]))
-    spread = grown(weights, np.ones_like(weights), matched, ramp=4.0, reach=4)
+    spread = grow_spans(weights, np.ones_like(weights), matched, ramp=4.0, reach=4)
     assert_allclose((spread * matched).ravel(), [0, 1, 0, 0, 0])
     assert_allclose(
-        grown(weights, np.ones_like(weights), np.ones_like(weights), ramp=4.0, reach=4).ravel(),
+        grow_spans(weights, np.ones_like(weights), np.ones_like(weights), ramp=4.0, reach=4).ravel(),
         [0, 1, 7 / 8, 5 / 8, 3 / 8],
     )
 

@@ -18,8 +18,8 @@ from synthetic import finish, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
 from protolens_jax.cli.outputs import ModelTarget
+from protolens_jax.data.column_types import column_types
 from protolens_jax.data.files import write_text
-from protolens_jax.data.writing import column_types
 
 DAY = datetime.datetime(2024, 3, 1, 9, 30)
 

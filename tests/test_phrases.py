@@ -10,17 +10,20 @@ from synthetic import FIXTURES, PHRASES, TINY_BERT, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.config import AlignConfig
+from protolens_jax.config.settings import AlignConfig
 from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.inference.predictors import as_validated
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.review import ReviewThresholds, concerns
-from protolens_jax.runtime.score import Space, normalised
+from protolens_jax.runtime.space import Space
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.training.alignment import Candidates, realigned
-from protolens_jax.training.phrases import Grader, greedy_cover
-from protolens_jax.training.task import WindowSample
+from protolens_jax.training.alignment import realign_phrases
+from protolens_jax.training.candidates import Candidates
+from protolens_jax.training.cover import greedy_cover
+from protolens_jax.training.grading import Grader
+from protolens_jax.training.windows import WindowSample
 
 HEADERS = {"bad": "Queue: long road", "good": "Queue: green river"}
 TEXTS, LABELS = planted(240)
@@ -51,7 +54,7 @@ def test_alignment_moves_a_prototype_to_the_middle_of_its_matches_unless_it_is_p
     angles = np.array([0.0, 0.2, 0.3, 0.4, 0.6, 2.0, 2.2, 2.3, 2.4, 2.6])
     vectors = np.column_stack([np.cos(angles), np.sin(angles)]).astype("f4")
     candidates = Candidates(list("abcdefghij"), np.zeros(10, int), 1)
-    assert realigned(np.array([0, 5]), vectors, vectors, candidates, AlignConfig()).tolist() == [0, 7]
+    assert realign_phrases(np.array([0, 5]), vectors, vectors, candidates, AlignConfig()).tolist() == [0, 7]
 
 
 def test_a_whole_phrase_runs_from_pause_to_pause_and_says_something():
@@ -101,7 +104,7 @@ def test_one_edit_ignores_it_for_good(routed, tmp_path):
     assert_allclose(edited.predict_proba(swapped), edited.predict_proba(TEXTS[:1]), atol=1e-5)
     assert edited.score(*planted(40, seed=1)) > 0.9
     assert not [p for p in edited.prototypes() if "Queue" in p.text]
-    assert clone(edited)._config().windows.ignore == edited._model.cutter.ignore
+    assert clone(edited)._configure()[1].windows.ignore == edited._model.cutter.ignore
     with pytest.raises(ProtoLensError, match="No text has 'Queue: old town'"):
         routed.ignore(["Queue: old town"], ROUTED, LABELS)
 

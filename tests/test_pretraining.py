@@ -33,8 +33,8 @@ from protolens_jax.reader.reader import load_reader
 from protolens_jax.reader.sentences import Part, Sentence, read_written_opinions
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.reader.windows import load_window_reader
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.moods import reader_verdicts
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.topics.heads import Reach, Role

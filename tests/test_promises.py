@@ -12,15 +12,16 @@ from synthetic import PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.config import ENGLISH, MULTILINGUAL, Config
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.evaluate.metrics import measure
 from protolens_jax.inference.predictors import as_validated
 from protolens_jax.report.terminal import metrics_text
-from protolens_jax.runtime.review import coverage
+from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.words import text_keys
-from protolens_jax.training.calibration import confidence_map
+from protolens_jax.training.scaling import confidence_map
 
 DATA = planted(240)
 

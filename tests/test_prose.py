@@ -5,7 +5,7 @@ import pytest
 from synthetic import write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.data.header import ColumnRequest
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.tables import Table
 
 SAID = [

@@ -10,7 +10,7 @@ from synthetic import PHRASES, check_reasons, rated, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensRegressor
 from protolens_jax.cli.main import main
-from protolens_jax.data.labels import as_ratings, scale_notices
+from protolens_jax.data.ratings import as_ratings, scale_notices
 from protolens_jax.serve import schemas
 from protolens_jax.serve.app import create_app
 

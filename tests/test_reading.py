@@ -12,7 +12,7 @@ from synthetic import PHRASES, write_csv
 from protolens_jax import ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import find_details
-from protolens_jax.legacy.in_numpy import cutter_of
+from protolens_jax.legacy.cutters import cutter_of
 from protolens_jax.text.clauses import Cutter
 
 ITEMS = ["Slow wifi", "Noisy street", "The breakfast was delicious", "Great location"]

@@ -12,9 +12,9 @@ from synthetic import planted, write_csv
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.main import main
-from protolens_jax.data.header import ColumnRequest
-from protolens_jax.data.joining import check_same_columns, joined
-from protolens_jax.data.labels import as_ratings
+from protolens_jax.data.columns import ColumnRequest
+from protolens_jax.data.joining import check_same_columns, join_tables
+from protolens_jax.data.ratings import as_ratings
 from protolens_jax.data.tables import Table
 from protolens_jax.summary.groups import read_groups
 
@@ -95,9 +95,9 @@ def test_tables_that_go_together_take_the_same_columns_and_one_type_of_label(tmp
     check_same_columns([first, table("suggested.csv", both, ("y", "", 2))])
     (path := tmp_path / "c.jsonl").write_text(json_lines({"text": "z", "label": label} for label in (1.0, 3)))
     numbers = Table(path, ColumnRequest("text"), ColumnRequest("label"))
-    assert (numbers.labelled().labels, joined([first, numbers]).labels) == ([1, 3], ["1", "1", "3"])
+    assert (numbers.labelled().labels, join_tables([first, numbers]).labels) == ([1, 3], ["1", "1", "3"])
     with pytest.raises(ProtoLensError, match="no label in common"):
-        joined([first, table("d.csv", ("text", "category"), ("y", "mail"))])
+        join_tables([first, table("d.csv", ("text", "category"), ("y", "mail"))])
 
 
 def test_a_strict_workbook_and_a_date_out_of_range_are_named(tmp_path):

@@ -17,9 +17,10 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.evaluate.metrics import commonest_confusions, measure
 from protolens_jax.report.terminal import metrics_text
 from protolens_jax.runtime.display import account_of
-from protolens_jax.runtime.explanation import Explanation, ModelParts
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.heads import Linear, LinearHead
 from protolens_jax.runtime.model import StoredPrototype
+from protolens_jax.runtime.model_parts import ModelParts
 from protolens_jax.runtime.reasons import Shares, TextScores
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.targets import ONE_LABEL

@@ -12,14 +12,14 @@ from synthetic import PHRASES, planted
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.evaluate.metrics import measure, metrics_of
-from protolens_jax.evaluate.reporting import ScoredExamples, source_of
+from protolens_jax.evaluate.reporting import ScoredExamples
 from protolens_jax.inference.predictors import predictor_of
-from protolens_jax.report.html import report
+from protolens_jax.report.html import report, source_of
 from protolens_jax.report.terminal import metrics_text, prototypes_text
-from protolens_jax.runtime.display import explanation_text
-from protolens_jax.runtime.errors import one_line
 from protolens_jax.runtime.records import Confusion, Example
 from protolens_jax.runtime.targets import ONE_LABEL
+from protolens_jax.runtime.terminal import explanation_text
+from protolens_jax.runtime.visible import one_line
 
 NASTY = '<!-- x <script>document.title="ran"</script><img src=x onerror="document.title=1">&amp;\x1b[31m'
 SHOWN = NASTY.replace("\x1b", "\\x1b")

@@ -11,16 +11,17 @@ from numpy.testing import assert_allclose
 from synthetic import TINY_BERT, finish, planted, write_csv
 
 from protolens_jax import functional as pl
-from protolens_jax.config import Config
+from protolens_jax.config.config import Config
 from protolens_jax.data.devices import Devices
-from protolens_jax.encoders.base import vector_rows
-from protolens_jax.encoders.building import with_safe_dtype
+from protolens_jax.encoders.building import choose_safe_dtype
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.rows import vector_rows
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.inference.networks import Scorer
 from protolens_jax.inference.predictors import predictor_of
+from protolens_jax.inference.scorers import Scorer
 from protolens_jax.runtime.heads import Linear, LinearHead
-from protolens_jax.runtime.score import Matcher, Space
+from protolens_jax.runtime.matching import Matcher
+from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
 from protolens_jax.text.clauses import Cutter
 
@@ -88,7 +89,7 @@ def test_int8_is_used_only_where_a_probe_finds_no_harm(outlier, dtype):
     params["layers"]["expand"]["bias"][:, 0] += outlier  # One huge activation leaves no steps for the others.
     params["layers"]["contract"]["kernel"][:, 0] *= not outlier
     source = VectorEncoder(Cutter(3), dataclasses.replace(pretrained, params=params))
-    found, notices = with_safe_dtype(Config().updated({"encoder.dtype": "int8"}), source, planted(240)[0])
+    found, notices = choose_safe_dtype(Config().updated({"encoder.dtype": "int8"}), source, planted(240)[0])
     assert (found.dtype, len(notices)) == (dtype, outlier > 0)
 
 

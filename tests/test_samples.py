@@ -7,9 +7,9 @@ import shutil
 import pytest
 from synthetic import FIXTURES, TINY_BERT, planted, write_csv
 
-from protolens_jax.cli.scripts import train_main
-from protolens_jax.runs import cost as sample
-from protolens_jax.runs.workdir import held_out_rows
+from protolens_jax.cli.train_script import train_main
+from protolens_jax.runs import sample
+from protolens_jax.runs.opening import open_work_folder
 
 
 class BegunError(Exception):
@@ -25,11 +25,11 @@ def begin(flags, tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "allowed_cores", lambda: 1)
     monkeypatch.setattr(sample, "FLOPS_OF_A_CORE_HOUR", 1e11)
 
-    def fit(setup, *_):
+    def fit(recipe, setup, *_):
         raise BegunError(len(setup.train) + len(setup.validation))
 
-    monkeypatch.setattr("protolens_jax.runs.run.fit", fit)
-    monkeypatch.setattr("protolens_jax.runs.run.from_best_checkpoint", fit)
+    monkeypatch.setattr("protolens_jax.runs.workdir.train_model", fit)
+    monkeypatch.setattr("protolens_jax.legacy.runs.finish_from_best_checkpoint", fit)
 
     def rows(*more, workdir="run", **changes):
         try:
@@ -44,7 +44,7 @@ def test_the_sample_is_stated_with_the_flags_for_all_of_it(begin, tmp_path, caps
     assert begin() == 500
     said = capsys.readouterr().err
     assert "sample of 500 training rows and 125 test rows" in said
-    assert len(held_out_rows(tmp_path / "run")) == 125
+    assert len(open_work_folder(tmp_path / "run").test_rows()) == 125
     assert begin(*re.search("For all of it, add: (.*)", said)[1].split()) == 1500
     assert "sample" not in capsys.readouterr().err
 

@@ -7,16 +7,26 @@ import pytest
 from synthetic import ROOT, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
-from protolens_jax.cli.scripts import train_main
+from protolens_jax.cli.train_script import train_main
 from protolens_jax.cli.user_files import read_preset
-from protolens_jax.config import PAPER, SETTINGS, Config, configure
+from protolens_jax.config.config import Config, Defaults
+from protolens_jax.config.settings import SETTINGS
 from protolens_jax.data.splits import Examples
+from protolens_jax.recipes.choosing import configure
+from protolens_jax.recipes.default import DefaultRecipe
+from protolens_jax.recipes.paper import PaperRecipe
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.training.sizing import with_epochs, with_windows
+from protolens_jax.training.preparing import fill_in_epochs
 
 TEXTS = planted(30, seed=5)[0]
 LIGHT_KIND = {"encoder.kind": "light"}
+PAPER = Defaults(PaperRecipe.settings)
+
+
+def configure_preset(choice, *layers):
+    preset = read_preset(str(choice))
+    return configure(preset.recipe, preset.settings, *layers)
 
 
 def test_the_users_settings_come_last_in_any_order():
@@ -40,19 +50,19 @@ def test_the_users_settings_come_last_in_any_order():
 )
 def test_a_setting_with_no_effect_gets_one_notice(changes, notice):
     with pytest.warns(ProtoLensWarning, match=notice) as caught:
-        ProtoLensClassifier(settings=changes)._config()
+        ProtoLensClassifier(settings=changes)._configure()[1]
     assert len(caught) == 1
 
 
 def test_a_recipes_own_values_get_no_notice():  # The tests turn notices into errors.
-    assert configure(PAPER, LIGHT_KIND, {"windows.stride": 1}).windows.stride == 1
-    assert configure(Config().flat()) == Config()
+    assert configure("paper", LIGHT_KIND, {"windows.stride": 1})[1].windows.stride == 1
+    assert configure(None, Config().flat())[1] == Config()
 
 
 @pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
 def test_every_preset_takes_both_variants_and_the_light_flag(preset):
-    assert Config().updated(*read_preset(f"{preset}:paper").layers).model.means == "mlp"
-    assert Config().updated(*read_preset(str(preset)).layers, LIGHT_KIND).encoder.kind == "light"
+    assert configure_preset(f"{preset}:paper")[1].model.means == "mlp"
+    assert configure_preset(preset, LIGHT_KIND)[1].encoder.kind == "light"
 
 
 def test_every_setting_is_documented():
@@ -69,13 +79,13 @@ def test_every_setting_is_documented():
     ],
 )
 def test_epochs_follow_the_encoder_unless_given(preset, changes, epochs):
-    config = Config().updated(*read_preset(str(ROOT / "configs" / preset)).layers, changes)
-    assert with_epochs(config, Cutter(), Examples(TEXTS, np.arange(30) % 2)).train.epochs == epochs
+    recipe, config = configure_preset(ROOT / "configs" / preset, changes)
+    assert fill_in_epochs(recipe, config, Cutter(), Examples(TEXTS, np.arange(30) % 2)).train.epochs == epochs
 
 
 @pytest.mark.parametrize("preset", sorted((ROOT / "configs").glob("*.py")), ids=lambda path: path.stem)
 def test_a_preset_names_data_only(preset):
-    assert all(name.startswith("data.") for name in read_preset(str(preset)).layers[0])
+    assert all(name.startswith("data.") for name in read_preset(str(preset)).settings)
 
 
 @pytest.mark.parametrize(
@@ -85,10 +95,12 @@ def test_a_preset_names_data_only(preset):
 def test_the_window_follows_the_texts(words, changes, length):
     rows = Examples(["road " * words] * 4, np.arange(4) % 2)
     config = Config().updated(changes)
-    assert with_windows(config, rows.texts, 2, ONE_LABEL).windows.length == length
+    assert DefaultRecipe().choose_windows(config, rows.texts, 2, ONE_LABEL).windows.length == length
 
 
-@pytest.mark.parametrize("given", ["encoder.lexicon", "loss.drift", "model.score=matches", "windows.rules=1"])
+@pytest.mark.parametrize(
+    "given", ["encoder.lexicon", "loss.drift", "model.score=matches", "windows.rules=4", "align.sample"]
+)
 def test_a_retired_setting_is_refused_by_name(given, tmp_path, capsys):
     flag = f"--config.{given}" + "=1" * ("=" not in given)
     assert train_main([f"--config={ROOT / 'configs' / 'hotel.py'}", f"--workdir={tmp_path}", flag]) == 1

@@ -15,9 +15,9 @@ from synthetic import FIXTURES, PHRASES, TINY_BERT, check_reasons, planted_sever
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.cli.main import main
-from protolens_jax.cli.scripts import train_main
-from protolens_jax.data.header import ColumnRequest
-from protolens_jax.data.labels import find_classes
+from protolens_jax.cli.train_script import train_main
+from protolens_jax.data.classes import find_classes
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.tables import Table
 from protolens_jax.encoders.vectors import VectorEncoder

@@ -8,9 +8,9 @@ import pytest
 import xlsxwriter
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.config import DataConfig
+from protolens_jax.config.settings import DataConfig
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.datasets import load_dataset
-from protolens_jax.data.header import ColumnRequest
 from protolens_jax.data.source import MAX_LINE, ReadOptions
 from protolens_jax.data.tables import Table
 

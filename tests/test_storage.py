@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from synthetic import FIXTURES, ROOT, check_reasons, finish, planted, settings
+from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensRegressor, ProtoLensWarning
 
@@ -31,7 +31,7 @@ def test_a_saved_model_is_the_same_model(model, tmp_path):
     assert loaded.prototypes() == model.prototypes()
     assert loaded.validation_ == model.validation_
     assert sum(map(sum, loaded.validation_["confusion_matrix"])) == loaded.validation_["rows"] == 24
-    assert clone(loaded)._config() == model._config().updated({"encoder.dtype": "float32"})
+    assert clone(loaded)._configure()[1] == model._configure()[1].updated({"encoder.dtype": "float32"})
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors", ".html"}
 
 
@@ -51,7 +51,7 @@ def test_every_format_still_opens_and_saves_again(stored, tmp_path):
     assert [prototype.text for prototype in model.prototypes()] == expected["prototypes"]
     if "similarities" in expected:  # A tree's probabilities alone are too coarse to show a change.
         assert_allclose(model.transform(expected["texts"]), expected["similarities"], atol=1e-4)
-    assert clone(model)._config().model.score in ("nearest", "rms")
+    assert clone(model)._configure()[1].model.score in ("nearest", "rms")
 
 
 @pytest.mark.parametrize("stored", STORED)
@@ -67,7 +67,7 @@ def test_a_stored_model_keeps_its_spans_and_gets_exact_reasons(stored):
 
 
 def test_a_model_of_the_fourth_rules_keeps_its_quotes_and_says_so_until_it_is_updated():
-    model = ProtoLensClassifier(settings=settings("transformer") | {"windows.rules": 4}).fit(*planted(240))
+    model, _ = load("format-5/edited")
     listed = "We went to town:\n> filthy broken sink\n> old road"
     with pytest.warns(ProtoLensWarning, match="In 1 text.*earlier release.*train --from"):
         model.predict([listed])

@@ -12,16 +12,16 @@ from synthetic import FIXTURES, PHRASES, check_reasons, planted, settings, write
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
-from protolens_jax.config import Config
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.model.student import StudentNetwork
+from protolens_jax.recipes.choosing import configure
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.student import token_runs
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.ragged import runs
 from protolens_jax.text.words import token_keys
 from protolens_jax.training.calibration import student_losses, uncertainty_threshold
-from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.labelled import fit_labelled
 from protolens_jax.training.lessons import more_windows
 
 TRAIN, (NEW, NEW_LABELS) = planted(240), planted(40, seed=1)
@@ -140,8 +140,8 @@ def test_a_typed_word_that_the_student_does_not_know_goes_to_the_transformer(spe
 
 
 def test_the_light_recipe_teaches_on_a_sample_and_keeps_the_student_alone(monkeypatch, tmp_path):
-    monkeypatch.setattr("protolens_jax.training.setup._TEACHER_WINDOWS", 500)
-    fitted = fit_labelled(Config().updated(settings("light")), *TRAIN, verbose=False, notices=False)
+    monkeypatch.setattr("protolens_jax.training.light._TEACHER_WINDOWS", 500)
+    fitted = fit_labelled(*configure(None, settings("light")), *TRAIN, verbose=False, show_notices=False)
     assert len(fitted.task.train) < fitted.model.provenance.rows["training"] == 216
     assert (fitted.model.encoder, fitted.model.edited) == (None, False)
     assert predictor_of(fitted.model).logits(NEW).argmax(axis=1).tolist() == [0, 1] * 20

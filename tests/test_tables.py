@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from protolens_jax import ProtoLensError, ProtoLensWarning
-from protolens_jax.data.header import ColumnRequest
-from protolens_jax.data.labels import number_labels
+from protolens_jax.data.classes import number_labels
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.tables import Table
 from protolens_jax.data.writing import write_table
 

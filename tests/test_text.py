@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from protolens_jax.legacy.in_numpy import cutter_of
-from protolens_jax.runtime.errors import visible
+from protolens_jax.legacy.cutters import cutter_of
+from protolens_jax.runtime.visible import visible
 from protolens_jax.text.clauses import Cutter, Gaps, _cheapest_cuts, _longest, clause_cuts
 from protolens_jax.text.traits import traits_of
 from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary

@@ -10,19 +10,21 @@ from numpy.testing import assert_allclose
 from synthetic import FIXTURES, ROOT, TINY_BERT, finish, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.scripts import eval_main, train_main
-from protolens_jax.config import Config
+from protolens_jax.cli.eval_script import eval_main
+from protolens_jax.cli.train_script import train_main
 from protolens_jax.evaluate.metrics import measure
-from protolens_jax.runs.checkpoints import Checkpoints, WorkdirMonitor
+from protolens_jax.recipes.choosing import configure
+from protolens_jax.runs.checkpoints import Checkpoints
+from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.training.fit import fit_labelled
+from protolens_jax.training.labelled import fit_labelled
 
 TEXTS = planted(30, seed=5)[0]
 SHARED = [*settings("light"), "align.clusters"]
 # Runs train.py, which sends itself a signal on entering a function for the nth time.
 SABOTEUR = """
 import os, pkgutil, sys
-from protolens_jax.cli.scripts import train_main
+from protolens_jax.cli.train_script import train_main
 owner, name, calls, number = pkgutil.resolve_name(sys.argv[1]), sys.argv[2], [], int(sys.argv[4])
 real = getattr(owner, name)
 def wrapped(*args, **options):
@@ -55,7 +57,7 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
     assert (metrics["validation"]["rows"], metrics["test"]["rows"], len(metrics["history"])) == (23, 41, 4)
     assert metrics["test"]["accuracy"] >= 0.95
     briers = np.array([epoch["validation_brier"] for epoch in metrics["history"]])
-    assert metrics["best_epoch"] == 1 + np.flatnonzero(briers < briers.min() + 0.15 / 23**0.5)[-1]
+    assert metrics["best_epoch"] == 1 + briers.argmin()
     assert "<svg" in (finished / "report.html").read_text()
     assert b"train/texts_per_second" in next((finished / "tensorboard").glob("events.*")).read_bytes()
     assert list((finished / "tensorboard").rglob("*.xplane.pb"))
@@ -66,13 +68,13 @@ def test_a_run_leaves_its_results(finished, data_folder, capsys):
 
 @pytest.mark.parametrize(
     ("score", "briers", "best"),
-    [("nearest", [0.3, 0.1, 0.11], 3), ("nearest", [0.3, 0.1, 0.2], 2), ("rms", [0.3, 0.1, 0.11], 2)],
+    [("nearest", [0.3, 0.11, 0.1], 3), ("nearest", [0.3, 0.1, 0.11], 2), ("rms", [0.3, 0.1, 0.11], 2)],
 )
 def test_which_epoch_is_kept(score, briers, best, monkeypatch):
     each = iter(briers)
     monkeypatch.setattr("protolens_jax.runtime.targets.OneLabel.brier", lambda *_: next(each, 0.0))
-    config = Config().updated(settings("transformer"), {"model.score": score, "train.epochs": 3})
-    assert fit_labelled(config, *planted(230), verbose=False).progress.best_epoch == best
+    recipe, config = configure(None, settings("transformer"), {"model.score": score, "train.epochs": 3})
+    assert fit_labelled(recipe, config, *planted(230), verbose=False).progress.best_epoch == best
 
 
 def test_faithfulness_is_measured_on_the_runs_own_test_split(finished, data_folder, tmp_path, capsys):
@@ -117,7 +119,7 @@ def test_a_finished_run_is_never_overwritten(finished, flags, data_folder, tmp_p
         ({"data__path": "/no/such/folder"}, "not a folder"),
         ({"data__path": ROOT / "docs"}, "one train table"),
         ({"preset": "nothing.py"}, "no config file"),
-        ({"preset": "hotel.py:papre"}, "no variant"),
+        ({"preset": "hotel.py:papre"}, "must be 'default' or 'paper'"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(flags, tmp_path, capsys, changes, message):

@@ -7,13 +7,14 @@ from sklearn.tree import DecisionTreeClassifier
 from synthetic import TINY_BERT, check_reasons, planted, settings
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.config import ModelConfig
+from protolens_jax.config.settings import ModelConfig
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.spans import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.runtime.heads import leaves
+from protolens_jax.runtime.tree_head import leaves
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.training.heads import HeadTask, Scored, _arrays, fit_tree
+from protolens_jax.training.head_task import HeadTask, Scored
+from protolens_jax.training.tree_head import _to_nodes, fit_tree
 
 TEXTS, LABELS = planted(40, seed=1)
 
@@ -27,7 +28,7 @@ def test_the_walk_reaches_the_leaves_of_scikit_learn():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(400, 5)).astype(np.float32)
     fitted = DecisionTreeClassifier(max_depth=4, random_state=0).fit(scores[:200], rng.integers(0, 3, 200))
-    assert_array_equal(leaves(_arrays(fitted.tree_, fitted.classes_, 3), scores[200:]), fitted.apply(scores[200:]))
+    assert_array_equal(leaves(_to_nodes(fitted.tree_, fitted.classes_, 3), scores[200:]), fitted.apply(scores[200:]))
 
 
 def test_a_signed_tree_weighs_many_prototypes_and_never_counts_one_against_its_class():

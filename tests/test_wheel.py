@@ -17,7 +17,7 @@ from synthetic import FIXTURES, ROOT, check_reasons, finish, planted
 
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.main import main
-from protolens_jax.config import ENGLISH, MULTILINGUAL
+from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.runtime import threads
 from protolens_jax.storage.wheel import write_wheel
 

@@ -9,33 +9,34 @@ from typing import TYPE_CHECKING, Any
 from protolens_jax.cli.flags import add_columns, add_command, add_model, add_model_target
 from protolens_jax.cli.shell import Parser, say
 from protolens_jax.cli.training import open_labelled, save_and_show
-from protolens_jax.config import MIN_USAGE, Config
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import MIN_USAGE
 
 if TYPE_CHECKING:
     from protolens_jax.data.splits import Examples
     from protolens_jax.runtime.model import Model
 
 
-def _changed(model: Model, arguments: argparse.Namespace) -> Model:
-    from protolens_jax.data.labels import number_labels
-    from protolens_jax.training import edit as editing
+def _apply_edit(model: Model, arguments: argparse.Namespace) -> Model:
+    from protolens_jax.data.classes import number_labels
+    from protolens_jax.editing import edits
 
     match arguments.edit:
         case "name":
-            return editing.renamed(model, arguments.id, arguments.name)
+            return edits.rename_prototype(model, arguments.id, arguments.name)
         case "weight":
-            return editing.with_weight(model, arguments.id, arguments.weight)
+            return edits.set_weight(model, arguments.id, arguments.weight)
         case "remove":
-            return editing.without(model, arguments.ids)
+            return edits.remove_prototypes(model, arguments.ids)
         case "add":
             (owner,) = number_labels([arguments.label], model.classes).tolist()
-            return editing.with_phrase(model, arguments.phrase, owner, arguments.name)
+            return edits.add_prototype(model, arguments.phrase, owner, arguments.name)
         case "prune":
-            return editing.pruned(model, arguments.min_usage)
-    return editing.refitted(model)
+            return edits.prune_prototypes(model, arguments.min_usage)
+    return edits.note_refit(model)
 
 
-def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None) -> str:
+def _write_report(model: Model, arguments: argparse.Namespace, rows: Examples | None) -> str:
     from protolens_jax.evaluate.metrics import metrics_of
     from protolens_jax.evaluate.reporting import ScoredExamples, own_page
     from protolens_jax.inference.predictors import as_validated, predictor_of
@@ -46,11 +47,8 @@ def _report(model: Model, arguments: argparse.Namespace, rows: Examples | None) 
     predictor = predictor_of(model if arguments.test else as_validated(model), cached=True)
     review = ScoredExamples(predictor, rows, predictor.logits(rows.texts))
     source = source_of(model, arguments.out, arguments.test or f"held-out rows of {arguments.data.name}", len(rows))
-    return review.page(
-        source,
-        review.cases(masked=True),
-        {"test" if arguments.test else "held out": metrics_of(model, review.logits, rows)},
-    )
+    split = "test" if arguments.test else "held out"
+    return review.page(source, review.cases(masked=True), {split: metrics_of(model, review.logits, rows)})
 
 
 def add_edit(commands: Any) -> None:
@@ -122,13 +120,14 @@ def add_edit(commands: Any) -> None:
 
 def edit(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
+    from protolens_jax.editing.refit import refit_and_compare
     from protolens_jax.report.terminal import prototypes_text
     from protolens_jax.storage.models import REPORT
-    from protolens_jax.training.refit import refit_and_compare
 
     target = outputs.ModelTarget(arguments)
     old = inputs.open_model(arguments)
-    new, judged = _changed(old, arguments), None
+    new = _apply_edit(old, arguments)
+    judged = None
     data, test = (
         inputs.read_examples(path, arguments, old) if path else None for path in (arguments.data, arguments.test)
     )
@@ -137,7 +136,7 @@ def edit(arguments: argparse.Namespace) -> None:
         new, result, judged = refit_and_compare(old, new, data, test, refit=arguments.edit not in ("name", "weight"))
     elif arguments.edit == "name":
         result = "Accuracy is the same before and after: a name changes no prediction"
-    target.save(new, _report(new, arguments, judged))
+    target.save(new, _write_report(new, arguments, judged))
     print(f"Prototypes: {len(old.prototypes)} before, {len(new.prototypes)} after\n{result}")
     if arguments.edit == "add":
         print(prototypes_text(new.public_prototypes()[-1:]))
@@ -146,15 +145,16 @@ def edit(arguments: argparse.Namespace) -> None:
 
 def edit_ignore(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.labels import examples_for
+    from protolens_jax.data.classes import examples_for
+    from protolens_jax.editing.changes import changed_rows, changes_text
+    from protolens_jax.editing.ignoring import ignore_phrases
+    from protolens_jax.editing.update import update
     from protolens_jax.report.terminal import edit_text
-    from protolens_jax.training.edit import ignoring
-    from protolens_jax.training.refit import changed_rows, changes_text
-    from protolens_jax.training.update import update
 
-    target, model = outputs.ModelTarget(arguments), inputs.open_model(arguments)
+    target = outputs.ModelTarget(arguments)
+    model = inputs.open_model(arguments)
     rows, _ = open_labelled(arguments, Config.of(model.settings), model)
-    edited = ignoring(model, arguments.phrases or None, rows.texts)
+    edited = ignore_phrases(model, arguments.phrases or None, rows.texts)
     fitted = update(edited, *rows, verbose=True, extra_loss=model.extensions.extra_loss, before=model)
     print("\n".join(map(edit_text, fitted.model.provenance.edits[-2:])))
     print(changes_text(changed_rows(model, fitted.model, examples_for(fitted.model, *rows))) + "\n")

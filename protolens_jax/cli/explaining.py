@@ -18,7 +18,8 @@ from protolens_jax.data.files import is_stream
 from protolens_jax.runtime.errors import ProtoLensError, notify
 
 if TYPE_CHECKING:
-    from protolens_jax.data.tables import Record, Table
+    from protolens_jax.data.record import Record
+    from protolens_jax.data.tables import Table
     from protolens_jax.runtime.display import Case
     from protolens_jax.runtime.model import Model
 
@@ -56,7 +57,9 @@ def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
 def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
     """The first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
     from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.labels import as_matrix, as_ratings, label_key, number_labels
+    from protolens_jax.data.classes import number_labels
+    from protolens_jax.data.labels import as_matrix, label_key
+    from protolens_jax.data.ratings import as_ratings
     from protolens_jax.inference.predictors import explainer_of, predictor_of
     from protolens_jax.report.tables import REASON_COLUMNS
     from protolens_jax.runtime.display import Case, as_list, label_text
@@ -186,8 +189,9 @@ def explain(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.report.html import report, source_of
     from protolens_jax.report.terminal import wants_colour
-    from protolens_jax.runtime.display import columns_text, explanation_text
+    from protolens_jax.runtime.display import columns_text
     from protolens_jax.runtime.inputs import is_blank
+    from protolens_jax.runtime.terminal import explanation_text
 
     outputs.check_output(arguments.out)
     kind = _format(arguments, _FORMATS | _TABLES)

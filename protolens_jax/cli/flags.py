@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from protolens_jax.cli.shell import Parser
-from protolens_jax.config import SETTINGS
+from protolens_jax.config.settings import SETTINGS
 
 INPUT = "CSV, TSV, JSON, JSON Lines, Parquet, xlsx, txt, a folder of classes, or - for stdin"
 

@@ -9,14 +9,17 @@ from tqdm import tqdm
 
 from protolens_jax.cli.shell import keep_compiled_code
 from protolens_jax.cli.user_files import run_file
-from protolens_jax.config import Config, DataConfig
-from protolens_jax.data.header import ColumnRequest
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import DataConfig
+from protolens_jax.data.classes import examples_for
+from protolens_jax.data.columns import ColumnRequest
 from protolens_jax.data.hints import Hints, as_hints
-from protolens_jax.data.labels import NO_SEPARATOR, examples_for
+from protolens_jax.data.labels import NO_SEPARATOR
 from protolens_jax.data.source import ReadOptions
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tables import Table
-from protolens_jax.inference.extensions import Extensions, combined, extensions_in
+from protolens_jax.inference.extension_files import combine_extensions, extensions_in
+from protolens_jax.inference.extensions import Extensions
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.inputs import count_quoting, is_blank, quote_notices
 from protolens_jax.runtime.model import Model
@@ -29,7 +32,9 @@ _CHUNK_SIZE = 4_000_000
 
 
 def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | None = None) -> Extensions:
-    return combined([extensions_in(run_file(file, "extensions file"), file) for file in arguments.extensions], wanted)
+    return combine_extensions(
+        [extensions_in(run_file(file, "extensions file"), file) for file in arguments.extensions], wanted
+    )
 
 
 def open_model(arguments: argparse.Namespace) -> Model:

@@ -11,13 +11,14 @@ from protolens_jax import __version__
 from protolens_jax.cli.editing import add_edit
 from protolens_jax.cli.explaining import add_explain, add_prototypes
 from protolens_jax.cli.flags import examples_text
+from protolens_jax.cli.label_help import add_audit, add_suggest
 from protolens_jax.cli.predicting import add_predict
 from protolens_jax.cli.scoring import add_evaluate, add_info
 from protolens_jax.cli.shell import Parser, run_command
 from protolens_jax.cli.shipping import add_package, add_serve, add_speed_up
 from protolens_jax.cli.summarising import add_summarise
-from protolens_jax.cli.training import add_audit, add_suggest, add_train
-from protolens_jax.data.files import mode_bits_to_clear, restrict_stdout, restricted_modes
+from protolens_jax.cli.training import add_train
+from protolens_jax.data.modes import mode_bits_to_clear, restrict_stdout, restricted_modes
 
 _COMMANDS = (
     add_summarise,

@@ -14,7 +14,7 @@ from protolens_jax.data.workers import ITEMS_FOR_EACH, Workers
 from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 
 if TYPE_CHECKING:
-    from protolens_jax.data.tables import Record
+    from protolens_jax.data.record import Record
     from protolens_jax.runtime.model import Model
 
 _MOST_WORKERS = 8

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.config import Config
+from protolens_jax.config.config import Config
 from protolens_jax.inference.predictors import explainer_of, predictor_of
 from protolens_jax.report.tables import label_cell
-from protolens_jax.runtime.explanation import Explanation, Explanations
+from protolens_jax.runtime.explainer import Explanations
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.review import assess, review_thresholds
 from protolens_jax.runtime.targets import Rating

@@ -49,7 +49,7 @@ def _phrases(cell: Any) -> Any:
 def read_marks(arguments: argparse.Namespace, model: Model) -> Marks:
     """What the `--rationales` table marks in each of its texts. Rows with the same text add up."""
     from protolens_jax.cli import inputs
-    from protolens_jax.data.header import ColumnRequest
+    from protolens_jax.data.columns import ColumnRequest
     from protolens_jax.evaluate.faithfulness import marked_spans
 
     if arguments.rationales is None:

@@ -17,9 +17,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from protolens_jax.data.files import abandon, private_folder
+from protolens_jax.data.files import abandon
+from protolens_jax.data.modes import private_folder
 from protolens_jax.data.workers import allowing_processes
-from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError, visible
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, StoppedError
+from protolens_jax.runtime.visible import visible
 
 # End a command at once on Ctrl-C or SIGTERM, even while its main thread is inside a compiler.
 

@@ -47,7 +47,7 @@ def add_speed_up(commands: Any) -> None:
 
 def speed_up(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.labels import examples_for
+    from protolens_jax.data.classes import examples_for
     from protolens_jax.evaluate.reporting import own_page
     from protolens_jax.report.terminal import edit_text
     from protolens_jax.training.speed_up import speed_up as with_student

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from protolens_jax.cli.flags import INPUT, add_columns, add_command, add_model
 from protolens_jax.cli.shell import say
-from protolens_jax.config import DataConfig
+from protolens_jax.config.settings import DataConfig
 from protolens_jax.data.files import write_text
 from protolens_jax.runtime.errors import ProtoLensError, listing
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from protolens_jax.data.splits import TextSpool
+    from protolens_jax.data.spool import TextSpool
     from protolens_jax.data.tables import Table
     from protolens_jax.summary.groups import Groups
 
@@ -60,7 +60,7 @@ def _date_column(table: Table, period: str) -> int:
 
 def _group_column(table: Table, by: str) -> tuple[int, str | None]:
     """The column that `--by` names. Where none has a period's name, that period of the one column of dates."""
-    from protolens_jax.data.header import ColumnRequest
+    from protolens_jax.data.columns import ColumnRequest
     from protolens_jax.summary.groups import PERIODS
 
     if by.lower() not in PERIODS or by.lower() in map(str.lower, table.names):
@@ -107,7 +107,7 @@ def add_summarise(commands: Any) -> None:
 
 
 def _stars_column(table: Table, name: str) -> int:
-    from protolens_jax.data.header import ColumnRequest
+    from protolens_jax.data.columns import ColumnRequest
 
     column, *more = table.columns(ColumnRequest("stars", name))
     if more or column in table.text_columns:
@@ -147,7 +147,7 @@ def _files_to_write(arguments: argparse.Namespace) -> list[Path]:
 
 def _read_rows(table: Table, arguments: argparse.Namespace) -> tuple[TextSpool, Groups, np.ndarray | None]:
     """Read the texts, their groups and any ratings."""
-    from protolens_jax.data.splits import TextSpool
+    from protolens_jax.data.spool import TextSpool
     from protolens_jax.summary.costs import read_ratings
     from protolens_jax.summary.groups import read_groups
 

@@ -1,9 +1,8 @@
-"""`protolens train`, `protolens audit` and `protolens suggest`."""
+"""`protolens train`, and the options that other commands share with it."""
 
 from __future__ import annotations
 
 import argparse
-import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,12 @@ from protolens_jax.cli.flags import (
     add_columns,
     add_command,
     add_extensions,
-    add_model,
     add_model_target,
-    add_table_target,
 )
 from protolens_jax.cli.shell import Parser, keep_compiled_code, say
-from protolens_jax.config import OUTSIDE_A_RUN, Config, encoder_choice, encoder_settings, recipe_named
+from protolens_jax.config.config import Config
+from protolens_jax.config.encoder_flag import encoder_choice, encoder_settings
+from protolens_jax.config.unused import OUTSIDE_A_RUN
 from protolens_jax.runtime.errors import ProtoLensError
 
 if TYPE_CHECKING:
@@ -25,7 +24,8 @@ if TYPE_CHECKING:
     from protolens_jax.data.tables import Labelled
     from protolens_jax.inference.extensions import Extensions
     from protolens_jax.runtime.model import Model
-    from protolens_jax.training.fit import Fitted
+    from protolens_jax.training.fitted import Fitted
+    from protolens_jax.training.recipe import Recipe
 
 _SETTING_OF = {
     "prototypes": "model.n_prototypes",
@@ -35,7 +35,7 @@ _SETTING_OF = {
 }
 
 
-def _add_training_options(parser: Parser) -> None:
+def add_training_options(parser: Parser) -> None:
     add_extensions(parser)
     add_columns(parser)
     parser.add_argument(
@@ -43,7 +43,7 @@ def _add_training_options(parser: Parser) -> None:
         metavar="NAME",
         help="`light`, or a transformer's hub name or folder (default: chosen by the texts' language)",
     )
-    parser.add_argument("--recipe", choices=["default", "paper"], help="`paper` trains the model as the paper gives it")
+    parser.add_argument("--recipe", metavar="NAME", help="`paper` trains the model as the paper gives it")
     parser.add_argument("--prototypes", metavar="K", help="number of prototypes (default: chosen from the data)")
     parser.add_argument("--epochs", metavar="N", help="passes over the data")
     parser.add_argument(
@@ -55,18 +55,22 @@ def _add_training_options(parser: Parser) -> None:
     )
 
 
-def _flags(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {setting: value for name, setting in _SETTING_OF.items() if (value := getattr(arguments, name)) is not None}
+def _settings_of_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    given = {setting: getattr(arguments, flag) for flag, setting in _SETTING_OF.items()}
+    return {setting: value for setting, value in given.items() if value is not None}
 
 
-def _config(arguments: argparse.Namespace, extensions: Extensions) -> Config:
+def configure_training(arguments: argparse.Namespace, extensions: Extensions) -> tuple[Recipe, Config]:
+    from protolens_jax.recipes.choosing import configure
+
     if bare := [pair for pair in arguments.set if "=" not in pair]:
         raise ProtoLensError(f"--set takes NAME=VALUE, as in --set windows.length=8, not {bare[0]!r}.")
-    return extensions.configure(
-        recipe_named(arguments.recipe),
+    return configure(
+        arguments.recipe,
         encoder_settings(arguments.encoder),
         dict(pair.split("=", 1) for pair in arguments.set),
-        _flags(arguments),
+        _settings_of_flags(arguments),
+        extensions=extensions,
         unused=[OUTSIDE_A_RUN],
     )
 
@@ -76,7 +80,7 @@ def open_labelled(
 ) -> tuple[Labelled, dict[str, str]]:
     """The table's rows, and the settings that say how it was read."""
     from protolens_jax.cli import inputs
-    from protolens_jax.data.joining import joined
+    from protolens_jax.data.joining import join_tables
     from protolens_jax.data.tables import Labelled
 
     keep_compiled_code(config.encoder.cache_dir)
@@ -97,7 +101,7 @@ def open_labelled(
         "data.label_separator": form.label_separator,
         "data.na_labels": form.na_labels,
     }
-    return joined([table, *others], needed=not described), read
+    return join_tables([table, *others], needed=not described), read
 
 
 def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Model:
@@ -111,7 +115,8 @@ def _earlier_model(arguments: argparse.Namespace, extensions: Extensions) -> Mod
     model = load_model(arguments.earlier, extensions)
     if arguments.rating and not isinstance(model.targets, Rating):
         raise ProtoLensError(f"{arguments.earlier} has classes, which --from cannot change. Leave out one of the two.")
-    if (own := encoder_choice(model.settings)).lower() != (arguments.encoder or own).lower():
+    own = encoder_choice(model.settings)
+    if arguments.encoder and arguments.encoder.lower() != own.lower():
         raise ProtoLensError(
             f"{arguments.earlier} has another kind of encoder ({own}), which --from cannot change. "
             "Leave out --encoder, or leave out --from to train a new model."
@@ -145,22 +150,30 @@ def add_train(commands: Any) -> None:
         "--descriptions", type=Path, metavar="FILE", help="a table with a label and a description in each row"
     )
     parser.add_argument("--rating", action="store_true", help="the labels are numbers on a scale, such as stars")
-    _add_training_options(parser)
+    add_training_options(parser)
 
 
 def train(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
+    from protolens_jax.editing.update import update
     from protolens_jax.report.terminal import edit_text
-    from protolens_jax.training.fit import fit_labelled
-    from protolens_jax.training.update import update
+    from protolens_jax.training.labelled import fit_labelled
 
     extensions = inputs.read_extensions(arguments)
-    config = _config(arguments, extensions)
+    recipe, config = configure_training(arguments, extensions)
     target = outputs.ModelTarget(arguments)
     if arguments.earlier is None:
         rows, read = open_labelled(arguments, config)
-        options: dict[str, Any] = {"hints": inputs.read_hints(arguments, config.data), "rating": arguments.rating}
-        fitted = fit_labelled(config.updated(read), *rows, verbose=True, extensions=extensions, **options)
+        hints = inputs.read_hints(arguments, config.data)
+        fitted = fit_labelled(
+            recipe,
+            config.updated(read),
+            *rows,
+            verbose=True,
+            extensions=extensions,
+            hints=hints,
+            rating=arguments.rating,
+        )
     else:
         earlier = _earlier_model(arguments, extensions)
         rows, read = open_labelled(arguments, Config.of(earlier.settings), earlier)
@@ -168,7 +181,7 @@ def train(arguments: argparse.Namespace) -> None:
             earlier,
             *rows,
             verbose=True,
-            settings=_flags(arguments) | read,
+            settings=_settings_of_flags(arguments) | read,
             extra_loss=extensions.extra_loss,
             hints=inputs.read_hints(arguments, inputs.data_config(earlier)),
         )
@@ -186,8 +199,10 @@ def save_and_show(fitted: Fitted, target: outputs.ModelTarget, arguments: argpar
     from protolens_jax.storage.models import REPORT
     from protolens_jax.training.calibration import validation_metrics
 
-    model, held = fitted.model, fitted.held_out
-    prototypes, metrics = model.public_prototypes(), validation_metrics(model)
+    model = fitted.model
+    held = fitted.held_out
+    prototypes = model.public_prototypes()
+    metrics = validation_metrics(model)
     review = ScoredExamples(predictor_of(as_validated(model), cached=True), held, fitted.validation_logits)
     if len(fitted.task.validation):
         source = source_of(model, arguments.out, "the validation rows", len(held))
@@ -199,92 +214,3 @@ def save_and_show(fitted: Fitted, target: outputs.ModelTarget, arguments: argpar
     print(f"The most used of {len(prototypes)} prototypes:\n{prototypes_text(leading(prototypes))}\n")
     print(metrics_text(metrics, "Validation", review.confusions()))
     say(f"\nSaved the model in {arguments.out}. Open {arguments.out / REPORT} to see how it decides.")
-
-
-def add_audit(commands: Any) -> None:
-    parser = add_command(
-        commands,
-        "audit",
-        audit,
-        "Rank the rows whose label is probably wrong.",
-        ["audit reviews.csv --out doubtful.csv"],
-    )
-    parser.add_argument("data", type=Path, help=f"a table with texts and labels: {INPUT}")
-    add_table_target(parser)
-    _add_training_options(parser)
-
-
-def audit(arguments: argparse.Namespace) -> None:
-    import numpy as np
-    import pyarrow
-
-    from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.splits import Examples
-    from protolens_jax.data.writing import check_fits
-    from protolens_jax.report.tables import label_cell
-    from protolens_jax.runtime.display import as_list
-    from protolens_jax.training.auditing import SuspectLabel, suspect_labels
-
-    extensions = inputs.read_extensions(arguments)
-    config, out = _config(arguments, extensions), arguments.out
-    outputs.check_output(out, arguments.data)
-    (texts, labels), read = open_labelled(arguments, config)
-    if out is not None:
-        check_fits(out, SuspectLabel._fields, ((number, [text]) for number, text in enumerate(texts, 2)))
-    config, numbers = config.updated(read), Examples(texts, np.zeros(len(texts))).rows().tolist()
-    doubts = suspect_labels(config, texts, labels, verbose=True, extensions=extensions)
-    cell = functools.partial(label_cell, model_data=config.data, out=out)
-    rows = [[numbers[d.row], cell(d.label), cell(d.suggested), round(d.score, 8), d.text, d.reasons] for d in doubts]
-    types = [*(pyarrow.array([row[at] for row in rows]).type for at in range(4)), None, None]
-    outputs.write_rows(out, SuspectLabel._fields, [rows], types=types)
-    disputed = sum(set(as_list(doubt.label)) != set(as_list(doubt.suggested)) for doubt in doubts)
-    say(f"The models disagree with {disputed:,} of the {len(doubts):,} labels. The most doubtful rows come first.")
-
-
-def add_suggest(commands: Any) -> None:
-    parser = add_command(
-        commands,
-        "suggest",
-        suggest,
-        "Pick the rows that are most worth labelling next.",
-        ["suggest model more.csv -n 20 --out next.xlsx"],
-    )
-    add_model(parser)
-    parser.add_argument("data", type=Path, help=f"a table with texts: {INPUT}")
-    parser.add_argument("-n", type=int, default=20, help="how many (default: 20)")
-    add_table_target(parser)
-    add_columns(parser)
-
-
-def suggest(arguments: argparse.Namespace) -> None:
-    """Write the rows to label next, with their other columns and an empty `label` column for the user to fill."""
-    import numpy as np
-    import pyarrow
-
-    from protolens_jax.cli import inputs, outputs
-    from protolens_jax.data.splits import Examples
-    from protolens_jax.data.writing import check_fits, column_types
-    from protolens_jax.inference.predictors import predictor_of
-    from protolens_jax.report.tables import label_cell
-    from protolens_jax.training.suggesting import suggestions
-
-    out, ours = arguments.out, ["row", "text", "label", "suggested", "why"]
-    outputs.check_output(out, arguments.data)
-    model = inputs.open_model(arguments)
-    table = inputs.open_table(arguments.data, arguments, inputs.data_config(model))
-    texts, others = table.texts(), [at for at in range(len(table.names)) if at not in table.text_columns]
-    names = [*ours, *outputs.distinct_names([table.names[at] or f"column_{at + 1}" for at in others], ours)]
-    if out is not None:
-        check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
-    numbers = Examples(texts, np.zeros(len(texts))).rows().tolist()
-    found = suggestions(predictor_of(model, cached=True), texts, arguments.n, progress=True)
-    chosen = {numbers[one.row]: one for one in found}
-    cells = {record.number: record.cells for record in table.records(notices=False) if record.number in chosen}
-    rows = [
-        [number, one.text, None, label_cell(one.suggested, inputs.data_config(model), out), one.why]
-        + [cells[number][at] for at in others]
-        for number, one in chosen.items()
-    ]
-    kept_types = column_types((row[len(ours) :] for row in rows), len(others))
-    outputs.write_rows(out, names, [rows], types=[pyarrow.int64(), None, None, None, None, *kept_types])
-    say(f"Fill in the column `label`. Then train on {out or 'this table'} together with all that you labelled before.")

@@ -6,22 +6,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.config import PAPER
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 
 
 class Preset(NamedTuple):
-    """A preset's `layers` are its settings and any recipe. `names` are all that its file defines."""
+    """A preset's `settings`, and any `recipe` that was named after it. `names` are all that its file defines."""
 
     name: str
-    layers: list[Mapping[str, Any]]
+    settings: Mapping[str, Any]
+    recipe: str | None
     names: Mapping[str, Any]
 
 
 def run_file(file: str | Path, what: str) -> dict[str, Any]:
     """The names that `file` defines. It can import the modules that lie beside it, as a script can."""
     if not Path(file).is_file():
-        raise ProtoLensError(f"There is no {what} {file}." + " The presets are in configs/." * (what == "config file"))
+        hint = " The presets are in configs/." if what == "config file" else ""
+        raise ProtoLensError(f"There is no {what} {file}.{hint}")
     sys.path.append(str(Path(file).resolve().parent))
     try:
         return runpy.run_path(str(file))
@@ -30,12 +31,11 @@ def run_file(file: str | Path, what: str) -> dict[str, Any]:
 
 
 def read_preset(choice: str) -> Preset:
-    """Read the preset that `FILE` or `FILE:paper` names."""
-    file, variant = choice, ""
+    """Read the preset that `FILE` or `FILE:RECIPE` names."""
+    file = choice
+    recipe = ""
     if ".py:" in choice:
-        file, _, variant = choice.rpartition(":")
-    if variant not in ("", "paper"):
-        raise ProtoLensError(f"There is no variant {variant!r}. The only one is {file}:paper.")
+        file, _, recipe = choice.rpartition(":")
     names = run_file(file, "config file")
     try:
         settings = dict(names["get_config"]().items())
@@ -44,4 +44,4 @@ def read_preset(choice: str) -> Preset:
             f"{file} must define get_config() to return a dict ({type(error).__name__}: {first_line(error)})."
         ) from error
     stem = Path(file).stem
-    return Preset(f"{stem}-paper", [settings, PAPER], names) if variant else Preset(stem, [settings], names)
+    return Preset(f"{stem}-{recipe}" if recipe else stem, settings, recipe or None, names)

@@ -1,91 +1,19 @@
-"""Write a file or a folder so that it appears whole or not at all, and is no more open than what it was made from."""
+"""Write a file or a folder so that it appears whole or not at all, and leave nothing temporary behind."""
 
 import contextlib
-import contextvars
 import os
 import re
 import shutil
-import stat
-import sys
 import tempfile
 import threading
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
 
+from protolens_jax.data.modes import cleared_mode_bits
 from protolens_jax.runtime.errors import ProtoLensError
-
-# Keep what is written no more open than what it was made from. These are POSIX modes, so Windows is left alone.
-
-_GROUP = 0o070
-"""The bits of a POSIX mode for the group."""
-_OTHERS = 0o007
-"""Those for all other users."""
-_CLOSED = contextvars.ContextVar("closed", default=0)
-
-
-def _shut_out(found: os.stat_result, needed: int, group: int) -> int:
-    """The bits for those who lack the `needed` right to a file, if what is written will belong to `group`."""
-    others = bool(found.st_mode & needed)
-    ours = bool(found.st_mode & needed << 3) if found.st_gid == group else others
-    return _GROUP * (not ours) | _OTHERS * (not others)
-
-
-def mode_bits_to_clear(inputs: Iterable[Path], out: Path | None) -> int:
-    """The bits of a mode that would let someone read `out` who cannot read one of `inputs`. `-` is standard input."""
-    if os.name != "posix":
-        return 0
-    around = list((out or Path("out")).resolve().parents)
-    folder = next(path for path in around if path.exists()).stat()
-    group, bits = folder.st_gid if folder.st_mode & stat.S_ISGID else os.getegid(), 0
-    for source in inputs:
-        with contextlib.suppress(OSError):  # Whatever reads it says what is wrong.
-            if str(source) == "-":
-                bits |= _shut_out(os.fstat(sys.stdin.fileno()), stat.S_IROTH, group)
-                continue
-            for path in [source, *source.glob("*"), *source.glob("*/*")] if source.is_dir() else [source]:
-                bits |= _shut_out(path.stat(), stat.S_IROTH, group)
-            for parent in set(source.resolve().parents) - set(around):
-                bits |= _shut_out(parent.stat(), stat.S_IXOTH, group)
-    return bits
-
-
-@contextlib.contextmanager
-def restricted_modes(bits: int) -> Iterator[None]:
-    """Clear these bits from the mode of everything that is written within the block."""
-    umask, token = os.umask(0o077), _CLOSED.set(_CLOSED.get() | bits)
-    os.umask(umask | bits)
-    try:
-        yield
-    finally:
-        os.umask(umask)
-        _CLOSED.reset(token)
-
-
-def cleared_mode_bits() -> int:
-    return _CLOSED.get()
-
-
-def restrict_stdout() -> None:
-    """Apply `cleared_mode_bits` to a file that the shell has opened for us."""
-    with contextlib.suppress(OSError, ValueError):
-        found = os.fstat(sys.stdout.fileno())
-        if stat.S_ISREG(found.st_mode) and found.st_mode & cleared_mode_bits():
-            os.fchmod(sys.stdout.fileno(), found.st_mode & ~cleared_mode_bits())
-
-
-def private_folder(folder: Path) -> Path:
-    """Make `folder` if need be, for its owner alone. Its parent is private too, unless it was there before."""
-    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-    folder.mkdir(0o700, exist_ok=True)
-    if folder.stat().st_mode & (_GROUP | _OTHERS):
-        folder.chmod(0o700)
-    return folder
-
-
-# Write a file or a folder so that it appears whole or not at all, and leave nothing temporary behind.
 
 _PREFIX = ".protolens-draft-"
 _SCRATCH: dict[Path, filelock.BaseFileLock] = {}
@@ -112,7 +40,8 @@ def _sweep(parent: Path) -> None:
 
 def new_scratch(parent: Path | None = None) -> Path:
     """A private temporary folder, for `remove_scratch` or `abandon` to remove."""
-    _sweep(parent := parent or Path(tempfile.gettempdir()))
+    parent = parent or Path(tempfile.gettempdir())
+    _sweep(parent)
     folder = parent / f"{_PREFIX}{uuid.uuid4().hex[:12]}"
     with _CHANGING:
         # On Windows, 0o700 gives an access list for the owner alone, and a draft would take that with it.
@@ -165,10 +94,11 @@ def check_writable(target: Path) -> None:
         raise ProtoLensError(f"Cannot write {target}: {parent} is not a folder that you can write to.")
 
 
-def _like(old: Path, new: Path) -> None:
+def _copy_mode(old: Path, new: Path) -> None:
     if old.exists():
         with contextlib.suppress(OSError, LookupError):  # Only a member may keep a group.
-            shutil.chown(new, group=old.stat().st_gid) if hasattr(os, "chown") else None
+            if hasattr(os, "chown"):
+                shutil.chown(new, group=old.stat().st_gid)
         new.chmod(old.stat().st_mode & ~cleared_mode_bits())
 
 
@@ -176,13 +106,14 @@ def _put_in_place(draft: Path, target: Path, check: Callable[[], None]) -> None:
     for path in draft.iterdir() if draft.is_dir() else [draft]:
         with path.open("rb+") as file:
             os.fsync(file.fileno())
-        _like(target / path.relative_to(draft), path)
+        _copy_mode(target / path.relative_to(draft), path)
     with _CHANGING:
         try:
             if draft.is_dir() and target.is_dir():
                 check()
-                _like(target, draft)
-                (aside := draft.with_name("old")).mkdir()
+                _copy_mode(target, draft)
+                aside = draft.with_name("old")
+                aside.mkdir()
                 target.rename(aside / target.name)  # A folder cannot be renamed over another.
             draft.replace(target)
         finally:
@@ -195,12 +126,14 @@ def atomically(target: Path, check: Callable[[], None] = lambda: None) -> Iterat
 
     `check` may raise at the last moment, to keep a folder that is there.
     """
-    if not (stream := is_stream(target)):
+    stream = is_stream(target)
+    if not stream:
         target = target.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
     scratch = new_scratch(None if stream else target.parent)
     try:
-        yield (draft := scratch / f"draft{target.suffix}")
+        draft = scratch / f"draft{target.suffix}"
+        yield draft
         if stream:
             with draft.open("rb") as source, target.open("ab") as sink:
                 shutil.copyfileobj(source, sink)

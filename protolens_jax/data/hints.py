@@ -29,7 +29,7 @@ class Hints(NamedTuple):
 NO_HINTS = Hints()
 
 
-def _sentences(name: Any, given: Any) -> list[str]:
+def _check_sentences(name: Any, given: Any) -> list[str]:
     sentences = list(given) if isinstance(given, list | tuple) else [given]
     if not sentences or any(not isinstance(one, str) or not re.search(r"\w", one) for one in sentences):
         raise ProtoLensError(
@@ -46,10 +46,10 @@ def as_hints(unlabelled: Any, descriptions: Any) -> Hints:
         raise ProtoLensError("descriptions must be a dict from each class to a sentence, or to a list of them.")
     given = {} if descriptions is None else descriptions
     texts = [] if unlabelled is None else [text for text in as_texts(unlabelled) if not is_blank(text)]
-    return Hints(texts, {name: _sentences(name, own) for name, own in given.items()})
+    return Hints(texts, {name: _check_sentences(name, own) for name, own in given.items()})
 
 
-def described(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) -> list[tuple[str, int]]:
+def description_phrases(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) -> list[tuple[str, int]]:
     """Each sentence, with the number of its class."""
     places = {label_key(name): at for at, name in enumerate(classes.tolist())}
     if unknown := [name for name in descriptions if label_key(name) not in places]:
@@ -60,11 +60,12 @@ def described(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) ->
     return [(sentence, places[label_key(name)]) for name, own in descriptions.items() for sentence in own]
 
 
-def named(classes: np.ndarray) -> list[tuple[str, int]]:
+def class_name_phrases(classes: np.ndarray) -> list[tuple[str, int]]:
     """Each name that means something, in words, with the number of its class."""
     found = []
     for at, name in enumerate(classes.tolist()):
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name if isinstance(name, str) else "").lower().split()
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name if isinstance(name, str) else "")
+        words = spaced.lower().split()
         if any(word.isalpha() and len(word.encode()) > 2 and word not in _SAYS_NOTHING for word in words):
             found.append((mask(" ".join(words)), at))
     return found

@@ -4,9 +4,9 @@ import itertools
 import operator
 from collections.abc import Sequence
 
-from protolens_jax.data.header import columns_named
+from protolens_jax.data.columns import columns_named
 from protolens_jax.data.labels import LabelMatrix, check_one_form, distinct_labels, in_one_type, label_key
-from protolens_jax.data.splits import TextSpool
+from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled, Table
 from protolens_jax.runtime.errors import ProtoLensError
 
@@ -15,7 +15,8 @@ def check_same_columns(tables: Sequence[Table]) -> None:
     """Refuse tables if one passes over the very column that another takes its texts or its labels from."""
     for role, name_of in (("text", operator.attrgetter("text_name")), ("label", Table.label_name)):
         for one, other in itertools.permutations(tables, 2):
-            own, theirs = name_of(one), name_of(other)
+            own = name_of(one)
+            theirs = name_of(other)
             if not columns_named([own], [theirs]) and one.has_filled(theirs):
                 raise ProtoLensError(
                     f"The {role}s would come from {theirs!r} in {other.path}, but from {own!r} in {one.path}, which "
@@ -34,7 +35,7 @@ def _check_same_question(tables: Sequence[Table], parts: Sequence[Labelled]) -> 
             )
 
 
-def joined(tables: Sequence[Table], *, needed: bool = True) -> Labelled:
+def join_tables(tables: Sequence[Table], *, needed: bool = True) -> Labelled:
     """The labelled rows of several tables as one. Each keeps the number that it has in its own table."""
     check_same_columns(tables)
     parts = [table.labelled(needed=needed) for table in tables]
@@ -43,7 +44,8 @@ def joined(tables: Sequence[Table], *, needed: bool = True) -> Labelled:
     _check_same_question(tables, parts)
     if any(isinstance(part.labels, LabelMatrix) for part in parts):
         raise ProtoLensError("Labels as lists of 0 and 1 must come in one table. Join the tables first.")
-    texts, labels = TextSpool(), [label for part in parts for label in part.labels]
+    texts = TextSpool()
+    labels = [label for part in parts for label in part.labels]
     for part in parts:
         for text, row in zip(part.texts, getattr(part.texts, "rows", ()), strict=True):
             texts.append(text, row)

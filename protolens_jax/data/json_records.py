@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from protolens_jax.data.columns import ColumnRequest, names_in
 from protolens_jax.data.exports import is_label_studio_task, label_studio_answers
-from protolens_jax.data.header import ColumnRequest, names_in
 from protolens_jax.data.source import MAX_COLUMNS, RawTable, Row, Source
 from protolens_jax.runtime.errors import ProtoLensError, listing
 
@@ -18,7 +18,7 @@ _MAX_OBJECTS = 2_000_000
 Records = Callable[[], Iterable[tuple[int, Any]]]
 
 
-def _parsed(source: Source, content: str, lines_before: int = 0) -> Any:
+def _parse(source: Source, content: str, lines_before: int = 0) -> Any:
     try:
         return json.loads(content)
     except json.JSONDecodeError as error:
@@ -36,7 +36,7 @@ def _is_json_lines(source: Source) -> bool:
     return bool(more) and first.lstrip().startswith("{") and first.rstrip().endswith("}")
 
 
-def _document(source: Source) -> Any:
+def _read_document(source: Source) -> Any:
     with source.open() as file:
         content = file.read(_MAX_DOCUMENT + 1)
     for size, limit, unit in (
@@ -45,16 +45,19 @@ def _document(source: Source) -> Any:
     ):
         if size > limit:
             raise ProtoLensError(f"{source} is over the limit of {limit:,} {unit}. Save it as JSON Lines.")
-    return _parsed(source, content) if content.strip() else []
+    return _parse(source, content) if content.strip() else []
 
 
 def _leaves(record: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The values in nested objects, by dotted name."""
     for key, value in record.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
-def _nested(record: Any, name: str) -> Any:
+def _look_up(record: Any, name: str) -> Any:
     """The value with this dotted name, in which a number is a place in a list."""
     for key in name.split("."):
         if isinstance(record, list):
@@ -68,7 +71,8 @@ def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]
         return document if isinstance(document, list) else [document]
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
-    columns, kinds = names_in(list(document), text), set(map(type, document.values()))
+    columns = names_in(list(document), text)
+    kinds = set(map(type, document.values()))
     if kinds == {dict} and len({tuple(part) for part in document.values()}) == 1:
         if not columns:
             return list(document.values())
@@ -84,48 +88,52 @@ def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]
     return next(iter(lists.values()), [document])
 
 
-def _grid(source: Source, items: Records, unit: str, *wanted: ColumnRequest) -> RawTable:
+def _tabulate(source: Source, items: Records, unit: str, *wanted: ColumnRequest) -> RawTable:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, item in items():
             if not isinstance(item, dict):
                 raise ProtoLensError(f'{unit} {number} of {source} is not a JSON object, such as {{"text": "..."}}.')
             if is_label_studio_task(item):
-                questions.update(answers := label_studio_answers(item))
-                only = {"label": next(iter(answers.values()), None)} if aliased else {}
+                answers = label_studio_answers(item)
+                questions.update(answers)
+                only = {"label": next(iter(answers.values()), None)} if has_one_question else {}
                 item = {"id": item.get("id"), **item["data"], **answers, **only}
             yield number, item
 
-    questions, aliased = set[str](), False
+    questions: set[str] = set()
+    has_one_question = False
     names: dict[str, Any] = {}
     nested: dict[str, Any] = {}
     dotted = {name for column in wanted for name in column.names() if "." in name}
     for number, record in records():
-        names |= record | {name: None for name in dotted if _nested(record, name) is not None}
+        names |= record | {name: None for name in dotted if _look_up(record, name) is not None}
         if number <= 100:
             nested |= _leaves(record)
         if len(names) > MAX_COLUMNS:
             break
     if not names:
         raise ProtoLensError(f"{source} is empty.")
-    if aliased := len(questions) == 1:  # A task holds only the questions that were answered, so all must be seen first.
+    # A task holds only the questions that were answered, so all must be seen first.
+    has_one_question = len(questions) == 1
+    if has_one_question:
         names["label"] = None
     keys = list(names if names_in(list(names), wanted[0]) else names | nested)  # So that the message lists them.
 
     def rows() -> Iterator[Row]:
         for number, record in records():
             if record:
-                yield Row(number, [record[key] if key in record else _nested(record, key) for key in keys])
+                yield Row(number, [record[key] if key in record else _look_up(record, key) for key in keys])
 
     return RawTable(keys, rows, keyed=True)
 
 
 def read_json(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     def lines() -> Iterator[tuple[int, Any]]:
-        return ((at + 1, _parsed(source, line.rstrip(), at)) for at, line in enumerate(source.lines()) if line.strip())
+        return ((at + 1, _parse(source, line.rstrip(), at)) for at, line in enumerate(source.lines()) if line.strip())
 
     if source.ending in (".jsonl", ".ndjson"):
         next(source.lines(), None)  # A line that is too long is refused before all of it is read.
     if _is_json_lines(source):
-        return _grid(source, lines, "Line", text, label)
-    records = _records_in(_document(source), source, text)
-    return _grid(source, lambda: enumerate(records, 1), "Item", text, label)
+        return _tabulate(source, lines, "Line", text, label)
+    records = _records_in(_read_document(source), source, text)
+    return _tabulate(source, lambda: enumerate(records, 1), "Item", text, label)

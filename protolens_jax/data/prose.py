@@ -7,10 +7,12 @@ from typing import Any
 
 import regex
 
-from protolens_jax.data.header import ColumnRequest, find_columns, names_in, no_such_column, shape
+from protolens_jax.data.columns import ColumnRequest, find_columns, names_in, no_such_column
+from protolens_jax.data.header import shape
 from protolens_jax.data.source import RawTable
-from protolens_jax.runtime.errors import listing, notify, one_line
+from protolens_jax.runtime.errors import listing, notify
 from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.text.words import UNSPACED
 
 _SAMPLED_ROWS = 1000

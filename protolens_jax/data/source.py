@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from protolens_jax.config import DataConfig
+from protolens_jax.config.settings import DataConfig
 from protolens_jax.data.files import is_stream, new_scratch, remove_scratch
 from protolens_jax.runtime.errors import ProtoLensError
 
@@ -53,14 +53,18 @@ class UncalculatedCell(str):
 
 
 class Row(NamedTuple):
-    """One row of a table, with its `number` as a spreadsheet or an editor shows it. It may have fewer cells than
-    columns.
+    """One row of a table, with its `number` as a spreadsheet or an editor shows it.
+
+    It may have fewer cells than the table has columns.
     """
 
     number: int
     cells: Sequence[Any]
     formats: Sequence[str] = ()
     """A workbook's number formats."""
+
+    def cell(self, column: int) -> Any:
+        return self.cells[column] if column < len(self.cells) else None
 
 
 class RawTable(NamedTuple):
@@ -88,9 +92,13 @@ class Source:
     """A file or a folder that can be read many times. A stream, which `-` also names, is copied to a temporary file."""
 
     def __init__(self, path: Path, form: ReadOptions) -> None:
-        self.name, self.path, self.form = "standard input" if str(path) == "-" else str(path), path, form
+        is_stdin = str(path) == "-"
+        self.name = "standard input" if is_stdin else str(path)
+        self.path = path
+        self.form = form
         self.ending = Path(path.name.lower().removesuffix(".gz")).suffix
-        self._zipped, self.is_stream = path.suffix.lower() == ".gz", str(path) == "-" or is_stream(path)
+        self.is_stream = is_stdin or is_stream(path)
+        self._zipped = path.suffix.lower() == ".gz"
         try:
             "".encode(form.encoding)
         except LookupError:
@@ -98,17 +106,22 @@ class Source:
                 f"There is no encoding {form.encoding!r}. Common ones are cp1252 and utf-16."
             ) from None
         if self.is_stream:
-            weakref.finalize(self, remove_scratch, scratch := new_scratch())
-            self.path = scratch / "input"
-            with (
-                open(os.dup(sys.stdin.fileno()) if str(path) == "-" else path, "rb") as stream,
-                self.path.open("wb") as copy,
-            ):
-                shutil.copyfileobj(stream, copy)
-            with self.path.open("rb") as copied:
-                self._zipped = copied.read(2) == b"\x1f\x8b"
+            self._copy_stream(os.dup(sys.stdin.fileno()) if is_stdin else path)
         elif not path.exists():
             raise ProtoLensError(f"There is no file {path}.")
+
+    def _own_scratch(self) -> Path:
+        """Make a temporary folder that lasts as long as this source."""
+        scratch = new_scratch()
+        weakref.finalize(self, remove_scratch, scratch)
+        return scratch
+
+    def _copy_stream(self, origin: int | Path) -> None:
+        self.path = self._own_scratch() / "input"
+        with open(origin, "rb") as stream, self.path.open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        with self.path.open("rb") as copied:
+            self._zipped = copied.read(2) == b"\x1f\x8b"
 
     def unzipped(self) -> list["Source"]:
         """Unpack a zip file, and give a source for each file in it."""
@@ -118,7 +131,7 @@ class Source:
                 raise ProtoLensError(f"{self} unpacks to over {_MOST_UNZIPPED / 1e9:.0f} GB. Unpack it first.")
             if len(parts) > _MOST_ZIPPED_FILES:
                 raise ProtoLensError(f"{self} holds {len(parts):,} files. Unpack it, and name one table or folder.")
-            weakref.finalize(self, remove_scratch, scratch := new_scratch())
+            scratch = self._own_scratch()
             sources = []
             for number, part in enumerate(parts):
                 copy = scratch / f"{number}{Path(part.filename).suffix}"
@@ -149,3 +162,7 @@ class Source:
             f"{self} is not {self.form.encoding.upper()} text. Name its encoding with --encoding (data.encoding in a "
             "config): often cp1252 for Excel's CSV, or utf-16 for its Unicode Text. Or save it as UTF-8."
         )
+
+
+HEAD_CHARACTERS = 1_000_000
+"""The separator and the header are looked for in at most this much of a file."""

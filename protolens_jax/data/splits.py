@@ -1,19 +1,13 @@
 """Labelled texts, and stratified samples of them."""
 
-import array
 import dataclasses
 import enum
-import errno
-import os
-import tempfile
-import threading
-import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from protolens_jax.config import DataConfig
+from protolens_jax.config.settings import DataConfig
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.provenance import Split
 from protolens_jax.text.words import text_keys
@@ -41,7 +35,8 @@ class Subset(Sequence[str]):
     """Some of a sequence's texts, without a copy of them."""
 
     def __init__(self, texts: Sequence[str], indices: np.ndarray) -> None:
-        self._texts, self._indices = texts, indices
+        self._texts = texts
+        self._indices = indices
 
     def __len__(self) -> int:
         return len(self._indices)
@@ -85,8 +80,13 @@ class Examples:
         return row_numbers(self.texts)
 
     def take(self, indices: np.ndarray) -> "Examples":
-        weights, origins = (None if x is None else x[indices] for x in (self.weights, self.origins))
+        weights = None if self.weights is None else self.weights[indices]
+        origins = None if self.origins is None else self.origins[indices]
         return Examples(Subset(self.texts, indices), self.labels[indices], weights, origins)
+
+    def none(self) -> "Examples":
+        """No rows, with labels of this kind."""
+        return self.take(np.arange(0))
 
     def then(self, others: "Examples") -> "Examples":
         if not len(others):
@@ -94,7 +94,10 @@ class Examples:
         weights = [np.ones(len(part)) if part.weights is None else part.weights for part in (self, others)]
         origins = [np.zeros(len(part), np.int8) if part.origins is None else part.origins for part in (self, others)]
         return Examples(
-            [*self.texts, *others.texts], *map(np.concatenate, ([self.labels, others.labels], weights, origins))
+            texts=[*self.texts, *others.texts],
+            labels=np.concatenate([self.labels, others.labels]),
+            weights=np.concatenate(weights),
+            origins=np.concatenate(origins),
         )
 
     def having(self, label: int) -> np.ndarray:
@@ -154,7 +157,8 @@ def hold_out(
     order = firsts[stratified_order(examples.labels[firsts], seed)]
     sorter = np.argsort(keys[order])
     rank = sorter[np.searchsorted(keys[order], keys, sorter=sorter)]  # Of each row's text, in `order`.
-    spare = np.delete(order, [rank[examples.having(label)].min() for label in examples.classes()])
+    first_of_each_class = [rank[examples.having(label)].min() for label in examples.classes()]
+    spare = np.delete(order, first_of_each_class)
     if not len(spare) and len(firsts) < len(examples):  # Nothing but copies can be held out.
         return hold_out(examples, fraction, seed, copies_together=False)
     if not len(spare):
@@ -162,14 +166,18 @@ def hold_out(
             f"Each of the {len(firsts):,} different texts has a label of its own, so there is nothing to learn from. "
             "Check the label column, or give more rows."
         )
-    again, wanted = spare[:0], fraction * len(firsts)
+    held_again = spare[:0]
+    wanted = fraction * len(firsts)
     if earlier is not None and not np.isin(keys[spare], earlier.train).all():
-        again = spare[np.isin(keys[spare], earlier.validation)]
+        held_again = spare[np.isin(keys[spare], earlier.validation)]
         spare = spare[~np.isin(keys[spare], np.concatenate(earlier))]
         wanted = fraction * len(spare)
-    size = min(max(round(wanted), not len(again)), len(spare), max(_MOST_VALIDATION_ROWS - len(again), 0))
-    held = np.isin(keys, keys[np.concatenate([again, spare[len(spare) - size :]])])
-    return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
+    fewest = 0 if len(held_again) else 1
+    most = min(len(spare), max(_MOST_VALIDATION_ROWS - len(held_again), 0))
+    size = min(max(round(wanted), fewest), most)
+    held_texts = np.concatenate([held_again, spare[len(spare) - size :]])
+    is_held = np.isin(keys, keys[held_texts])
+    return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
 
 
 def training_split(examples: Examples, config: DataConfig, seed: int, **options: Any) -> tuple[Examples, Examples]:
@@ -197,43 +205,3 @@ def folds_of(rows: Examples, n: int, seed: int) -> np.ndarray:
 
 
 # Texts kept in a temporary file, so that memory does not grow with the data set.
-
-
-class TextSpool(Sequence[str]):
-    """Texts in a temporary file, so that memory does not grow with them.
-
-    Append all first, and then read in any order.
-    """
-
-    def __init__(self) -> None:
-        # With a buffer, a full disk would fail again when the file is closed, where nothing can report it.
-        self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - it lives as long as this object
-        weakref.finalize(self, self._file.close)
-        self._ends = array.array("q", [0])
-        self.rows = array.array("q")
-        """Each text's row number in its table."""
-        self._lock = threading.Lock()
-
-    def append(self, text: str, row: int | None = None) -> None:
-        self.rows.append(row or len(self) + 1)
-        content = text.encode("utf-8", "surrogatepass")
-        try:
-            if self._file.write(content) < len(content):
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        except OSError as error:
-            raise ProtoLensError(
-                f"Cannot keep the texts in the temporary folder {tempfile.gettempdir()}: {error.strerror}. "
-                "Free some space there, or name another folder in TMPDIR."
-            ) from error
-        self._ends.append(self._ends[-1] + len(content))
-
-    def __len__(self) -> int:
-        return len(self._ends) - 1
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Subset(self, np.arange(len(self))[index])
-        index = range(len(self))[index]
-        with self._lock:
-            self._file.seek(self._ends[index])
-            return self._file.read(self._ends[index + 1] - self._ends[index]).decode("utf-8", "surrogatepass")

@@ -5,7 +5,6 @@ import contextlib
 import errno
 import functools
 import hashlib
-import itertools
 import re
 import warnings
 import zipfile
@@ -14,25 +13,28 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.data.exports import as_annotated, chosen_labels, without_survey_rows
+from protolens_jax.data.column_types import column_types
+from protolens_jax.data.columns import ColumnRequest, columns_named, find_columns
+from protolens_jax.data.exports import as_annotated
 from protolens_jax.data.formats import read
-from protolens_jax.data.header import ColumnRequest, columns_named, filled, find_columns
+from protolens_jax.data.header import filled
+from protolens_jax.data.label_cells import LabelCells, check_calculated
 from protolens_jax.data.labels import (
-    MISSING,
-    NO_SEPARATOR,
-    PERHAPS_MISSING,
     as_label,
     as_matrix,
     check_one_form,
     in_one_type,
-    label_key,
-    split_labels,
-    written_list,
 )
 from protolens_jax.data.prose import find_text_columns
-from protolens_jax.data.source import MAX_COLUMNS, ErrorCell, ReadOptions, Source, UncalculatedCell
-from protolens_jax.data.splits import TextSpool
-from protolens_jax.data.writing import Styled, column_types
+from protolens_jax.data.record import Record
+from protolens_jax.data.source import (
+    MAX_COLUMNS,
+    ErrorCell,
+    ReadOptions,
+    Source,
+)
+from protolens_jax.data.spool import TextSpool
+from protolens_jax.data.surveys import without_survey_rows
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, first_line, listing
 from protolens_jax.runtime.inputs import MAX_CHARACTERS, check_length, is_blank
 from protolens_jax.text.markup import shows_nothing
@@ -61,20 +63,12 @@ class Labelled(NamedTuple):
     """A label or a tuple of them for each text, or a `LabelMatrix`."""
 
 
-class Record(NamedTuple):
-    number: int
-    text: str
-    cells: Sequence[Any]
-    formats: Sequence[str] = ()
-
-    def styled(self) -> list[Any]:
-        """The cells, with a workbook's number formats."""
-        pairs = itertools.zip_longest(self.cells, self.formats, fillvalue="General")
-        return [cell if style == "General" else Styled(cell, style) for cell, style in pairs]
-
-    def extended(self, more: Sequence[Any], *, styled: bool) -> "Record":
-        """Put `more` cells after its own, which are `styled` if so asked."""
-        return Record(self.number, self.text, [*(self.styled() if styled else self.cells), *more])
+def _strip_labels(labels: list[Any]) -> list[Any]:
+    """Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message later."""
+    stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}
+    if len(set(stripped.values())) < len(stripped):
+        return labels
+    return [stripped[label] for label in labels]
 
 
 def _notice(message: str) -> None:
@@ -98,9 +92,8 @@ class Table:
         *,
         several: bool = False,
     ) -> None:
-        self._source, self._label = Source(path, form or ReadOptions()), label
-        self._several = several or self._source.form.label_separator not in ("", NO_SEPARATOR)
-        self._classes = set(map(label_key, classes))
+        self._source = Source(path, form or ReadOptions())
+        self._label = label
         self.path = self._source.name
         with self._reading():
             self._grid = read(self._source, text, label)
@@ -114,7 +107,14 @@ class Table:
         self.names = [self.names[at] for at in self._kept]
         self.text_columns = [self._kept.index(at) for at in text_columns]
         self.text_name = "+".join(self.names[at] for at in self.text_columns)
-        self._verdicts = self.names.index("answer") if self._grid.tool == "prodigy" else None
+        self._label_cells = LabelCells(
+            self._source,
+            self._grid,
+            self.names,
+            functools.partial(self.records, notices=False),
+            classes,
+            several=several,
+        )
         if self._grid.above:
             _notice(f"{self.path}: skipped {self._grid.above} row(s) above the header.")
 
@@ -146,7 +146,9 @@ class Table:
 
     def records(self, *, notices: bool = True) -> Iterator[Record]:
         """Every row that holds anything. With a single column, an empty row above the last is a blank text."""
-        width, names, single = len(self._grid.names), list(self._grid.names), len(self.names) == 1
+        names = list(self._grid.names)
+        width = len(names)
+        single = len(self.names) == 1
         empty: list[int] = []
         skipped: list[int] = []
         footers: list[Record] = []
@@ -189,7 +191,9 @@ class Table:
         In a table of texts alone, nothing tells two people who both wrote "Great" apart, so short texts all count.
         Nor is a row with no text ever a repeat.
         """
-        seen, repeats, alone = set[bytes](), [], len(self.names) == len(self.text_columns)
+        seen: set[bytes] = set()
+        repeats = []
+        alone = len(self.names) == len(self.text_columns)
 
         def may_come_twice(text: str) -> bool:
             return shows_nothing(text) or (alone and len(text.split()) <= _SHORT_TEXT)
@@ -207,13 +211,6 @@ class Table:
                 f"rows {listing(repeats)}."
             )
 
-    def _check_calculated(self, cell: Any, number: int) -> None:
-        if isinstance(cell, UncalculatedCell):
-            raise ProtoLensError(
-                f"Row {number} of {self.path} has a formula with no saved value. Open the workbook in a spreadsheet "
-                "program and save it, which works the formulas out."
-            )
-
     def _text(self, cells: Sequence[Any], number: int) -> str:
         parts = []
         for at in self.text_columns:
@@ -228,7 +225,7 @@ class Table:
         return text
 
     def _as_text(self, cell: Any, number: int) -> str:
-        self._check_calculated(cell, number)
+        check_calculated(cell, number, self.path)
         if is_blank(cell) or type(cell) is ErrorCell:
             return ""
         if isinstance(cell, list | dict):
@@ -243,7 +240,8 @@ class Table:
 
     def check(self) -> int:
         """Read the whole file once, so that a fault shows before any long work. Returns the number of rows."""
-        count, blank = 0, []
+        count = 0
+        blank = []
         for record in self.records():
             count += 1
             if not record.text:
@@ -279,78 +277,9 @@ class Table:
             raise ProtoLensError(f"The column {self.names[column]!r} cannot hold both the texts and the labels.")
         return column
 
-    def _is_missing(self, label: Any, number: int) -> bool:
-        if not isinstance(label, str) or (key := label_key(label)) in self._classes:
-            return False
-        choice = self._source.form.na_labels
-        if key in PERHAPS_MISSING and choice == "ask":
-            raise ProtoLensError(
-                f"The label {label!r} in row {number} of {self.path} could be a class, or stand for a missing label. "
-                "Say which, with --na-labels class or --na-labels missing (data.na_labels)."
-            )
-        return key in MISSING or (key in PERHAPS_MISSING and choice == "missing")
-
-    @functools.cached_property
-    def _asked_about(self) -> Any:
-        """The label, if Prodigy asked of every text whether it has that one label. Otherwise None."""
-        if self._verdicts is None or "accept" in self.names:
-            return None
-        at = self.names.index("label")
-        labels = {str(record.cells[at]) for record in self.records(notices=False) if not is_blank(record.cells[at])}
-        return labels.pop() if len(labels) == 1 else None
-
-    def _verdict(self, record: Record, column: int) -> Any:
-        return None if self._verdicts in (None, column) else record.cells[self._verdicts or 0]
-
-    def _is_turned_down(self, record: Record, column: int) -> bool:
-        verdict = self._verdict(record, column)
-        return bool(verdict == "ignore" or (verdict == "reject" and self._asked_about is None))
-
-    @functools.cached_property
-    def _lists_single_labels(self) -> bool:
-        """Whether a tool that always writes a list has written at most one label for each text."""
-        name = {"doccano": "label", "prodigy": "accept"}.get(self._grid.tool)
-        if self._several or name not in self.names:
-            return False
-        cells = (record.cells[self.names.index(name)] for record in self.records(notices=False))
-        return not any(isinstance(cell, list) and len(cell) > 1 for cell in cells)
-
-    def _named(self, cell: Any, column: int) -> Any:
-        """A `ClassLabel`'s name, in which -1 is none. A model that was trained on the numbers keeps them."""
-        if (names := self._grid.class_names.get(self.names[column])) is None or cell is None:
-            return cell
-        if isinstance(cell, list):
-            return [self._named(item, column) for item in cell if item >= 0]
-        return None if not 0 <= cell < len(names) else cell if label_key(cell) in self._classes else names[cell]
-
-    def _written_labels(self, cell: Any) -> list[Any] | None:
-        """The labels of a cell in which a program has written several as text or as an object."""
-        if self._source.form.label_separator == NO_SEPARATOR or not isinstance(cell, str | dict):
-            return None
-        if (chosen := chosen_labels(cell)) is not None or isinstance(cell, dict):
-            return chosen
-        return None if label_key(cell) in self._classes else written_list(cell.strip())
-
     def label_cell(self, record: Record, column: int) -> Any:
         """A label, a list of them, or None."""
-        cell, separator = record.cells[column], self._source.form.label_separator
-        self._check_calculated(cell, record.number)
-        if isinstance(cell, ErrorCell) or self._is_turned_down(record, column):
-            return None
-        cell = self._named(cell, column)
-        if self._verdict(record, column) == "reject":
-            return f"not {self._asked_about}"
-        if self._grid.tool == "doccano" and not cell:  # Nobody has annotated it.
-            return None
-        if isinstance(cell, list) and self._lists_single_labels:
-            cell = cell[0] if cell else None
-        elif (written := self._written_labels(cell)) is not None:
-            cell = written
-        elif separator not in ("", NO_SEPARATOR) and not isinstance(cell, list):
-            cell = [] if is_blank(cell) or self._is_missing(cell, record.number) else split_labels(str(cell), separator)
-        if isinstance(cell, list):
-            return [label for label in cell if not self._is_missing(label, record.number)]
-        return None if self._is_missing(cell, record.number) else cell
+        return self._label_cells.read(record, column)
 
     def label_in(self, record: Record, column: int) -> Any:
         """A row's label, or its tuple of them. With a separator, a blank cell is a text with no label."""
@@ -361,41 +290,55 @@ class Table:
 
     def texts(self) -> Sequence[str]:
         """The texts that are not blank."""
-        texts, blank = TextSpool(), []
+        texts = TextSpool()
+        blank = []
         for record in self.records():
-            texts.append(record.text, record.number) if record.text else blank.append(record.number)
+            if record.text:
+                texts.append(record.text, record.number)
+            else:
+                blank.append(record.number)
         if blank:
             _notice(f"{self.path}: the text is blank in rows {listing(blank)}, so they are left out.")
         return texts
 
     def has_all_labels(self) -> bool:
         """Whether there is a label for every text. If only some have one, a notice says that none is used."""
-        if (column := self.optional_label_column()) is None:
+        column = self.optional_label_column()
+        if column is None:
             return False
-        if blank := [r.number for r in self.records(notices=False) if r.text and is_blank(self.label_in(r, column))]:
+        with_text = (record for record in self.records(notices=False) if record.text)
+        if blank := [record.number for record in with_text if is_blank(self.label_in(record, column))]:
             _notice(f"{self.path}: the label is blank in rows {listing(blank)}, so all texts are taken without labels.")
         return not blank
 
     def labelled(self, *, notices: bool = True, needed: bool = True) -> Labelled:
         """The rows that have both a text and a label. There must be some, if they are `needed`."""
-        column, texts, labels = self._label_column(), TextSpool(), []
+        column = self._label_column()
+        texts = TextSpool()
+        labels = []
         lists: list[Any] = []
         left_out: dict[str, list[int]] = collections.defaultdict(list)
-        several = False
+        has_lists_as_text = False
         for record in self.records(notices=notices):
-            if self._is_turned_down(record, column):
+            if self._label_cells.is_turned_down(record, column):
                 left_out["the label was rejected or ignored"].append(record.number)
-            elif not record.text or is_blank(label := self.label_in(record, column)):
-                left_out[f"the {'label' if record.text else 'text'} is blank"].append(record.number)
-            else:
-                texts.append(record.text, record.number)
-                labels.append(label)
-                if isinstance(label, tuple):
-                    lists.append(self.label_cell(record, column))
-                    several = several or not isinstance(record.cells[column], list)
-        if several:  # A program that writes lists as text may write one label bare.
+                continue
+            if not record.text:
+                left_out["the text is blank"].append(record.number)
+                continue
+            label = self.label_in(record, column)
+            if is_blank(label):
+                left_out["the label is blank"].append(record.number)
+                continue
+            texts.append(record.text, record.number)
+            labels.append(label)
+            if isinstance(label, tuple):
+                lists.append(self.label_cell(record, column))
+                has_lists_as_text |= not isinstance(record.cells[column], list)
+
+        if has_lists_as_text:  # A program that writes lists as text may write one label bare.
             labels = [label if isinstance(label, tuple) else (label,) for label in labels]
-        elif notices and lists and not self._several and max(map(len, lists)) < 2:
+        elif notices and lists and not self._label_cells.several and max(map(len, lists)) < 2:
             _notice(
                 f"{self.path}: the labels are lists, so a text may have several or none, though no row has two. "
                 "For one label to a text, write each label without its list."
@@ -405,11 +348,5 @@ class Table:
             _notice(f"{self.path}: {why} in rows {listing(numbers)}, so these {len(numbers):,} are left out.")
         if not labels and needed:
             raise ProtoLensError(f"{self.path} has no row with both a text and a label.")
-        if labels and len(lists) == len(labels) and (matrix := as_matrix(lists)):
-            return Labelled(texts, matrix)
-        labels = in_one_type(labels)
-        # Spaces around a label are layout, unless they are all that sets two labels apart: that gets a message.
-        stripped = {label: label.strip() if isinstance(label, str) else label for label in set(labels)}
-        return Labelled(
-            texts, [stripped[x] for x in labels] if len(set(stripped.values())) == len(stripped) else labels
-        )
+        matrix = as_matrix(lists) if labels and len(lists) == len(labels) else None
+        return Labelled(texts, matrix or _strip_labels(in_one_type(labels)))

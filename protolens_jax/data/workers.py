@@ -113,7 +113,8 @@ class Workers:
     """
 
     def __init__(self, tools: Any, count: int) -> None:
-        self._tools, self._count = tools, count
+        self._tools = tools
+        self._count = count
         self._idle = queue.SimpleQueue[_Worker]()
         self._started = contextlib.ExitStack()
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from protolens_jax.data.files import atomically, is_stream
-from protolens_jax.runtime.errors import ProtoLensError, visible
-from protolens_jax.text.ragged import chunks as chunks_of
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.visible import visible
 
 Chunks = Iterable[Sequence[Sequence[Any]]]
 
@@ -91,24 +91,21 @@ def _write_parquet(path: Path, names: Sequence[str], chunks: Chunks, types: Sequ
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chunk in chunks:
             columns = zip(zip(*chunk, strict=True), types, strict=True)
-            writer.write_table(
-                pyarrow.table([list(map(_as_text, c) if kind is None else c) for c, kind in columns], schema=schema)
-            )
+            arrays = [list(map(_as_text, cells) if kind is None else cells) for cells, kind in columns]
+            writer.write_table(pyarrow.table(arrays, schema=schema))
 
 
 def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, style_of: Callable[[str], Any]) -> None:
     value, style = cell if isinstance(cell, Styled) else (cell, _DATE_STYLES.get(type(cell), "General"))
     if isinstance(value, decimal.Decimal) and len(value.as_tuple().digits) <= 15:
         value = float(value)
-    if (
-        isinstance(value, tuple(_DATE_STYLES))
-        and not getattr(value, "tzinfo", None)
-        and getattr(value, "year", 1900) >= 1900
-    ):
+    is_a_date = isinstance(value, tuple(_DATE_STYLES))
+    is_a_date_that_fits = is_a_date and not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+    is_a_small_integer = isinstance(value, int) and abs(value) < _XLSX_LARGEST_INTEGER
+    is_a_finite_float = isinstance(value, float) and math.isfinite(value)
+    if is_a_date_that_fits:
         sheet.write_datetime(*place, value, style_of(_DATE_STYLES[datetime.datetime] if style == "General" else style))
-    elif (isinstance(value, int) and abs(value) < _XLSX_LARGEST_INTEGER) or (
-        isinstance(value, float) and math.isfinite(value)
-    ):
+    elif is_a_small_integer or is_a_finite_float:
         sheet.write(*place, value, style_of(style))
     elif text := _as_text(value):
         sheet.write_string(*place, text, style_of(style))
@@ -125,7 +122,8 @@ def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], 
     """Write a workbook. `sheets` maps each title to the names of its columns and its rows."""
     import xlsxwriter
 
-    book = xlsxwriter.Workbook(zipped := _NeverClosed(), {"constant_memory": True, "tmpdir": str(path.parent)})
+    zipped = _NeverClosed()
+    book = xlsxwriter.Workbook(zipped, {"constant_memory": True, "tmpdir": str(path.parent)})
     style_of = functools.cache(lambda style: None if style == "General" else book.add_format({"num_format": style}))
     try:
         for title, (names, chunks) in sheets.items():
@@ -145,37 +143,6 @@ def write_workbook(path: Path, sheets: Mapping[str | None, tuple[Sequence[str], 
             with contextlib.suppress(OSError):
                 sheet.row_data_fh.close()
     path.write_bytes(zipped.getbuffer())
-
-
-def _common_type(cells: Sequence[Any], so_far: Any) -> Any:
-    """The Arrow type that holds `cells` and the earlier ones unchanged, or None if only text does."""
-    import pyarrow
-
-    try:
-        kinds = {type(cell) for cell in cells} - {type(None)}
-        if len(kinds) > 1 and kinds != {int, float}:
-            return None
-        schemas = [pyarrow.schema([("", kind)]) for kind in (so_far, pyarrow.array(cells).type)]
-        found = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-    except (pyarrow.ArrowException, OverflowError, UnicodeError):
-        return None
-    return None if found == pyarrow.string() or "struct<>" in str(found) else found
-
-
-def column_types(rows: Iterable[Sequence[Any]], width: int) -> list[Any]:
-    """Infer each column's Arrow type from its cells, for `write_table`. None stands for text."""
-    import pyarrow
-
-    types, huge = [pyarrow.null()] * width, set[int]()
-    for chunk in chunks_of(rows, 2000, 2000, lambda _: 1):
-        for at, cells in enumerate(zip(*chunk, strict=True)):
-            if types[at] is not None:
-                types[at] = _common_type(cells, types[at])
-                huge |= {at for cell in cells if isinstance(cell, int) and abs(cell) > 2**53}
-        if all(kind is None for kind in types):
-            break
-    lossy = (kind == pyarrow.null() or (at in huge and kind == pyarrow.float64()) for at, kind in enumerate(types))
-    return [None if bad else kind for kind, bad in zip(types, lossy, strict=True)]
 
 
 def ending_of(path: Path) -> str:

@@ -2,46 +2,27 @@
 
 import abc
 import dataclasses
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from protolens_jax.data.splits import Subset
-from protolens_jax.encoders.preprocessing import Packed, TokenLayout, pack
-from protolens_jax.runtime.model import ENCODER, TOKENIZER, Model
+from protolens_jax.encoders.rows import Rows
+from protolens_jax.runtime.folder import ENCODER, TOKENIZER
+from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import tensor_bytes
-from protolens_jax.runtime.transformer import Tokens
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.ragged import chunks, round_up, split, spread
+from protolens_jax.text.ragged import chunks, round_up
 from protolens_jax.text.words import Span
 
 if TYPE_CHECKING:
     from protolens_jax.data.devices import Devices
 
 
-class Rows:
-    """Texts that are ready to be put in batches.
-
-    Attributes:
-        sizes: Integers, [N, 1 or more]: each text's number of windows, then any other length to pad.
-        offsets: Those of all the windows, [W, 2], if reading the texts found them.
-    """
-
-    offsets: np.ndarray | None = None
-
-    def __init__(
-        self, sizes: np.ndarray, take: Callable[[np.ndarray, tuple[int, ...]], Any], offsets: np.ndarray | None = None
-    ) -> None:
-        self.sizes, self._take, self.offsets = sizes, take, offsets
-
-    def take(self, indices: np.ndarray, shape: tuple[int, ...]) -> Any:
-        """The network's inputs for these texts, padded to `shape`: rows, then one length for each size."""
-        return self._take(indices, shape)
+_LARGEST_HALF = 2**15
+"""Numbers under this cannot overflow in float16."""
 
 
 class Stored(NamedTuple):
@@ -122,57 +103,25 @@ class CuttingEncoder(Encoder):
         return self.cutter.offsets(texts)
 
 
-def _halved(tree: Any) -> Any:
+def _halve_where_exact(tree: Any) -> Any:
     """Convert arrays to float16 wherever that loses nothing, as for a transformer that was trained in it."""
     if isinstance(tree, dict):
-        return {name: _halved(part) for name, part in tree.items()}
-    return half if np.abs(tree).max() < 2**15 and (tree == (half := np.asarray(tree, np.float16))).all() else tree
+        return {name: _halve_where_exact(part) for name, part in tree.items()}
+    if np.abs(tree).max() >= _LARGEST_HALF:
+        return tree
+    half = np.asarray(tree, np.float16)
+    return half if np.array_equal(tree, half) else tree
 
 
 def stored_encoder(encoder: Pretrained | Encoder) -> Stored:
     if isinstance(encoder, Encoder):
         return encoder.stored()
-    files = {ENCODER: tensor_bytes(_halved(encoder.params)), TOKENIZER: encoder.tokenizer_json.encode()}
+    files = {ENCODER: tensor_bytes(_halve_where_exact(encoder.params)), TOKENIZER: encoder.tokenizer_json.encode()}
     return Stored({"architecture": encoder.architecture.described(), "prompt": encoder.prompt}, files)
 
 
 def pretrained_of(model: Model) -> Pretrained | None:
     return model.encoder if isinstance(model.encoder, Pretrained) else getattr(model.encoder, "pretrained", None)
-
-
-# The ways of making `Rows`. This imports no JAX.
-
-_IN_MEMORY = 2**26
-"""Tokenised texts move to a temporary file beyond this many bytes."""
-
-
-def vector_rows(
-    vectors: np.ndarray, counts: np.ndarray, places: np.ndarray | None = None, offsets: np.ndarray | None = None
-) -> Rows:
-    """Texts with these `counts` of windows, whose embeddings lie at `places` in `vectors`, or else in order."""
-    edges = np.append(0, np.cumsum(counts, dtype=np.int64))
-
-    def take(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        batch = np.zeros((*shape[:2], vectors.shape[1]), vectors.dtype)
-        for row, index in enumerate(indices):
-            own = slice(edges[index], edges[index + 1])
-            batch[row, : own.stop - own.start] = vectors[own if places is None else places[own]]
-        return batch
-
-    return Rows(np.diff(edges)[:, None], take, offsets)
-
-
-def combined_rows(combine: Callable[..., Any], *parts: Rows) -> Rows:
-    """The same texts in several forms, whose batches are the arguments of `combine`."""
-    return Rows(parts[0].sizes, lambda *which: combine(*(part.take(*which) for part in parts)), parts[0].offsets)
-
-
-def some_rows(rows: Rows, chosen: np.ndarray) -> Rows:
-    counts = rows.sizes[:, 0]
-    offsets = (
-        None if rows.offsets is None else rows.offsets[spread((np.cumsum(counts) - counts)[chosen], counts[chosen])]
-    )
-    return Rows(rows.sizes[chosen], lambda indices, shape: rows.take(chosen[indices], shape), offsets)
 
 
 def lazy_rows(encoder: Encoder, texts: Sequence[str], devices: "Devices") -> Rows:
@@ -183,37 +132,9 @@ def lazy_rows(encoder: Encoder, texts: Sequence[str], devices: "Devices") -> Row
     places = np.arange(round_up(len(texts), devices.processes)) % len(texts)
     shard = Subset(texts, places[devices.rank :: devices.processes])
     sizes = np.concatenate([encoder.read(chunk).sizes for chunk in chunks(shard, 1024, 1_000_000, len)])
-    return Rows(
-        devices.gather(sizes).swapaxes(0, 1).reshape(len(places), -1)[: len(texts)],
-        lambda indices, shape: encoder.read(list(Subset(texts, indices))).take(np.arange(len(indices)), shape),
-    )
+    all_sizes = devices.gather(sizes).swapaxes(0, 1).reshape(len(places), -1)[: len(texts)]
 
+    def take(indices: np.ndarray, shape: tuple[int, ...]) -> Any:
+        return encoder.read(list(Subset(texts, indices))).take(np.arange(len(indices)), shape)
 
-def packed_rows(parts: Iterable[TokenLayout]) -> Rows:
-    """Texts that are tokenised and laid out once. When they are many, they wait in a temporary file."""
-    file, lock = tempfile.SpooledTemporaryFile(_IN_MEMORY), threading.Lock()  # noqa: SIM115
-    each_size, each_end = [np.empty((0, 3), np.int64)], [np.zeros(1, np.int64)]
-    for tokens, starts, part_sizes in parts:
-        windows = np.append(0, np.cumsum(part_sizes[:, 0]))
-        edges = np.append(0, np.cumsum(tokens.sizes))[windows]
-        fields = split(tokens.sizes, windows), split(starts, windows), split(tokens.ids, edges)
-        file.write(np.concatenate([x for text in zip(*fields, strict=True) for x in text], dtype=np.int32).tobytes())
-        each_size.append(part_sizes)
-        each_end.append(each_end[-1][-1] + 4 * (2 * windows + edges)[1:])
-    sizes, ends = np.concatenate(each_size), np.concatenate(each_end)
-
-    def text(index: int) -> list[np.ndarray]:
-        """Its windows' sizes and starts, and their tokens."""
-        with lock:
-            file.seek(ends[index])
-            values = np.frombuffer(file.read(ends[index + 1] - ends[index]), np.int32)
-        return np.split(values, [sizes[index, 0], 2 * sizes[index, 0]])
-
-    def take(indices: np.ndarray, shape: tuple[int, ...]) -> Packed:
-        own, starts, ids = map(
-            np.concatenate, zip([np.empty(0, np.int32)] * 3, *map(text, indices.tolist()), strict=True)
-        )
-        return pack(Tokens(ids, own), sizes[indices, 0], starts, shape)
-
-    weakref.finalize(take, file.close)
-    return Rows(sizes, take)
+    return Rows(all_sizes, take)

@@ -20,7 +20,8 @@ from typing import Any, TypeVar
 import filelock
 import numpy as np
 
-from protolens_jax.data.files import check_local, private_folder
+from protolens_jax.data.files import check_local
+from protolens_jax.data.modes import private_folder
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.text.ragged import chunks
 

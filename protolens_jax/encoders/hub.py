@@ -12,7 +12,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
-from protolens_jax.config import ENGLISH, MULTILINGUAL, TOPICS
+from protolens_jax.config.settings import ENGLISH, MULTILINGUAL, TOPICS
 from protolens_jax.encoders.cache import LOCAL
 from protolens_jax.encoders.families import FAMILIES, Family
 from protolens_jax.encoders.precision import fastest_dtype

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from protolens_jax.config import ENGLISH, MULTILINGUAL, Config
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.text.clauses import Cutter

@@ -8,10 +8,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from protolens_jax.config import Recipe, UnusedSettings
-from protolens_jax.encoders.base import CuttingEncoder, Encoder, Rows, Stored, vector_rows
+from protolens_jax.config.config import Defaults
+from protolens_jax.config.unused import UnusedSettings
+from protolens_jax.encoders.base import CuttingEncoder, Encoder, Stored
+from protolens_jax.encoders.rows import Rows, vector_rows
 from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.model import ENCODER
+from protolens_jax.runtime.folder import ENCODER
 from protolens_jax.runtime.tensors import Params, tensor_bytes
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.ragged import batches
@@ -19,10 +21,7 @@ from protolens_jax.text.words import Span
 
 _STRINGS_PER_CALL = 4096
 """A user's `encode` gets at most this many strings at a time."""
-_OF_A_TRANSFORMER = (
-    "encoder.name", "encoder.dtype", "encoder.cache_dir", "encoder.mode", "encoder.max_cache_gb",
-    "encoder.rematerialise", "encoder.tuned_layers",
-)  # fmt: skip
+_OF_A_TRANSFORMER = ("encoder.name", "encoder.dtype", "encoder.cache_dir", "encoder.mode", "encoder.tuned_layers")
 
 
 class WindowEncoder(abc.ABC):
@@ -74,20 +73,23 @@ class _OwnWindows(CuttingEncoder):
         return type(self.source).__name__
 
     def read(self, texts: Sequence[str]) -> Rows:
-        counts, offsets, strings = [np.empty(0, np.intp)], [np.empty((0, 2), np.intp)], []
+        counts = [np.empty(0, np.intp)]
+        offsets = [np.empty((0, 2), np.intp)]
+        strings = []
         for windows in map(self.cutter.cut, batches(texts)):
             counts.append(np.diff(windows.edges))
             offsets.append(windows.offsets)
             strings += self.cutter.strings(windows)
-        return self._read(strings, np.concatenate(counts), np.concatenate(offsets))
+        return self._encode_rows(strings, np.concatenate(counts), np.concatenate(offsets))
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return self._read(list(map(self.cutter.phrase, phrases)), np.ones(len(phrases), np.intp))
+        return self._encode_rows(list(map(self.cutter.phrase, phrases)), np.ones(len(phrases), np.intp))
 
-    def _read(self, strings: list[str], counts: np.ndarray, offsets: np.ndarray | None = None) -> Rows:
+    def _encode_rows(self, strings: list[str], counts: np.ndarray, offsets: np.ndarray | None = None) -> Rows:
         first: dict[str, int] = {}
         places = np.array([first.setdefault(string, len(first)) for string in strings], np.int64)
-        vectors, distinct = np.empty((len(first), self.dim), np.float32), list(first)
+        distinct = list(first)
+        vectors = np.empty((len(distinct), self.dim), np.float32)
         for start in range(0, len(distinct), _STRINGS_PER_CALL):
             some = distinct[start : start + _STRINGS_PER_CALL]
             found = np.asarray(self.source.encode(some))
@@ -129,10 +131,12 @@ class _OwnInputs(Encoder):
         return self.source.spans(text)
 
     def read(self, texts: Sequence[str]) -> Rows:
-        return Rows((rows := self.source.read(texts)).sizes, rows.take)
+        rows = self.source.read(texts)
+        return Rows(rows.sizes, rows.take)
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return Rows((rows := self.source.read_phrases(phrases)).sizes, rows.take)
+        rows = self.source.read_phrases(phrases)
+        return Rows(rows.sizes, rows.take)
 
     def trained(self, params: Any) -> Encoder:
         return _OwnInputs(self.source.trained(params))
@@ -141,20 +145,23 @@ class _OwnInputs(Encoder):
         return Stored({}, {ENCODER: tensor_bytes(self.params or {})})
 
 
-def _through(method: str, encoder: WindowEncoder, argument: Any, cutter: Cutter) -> Encoder:
-    if not hasattr(ready := getattr(copy.deepcopy(encoder), method)(argument), "dim"):
+def _prepare_copy(method: str, encoder: WindowEncoder, argument: Any, cutter: Cutter) -> Encoder:
+    ready = getattr(copy.deepcopy(encoder), method)(argument)
+    if not hasattr(ready, "dim"):
         raise ProtoLensError(f"{type(encoder).__name__}.{method} must return the encoder, with its `dim` set.")
     return _OwnWindows(cutter, ready)
 
 
 def fitted_encoder(encoder: Any, cutter: Cutter, texts: Sequence[str]) -> Encoder:
-    return _through("fitted", encoder, texts, cutter) if isinstance(encoder, WindowEncoder) else _OwnInputs(encoder)
+    return (
+        _prepare_copy("fitted", encoder, texts, cutter) if isinstance(encoder, WindowEncoder) else _OwnInputs(encoder)
+    )
 
 
 def restored_encoder(encoder: Any, cutter: Cutter, state: Params) -> Encoder:
     """Restore a user's `encoder` from its `state`. A saved model holds its arrays, and never its code."""
     if isinstance(encoder, WindowEncoder):
-        return _through("restored", encoder, state, cutter)
+        return _prepare_copy("restored", encoder, state, cutter)
     return _OwnInputs(encoder.trained(state or None))
 
 
@@ -162,12 +169,12 @@ def is_own_encoder(encoder: Any) -> bool:
     return isinstance(encoder, WindowEncoder) or hasattr(encoder, "read_phrases")
 
 
-def own_settings(encoder: Any) -> tuple[Recipe, UnusedSettings]:
+def own_settings(encoder: Any) -> tuple[Defaults, UnusedSettings]:
     """The defaults of a user's encoder, or of None, and the settings that it does not read."""
     if encoder is None:
-        return Recipe(), {}
+        return Defaults(), {}
     if isinstance(encoder, WindowEncoder):
         unread = (*_OF_A_TRANSFORMER, "encoder.fine_tune", "encoder.learning_rate")
-        return Recipe(encoder.defaults), {"with your own encoder": unread}
+        return Defaults(encoder.defaults), {"with your own encoder": unread}
     cutting = ("windows.stride", "windows.tight", "windows.short", "windows.whole", "windows.parts", "windows.ignore")
-    return Recipe(), {"with your own encoder": (*_OF_A_TRANSFORMER, *cutting)}
+    return Defaults(), {"with your own encoder": (*_OF_A_TRANSFORMER, *cutting)}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.runtime.transformer import Tokenizer, Tokens
+from protolens_jax.runtime.tokenizer import Tokenizer, Tokens
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.ragged import chunks, lengths, round_up, runs, split
 

@@ -12,15 +12,16 @@ import tokenizers
 from jaxtyping import Array, Float, Int
 from scipy.sparse import csr_array
 
-from protolens_jax.encoders.base import CuttingEncoder, Rows, combined_rows, packed_rows, vector_rows
+from protolens_jax.encoders.base import CuttingEncoder
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed, cache_folder
 from protolens_jax.encoders.preprocessing import PAD, Packed, Preprocessor, in_chunks, keys_of
+from protolens_jax.encoders.rows import Rows, combined_rows, packed_rows, vector_rows
 from protolens_jax.encoders.streaming import StreamingEncoder
 from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.encoders.vectors import VectorEncoder, engine_of
-from protolens_jax.model.paper import WithContext, over_the_heaviest
+from protolens_jax.model.paper import WithContext, divide_by_heaviest
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.ragged import lengths, runs
 from protolens_jax.text.words import without_surrogates
 
@@ -117,7 +118,7 @@ class WithText(NamedTuple):
 
 def token_masks(inputs: WithText, weights: Float[Array, "B T K"], *, overlap: int) -> Float[Array, "B K L"]:
     """R of Eq 1: for each token the weight of its heaviest window, out of one. At most `overlap` windows hold it."""
-    weights = over_the_heaviest(weights)
+    weights = divide_by_heaviest(weights)
     masks = (inputs.first == _SPECIAL_TOKEN)[..., None] * jnp.ones_like(weights[:, :1])
     for offset in range(overlap):
         window = (inputs.first + offset)[..., None]

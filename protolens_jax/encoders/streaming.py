@@ -7,14 +7,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Array, Float
 
-from protolens_jax.data.batches import bucket, padded_length
+from protolens_jax.data.batches import bucket
 from protolens_jax.data.devices import Devices
-from protolens_jax.encoders.base import CuttingEncoder, Rows, packed_rows
+from protolens_jax.data.token_batches import padded_length
+from protolens_jax.encoders.base import CuttingEncoder
 from protolens_jax.encoders.preprocessing import PAD, Packed, Preprocessor, TokenLayout, pack
+from protolens_jax.encoders.rows import Rows, packed_rows
 from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 
 
 class Anchors(NamedTuple):
@@ -39,7 +41,6 @@ class StreamingEncoder(CuttingEncoder):
 
     source: VectorEncoder
     fine_tune: bool = False
-    rematerialise: bool = False
 
     @property
     def dim(self) -> int:
@@ -48,7 +49,7 @@ class StreamingEncoder(CuttingEncoder):
     @property
     def module(self) -> Transformer:
         plain = module_of(self.source.pretrained)
-        return InStep(plain.architecture, plain.dtype, self.fine_tune and self.rematerialise)
+        return InStep(plain.architecture, plain.dtype, rematerialise=self.fine_tune)
 
     @property
     def params(self) -> Any:

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from protolens_jax.data.devices import COMPILER_OPTIONS, check_not_forked, on_cpu
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.data.workers import Workers, processes_are_allowed
-from protolens_jax.encoders.base import CuttingEncoder, Rows, combined_rows, vector_rows
+from protolens_jax.encoders.base import CuttingEncoder
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed, cache_folder
 from protolens_jax.encoders.precision import needs_jax
 from protolens_jax.encoders.preprocessing import (
@@ -28,13 +28,14 @@ from protolens_jax.encoders.preprocessing import (
     pack,
     pack_singly,
 )
+from protolens_jax.encoders.rows import Rows, combined_rows, vector_rows
 from protolens_jax.encoders.transformer import Transformer, module_of
-from protolens_jax.model.network import Embedded
+from protolens_jax.model.base import Embedded
 from protolens_jax.runtime.abandoning import stop_if_abandoned
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.student import Student
 from protolens_jax.runtime.threads import allowed_cores
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.clauses import Windows
 from protolens_jax.text.ragged import lengths
 

@@ -14,7 +14,8 @@ from protolens_jax.data.splits import Examples, stratified_sample
 from protolens_jax.inference.predictors import explainer_of
 from protolens_jax.runtime.display import listed_reasons
 from protolens_jax.runtime.errors import ProtoLensError
-from protolens_jax.runtime.explanation import Explanation, Explanations
+from protolens_jax.runtime.explainer import Explanations
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor

@@ -9,9 +9,9 @@ from scipy.stats import binomtest, rankdata
 from sklearn.metrics import precision_recall_fscore_support
 
 from protolens_jax.data.splits import Examples
+from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion
-from protolens_jax.runtime.review import coverage
 from protolens_jax.runtime.targets import Rating, SeveralLabels, Targets
 
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)

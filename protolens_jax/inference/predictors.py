@@ -4,14 +4,15 @@ import dataclasses
 from typing import Any
 
 from protolens_jax.encoders.precision import needs_jax
-from protolens_jax.runtime.explanation import Explainer
+from protolens_jax.runtime.cascade import cascade, cascade_stages
+from protolens_jax.runtime.explainer import Explainer
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.predictor import Predictor, TransformerPredictor, cascade, cascade_stages, numpy_predictor
+from protolens_jax.runtime.predictor import Predictor, TransformerPredictor, numpy_predictor
 from protolens_jax.runtime.pretrained import Pretrained
 
 
 def _predictor_of_stage(stage: Model, *, cached: bool, progress: bool) -> Predictor:
-    in_numpy = stage.settings["model.score"] == "nearest" and not stage.extensions.changes_the_network
+    in_numpy = stage.has_default_network and not stage.extensions.changes_the_network
     in_numpy &= stage.encoder is None or isinstance(stage.encoder, Pretrained)
     if in_numpy and (stage.encoder is None or not (cached or needs_jax(stage.encoder))):
         return numpy_predictor(stage)
@@ -35,7 +36,8 @@ def predictor_of(model: Model, *, cached: bool = False, progress: bool = False) 
 
 def as_validated(model: Model) -> Model:
     """Give the model as it was before it learned its held-out rows, so that those rows can judge it."""
-    if (leaning := model.provenance.validated) is None or model.encoder is None:
+    leaning = model.provenance.validated
+    if leaning is None or model.encoder is None:
         return model
     earlier = dataclasses.replace(model, params=model.params | {"leaning": leaning}, student=None)
     vectors = predictor_of(earlier, cached=True).embed([prototype.phrase for prototype in model.prototypes])

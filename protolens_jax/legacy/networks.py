@@ -1,17 +1,16 @@
 """The networks of earlier formats, in JAX."""
 
-import functools
-from typing import ClassVar
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.network import ClassMlp, Mixture, Network, unit
-from protolens_jax.model.paper import Adapter, MixtureNetwork, PaperNetwork, live_extents, span_extents
-
-# The `matches` score: the paper's mixture, with a score that counts the windows that match.
+from protolens_jax.model.adapter import Adapter
+from protolens_jax.model.base import Mixture
+from protolens_jax.model.default import Network
+from protolens_jax.model.paper import MixtureNetwork, PaperNetwork, live_extents, span_extents
+from protolens_jax.model.similarity import unit
+from protolens_jax.model.space import ClassMlp
 
 
 def matching_only(
@@ -22,7 +21,7 @@ def matching_only(
     return jnp.where((curve > threshold) | highest, weights, 0.0)
 
 
-def trimmed(
+def trim_edge(
     edge: Int[Array, "B M K"], curve: Float[Array, "B T K"], mixture: Mixture, *, threshold: float
 ) -> Int[Array, "B M K"]:
     """An edge from `span_extents`, one window nearer its peak if `matching_only` leaves that window out."""
@@ -41,12 +40,10 @@ class MatchesNetwork(PaperNetwork):
         self.head = nn.Dense(self.n_classes)
 
     def span_rule(self, curve: Array, mixture: Mixture, counts: Array) -> Array:
-        weights, config = super().span_rule(curve, mixture, counts), self.config
-        return (
-            matching_only(weights, curve, mixture, threshold=config.match_threshold)
-            if config.means == "peaks"
-            else weights
-        )
+        weights = super().span_rule(curve, mixture, counts)
+        if self.config.means != "peaks":
+            return weights
+        return matching_only(weights, curve, mixture, threshold=self.config.match_threshold)
 
     def compare_spans(self, spans: Array) -> Array:
         return (spans * unit(self.prototypes)).sum(axis=-1)
@@ -56,24 +53,25 @@ class MatchesNetwork(PaperNetwork):
         return 2.0 * jnp.log1p(parts.sum(axis=1)), parts
 
     def extents(self, curve: Array, mixture: Mixture, counts: Array) -> Array:
-        config, edges = self.config, span_extents(mixture, counts, ramp=self.config.ramp)
-        trim = functools.partial(trimmed, curve=curve, mixture=mixture, threshold=config.match_threshold)
-        return live_extents(list(map(trim, edges)) if config.means == "peaks" else edges, mixture, cutoff=config.cutoff)
-
-
-# The spaces in which the default networks of formats 3 and 4 compare windows.
+        config = self.config
+        edges = list(span_extents(mixture, counts, ramp=config.ramp))
+        if config.means == "peaks":
+            edges = [trim_edge(edge, curve, mixture, threshold=config.match_threshold) for edge in edges]
+        return live_extents(edges, mixture, cutoff=config.cutoff)
 
 
 class ResidualNetwork(Network):
     """The default network of format 3, with a residual adapter."""
 
-    prototypes_are_phrases: ClassVar[bool] = False
+    @property
+    def width(self) -> int:
+        return self.dim
 
     def setup_space(self) -> None:
         self.adapter = Adapter(self.config.dropout)
 
     def place(self, x: Array, *, training: bool) -> Array:
-        return unit(self.adapter(unit(x - self.centre), training=False)) if self.config.adapter else x
+        return unit(self.adapter(unit(x - self.centre), training=False))
 
 
 class AdditiveNetwork(Network):
@@ -92,9 +90,8 @@ class AdditiveNetwork(Network):
         self.leaning = ClassMlp(self.n_classes)
 
     def place(self, x: Array, *, training: bool) -> Array:
-        if not self.config.adapter:
-            return x
-        x, share = unit(x - self.centre), self.constants["class_share"]
+        x = unit(x - self.centre)
+        share = self.constants["class_share"]
         leaning = jnp.exp(self.leaning(x))
         subject = jnp.sqrt(1.0 - share + share * leaning[..., -1:]) * unit(x @ self.whitening)
         room = jnp.zeros((*x.shape[:-1], self.width - self._subject_width - self.n_classes))

@@ -34,18 +34,27 @@ def _quotes(text: str, shown: str) -> Iterator[Span]:
     elements = list(cited(text)) if "<" in text else []
     yield from elements
     yield from (found.span() for found in _MARKED_LINES.finditer(shown if ">" in shown else ""))
-    at, attributed = 0, any(word in shown for word in _WROTE)
-    while attributed and (found := _ATTRIBUTION.search(shown, at)):
+    at = 0
+    is_attributed = any(word in shown for word in _WROTE)
+    while is_attributed:
+        found = _ATTRIBUTION.search(shown, at)
+        if not found:
+            break
         # Where the quote is marked, the reply may go on below it. Otherwise all the rest is quoted.
-        marked = _MARKED_NEXT.match(shown, found.end())
-        at = marked.end() if marked else found.end() if elements else len(shown)
+        if marked := _MARKED_NEXT.match(shown, found.end()):
+            at = marked.end()
+        else:
+            at = found.end() if elements else len(shown)
         yield found.start(), at
     first_word = _A_WORD.search(shown)
-    for found in _HEADER.finditer(shown) if first_word and _SUBJECT.search(shown) else ():
-        own = first_word is not None and found.start() <= first_word.start()
-        if not own and not _FORWARDED.search(shown[max(found.start() - 100, 0) : found.start()]):
-            yield found.start(), len(shown)
-            break
+    if not (first_word and _SUBJECT.search(shown)):
+        return
+    for header in _HEADER.finditer(shown):
+        is_the_mails_own = header.start() <= first_word.start()
+        is_forwarded = _FORWARDED.search(shown[max(header.start() - 100, 0) : header.start()])
+        if not is_the_mails_own and not is_forwarded:
+            yield header.start(), len(shown)
+            return
 
 
 def quoted_by_rules_4(text: str) -> list[Span]:

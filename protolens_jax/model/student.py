@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from protolens_jax.model.network import unit
+from protolens_jax.model.similarity import unit
 
 WORD_DIM = 96
 """The length of a word's vector."""
@@ -34,9 +34,12 @@ class StudentNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, tokens: StudentTokens, count: int) -> Float[Array, "W D"]:
-        (x, windows), (filters, hidden_units, rank) = tokens, FEW if self.n_classes <= _MOST_OF_A_FEW else MANY
-        before, after = (jnp.roll(x, by, 0) * (jnp.roll(windows, by) == windows)[:, None] for by in (1, -1))
+        filters, hidden_units, rank = FEW if self.n_classes <= _MOST_OF_A_FEW else MANY
+        x, windows = tokens
+        before = jnp.roll(x, 1, axis=0) * (jnp.roll(windows, 1) == windows)[:, None]
+        after = jnp.roll(x, -1, axis=0) * (jnp.roll(windows, -1) == windows)[:, None]
         features = nn.relu(nn.Dense(filters, name="convolution")(jnp.concatenate([before, x, after], axis=1)))
+
         sizes = jax.ops.segment_sum(jnp.ones(len(x)), windows, count, indices_are_sorted=True)
         total = jax.ops.segment_sum(features, windows, count, indices_are_sorted=True)
         most = nn.relu(jax.ops.segment_max(features, windows, count, indices_are_sorted=True))

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from tqdm import tqdm
 
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.ragged import chunks
 
 TEACHER = "dslim/distilbert-NER"

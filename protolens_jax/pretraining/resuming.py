@@ -12,7 +12,8 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.data.files import atomically, private_folder
+from protolens_jax.data.files import atomically
+from protolens_jax.data.modes import private_folder
 from protolens_jax.runtime.tensors import read_tensors, tensor_bytes
 
 _SECONDS_BETWEEN_SAVES = 60

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from protolens_jax.config import TOPICS
+from protolens_jax.config.settings import TOPICS
 from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_window_head, plan_windows
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher

@@ -18,7 +18,7 @@ from protolens_jax.pretraining.tagger_examples import Frames, TaggerBatch, tagge
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.quantise import quantise
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.runtime.transformer import Tokens
+from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.tagger.network import DILATIONS, Spellings, Tag, tag_logits, word_vectors
 from protolens_jax.tagger.spelling import GRAM_BUCKETS, SHAPES, Speller
 

@@ -20,7 +20,7 @@ import optax
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.preprocessing import PAD
 from protolens_jax.encoders.transformer import Transformer
-from protolens_jax.model.network import unit
+from protolens_jax.model.similarity import unit
 from protolens_jax.pretraining.reader import Schedule, make_optimiser
 from protolens_jax.pretraining.reader_examples import ROW_LENGTH
 from protolens_jax.pretraining.reader_loss import first_weights, token_states

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protolens_jax.reader.sentences import is_held_out, read_lines
-from protolens_jax.runtime.errors import ProtoLensError, one_line
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.topics.heads import Reach, Role
 from protolens_jax.topics.reader import split_words
 

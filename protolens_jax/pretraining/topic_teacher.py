@@ -10,8 +10,8 @@ from scipy.special import expit
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.pretraining.topic_sentences import Point
 from protolens_jax.reader.reader import CUTTER
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import normalised
 from protolens_jax.text.ragged import split
 
 _WORDING_POWER = -0.5

@@ -18,8 +18,8 @@ from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
 from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.windows import WindowReader
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.moods import reader_verdicts
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import Params
 
 _PEOPLE_WEIGHT = 7.0

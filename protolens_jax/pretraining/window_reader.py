@@ -21,7 +21,7 @@ from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.preprocessing import PAD
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.model.network import unit
+from protolens_jax.model.similarity import unit
 from protolens_jax.pretraining.reader import Schedule, make_optimiser
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import ReaderBatch, kinds_loss, token_states
@@ -31,8 +31,8 @@ from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
 from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.tokens import WordTokenizer
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import Params, tensor_bytes
 
 SCHEDULE = Schedule(rows=16, optimiser="adamw", learning_rate=1e-2)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.config import ENGLISH
+from protolens_jax.config.settings import ENGLISH
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_onnx_dtype

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protolens_jax.reader.kinds import Kind
-from protolens_jax.runtime.errors import ProtoLensError, one_line
+from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.visible import one_line
 
 SHIPPED = Path(__file__).parent.with_name("sentences")
 MARKS = {

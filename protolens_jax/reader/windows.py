@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.config import ENGLISH
+from protolens_jax.config.settings import ENGLISH
 from protolens_jax.encoders.hub import PINNED
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, mix_adapter
 from protolens_jax.runtime.pretrained import Pretrained

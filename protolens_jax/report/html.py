@@ -29,10 +29,10 @@ from protolens_jax.runtime.display import (
     origin,
     resemblance,
 )
-from protolens_jax.runtime.errors import one_line, visible
 from protolens_jax.runtime.inputs import MAX_CHARACTERS
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.records import Confusion, Prototype
+from protolens_jax.runtime.visible import one_line, visible
 
 # Fill a template. Users' text stays text, and a page runs one script and loads nothing.
 

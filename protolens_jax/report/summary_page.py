@@ -9,7 +9,7 @@ import pandas as pd
 from protolens_jax.report import summary_sections
 from protolens_jax.report.html import PageSource, render
 from protolens_jax.report.summary_sections import FEW_TEXTS, Section, changed_points, sections_of
-from protolens_jax.runtime.errors import one_line
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.text.details import masked_in_place
 
 _TEXT_CHARACTERS = 9_000_000

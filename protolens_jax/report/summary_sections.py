@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from protolens_jax.runtime.errors import one_line
+from protolens_jax.runtime.visible import one_line
 
 _TITLES = {
     "complaint": "What to fix first",

@@ -12,7 +12,7 @@ from protolens_jax.report.summary_sections import (
     stars_text,
 )
 from protolens_jax.report.terminal import aligned
-from protolens_jax.runtime.errors import one_line
+from protolens_jax.runtime.visible import one_line
 
 _LEADING = 10
 """This many key points of the first section are shown."""

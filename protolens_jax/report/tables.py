@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from protolens_jax.config import DataConfig
+from protolens_jax.config.settings import DataConfig
 from protolens_jax.data.labels import NO_SEPARATOR
 from protolens_jax.runtime.display import Explained, account_of
 

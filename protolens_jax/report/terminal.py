@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
-from protolens_jax.runtime.display import phrase_text
-from protolens_jax.runtime.errors import listing, one_line, visible
+from protolens_jax.runtime.errors import listing
 from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion, Prototype
+from protolens_jax.runtime.terminal import phrase_text
+from protolens_jax.runtime.visible import one_line, visible
 
 # Explanations, prototypes and metrics as text for a terminal.
 

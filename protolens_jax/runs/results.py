@@ -1,9 +1,7 @@
-"""What a finished run leaves in its work folder, and a comparison of several runs."""
+"""What a finished run leaves in its work folder, and prints."""
 
-import itertools
 import json
 import sys
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,28 +15,29 @@ from protolens_jax.evaluate.reporting import ScoredExamples
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.report.html import source_of
 from protolens_jax.report.terminal import metrics_text, prototypes_text, wants_colour
-from protolens_jax.runs.checkpoints import WorkdirMonitor
-from protolens_jax.runs.workdir import config_of
-from protolens_jax.runtime.display import explanation_text, leading
+from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runtime.display import leading
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.terminal import explanation_text
 from protolens_jax.storage.models import save_model
 from protolens_jax.training.calibration import validation_metrics
-from protolens_jax.training.fit import Fitted
-
-# What a finished run leaves in its work folder and prints.
+from protolens_jax.training.fitted import Fitted
 
 METRICS = "metrics.json"
 
 
 def write_results(workdir: Path, fitted: Fitted, data: Dataset, logits: np.ndarray, monitor: WorkdirMonitor) -> None:
     """The model, the report and, last because it marks the run as done, `METRICS`. `logits` are the test split's."""
-    model, history, stopwatch = fitted.model, fitted.progress.history, monitor.stopwatch
+    model = fitted.model
+    history = fitted.progress.history
+    stopwatch = monitor.stopwatch
     save_model(model, workdir / "model")
     metrics = {"validation": validation_metrics(model), "test": metrics_of(model, logits, data.test)}
     review = ScoredExamples(predictor_of(model), data.test, logits)
     prototypes = model.public_prototypes()
     origin = f"the test split of {Path(model.settings['data.path']).name or model.settings['data.name']}"
-    source, cases = source_of(model, workdir / "model", origin, len(data.test)), review.cases()
+    source = source_of(model, workdir / "model", origin, len(data.test))
+    cases = review.cases()
     write_text(workdir / "report.html", review.page(source, cases, metrics, history))
     explanations = explanation_measures(review.predictor, data.test)
     stopwatch.lap("explaining")
@@ -75,43 +74,3 @@ def read_metrics(workdir: Path) -> dict[str, Any]:
 
 
 # Several finished runs in one table.
-
-_NOT_OF_THE_RESULT = (
-    "distributed.",
-    "data.download_dir",
-    "encoder.cache_dir",
-    "train.checkpoint_every",
-    "train.profile",
-)
-
-
-def _differences(workdirs: Sequence[Path], stored: Sequence[Mapping[str, Any]]) -> list[str]:
-    """For each run, the settings and extensions in which it differs from the first."""
-    runs = [
-        config_of(workdir).flat() | found.get("extensions", {}) for workdir, found in zip(workdirs, stored, strict=True)
-    ]
-    names = [name for name in dict.fromkeys(itertools.chain(*runs)) if not name.startswith(_NOT_OF_THE_RESULT)]
-    return [
-        " ".join(f"{name}={run.get(name, 'built-in')}" for name in names if run.get(name) != runs[0].get(name))
-        for run in runs
-    ]
-
-
-def comparison(
-    workdirs: Sequence[Path], scores: Sequence[Mapping[str, Any]], *, stored_explanations: bool
-) -> list[dict[str, Any]]:
-    """One record for each run. `scores` are their metrics, on their test splits or on another table."""
-    stored = [read_metrics(workdir) for workdir in workdirs]
-    return [
-        {
-            "workdir": str(workdir),
-            **found,
-            "explanations": found.get("faithfulness", run.get("explanations") if stored_explanations else None),
-            "seconds": run.get("seconds"),
-            "resumed_at_step": run.get("resumed_at_step"),
-            "differences": differences,
-        }
-        for workdir, found, run, differences in zip(
-            workdirs, scores, stored, _differences(workdirs, stored), strict=True
-        )
-    ]

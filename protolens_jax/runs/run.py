@@ -1,50 +1,43 @@
 """One run of `train.py`: from a configuration to a work folder with a model, a report and metrics."""
 
 import contextlib
-import dataclasses
+import math
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 import jax
 
-from protolens_jax.config import Config
+from protolens_jax.config.config import Config
 from protolens_jax.data.datasets import Dataset, downloads
 from protolens_jax.data.devices import Devices, on_cpu
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
-from protolens_jax.legacy.records import is_retired, keeps_the_loaded_split, with_old_parts
-from protolens_jax.legacy.runs import from_best_checkpoint
 from protolens_jax.report.terminal import metrics_text
-from protolens_jax.runs.checkpoints import WorkdirMonitor
-from protolens_jax.runs.cluster import Placement, idle_notices, join
-from protolens_jax.runs.cost import cost_of, cpu_sample, sample_notice
+from protolens_jax.runs.cluster import join
+from protolens_jax.runs.cost import cost_of
+from protolens_jax.runs.gpus import Placement, idle_notices
+from protolens_jax.runs.monitor import WorkdirMonitor
+from protolens_jax.runs.opening import open_work_folder
 from protolens_jax.runs.results import METRICS, read_metrics, write_results
-from protolens_jax.runs.workdir import (
-    LOCK,
-    as_settled,
-    check_workdir,
-    claim_workdir,
-    format_of,
-    keep_reader,
-    load_data,
-    reader_of,
-    stored_sample,
-    stored_settings,
-)
+from protolens_jax.runs.sample import cpu_sample, sample_notice
+from protolens_jax.runs.workdir import LOCK, WorkFolder
 from protolens_jax.runtime.errors import ProtoLensError, notify
+from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.text.ragged import round_up
-from protolens_jax.training.checks import overlap_notices, result_notices, shortcut_notices
-from protolens_jax.training.fit import fit
-from protolens_jax.training.progress import Stopwatch
-from protolens_jax.training.setup import Setup, open_encoder, prepare, split_rows
+from protolens_jax.training.monitor import Stopwatch
+from protolens_jax.training.notices import overlap_notices, result_notices, shortcut_notices
+from protolens_jax.training.preparing import open_encoder, prepare
+from protolens_jax.training.recipe import Recipe
+from protolens_jax.training.setup import Setup
 
 
 @contextlib.contextmanager
-def _locked(workdir: Path) -> Iterator[None]:
+def _lock(workdir: Path) -> Iterator[None]:
     workdir.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(workdir / LOCK).acquire(timeout=0)
@@ -55,10 +48,12 @@ def _locked(workdir: Path) -> Iterator[None]:
 
 
 def _announce(setup: Setup, data: Dataset) -> None:
-    light = "--config.encoder.kind=light, " * (setup.pretrained is not None and setup.config.encoder.kind != "light")
-    disk = ""
+    light = disk = ""
     if setup.pretrained is not None:
-        others = len(setup.validation) + len(data.test) * (setup.config.encoder.kind != "light")
+        others = len(setup.validation)
+        if setup.config.encoder.kind != "light":
+            light = "--config.encoder.kind=light, "
+            others += len(data.test)
         cost = cost_of(setup.config, VectorEncoder(setup.cutter, setup.pretrained), setup.train.texts, others)
         disk = f" It needs {max(cost.disk / 1e9, 0.1):.1f} GB of disk."
     print(
@@ -71,9 +66,10 @@ def _announce(setup: Setup, data: Dataset) -> None:
 
 def _device_notices(config: Config, placements: list[Placement]) -> list[str]:
     notices = idle_notices(placements, 0 if on_cpu() else jax.local_device_count(), os.environ)
-    rows, accumulate = config.train.batch_size, config.train.accumulate
-    each = round_up(rows, jax.device_count() * accumulate) // jax.device_count()
-    if idle := jax.device_count() - -(-rows // each):
+    rows = config.train.batch_size
+    accumulate = config.train.accumulate
+    rows_per_device = round_up(rows, jax.device_count() * accumulate) // jax.device_count()
+    if idle := jax.device_count() - math.ceil(rows / rows_per_device):
         notices.append(
             f"A batch of {rows} leaves {idle} of the {jax.device_count()} devices idle. "
             f"Make train.batch_size a multiple of {jax.device_count() * accumulate}."
@@ -81,65 +77,97 @@ def _device_notices(config: Config, placements: list[Placement]) -> list[str]:
     return notices
 
 
-def run(config: Config, workdir: Path, extensions: Extensions = BUILT_IN, may_sample: Collection[str] = ()) -> None:
+class _Inputs(NamedTuple):
+    """What a run trains on. `sample` are the settings that were lowered for want of an accelerator."""
+
+    config: Config
+    pretrained: Pretrained | None
+    data: Dataset
+    sample: Mapping[str, int]
+    fingerprint: str
+
+
+def _load_inputs(
+    recipe: Recipe, config: Config, folder: WorkFolder, extensions: Extensions, may_sample: Collection[str]
+) -> _Inputs:
+    # Whichever may need a long download comes second, so that a mistake in the other shows at once.
+    data = None if downloads(config.data) else folder.load_data(config)
+    config, pretrained, notices = open_encoder(config, [] if data is None else data.train.texts, extensions)
+    if jax.process_index() == 0:
+        notify(notices)
+    data = data or folder.load_data(config)
+
+    sample = {}
+    if folder.record is None:
+        sample = cpu_sample(recipe, config, pretrained, data, may_sample, Devices(everywhere=True))
+    if sample:
+        config = config.updated(sample)
+        data = folder.load_data(config)
+
+    weights = type(extensions.encoder).__name__ if pretrained is None else pretrained.weights_digest
+    fingerprint = "-".join([data.fingerprint(), weights, *folder.code_fingerprint(extensions)])
+    return _Inputs(config, pretrained, folder.split_data(recipe, config, data, extensions), sample, fingerprint)
+
+
+def _train_and_test(
+    recipe: Recipe, folder: WorkFolder, inputs: _Inputs, extensions: Extensions, stopwatch: Stopwatch
+) -> None:
+    config, pretrained, data, sample, fingerprint = inputs
+    is_first = jax.process_index() == 0
+    everyone = Devices(everywhere=True)
+    setup = prepare(
+        recipe, config, pretrained, data.train, data.validation, data.classes, data.targets,
+        extensions=folder.complete_parts(extensions), reader_weights=folder.reader_weights(),
+    )  # fmt: skip
+    if is_first:
+        if config.encoder.dtype == "auto":
+            config = config.updated({"encoder.dtype": setup.config.encoder.dtype})
+        folder.claim(config, fingerprint, sample)
+        if setup.reader is not None:
+            folder.keep_reader()
+        notify(setup.notices + overlap_notices(data.train, data.test))
+        _announce(setup, data)
+    everyone.wait_for_all()  # The folder is claimed before any process writes to it.
+    stopwatch.lap("loading")
+
+    monitor = WorkdirMonitor(folder.path, folder.open_checkpoints(), stopwatch, profile=config.train.profile)
+    fitted = folder.train(recipe, setup, data, monitor)
+    logits = fitted.logits(data.test)
+    stopwatch.lap("testing")
+    if is_first:
+        write_results(folder.path, fitted, data, logits, monitor)
+        notify(shortcut_notices(fitted.model) + result_notices(metrics_of(fitted.model, logits, data.test)))
+    everyone.wait_for_all()
+
+
+def run(
+    recipe: Recipe,
+    asked: Config,
+    folder: WorkFolder,
+    extensions: Extensions = BUILT_IN,
+    may_sample: Collection[str] = (),
+) -> None:
     """Train, or go on training. Every process runs this, and process 0 writes the results.
 
     `may_sample` are those of `data.max_train` and `data.max_test` that a long run on a CPU may lower.
     """
-    stopwatch, whole, sample = Stopwatch(), config, stored_sample(workdir)
-    config = config.updated({name: rows for name, rows in (sample or {}).items() if name in may_sample})
-    config = as_settled(workdir, config)
-    check_workdir(workdir, config)
+    stopwatch = Stopwatch()
+    config = folder.settle(asked, may_sample)
+    folder.check(config)
     placements = join(config.distributed)
-    first, everyone = jax.process_index() == 0, Devices(everywhere=True)
-    if first:
+    is_first = jax.process_index() == 0
+    if is_first:
         notify(_device_notices(config, placements))
-    # Whichever may need a long download comes second, so that a mistake in the other shows at once.
-    data = None if downloads(config.data) else load_data(workdir, config)
-    config, pretrained, chosen = open_encoder(config, [] if data is None else data.train.texts, extensions)
-    notify(chosen * first)
-    weights = type(extensions.encoder).__name__ if pretrained is None else pretrained.weights_digest
-    data = data or load_data(workdir, config)
-    if sample is None and (sample := cpu_sample(config, pretrained, data, may_sample, everyone)):
-        config = config.updated(sample)
-        data = load_data(workdir, config)
-    if first and config.data != whole.data:
-        print(sample_notice(whole, config, workdir), file=sys.stderr)
-    parts = [data.fingerprint(), weights, *extensions.names(training=True).values()]
-    if not keeps_the_loaded_split(format_of(workdir)):
-        parts += extensions.digests()
-        train, validation = split_rows(config, data.rows or data.train, data.classes, extensions)
-        data = dataclasses.replace(data, train=train, validation=validation)
-    fingerprint = "-".join(parts)
-    with _locked(workdir) if first else contextlib.nullcontext():
-        check_workdir(workdir, config, fingerprint)
-        if (workdir / METRICS).exists():
-            if first:
-                print(metrics_text(read_metrics(workdir)["test"], "Test"))
-                print(f"\nThe run in {workdir} had finished already. Pass another --workdir to train again.")
-            return
-        stored = stored_settings(workdir) if (workdir / "config.json").exists() else config.flat()
-        extensions = with_old_parts(extensions, stored)
-        setup = prepare(
-            config, pretrained, data.train, data.validation, data.classes, data.targets,
-            extensions=extensions, reader_weights=reader_of(workdir),
-        )  # fmt: skip
-        asked = (
-            config.updated({"encoder.dtype": setup.config.encoder.dtype}) if config.encoder.dtype == "auto" else config
-        )
-        if first:
-            claim_workdir(workdir, asked, fingerprint, sample or {})
-            if setup.reader is not None:
-                keep_reader(workdir)
-            notify(setup.notices + overlap_notices(data.train, data.test))
-            _announce(setup, data)
-        everyone.wait_for_all()  # The folder is claimed before any process writes to it.
-        stopwatch.lap("loading")
-        monitor = WorkdirMonitor(workdir, stopwatch, profile=config.train.profile)
-        fitted = from_best_checkpoint(setup, data, stored, monitor) if is_retired(stored) else fit(setup, monitor)
-        logits = fitted.logits(data.test)
-        stopwatch.lap("testing")
-        if first:
-            write_results(workdir, fitted, data, logits, monitor)
-            notify(shortcut_notices(fitted.model) + result_notices(metrics_of(fitted.model, logits, data.test)))
-        everyone.wait_for_all()
+
+    inputs = _load_inputs(recipe, config, folder, extensions, may_sample)
+    if is_first and inputs.config.data != asked.data:
+        print(sample_notice(asked, inputs.config, folder.path), file=sys.stderr)
+
+    with _lock(folder.path) if is_first else contextlib.nullcontext():
+        folder = open_work_folder(folder.path)  # Another run may have claimed it in the meantime.
+        folder.check(inputs.config, inputs.fingerprint)
+        if not (folder.path / METRICS).exists():
+            _train_and_test(recipe, folder, inputs, extensions, stopwatch)
+        elif is_first:
+            print(metrics_text(read_metrics(folder.path)["test"], "Test"))
+            print(f"\nThe run in {folder.path} had finished already. Pass another --workdir to train again.")

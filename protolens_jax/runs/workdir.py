@@ -1,22 +1,34 @@
-"""Which run a work folder belongs to, and whether a command may go on with it."""
+"""A work folder in today's format: which run it belongs to, and whether a command may go on with it."""
 
+import dataclasses
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from protolens_jax.config import DEFAULTS, Config, flatten
-from protolens_jax.data.datasets import TFDS_SOURCES, Dataset, load_dataset
+from protolens_jax.config.config import Config
+from protolens_jax.config.settings import DEFAULTS
+from protolens_jax.config.values import flatten
+from protolens_jax.data.datasets import Dataset, load_dataset
 from protolens_jax.data.files import atomically, write_text
 from protolens_jax.data.splits import Examples
+from protolens_jax.data.tfds import TFDS_SOURCES
 from protolens_jax.encoders.cache import cache_folder, writable_folder
-from protolens_jax.legacy.records import data_options, upgrade_settings
+from protolens_jax.inference.extensions import Extensions
 from protolens_jax.reader.reader import WEIGHTS
+from protolens_jax.runs.checkpoints import Checkpoints
 from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.training.fitted import Fitted
+from protolens_jax.training.labelled import train_model
+from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.recipe import Recipe
+from protolens_jax.training.rows import split_rows
+from protolens_jax.training.setup import Setup
 
 FORMAT = 6
 LOCK = ".lock"
+RECORD = "config.json"
 READER = "reader.safetensors"
 FREE_TO_CHANGE = (
     "distributed.", "data.path", "data.download_dir", "encoder.cache_dir", "train.checkpoint_every", "train.profile",
@@ -39,7 +51,9 @@ class RunRecord(NamedTuple):
 def read_record(record: Path) -> RunRecord:
     try:
         stored = json.loads(record.read_bytes())
-        version, fingerprint, sample = stored.pop("format"), stored.pop("fingerprint"), stored.pop("sample", {})
+        version = stored.pop("format")
+        fingerprint = stored.pop("fingerprint")
+        sample = stored.pop("sample", {})
     except (ValueError, KeyError, AttributeError, TypeError) as error:
         raise ProtoLensError(f"{record} is damaged, or not from a ProtoLens run. {_ELSEWHERE}") from error
     if version > FORMAT:
@@ -47,94 +61,109 @@ def read_record(record: Path) -> RunRecord:
     return RunRecord(version, fingerprint, dict(flatten(stored)), sample)
 
 
-def stored_settings(workdir: Path) -> dict[str, Any]:
-    """Read the settings that the run was asked for, by today's names."""
-    record = read_record(workdir / "config.json")
-    return (
-        upgrade_settings(record.settings, record.format) if record.format < FORMAT else {**DEFAULTS, **record.settings}
-    )
+class WorkFolder:
+    """The folder of a run, which may not have begun. `opening.open_work_folder` makes one.
 
+    A folder that an earlier release began is a subclass, which repeats whatever that release did otherwise.
+    """
 
-def config_of(workdir: Path) -> Config:
-    return Config.of(stored_settings(workdir))
+    def __init__(self, path: Path, record: RunRecord | None) -> None:
+        self.path = path
+        self.record = record
 
+    def settings(self) -> dict[str, Any]:
+        """Give the settings that the run was asked for, by today's names."""
+        if self.record is None:
+            raise ProtoLensError(f"{self.path / RECORD} is missing, so this is not a whole run.")
+        return {**DEFAULTS, **self.record.settings}
 
-def refuse_changes(workdir: Path, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-    if changed := [name for name in now if now[name] != then[name] and not name.startswith(FREE_TO_CHANGE)]:
-        details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
-        raise ProtoLensError(f"{workdir} holds a run with a different config: {details}. {_ELSEWHERE}")
+    def config(self) -> Config:
+        return Config.of(self.settings())
 
+    def config_to_resume(
+        self, recipe_settings: Mapping[str, Any], preset: Mapping[str, Any], flags: Mapping[str, Any]
+    ) -> Config | None:
+        """Give the config to go on with, or None if the command's own settings say it all."""
+        return None
 
-def as_settled(workdir: Path, config: Config) -> Config:
-    """Replace `auto` in `config` by what it came to mean when the run began."""
-    if not (workdir / "config.json").is_file():
-        return config
-    then, now = config_of(workdir).flat(), config.flat()
-    return config.updated({name: then[name] for name in ("encoder.name", "encoder.dtype") if now[name] == "auto"})
+    def settle(self, config: Config, may_sample: Collection[str]) -> Config:
+        """Give `config` any sample that the run took, and replace `auto` by what it came to mean when the run began."""
+        if self.record is None:
+            return config
+        sample = {name: rows for name, rows in self.record.sample.items() if name in may_sample}
+        then = self.settings()
+        now = config.flat()
+        chosen = {name: then[name] for name in ("encoder.name", "encoder.dtype") if now[name] == "auto"}
+        return config.updated(sample, chosen)
 
+    def refuse_changes(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+        if changed := [name for name in now if now[name] != then[name] and not name.startswith(FREE_TO_CHANGE)]:
+            details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
+            raise ProtoLensError(f"{self.path} holds a run with a different config: {details}. {_ELSEWHERE}")
 
-def stored_sample(workdir: Path) -> dict[str, int] | None:
-    """The sample that a run took for want of an accelerator, which may be none at all, or None if it has not begun."""
-    record = workdir / "config.json"
-    return read_record(record).sample if record.is_file() else None
+    def check(self, config: Config, fingerprint: str | None = None) -> None:
+        """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
+        path = self.path
+        if self.record is None:
+            if path.exists() and (not path.is_dir() or any(not file.name.startswith(".") for file in path.iterdir())):
+                raise ProtoLensError(f"{path} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
+            return
+        self.refuse_changes(self.settings(), config.flat())
+        if fingerprint not in (None, self.record.fingerprint):
+            raise ProtoLensError(f"{path} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
 
+    def claim(self, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:
+        """Record the run, unless it has begun already."""
+        if self.record is None:
+            sections = {name: vars(section) for name, section in vars(config).items()}
+            record = {"format": FORMAT, "fingerprint": fingerprint, "sample": sample, **sections}
+            write_text(self.path / RECORD, json.dumps(record, indent=2))
 
-def format_of(workdir: Path) -> int:
-    """The format of the run in this folder, which is today's if it has not begun."""
-    record = workdir / "config.json"
-    return read_record(record).format if record.is_file() else FORMAT
+    def load_data(self, config: Config, **options: bool) -> Dataset:
+        """Load the run's data, with the same texts and sample as when it began."""
+        cache = cache_folder(config.encoder.cache_dir)
+        if config.data.name in TFDS_SOURCES and not (config.data.path or config.data.download_dir):
+            writable_folder(cache, "tfds")
+        return load_dataset(config.data, config.train.seed, cache, **options)
 
+    def split_data(self, recipe: Recipe, config: Config, data: Dataset, extensions: Extensions) -> Dataset:
+        """Split the training rows as `fit_labelled` does."""
+        train, validation = split_rows(recipe, config, data.rows or data.train, data.classes, extensions)
+        return dataclasses.replace(data, train=train, validation=validation)
 
-def load_data(workdir: Path, config: Config) -> Dataset:
-    """Load a run's data, with the same texts, sample and split as when it began."""
-    cache = cache_folder(config.encoder.cache_dir)
-    if config.data.name in TFDS_SOURCES and not (config.data.path or config.data.download_dir):
-        writable_folder(cache, "tfds")
-    return load_dataset(config.data, config.train.seed, cache, **data_options(format_of(workdir)))
+    def code_fingerprint(self, extensions: Extensions) -> list[str]:
+        """Give what stands for the user's own code in the run's fingerprint."""
+        return [*extensions.names(training=True).values(), *extensions.digests()]
 
+    def complete_parts(self, extensions: Extensions) -> Extensions:
+        """Add to the user's own parts any others that the run began with."""
+        return extensions
 
-def held_out_rows(workdir: Path) -> Examples:
-    """The run's test split, loaded again."""
-    config, fingerprint = config_of(workdir), read_record(workdir / "config.json").fingerprint
-    try:
-        data = load_data(workdir, config)
-    except ProtoLensError as error:
-        raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
-    if not fingerprint.startswith(data.fingerprint()):
-        raise ProtoLensError(f"The data of {workdir} has changed since the run. Pass --data=FILE.")
-    return data.test
+    def test_rows(self) -> Examples:
+        """Load the run's test split again."""
+        config = self.config()
+        try:
+            data = self.load_data(config)
+        except ProtoLensError as error:
+            raise ProtoLensError(f"The run's data is out of reach, so pass --data=FILE. {error}") from error
+        if self.record is None or not self.record.fingerprint.startswith(data.fingerprint()):
+            raise ProtoLensError(f"The data of {self.path} has changed since the run. Pass --data=FILE.")
+        return data.test
 
+    def reader_weights(self) -> Path | None:
+        """Give the opinion reader's weights for this run. One with a checkpoint keeps what it began with, if any."""
+        if (self.path / READER).exists():
+            return self.path / READER
+        return None if any(self.path.glob("checkpoints/[0-9]*")) else WEIGHTS
 
-def check_workdir(workdir: Path, config: Config, fingerprint: str | None = None) -> None:
-    """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
-    record = workdir / "config.json"
-    if not record.exists():
-        if workdir.exists() and (not workdir.is_dir() or any(p.name[0] != "." for p in workdir.iterdir())):
-            raise ProtoLensError(f"{workdir} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
-        return
-    refuse_changes(workdir, stored_settings(workdir), config.flat())
-    if fingerprint not in (None, read_record(record).fingerprint):
-        raise ProtoLensError(f"{workdir} holds a run on different data, encoder weights or extensions. {_ELSEWHERE}")
+    def keep_reader(self) -> None:
+        """Copy the reader's weights, so that the run can go on after they have been trained again."""
+        if not (self.path / READER).exists():
+            with atomically(self.path / READER) as draft:
+                shutil.copyfile(WEIGHTS, draft)
 
+    def open_checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.path / "checkpoints")
 
-def reader_of(workdir: Path) -> Path | None:
-    """Give the opinion reader's weights for this run. One that has a checkpoint keeps what it began with, if any."""
-    if (workdir / READER).exists():
-        return workdir / READER
-    return None if any(workdir.glob("checkpoints/[0-9]*")) else WEIGHTS
-
-
-def keep_reader(workdir: Path) -> None:
-    """Copy the reader's weights, so that the run can go on after they have been trained again."""
-    if not (workdir / READER).exists():
-        with atomically(workdir / READER) as draft:
-            shutil.copyfile(WEIGHTS, draft)
-
-
-def claim_workdir(workdir: Path, config: Config, fingerprint: str, sample: Mapping[str, int]) -> None:
-    if not (workdir / "config.json").exists():
-        sections = {name: vars(section) for name, section in vars(config).items()}
-        write_text(
-            workdir / "config.json",
-            json.dumps({"format": FORMAT, "fingerprint": fingerprint, "sample": sample, **sections}, indent=2),
-        )
+    def train(self, recipe: Recipe, setup: Setup, data: Dataset, monitor: Monitor) -> Fitted:
+        return train_model(recipe, setup, monitor)

@@ -3,7 +3,6 @@
 import abc
 import dataclasses
 import zlib
-from collections.abc import Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -157,11 +156,12 @@ class LinearHead(Head):
     def __reduce__(self) -> tuple[Any, ...]:
         """Compress the kernel. With many classes it is nearly all zeros, and would be most of a pickled explanation."""
         kernel, bias, mean_score = self.layer
-        return _unpacked, (type(self), zlib.compress(kernel.astype("<f4").tobytes(), 9), bias, mean_score)
+        return _unpack_head, (type(self), zlib.compress(kernel.astype("<f4").tobytes(), 9), bias, mean_score)
 
 
-def _unpacked(kind: type[LinearHead], kernel: bytes, bias: np.ndarray, mean_score: np.ndarray) -> LinearHead:
-    return kind(Linear(np.frombuffer(zlib.decompress(kernel), "<f4").reshape(-1, len(bias)), bias, mean_score))
+def _unpack_head(kind: type[LinearHead], kernel: bytes, bias: np.ndarray, mean_score: np.ndarray) -> LinearHead:
+    weights = np.frombuffer(zlib.decompress(kernel), "<f4").reshape(-1, len(bias))
+    return kind(Linear(weights, bias, mean_score))
 
 
 class CompetingHead(LinearHead):
@@ -170,74 +170,3 @@ class CompetingHead(LinearHead):
     def rescaled(self, scale: float, shift: float) -> Self:
         kernel, bias, mean_score = self.layer
         return type(self)(Linear(kernel * np.float32(scale), bias + np.float32(shift), mean_score))
-
-
-def _children(nodes: Params, at: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Where each text goes from the node that it is `at`."""
-    above = scores[np.arange(len(scores)), nodes["prototype"][at]] > nodes["threshold"][at]
-    return nodes["children"][at, above.astype(np.int32)]
-
-
-def leaves(nodes: Params, scores: np.ndarray) -> np.ndarray:
-    """The leaf that each text ends in."""
-    at = np.zeros(len(scores), np.int32)
-    while ((below := _children(nodes, at, scores)) != at).any():
-        at = below
-    return at
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class TreeHead(Head):
-    """A decision tree. Its N `nodes` are the arrays `prototype`, `threshold`, `children` [N, 2] and `logits` [N, C].
-
-    Node 0 is the root. A score above the threshold leads to the second child. Both children of a leaf are the leaf
-    itself.
-    """
-
-    nodes: Params
-    slopes: Linear
-    asks = True
-
-    def logits(self, scores: np.ndarray) -> np.ndarray:
-        return self.nodes["logits"][leaves(self.nodes, scores)]
-
-    def _path(self, scores: np.ndarray) -> Iterator[tuple[int, int]]:
-        """Each node on one text's way down, with the child that it takes."""
-        node = 0
-        while (child := int(_children(self.nodes, np.array([node]), scores[None])[0])) != node:
-            yield node, child
-            node = child
-
-    def steps(self, scores: np.ndarray) -> list[Step]:
-        prototype, threshold, children = (self.nodes[name] for name in ("prototype", "threshold", "children"))
-        return [
-            Step(int(prototype[node]), float(threshold[node]), bool(child == children[node, 1]))
-            for node, child in self._path(scores)
-        ]
-
-    def effects(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores are put in one at a time, in the order in which the tree asks for them."""
-        asked = dict.fromkeys(step.place for step in self.steps(scores))
-        return self._effects_in_order(scores, np.array(list(asked), np.int64))
-
-    def rescaled(self, scale: float, shift: float) -> Self:
-        logits = self.nodes["logits"] * np.float32(scale)
-        slopes = Linear(self.slopes.kernel * np.float32(scale), logits[0], self.slopes.mean_score)
-        return type(self)(self.nodes | {"logits": logits}, slopes)
-
-    def summary(self, n_prototypes: int) -> Linear:
-        return self.slopes
-
-    def contributions(self, scores: np.ndarray) -> np.ndarray:
-        """Each question's prototype is credited with the change that its answer makes."""
-        contributions, logits = np.zeros(self.slopes.kernel.shape), self.nodes["logits"]
-        for node, child in self._path(scores):
-            contributions[self.nodes["prototype"][node]] += logits[child] - logits[node]
-        return contributions
-
-    def stored(self) -> Params:
-        return {"tree": self.nodes}
-
-    @classmethod
-    def restored(cls, params: Params) -> Self:
-        return cls(params["tree"], Linear.of(params))

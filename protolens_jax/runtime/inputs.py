@@ -49,7 +49,8 @@ def as_column(values: Any, what: str) -> list[Any]:
 
 def as_texts(values: Any) -> list[str]:
     """Convert any sequence to a list of strings. A missing value counts as an empty text, with a notice."""
-    texts, missing = as_column(values, "texts"), []
+    texts = as_column(values, "texts")
+    missing = []
     for row, text in enumerate(texts):
         if type(text) is not str:
             if is_blank(text) and not isinstance(text, str):
@@ -91,7 +92,8 @@ def as_weights(values: Any, n_texts: int) -> np.ndarray | None:
     column = as_column(values, "weights")
     if len(column) != n_texts:
         raise ProtoLensError(f"There are {n_texts:,} texts but {len(column):,} sample weights.")
-    if not all(isinstance(x, numbers.Real | np.bool_) and 0 <= float(x) < np.inf for x in column) or not any(column):
+    are_numbers = all(isinstance(x, numbers.Real | np.bool_) and 0 <= float(x) < np.inf for x in column)
+    if not are_numbers or not any(column):
         raise ProtoLensError("sample_weight must hold numbers of zero or more, and not only zeros.")
     weights = np.array(column, np.float64)
     return weights / weights[weights > 0].mean()

@@ -1,30 +1,23 @@
-"""A finished model as plain data, and how to read one from its folder. docs/architecture.md gives the format."""
+"""A finished model, as plain data with nothing that predicts."""
 
 import dataclasses
-import hashlib
 import json
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..text.clauses import Cutter
-from ..text.vocabulary import Vocabulary
-from .errors import ProtoLensError
-from .heads import CompetingHead, Head, Linear, LinearHead, TreeHead
+from .heads import Head, Linear
 from .moods import MOOD_NAMES
 from .pretrained import Pretrained
 from .provenance import Provenance
 from .records import Example, Prototype
-from .score import Space
+from .space import Space
 from .student import Student
-from .targets import Rating, Targets, stored_targets
-from .tensors import Params, read_tensors
-from .transformer import described_architecture
-
-# The stored model: plain data, with nothing that predicts.
+from .targets import Rating, Targets
+from .tensors import Params
 
 CLOSE_CALL = 0.5
 """A text whose margin in logits is under this is read again in float32. Rounding to int8 moves a margin by less."""
@@ -53,6 +46,21 @@ class StoredPrototype:
         return self.examples[0].text
 
 
+@dataclasses.dataclass(frozen=True)
+class Retraining:
+    """How a stored model is trained again, if not simply with its own settings.
+
+    Attributes:
+        settings: These take the place of its own.
+        refusal: Why it cannot be updated, if it cannot.
+        unerased: Removed phrases that its list of edits still holds. The next edit or update erases them.
+    """
+
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    refusal: str | None = None
+    unerased: tuple[str, ...] = ()
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
     """A finished model.
@@ -66,6 +74,7 @@ class Model:
         student: Any student, which reads before the transformer.
         close_call: A margin under this is worked out again in float32.
         extensions: The parts that a user supplied as code. The runtime does not read them.
+        retraining: What differs when it is trained again. Only a model of an earlier format has anything there.
     """
 
     settings: Mapping[str, Any]
@@ -83,6 +92,12 @@ class Model:
     close_call: float = CLOSE_CALL
     extensions: Any = None
     space: Space = dataclasses.field(default_factory=Space)
+    retraining: Retraining = dataclasses.field(default_factory=Retraining)
+
+    @property
+    def has_default_network(self) -> bool:
+        """Whether prototypes compete for each window. The runtime can run no other network."""
+        return bool(self.settings["model.score"] == "nearest")
 
     @property
     def linear_layer(self) -> Linear:
@@ -136,12 +151,14 @@ class Model:
         if self.student is None or self.encoder is None:
             return self
         vectors = self.params["prototypes"].copy()
-        if typed := [place for place, prototype in enumerate(self.prototypes) if prototype.typed]:
-            codes, unknown = self.student.read(self.cutter.uncut([self.prototypes[place].phrase for place in typed]))
+        typed = np.flatnonzero(self.typed)
+        if len(typed):
+            phrases = [self.prototypes[place].phrase for place in typed]
+            codes, unknown = self.student.read(self.cutter.uncut(phrases))
             placed = self.space.as_prototypes(
                 codes @ self.student.basis, self.owners[typed], self.typed[typed], self.params
             )
-            vectors[np.array(typed)[unknown == 0]] = placed[unknown == 0]
+            vectors[typed[unknown == 0]] = placed[unknown == 0]
         return dataclasses.replace(self, encoder=None, params=self.params | {"prototypes": vectors})
 
     def public_prototypes(self) -> list[Prototype]:
@@ -149,17 +166,17 @@ class Model:
         classes = self.classes.tolist()
         return [
             Prototype(
-                p.id,
-                classes[p.owner],
-                dict(zip(classes, row, strict=True)),
-                p.examples,
-                p.usage,
-                p.name,
-                p.typed,
-                p.n_texts,
-                p.guessed,
+                id=stored.id,
+                label=classes[stored.owner],
+                weights=dict(zip(classes, weights, strict=True)),
+                examples=stored.examples,
+                usage=stored.usage,
+                name=stored.name,
+                typed=stored.typed,
+                n_texts=stored.n_texts,
+                guessed=stored.guessed,
             )
-            for p, row in zip(self.prototypes, self.linear_layer.kernel.tolist(), strict=True)
+            for stored, weights in zip(self.prototypes, self.linear_layer.kernel.tolist(), strict=True)
         ]
 
     @property
@@ -185,107 +202,3 @@ class Model:
 
 
 # Read a model's folder. docs/architecture.md gives the format.
-
-FORMAT = 6
-MANIFEST = "manifest.json"
-DESCRIPTION = "model.json"
-WEIGHTS = "weights.safetensors"
-ROWS = "rows.safetensors"
-ENCODER = "encoder.safetensors"
-TOKENIZER = "tokenizer.json"
-STUDENT_WEIGHTS = "student.safetensors"
-STUDENT_WORDS = "student_words.json"
-
-
-class Folder:
-    """A model's folder. Each file is checked against the manifest as it is read."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, manifest = path, path / MANIFEST
-        if not path.is_dir():
-            raise ProtoLensError(f"There is no model folder {path}.")
-        if not manifest.is_file():
-            hint = f" Did you mean {path / 'model'}?" if (path / "model" / MANIFEST).is_file() else ""
-            raise ProtoLensError(f"{path} is not a whole ProtoLens model: {MANIFEST} is missing.{hint}")
-        try:
-            found = json.loads(manifest.read_bytes())
-            self.format = int(found["format"])
-            self._sums = dict(found["sha256"]) if self.format <= FORMAT else {}
-        except (ValueError, KeyError, TypeError) as error:
-            raise ProtoLensError(f"{manifest} is damaged. Copy the model again.") from error
-        if self.format > FORMAT:
-            raise ProtoLensError(
-                f"{manifest} says format {self.format}, which is newer than this version reads ({FORMAT}). "
-                "Upgrade protolens-jax."
-            )
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._sums
-
-    def read(self, name: str) -> bytes:
-        if not (self.path / name).is_file():
-            raise ProtoLensError(f"{self.path / name} is missing. Copy the whole model folder.")
-        content = (self.path / name).read_bytes()
-        if name.endswith(".json"):  # Git may have changed its line ends.
-            content = content.replace(b"\r\n", b"\n")
-        if hashlib.sha256(content).hexdigest() != self._sums.get(name):
-            raise ProtoLensError(f"{self.path / name} is damaged: it does not match its checksum in {MANIFEST}.")
-        return content
-
-    def json(self, name: str) -> Any:
-        return json.loads(self.read(name))
-
-    def tensors(self, name: str) -> Params:
-        return read_tensors(self.read(name))
-
-
-def section(settings: Mapping[str, Any], name: str) -> dict[str, Any]:
-    return {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{name}.")}
-
-
-def _in_float32(tree: Params) -> Params:
-    return {
-        name: _in_float32(x) if isinstance(x, dict) else x.astype(np.float32, copy=False) for name, x in tree.items()
-    }
-
-
-def read_model(folder: Folder, description: Mapping[str, Any], own_head: type[Head] | None = None) -> Model:
-    """Read a model whose `description` is in today's format. Of encoders, it reads only a transformer and a student."""
-    settings, encoder, student = description["settings"], None, None
-    provenance = Provenance.restored(description["provenance"], folder.tensors(ROWS) if ROWS in folder else {})
-    if "architecture" in description:
-        encoder = Pretrained(
-            described_architecture(description["architecture"]), _in_float32(folder.tensors(ENCODER)),
-            folder.read(TOKENIZER).decode(), settings["encoder.dtype"], description.get("prompt", ""),
-            provenance.revision,
-        )  # fmt: skip
-    if STUDENT_WEIGHTS in folder:
-        vocabulary = Vocabulary(folder.json(STUDENT_WORDS))
-        student = Student(vocabulary, folder.tensors(STUDENT_WEIGHTS), **description.get("student", {}))
-    weights = folder.tensors(WEIGHTS)
-    built_in = TreeHead if "tree" in weights else CompetingHead if "owners" in weights else LinearHead
-    try:
-        head = (own_head or built_in).restored(weights)
-    except TypeError as error:
-        raise ProtoLensError(
-            f"The head that you gave has other fields than the one in {folder.path} ({error})."
-        ) from error
-    prototypes = tuple(
-        StoredPrototype(**fields | {"examples": tuple(Example(**example) for example in fields["examples"])})
-        for fields in description["prototypes"]
-    )
-    return Model(
-        settings=settings,
-        cutter=Cutter(**section(settings, "windows")),
-        encoder=encoder,
-        params={name: value for name, value in weights.items() if name not in head.stored()},
-        head=head,
-        classes=np.array(description["classes"]),
-        class_weights=np.array(description["class_weights"]),
-        prototypes=prototypes,
-        next_id=description["next_id"],
-        targets=stored_targets(description),
-        provenance=provenance,
-        student=student,
-        close_call=description["close_call"],
-    )

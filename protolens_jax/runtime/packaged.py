@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from .cascade import cascade, cascade_stages
 from .errors import ProtoLensError
-from .explanation import Explainer, Explanation
+from .explainer import Explainer
+from .explanation import Explanation
 from .inputs import as_texts
 from .model import Model
-from .predictor import cascade, cascade_stages, numpy_predictor
+from .predictor import numpy_predictor
 from .review import review_columns
 from .targets import Rating
 
@@ -18,8 +20,11 @@ class PackagedModel:
     """A model in a wheel. Its methods answer as the estimator's do, and it pickles as a call to `load`."""
 
     def __init__(self, model: Model, load: Callable[[], "PackagedModel"]) -> None:
-        self._model, self._load, self.classes_ = model, load, model.classes
-        self._explainer = Explainer(cascade(model, list(map(numpy_predictor, cascade_stages(model)))))
+        self._model = model
+        self._load = load
+        self.classes_ = model.classes
+        predictors = [numpy_predictor(stage) for stage in cascade_stages(model)]
+        self._explainer = Explainer(cascade(model, predictors))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._load, ()
@@ -38,11 +43,8 @@ class PackagedModel:
         return self._explainer(as_texts(texts), key_words=key_words)
 
     def assess(self, texts: Any, accuracy: float | None = None) -> dict[str, Any]:
-        """Give the columns `label`, `confidence`, `familiarity` and `needs_review`, as the estimator's `assess`
-        does.
-        """
-        model, texts = self._model, as_texts(texts)
-        return review_columns(model, texts, self._explainer.predictor, accuracy)
+        """Give the columns `label`, `confidence`, `familiarity` and `needs_review`, as the estimator does."""
+        return review_columns(self._model, as_texts(texts), self._explainer.predictor, accuracy)
 
     def info(self) -> dict[str, Any]:
         return self._model.info()

@@ -1,7 +1,6 @@
 """What predicts with a model: texts, then windows, then vectors, then matches, then logits."""
 
 import abc
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..text.clauses import Windows
-from ..text.ragged import chunks, lengths, split
-from ..text.vocabulary import UNKNOWN
-from ..text.words import token_keys
+from ..text.ragged import chunks, split
+from .arithmetic import normalised
+from .matching import Matcher
 from .model import Model
 from .moods import REQUEST, reader_verdicts
 from .parts import say_two_things
-from .pretrained import Pretrained
+from .prediction import Detail, Prediction
 from .records import EmbeddedWindows
-from .score import Detail, Matcher, Prediction, leanings_of, normalised
-from .student import Student, student_uncertainty
+from .space import leanings_of
+from .student import Student
 from .threads import on_all_cores
 
 Encode = Callable[[Sequence[str]], np.ndarray]
@@ -75,7 +74,8 @@ class Predictor(abc.ABC):
 
 def with_subjects(predictor: Predictor, texts: Sequence[str]) -> tuple[Prediction, np.ndarray]:
     """Predict, and give each window's subject too. A network that runs in JAX needs a second pass for that."""
-    if (found := predictor.predict(texts, detail=Detail.SUBJECTS)).subjects.shape[1]:
+    found = predictor.predict(texts, detail=Detail.SUBJECTS)
+    if found.subjects.shape[1]:
         return found, found.subjects
     vectors = np.concatenate([windows.vectors for windows in predictor.embed_windows(texts)])
     return found, predictor.model.space.subjects(vectors, predictor.model.params)
@@ -94,7 +94,8 @@ class _InNumpy(Predictor):
 
     def __init__(self, model: Model, basis: np.ndarray | None = None) -> None:
         super().__init__(model)
-        self._basis, self._matcher = basis, Matcher(model.params, model.settings, model.targets, basis)
+        self._basis = basis
+        self._matcher = Matcher(model.params, model.settings, model.targets, basis)
 
     @abc.abstractmethod
     def _read(self, windows: Windows) -> _Read: ...
@@ -165,13 +166,15 @@ class TransformerPredictor(_InNumpy):
         return _Read(self.model.space.place(embeddings, params), requests, np.zeros(len(windows.edges) - 1))
 
     def embed(self, phrases: Sequence[str]) -> np.ndarray:
-        return self.model.space.place(self._encode(list(map(self.model.cutter.phrase, phrases))), self.model.params)
+        strings = [self.model.cutter.phrase(phrase) for phrase in phrases]
+        return self.model.space.place(self._encode(strings), self.model.params)
 
 
 class StudentPredictor(_InNumpy):
     """Reads with a student. One thread cannot keep the cores busy, so several read at once."""
 
-    reader, chunk_characters = "student", 8_000_000
+    reader = "student"
+    chunk_characters = 8_000_000
     _FOR_A_THREAD = 4_000_000
 
     def __init__(self, model: Model, student: Student) -> None:
@@ -190,66 +193,8 @@ class StudentPredictor(_InNumpy):
         return self._vectors(self._read(self.model.cutter.uncut(phrases)).codes)
 
 
-# Which encoder reads a text.
-
-
-def cascade_stages(model: Model, *, close_calls: bool = True) -> list[Model]:
-    """Split a model into models with one encoder each: any student, the transformer, and that again in float32."""
-    if model.encoder is None:
-        return [model]
-    transformer = model.without_student()
-    stages = [transformer] if model.student is None else [model.student_alone(), transformer]
-    if close_calls and model.close_call and isinstance(model.encoder, Pretrained) and model.encoder.dtype != "float32":
-        stages.append(dataclasses.replace(transformer, encoder=model.encoder.precise))
-    return stages
-
-
 def numpy_predictor(stage: Model) -> Predictor:
     """Make the predictor of a model that has the default network and one encoder."""
     if stage.student is not None:
         return StudentPredictor(stage, stage.student)
     return TransformerPredictor(stage, stage.encoder.encode)
-
-
-class Cascade(Predictor):
-    """`first` reads every text, and `second` reads again those that `first` is unsure of."""
-
-    def __init__(self, model: Model, first: Predictor, second: Predictor) -> None:
-        super().__init__(model)
-        self._first, self._second = first, second
-        self.reader, self.chunk_characters = second.reader, first.chunk_characters
-
-    @functools.cached_property
-    def _typed_words(self) -> set[str]:
-        return {word for prototype in self.model.prototypes if prototype.typed for word in token_keys(prototype.phrase)}
-
-    def _is_unsure(self, texts: list[str], found: Prediction) -> np.ndarray:
-        model, student = self.model, self._first.model.student
-        if student is None:  # Rounding to int8 or bfloat16 could have changed the label of a close call.
-            return model.targets.margins(found.logits) < model.close_call
-        unsure = student.passes_on(student_uncertainty(model.targets, found.logits, lengths(texts)), found.unknown)
-        for word in self._typed_words:  # A student cannot match a typed phrase whose words it does not know.
-            if UNKNOWN in student.vocabulary.encode(word):
-                unsure |= np.array([word in text.lower() for text in texts], bool)
-        return unsure
-
-    def predict_chunk(self, texts: list[str], detail: int) -> Prediction:
-        found = self._first.predict_chunk(texts, detail)
-        if not len(unsure := np.flatnonzero(self._is_unsure(texts, found))):
-            return found
-        return found.with_rows(unsure, self._second.predict((texts[at] for at in unsure), detail=detail))
-
-    def by(self, reader: str) -> Predictor:
-        return (self._first if self._first.reader == reader else self._second).by(reader)
-
-    def embed(self, phrases: Sequence[str]) -> np.ndarray:
-        return self.by(self.reader).embed(phrases)
-
-    def embed_chunk(self, texts: list[str]) -> list[EmbeddedWindows]:
-        return self.by(self.reader).embed_windows(texts)
-
-
-def cascade(model: Model, predictors: Sequence[Predictor]) -> Predictor:
-    """Join the predictors of a model's `cascade_stages` into one."""
-    first, *rest = predictors
-    return Cascade(model, first, cascade(model, rest)) if rest else first

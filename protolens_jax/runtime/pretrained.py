@@ -10,7 +10,8 @@ import numpy as np
 
 from .errors import ProtoLensError
 from .tensors import Params
-from .transformer import Architecture, Tokenizer, Tokens
+from .tokenizer import Tokenizer, Tokens
+from .transformer import Architecture
 
 if TYPE_CHECKING:
     from .onnx import OnnxEngine
@@ -72,9 +73,11 @@ class Pretrained:
     @functools.cached_property
     def weights_digest(self) -> str:
         """A hash of the weights alone, so that it outlasts an upgrade of the tokenizer's library."""
-        digest, waiting = hashlib.sha256(), [self.params]
+        digest = hashlib.sha256()
+        waiting = [self.params]
         while waiting:
-            if isinstance(part := waiting.pop(), Mapping):
+            part = waiting.pop()
+            if isinstance(part, Mapping):
                 waiting += [part[name] for name in sorted(part, reverse=True)]
             else:
                 digest.update(np.ascontiguousarray(part).data)

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..text.ragged import lengths, split
 from .heads import Head
-from .score import TIE, Prediction
+from .matching import TIE
+from .prediction import Prediction
 
 
 class Shares(NamedTuple):
@@ -39,24 +40,28 @@ class TextScores(NamedTuple):
 
     def runs(self) -> np.ndarray:
         """[N, 3]: the runs of windows in the prototypes' spans, as a prototype, a first and a last window."""
-        extents, shares = self.extents, self.shares
+        extents = self.extents
+        shares = self.shares
         if not len(self.windows):
             return np.empty((0, 3), np.intp)
         if extents.ndim > 1:
             live = extents[..., 0] >= 0
             return np.column_stack([np.nonzero(live)[1], extents[live]])
         order = np.lexsort((shares.windows, shares.prototypes))
-        prototypes, windows = shares.prototypes[order], shares.windows[order]
+        prototypes = shares.prototypes[order]
+        windows = shares.windows[order]
         starts = (np.diff(prototypes, prepend=-1) != 0) | (np.diff(windows, prepend=-1) != 1)
         idle = np.setdiff1d(np.arange(len(extents)), prototypes)
         scored = np.column_stack([prototypes[starts], windows[starts], windows[np.roll(starts, -1)]])
         return np.concatenate([scored, np.column_stack([idle, extents[idle], extents[idle]])])
 
 
-def by_text(found: Prediction) -> list[TextScores]:
+def split_by_text(found: Prediction) -> list[TextScores]:
     """Split a prediction's table of matches into one part for each text."""
     texts, windows, prototypes, cosines, shares = found.matches
-    cells, edges = texts * found.scores.shape[1] + prototypes, np.searchsorted(texts, np.arange(len(found.scores) + 1))
+    n_texts, n_prototypes = found.scores.shape
+    cells = texts * n_prototypes + prototypes
+    edges = np.searchsorted(texts, np.arange(n_texts + 1))
     fractions = shares / np.bincount(cells, shares)[cells]
     own_shares = map(Shares, *(split(column, edges) for column in (windows, prototypes, fractions, cosines)))
     # The narrowest type that holds them keeps a pickled explanation small.
@@ -92,7 +97,7 @@ def _firsts_of_the_highest(values: np.ndarray, firsts: np.ndarray) -> np.ndarray
     return places[np.searchsorted(places, firsts)]
 
 
-def _apart(stretches: Sequence[_Piece]) -> list[_Piece]:
+def _merge_overlapping(stretches: Sequence[_Piece]) -> list[_Piece]:
     """Merge windows that overlap into stretches that do not. The windows come strongest first.
 
     A window that overlaps stronger ones joins the one that it overlaps most. That one grows over any of the
@@ -114,7 +119,8 @@ def _apart(stretches: Sequence[_Piece]) -> list[_Piece]:
         host = kept[numbers[sizes.argmax()]]
         host.rows += stretch.rows
         # Free text goes to the stretch before it within the window, or else to the first.
-        under[:] = under[held[np.maximum(np.searchsorted(held, np.arange(len(under)), "right") - 1, 0)]]
+        nearest_before = np.searchsorted(held, np.arange(len(under)), "right") - 1
+        under[:] = under[held[np.maximum(nearest_before, 0)]]
         for number in numbers.tolist():
             places = stretch.start + np.flatnonzero(under == number)
             kept[number].start = min(kept[number].start, int(places[0]))
@@ -122,20 +128,22 @@ def _apart(stretches: Sequence[_Piece]) -> list[_Piece]:
     return kept
 
 
-def _disjoint(texts: np.ndarray, offsets: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _make_disjoint(texts: np.ndarray, offsets: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each scored window, the one whose stretch it joins, and the offsets of that stretch."""
-    hosts, offsets = np.arange(len(texts)), offsets.copy()
+    hosts = np.arange(len(texts))
+    offsets = offsets.copy()
     overlapping = (offsets[:-1, 1] > offsets[1:, 0]) & (texts[:-1] == texts[1:])
     for text in np.unique(texts[1:][overlapping]).tolist():
-        rows = sorted(range(*np.searchsorted(texts, [text, text + 1])), key=ranks.__getitem__)
-        for piece in _apart(
-            [_Piece(start, end, [row]) for row, (start, end) in zip(rows, offsets[rows].tolist(), strict=True)]
-        ):
-            hosts[piece.rows], offsets[piece.rows] = piece.rows[0], (piece.start, piece.end)
+        first, stop = np.searchsorted(texts, [text, text + 1])
+        rows = sorted(range(first, stop), key=ranks.__getitem__)
+        pieces = [_Piece(start, end, [row]) for row, (start, end) in zip(rows, offsets[rows].tolist(), strict=True)]
+        for piece in _merge_overlapping(pieces):
+            hosts[piece.rows] = piece.rows[0]
+            offsets[piece.rows] = (piece.start, piece.end)
     return hosts, offsets
 
 
-def _strongest_first(texts: np.ndarray, effects: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _order_by_support(texts: np.ndarray, effects: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Order each text's rows of `effects` by their support, and give the supports.
 
     Supports that are equal but for rounding become equal, and keep the order of their rows.
@@ -143,9 +151,82 @@ def _strongest_first(texts: np.ndarray, effects: np.ndarray, directions: np.ndar
     supports = np.einsum("nc,nc->n", effects, directions[texts])
     order = np.lexsort((-np.abs(supports), texts))
     sizes = np.abs(supports[order])
-    opens = (np.diff(texts[order], prepend=-1) != 0) | (-np.diff(sizes, prepend=np.inf) > TIE * np.minimum(sizes, 1))
-    supports[order] = np.copysign(sizes[opens][np.cumsum(opens) - 1], supports[order])
-    return np.lexsort((-effects.max(axis=1) * (supports == 0), -np.abs(supports), texts)), supports
+    opens_a_text = np.diff(texts[order], prepend=-1) != 0
+    is_smaller = -np.diff(sizes, prepend=np.inf) > TIE * np.minimum(sizes, 1)
+    opens_a_tie = opens_a_text | is_smaller
+    tied_sizes = sizes[opens_a_tie][np.cumsum(opens_a_tie) - 1]
+    supports[order] = np.copysign(tied_sizes, supports[order])
+    # Rows with no support come last, in the order of their largest effect.
+    idle_effects = effects.max(axis=1) * (supports == 0)
+    return np.lexsort((-idle_effects, -np.abs(supports), texts)), supports
+
+
+class _Rows(NamedTuple):
+    """Scored stretches of several texts, with one row each.
+
+    Attributes:
+        texts: The text that each lies in.
+        windows: Its first window, counted over all the texts.
+        offsets: Its start and end, [N, 2].
+        effects: What it adds to each class, [N, C].
+        entries: The entry of the `Shares` that it is named after.
+    """
+
+    texts: np.ndarray
+    windows: np.ndarray
+    offsets: np.ndarray
+    effects: np.ndarray
+    entries: np.ndarray
+
+    def take(self, order: np.ndarray) -> "_Rows":
+        return _Rows(*(column[order] for column in self))
+
+
+def _sum_by_window(
+    scorings: Sequence[TextScores], texts: np.ndarray, shares: Shares, terms: np.ndarray, supports: np.ndarray
+) -> _Rows:
+    """Add up the entries of each window. It is named after the one that pushes hardest the way that their sum does."""
+    offsets = [scoring.windows for scoring in scorings]
+    windows = np.append(0, np.cumsum(lengths(offsets)))[texts] + shares.windows
+    firsts = np.flatnonzero(np.diff(windows, prepend=-1))
+    way = np.repeat(np.sign(np.add.reduceat(supports, firsts)), np.diff(firsts, append=len(windows)))
+    pushes = np.where(way, supports * way, terms.max(axis=1))
+    return _Rows(
+        texts=texts[firsts],
+        windows=windows[firsts],
+        offsets=np.concatenate(offsets)[windows[firsts]],
+        effects=np.add.reduceat(terms, firsts),
+        entries=_firsts_of_the_highest(pushes, firsts),
+    )
+
+
+def _join_windows(
+    rows: _Rows, shares: Shares, supports: np.ndarray, directions: np.ndarray
+) -> tuple[_Rows, np.ndarray]:
+    """Join windows that overlap, and then neighbours that are named after one prototype. Count each row's windows."""
+    by_support, _ = _order_by_support(rows.texts, rows.effects, directions)
+    hosts, offsets = _make_disjoint(rows.texts, rows.offsets, ranks=np.argsort(by_support))
+    by_host = np.argsort(hosts, kind="stable")
+    rows = rows._replace(offsets=offsets, entries=rows.entries[hosts]).take(by_host)
+    stretches = np.flatnonzero(np.diff(hosts[by_host], prepend=-1))
+
+    first_windows = np.minimum.reduceat(rows.windows, stretches)
+    last_windows = np.maximum.reduceat(rows.windows, stretches)
+    is_apart = first_windows[1:] > last_windows[:-1] + 1
+    is_apart |= np.diff(rows.texts[stretches]) != 0
+    is_apart |= np.diff(shares.prototypes[rows.entries[stretches]]) != 0
+    firsts = stretches[np.append(True, is_apart)]
+    sizes = np.diff(firsts, append=len(rows.texts))
+
+    strongest = _firsts_of_the_highest(np.abs(supports[rows.entries]), firsts)
+    joined = _Rows(
+        texts=rows.texts[firsts],
+        windows=rows.windows[firsts],
+        offsets=np.column_stack([rows.offsets[firsts, 0], rows.offsets[firsts + sizes - 1, 1]]),
+        effects=np.add.reduceat(rows.effects, firsts),
+        entries=rows.entries[strongest],
+    )
+    return joined, sizes
 
 
 def reason_arrays(scorings: Sequence[TextScores], head: Head, directions: np.ndarray) -> list[ReasonArrays]:
@@ -153,48 +234,28 @@ def reason_arrays(scorings: Sequence[TextScores], head: Head, directions: np.nda
 
     A stretch's support is its effects times its text's row of `directions`, [N, C].
     """
-    shares = Shares(*map(np.concatenate, zip(*(scoring.shares for scoring in scorings), strict=True)))
+    # An entry is one prototype's match with one window, and its terms are what that adds to each class.
+    columns = zip(*(scoring.shares for scoring in scorings), strict=True)
+    shares = Shares(*map(np.concatenate, columns))
     texts = np.repeat(np.arange(len(scorings)), lengths([scoring.shares.windows for scoring in scorings]))
     terms = head.effects_at(np.stack([scoring.scores for scoring in scorings]), texts, shares.prototypes)
     terms *= shares.fractions[:, None]
-    if not len(counted := np.flatnonzero(terms.any(axis=1))):
-        return [ReasonArrays(np.empty((0, 5), np.intp), np.empty((0, 2 + terms.shape[1])))] * len(scorings)
-    texts, terms, shares = texts[counted], terms[counted], Shares(*(part[counted] for part in shares))
-    supports, windows = np.einsum("nc,nc->n", terms, directions[texts]), [scoring.windows for scoring in scorings]
-    places = np.append(0, np.cumsum(lengths(windows)))[texts] + shares.windows
 
-    # From here on a row is a window. It is named after the entry that pushes hardest the way that it does as a whole.
-    firsts = np.flatnonzero(np.diff(places, prepend=-1))
-    way = np.repeat(np.sign(np.add.reduceat(supports, firsts)), np.diff(firsts, append=len(places)))
-    entries = _firsts_of_the_highest(np.where(way, supports * way, terms.max(axis=1)), firsts)
-    effects, texts, places = np.add.reduceat(terms, firsts), texts[firsts], places[firsts]
-    ranks = np.argsort(_strongest_first(texts, effects, directions)[0])
-    hosts, offsets = _disjoint(texts, np.concatenate(windows)[places], ranks)
+    counted = np.flatnonzero(terms.any(axis=1))
+    if not len(counted):
+        no_reasons = ReasonArrays(np.empty((0, 5), np.intp), np.empty((0, 2 + terms.shape[1])))
+        return [no_reasons] * len(scorings)
+    texts = texts[counted]
+    terms = terms[counted]
+    shares = Shares(*(column[counted] for column in shares))
+    entry_supports = np.einsum("nc,nc->n", terms, directions[texts])
 
-    # Neighbouring stretches join where they are named after the same prototype.
-    order = np.argsort(hosts, kind="stable")
-    effects, texts, places, offsets, entries = (
-        effects[order],
-        texts[order],
-        places[order],
-        offsets[order],
-        entries[hosts[order]],
-    )
-    own = np.flatnonzero(np.diff(hosts[order], prepend=-1))
-    apart = np.minimum.reduceat(places, own)[1:] > np.maximum.reduceat(places, own)[:-1] + 1
-    apart |= (np.diff(texts[own]) != 0) | (np.diff(shares.prototypes[entries[own]]) != 0)
-    firsts = own[np.append(True, apart)]
-    sizes, entries = (
-        np.diff(firsts, append=len(texts)),
-        entries[_firsts_of_the_highest(np.abs(supports[entries]), firsts)],
-    )
-    effects, texts = np.add.reduceat(effects, firsts), texts[firsts]
-    order, supports = _strongest_first(texts, effects, directions)
-    starts, ends, edges = (
-        offsets[firsts, 0],
-        offsets[firsts + sizes - 1, 1],
-        np.searchsorted(texts, np.arange(len(scorings) + 1)),
-    )
-    places = np.column_stack([starts, ends, shares.prototypes[entries], shares.windows[entries], sizes])[order]
-    figures = np.column_stack([supports, np.minimum(shares.cosines[entries], 1.0), effects])[order]
-    return list(map(ReasonArrays, split(places, edges), split(figures, edges)))
+    windows = _sum_by_window(scorings, texts, shares, terms, entry_supports)
+    reasons, sizes = _join_windows(windows, shares, entry_supports, directions)
+
+    order, supports = _order_by_support(reasons.texts, reasons.effects, directions)
+    named = reasons.entries
+    places = np.column_stack([reasons.offsets, shares.prototypes[named], shares.windows[named], sizes])
+    figures = np.column_stack([supports, np.minimum(shares.cosines[named], 1.0), reasons.effects])
+    edges = np.searchsorted(reasons.texts, np.arange(len(scorings) + 1))
+    return list(map(ReasonArrays, split(places[order], edges), split(figures[order], edges)))

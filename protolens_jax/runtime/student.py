@@ -9,7 +9,7 @@ import numpy as np
 from ..text.clauses import Windows
 from ..text.ragged import blocks_of_one_size, spread
 from ..text.vocabulary import PADDING, RESERVED, UNKNOWN, TokenRuns, Vocabulary
-from .score import normalised
+from .arithmetic import normalised
 from .targets import Targets
 
 MOST_UNKNOWN = 0.2
@@ -69,7 +69,8 @@ class Student:
     @functools.cached_property
     def _tables(self) -> list[np.ndarray]:
         """The convolution as three tables: what a word adds to the next token, to its own, and to the one before."""
-        table, layer = self.weights["table"].astype(np.float32), self.weights["convolution"]
+        layer = self.weights["convolution"]
+        table = self.weights["table"].astype(np.float32)
         table *= self.weights.get("scales", 1)
         table[PADDING] = 0.0
         before, own, after = (table @ kernel for kernel in np.split(layer["kernel"], 3))
@@ -121,7 +122,8 @@ class Student:
         tallies = so_far[tokens.starts + tokens.sizes] - so_far[tokens.starts]
         codes[tallies % _AN_UNKNOWN == 0] = 0  # A window with no known word matches nothing.
 
-        unknown, known = np.divmod(np.diff(np.append(0, np.cumsum(tallies))[windows.edges]), _AN_UNKNOWN)
+        by_text = np.diff(np.append(0, np.cumsum(tallies))[windows.edges])
+        unknown, known = np.divmod(by_text, _AN_UNKNOWN)
         return codes, np.where(known, unknown / np.maximum(known + unknown, 1), 1.0)
 
 

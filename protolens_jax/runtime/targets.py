@@ -47,8 +47,6 @@ class Targets(abc.ABC):
     """A slope and a shift for the log odds of `confidence`."""
     as_matrix: bool = dataclasses.field(default=False, compare=False, kw_only=True)
     """Whether the user gave a 0/1 matrix, so that the order of the classes matters."""
-    loss_scale: ClassVar[float] = 1.0
-    """About how much larger the loss is than a cross-entropy. The pull on prototypes grows with it."""
     head_rate: ClassVar[float] = 1.0
     """The head's learning rate over the others'."""
 
@@ -103,9 +101,7 @@ class Targets(abc.ABC):
         return self.named(self.decide(logits), classes)
 
     def output(self, n_classes: int) -> tuple[np.ndarray, float] | None:
-        """Give the weights and the offset that make the logits one number, or None if one number cannot stand
-        for them.
-        """
+        """Give the weights and the offset that make the logits one number, or None if no one number stands for them."""
         return (np.array([-1.0, 1.0]), 0.0) if n_classes == 2 and not self.several else None
 
     def doubt(self, logits: np.ndarray) -> np.ndarray:
@@ -129,14 +125,17 @@ class Targets(abc.ABC):
 
     def correct(self, logits: Any, labels: Any) -> Any:
         """Say whether each prediction is right in full."""
-        return (self.decide(logits) == labels).reshape(len(labels), math.prod(labels.shape[1:])).all(axis=1)
+        agrees = self.decide(logits) == labels
+        return agrees.reshape(len(labels), math.prod(labels.shape[1:])).all(axis=1)
 
     def confidence(self, logits: np.ndarray) -> np.ndarray:
         """Give the probability that each prediction is right in full."""
-        raw, (slope, shift) = self.likelihood(logits, self.decide(logits)), self.confidence_map
-        return (
-            raw if (slope, shift) == (1, 0) else 1 / (1 + (1 / raw.clip(1e-9, 1 - 1e-9) - 1) ** slope / math.exp(shift))
-        )
+        stated = self.likelihood(logits, self.decide(logits))
+        slope, shift = self.confidence_map
+        if (slope, shift) == (1, 0):
+            return stated
+        odds_against = 1 / stated.clip(1e-9, 1 - 1e-9) - 1
+        return 1 / (1 + odds_against**slope / math.exp(shift))
 
     def brier(self, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
         """The squared error of the probabilities. Smoother than accuracy, and not ruled by a few sure mistakes."""
@@ -151,7 +150,8 @@ class OneLabel(Targets):
     several = False
 
     def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_p, rows = self.log_probabilities(logits), np.arange(len(labels))
+        log_p = self.log_probabilities(logits)
+        rows = np.arange(len(labels))
         gradient = np.exp(log_p)
         gradient[rows, labels] -= 1.0
         return -log_p[rows, labels], gradient
@@ -187,13 +187,15 @@ class OneLabel(Targets):
 
     def direction(self, logits: Any) -> Any:
         """Count the predicted class as one, and the runner-up as minus one."""
-        ranking, classes = (-logits).argsort(axis=-1, stable=True), np.arange(logits.shape[-1])
+        ranking = (-logits).argsort(axis=-1, stable=True)
+        classes = np.arange(logits.shape[-1])
         return (ranking[..., :1] == classes).astype("float32") - (ranking[..., 1:2] == classes)
 
     def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
         verdicts = []
         for direction, rival in zip(self.direction(logits).astype(np.float64), rivals, strict=True):
-            label, runner_up = classes[direction.argmax()], classes[direction.argmin()]
+            label = classes[direction.argmax()]
+            runner_up = classes[direction.argmin()]
             if rival is None or rival == label or rival not in classes:
                 verdicts.append(Verdict(label, runner_up, runner_up, direction))
             else:
@@ -216,7 +218,6 @@ class SeveralLabels(Targets):
     thresholds: tuple[float, ...] = dataclasses.field(default=(0.5,), compare=False)
     fallbacks: tuple[float, ...] = dataclasses.field(default=(), compare=False)
     several = True
-    loss_scale = 10.0
     head_rate = 3.0
 
     def loss_and_gradient(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -265,7 +266,8 @@ class SeveralLabels(Targets):
 
     def verdicts(self, logits: np.ndarray, classes: list[Any], rivals: Sequence[Any]) -> list[Verdict]:
         """A verdict's `rival` lists those of the given labels that were not predicted."""
-        verdicts, directions = [], self.direction(logits).astype(np.float64)
+        directions = self.direction(logits).astype(np.float64)
+        verdicts = []
         for own, decided, direction, rival in zip(logits, self.decide(logits), directions, rivals, strict=True):
             order = np.argsort(-own, kind="stable").tolist()
             labels = [classes[at] for at in order if decided[at]]
@@ -283,17 +285,20 @@ class SeveralLabels(Targets):
         A label such as "neutral" has no words of its own, and its best threshold lies under its baseline, which would
         give it to every text. Its threshold is raised above the baseline, and the lower one is only its fallback.
         """
-        thresholds, probabilities = np.full(labels.shape[1], 0.5), self.probabilities(logits)
+        probabilities = self.probabilities(logits)
+        thresholds = np.full(labels.shape[1], 0.5)
         for _ in range(3):
             predicted = probabilities >= thresholds
-            hits, sizes = 2.0 * (predicted & labels).sum(axis=0), predicted.sum(axis=0) + labels.sum(axis=0)
-            micro = hits.sum() / max(sizes.sum(), 1)
-            thresholds = np.clip(
-                _GENEROSITY * (micro + (hits + _PRIOR_ROWS * micro) / (sizes + _PRIOR_ROWS)) / 4, 0.1, 0.5
-            )
-        raised = np.maximum(thresholds, np.minimum(self.probabilities(baseline) + _OVER_THE_BASELINE, 0.5))
-        usual, lower = (tuple(x.round(3).tolist()) for x in (raised, thresholds))
-        return dataclasses.replace(self, thresholds=usual, fallbacks=() if lower == usual else lower)
+            hits = 2.0 * (predicted & labels).sum(axis=0)
+            sizes = predicted.sum(axis=0) + labels.sum(axis=0)
+            micro_f1 = hits.sum() / max(sizes.sum(), 1)
+            own_f1 = (hits + _PRIOR_ROWS * micro_f1) / (sizes + _PRIOR_ROWS)
+            thresholds = np.clip(_GENEROSITY * (micro_f1 + own_f1) / 4, 0.1, 0.5)
+
+        least = np.minimum(self.probabilities(baseline) + _OVER_THE_BASELINE, 0.5)
+        raised = tuple(np.maximum(thresholds, least).round(3).tolist())
+        lower = tuple(thresholds.round(3).tolist())
+        return dataclasses.replace(self, thresholds=raised, fallbacks=() if lower == raised else lower)
 
     def stored(self) -> dict[str, Any]:
         thresholds = {"thresholds": list(self.thresholds), "fallbacks": list(self.fallbacks)}
@@ -326,10 +331,11 @@ class Rating(OneLabel):
         return (self.high - self.low) / 8
 
     def _errors(self, logits: Any, labels: Any) -> tuple[Any, Any]:
-        errors, (low, high) = logits[:, 1] - logits[:, 0] - labels, self.numbered([self.low, self.high])
-        return errors, 1.0 - (1.0 - self._BEYOND) * (
-            ((labels >= high) & (errors > 0)) | ((labels <= low) & (errors < 0))
-        )
+        errors = logits[:, 1] - logits[:, 0] - labels
+        low, high = self.numbered([self.low, self.high])
+        is_hidden_by_clipping = ((labels >= high) & (errors > 0)) | ((labels <= low) & (errors < 0))
+        weights = 1.0 - (1.0 - self._BEYOND) * is_hidden_by_clipping
+        return errors, weights
 
     def loss(self, logits: Any, labels: Any) -> Any:
         """A smooth absolute error, in NumPy or JAX."""
@@ -356,14 +362,16 @@ class Rating(OneLabel):
         return (logits[..., 1] - logits[..., 0]).clip(*self.numbered([self.low, self.high]))
 
     def named(self, labels: np.ndarray, classes: np.ndarray) -> list[Any]:
-        return list((self.centre + self.unit * labels.astype(np.float64)).round(6).clip(self.low, self.high).tolist())
+        ratings = self.centre + self.unit * labels.astype(np.float64)
+        return list(ratings.round(6).clip(self.low, self.high).tolist())
 
     def answers(self, logits: np.ndarray, classes: np.ndarray) -> np.ndarray:
         return np.array(self.named(self.decide(logits), classes))
 
     def likelihood(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Give one less the error that the gap to `labels` would add, roughly, as a share of the scale."""
-        return np.maximum(1.0 - 2.0 * np.square((self.decide(logits) - labels) * self.unit / (self.high - self.low)), 0)
+        gaps = (self.decide(logits) - labels) * self.unit / (self.high - self.low)
+        return np.maximum(1.0 - 2.0 * np.square(gaps), 0)
 
     def doubt(self, logits: np.ndarray) -> np.ndarray:
         return 1.0 / (1.0 + np.ptp(logits, axis=1))
@@ -399,6 +407,7 @@ def stored_targets(description: Mapping[str, Any]) -> Targets:
     several = description.get("several_labels")
     targets: Targets = ONE_LABEL
     if several:
-        thresholds, fallbacks = tuple(several["thresholds"]), tuple(several.get("fallbacks", ()))
+        thresholds = tuple(several["thresholds"])
+        fallbacks = tuple(several.get("fallbacks", ()))
         targets = SeveralLabels(thresholds, fallbacks, as_matrix=several["as_matrix"])
     return targets.with_confidence_map(description.get("confidence_map", targets.confidence_map))

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-# Nested dicts of arrays from the bytes of a safetensors file, without a copy.
-
 Params = dict[str, Any]
 _TYPES = {"BOOL": "?"} | {f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)}
 
@@ -17,7 +15,9 @@ def read_tensors(content: bytes) -> Params:
     start = 8 + int.from_bytes(content[:8], "little")
     tree: Params = {}
     for name, entry in json.loads(content[8:start]).items():
-        (*path, leaf), (first, stop), branch = name.split("/"), entry["data_offsets"], tree
+        *path, leaf = name.split("/")
+        first, stop = entry["data_offsets"]
+        branch = tree
         for key in path:
             branch = branch.setdefault(key, {})
         data = memoryview(content)[start + first : start + stop]
@@ -25,16 +25,12 @@ def read_tensors(content: bytes) -> Params:
     return tree
 
 
-# Trees of arrays, and plain values, as the bytes of a saved model's files.
-
-
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
     for name, value in tree.items():
-        yield from (
-            _flat(value, f"{prefix}{name}/")
-            if isinstance(value, Mapping)
-            else [(prefix + name, np.array(value, order="C"))]
-        )
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{name}/")
+        else:
+            yield prefix + name, np.array(value, order="C")
 
 
 def tensor_bytes(tree: Mapping[str, Any]) -> bytes:

@@ -70,10 +70,12 @@ def core_count() -> int:
 
 def on_all_cores(work: Callable[[list[str]], Result], texts: list[str], max_size: int) -> list[Result]:
     """Apply `work` to chunks of `texts`, with a thread for each core."""
-    if (total := sum(map(len, texts))) <= _WORTH_A_THREAD:
+    total = sum(map(len, texts))
+    if total <= _WORTH_A_THREAD:
         return [work(texts)]
     cores = min(core_count(), _MOST_THREADS)
-    size = total // round_up(total // max_size + 1, cores) + 1
+    n_parts = round_up(total // max_size + 1, cores)
+    size = total // n_parts + 1
     parts = chunks(texts, len(texts), size, len)
     if cores == 1:
         return list(map(work, parts))

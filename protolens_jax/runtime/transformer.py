@@ -1,16 +1,10 @@
-"""A transformer's architecture and tokenizer, as plain data."""
+"""All that sets one pretrained transformer apart from another, besides its weights and its tokenizer."""
 
 import dataclasses
-import functools
-import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
-
-from ..text.ragged import lengths, spread
-
-# All that sets one pretrained transformer apart from another, besides its weights.
 
 ACTIVATION_NAMES = ("gelu", "gelu_new", "relu")
 """The activations that both JAX and ONNX Runtime can run here."""
@@ -72,59 +66,19 @@ class ModernArchitecture(Architecture):
 
 def described_architecture(description: Mapping[str, Any]) -> Architecture:
     fields = dict(description)
-    return (ModernArchitecture if fields.pop("layout", "bert") == "modernbert" else Architecture)(**fields)
+    layout = fields.pop("layout", "bert")
+    return ModernArchitecture(**fields) if layout == "modernbert" else Architecture(**fields)
 
 
 def relative_position_buckets(length: int, buckets: int) -> np.ndarray:
     """MPNet's bucket for each query and key: exact when near, logarithmic out to 128 tokens."""
     offset = np.arange(length)[None, :] - np.arange(length)[:, None]
-    distance, half, exact = np.abs(offset), buckets // 2, buckets // 4
+    distance = np.abs(offset)
+    half = buckets // 2
+    exact = buckets // 4
     octaves = np.log2(np.maximum(distance, exact) / exact) / np.log2(128 / exact)
     far = np.minimum(exact + (octaves * (half - exact)).astype(int), half - 1)
     return (offset > 0) * half + np.where(distance < exact, distance, far)
 
 
 # Strings as a transformer's tokens.
-
-
-class Tokens(NamedTuple):
-    """The tokens of many strings, end to end, and how many each has."""
-
-    ids: np.ndarray
-    sizes: np.ndarray
-
-    @classmethod
-    def of(cls, strings: Sequence[Sequence[int]]) -> "Tokens":
-        return cls(np.fromiter(itertools.chain.from_iterable(strings), np.int32), lengths(strings))
-
-    def take(self, numbers: np.ndarray) -> "Tokens":
-        starts, sizes = (np.cumsum(self.sizes) - self.sizes)[numbers], self.sizes[numbers]
-        return Tokens(self.ids[spread(starts, sizes)], sizes)
-
-    def then(self, others: "Tokens") -> "Tokens":
-        return Tokens(*map(np.concatenate, zip(self, others, strict=True)))
-
-
-@dataclasses.dataclass(frozen=True)
-class Tokenizer:
-    """Reads each string after `prompt`, up to `max_tokens`."""
-
-    json: str
-    prompt: str
-    max_tokens: int
-
-    @functools.cached_property
-    def backend(self) -> Any:
-        import tokenizers  # A student alone does without it.
-
-        backend = tokenizers.Tokenizer.from_str(self.json)
-        backend.no_padding()
-        backend.enable_truncation(self.max_tokens)
-        return backend
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Tokenizer, dataclasses.astuple(self)
-
-    def __call__(self, strings: Sequence[str]) -> list[list[int]]:
-        # A batch would start the library's own threads, which ignore OMP_NUM_THREADS and hang after a fork.
-        return [self.backend.encode(self.prompt + string).ids for string in strings]

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from protolens_jax.inference.predictors import explainer_of, predictor_of
-from protolens_jax.runtime.explanation import Explanation, Explanations, with_key_words
+from protolens_jax.runtime.explainer import Explanations
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.key_words import with_key_words
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.review import WHY, assess, concerns, review_thresholds
 from protolens_jax.runtime.targets import Rating

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.config import DEFAULTS, checked
+from protolens_jax.config.settings import DEFAULTS
+from protolens_jax.config.values import check_setting
 from protolens_jax.data.files import atomically, check_writable
 from protolens_jax.encoders.base import Stored, stored_encoder
 from protolens_jax.encoders.cache import with_its_path, without_its_path
@@ -19,9 +20,9 @@ from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.legacy import RETIRED_FILES
 from protolens_jax.legacy.in_numpy import with_old_runtime
-from protolens_jax.legacy.records import as_trained, chose_dtype_on_loading, upgrade
+from protolens_jax.legacy.models import as_trained, chose_dtype_on_loading, upgrade
 from protolens_jax.runtime.errors import ProtoLensError, first_line, listing
-from protolens_jax.runtime.model import (
+from protolens_jax.runtime.folder import (
     DESCRIPTION,
     ENCODER,
     FORMAT,
@@ -32,9 +33,9 @@ from protolens_jax.runtime.model import (
     TOKENIZER,
     WEIGHTS,
     Folder,
-    Model,
     read_model,
 )
+from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.tensors import json_bytes, tensor_bytes
 from protolens_jax.runtime.transformer import described_architecture
 
@@ -72,12 +73,10 @@ def _probe(model: Model) -> list[float]:
 def model_files(model: Model) -> dict[str, bytes]:
     """What a model's folder holds, but for its report."""
     described, files = Stored({}, {}) if model.encoder is None else stored_encoder(model.encoder)
+    settings = {name: x for name, x in model.settings.items() if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)}
+    settings["encoder.name"] = without_its_path(settings["encoder.name"])
     description = {
-        "settings": {
-            name: without_its_path(value) if name == "encoder.name" else value
-            for name, value in model.settings.items()
-            if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)
-        },
+        "settings": settings,
         "classes": model.classes.tolist(),
         "class_weights": model.class_weights.tolist(),
         "prototypes": [dataclasses.asdict(prototype) for prototype in model.prototypes],
@@ -145,13 +144,15 @@ def save_model(
             (draft / name).write_bytes(content)
 
 
-def _dtype(description: Mapping[str, Any], asked: str | None) -> str:
+def _choose_dtype(description: Mapping[str, Any], asked: str | None) -> str:
     """Choose the transformer's precision on this machine."""
-    stored, undecided = description["settings"]["encoder.dtype"], chose_dtype_on_loading(description)
-    if (dtype := asked or stored) == "auto" and "architecture" in description:
+    stored = description["settings"]["encoder.dtype"]
+    was_undecided = chose_dtype_on_loading(description)
+    dtype = asked or stored
+    if dtype == "auto" and "architecture" in description:
         architecture = described_architecture(description["architecture"])
-        return fastest_dtype(architecture, int8=stored == "int8" or (undecided and has_vnni()))
-    emulated = dtype == "bfloat16" and not (asked or undecided or has_accelerator())
+        return fastest_dtype(architecture, int8=stored == "int8" or (was_undecided and has_vnni()))
+    emulated = dtype == "bfloat16" and not (asked or was_undecided or has_accelerator())
     return "float32" if emulated else str(dtype)
 
 
@@ -159,20 +160,17 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
     """Open a saved model. It needs no network and no cache, and runs no code but `extensions`."""
     folder = Folder(path)
     description = folder.json(DESCRIPTION)
-    description = upgrade(description, folder.format) if folder.format < FORMAT else description
-    settings = {
-        **DEFAULTS,
-        **description["settings"],
-        "encoder.dtype": _dtype(description, dtype and checked("encoder.dtype", dtype)),
-    }
+    if folder.format < FORMAT:
+        description = upgrade(description, folder.format)
+    settings = {**DEFAULTS, **description["settings"]}
+    settings["encoder.dtype"] = _choose_dtype(description, dtype and check_setting("encoder.dtype", dtype))
     settings["encoder.name"] = with_its_path(settings["encoder.name"])
     _check_extensions(path, description.get("extensions", {}), extensions.names())
     model = with_old_runtime(read_model(folder, description | {"settings": settings}, extensions.head))
     model = dataclasses.replace(model, extensions=extensions)
     if extensions.encoder is not None:
-        model = dataclasses.replace(
-            model, encoder=restored_encoder(extensions.encoder, model.cutter, folder.tensors(ENCODER))
-        )
+        encoder = restored_encoder(extensions.encoder, model.cutter, folder.tensors(ENCODER))
+        model = dataclasses.replace(model, encoder=encoder)
     model = as_trained(model, folder)
     if "probe" in description:
         _check_probe(path, model, description["probe"], description["extensions"])
@@ -184,7 +182,7 @@ def needs_code(path: Path) -> bool:
     return "extensions" in Folder(path).json(DESCRIPTION)
 
 
-def _parts(names: Mapping[str, str]) -> str:
+def _list_parts(names: Mapping[str, str]) -> str:
     return " and ".join(f"{role} ({name})" for role, name in names.items())
 
 
@@ -192,15 +190,15 @@ def _check_extensions(folder: Path, stored: Mapping[str, str], given: Mapping[st
     if missing := {role: name for role, name in stored.items() if role not in given}:
         arguments = ", ".join(f"{role}=..." for role in missing)
         raise ProtoLensError(
-            f"{folder} was trained with its own {_parts(missing)}, and a saved model holds no code. "
+            f"{folder} was trained with its own {_list_parts(missing)}, and a saved model holds no code. "
             f"Give it again: load(folder, {arguments}) in Python, or --extensions FILE in a command."
         )
     if extra := {role: name for role, name in given.items() if role not in stored}:
-        raise ProtoLensError(f"{folder} was not trained with the {_parts(extra)} that you gave. Leave it out.")
+        raise ProtoLensError(f"{folder} was not trained with the {_list_parts(extra)} that you gave. Leave it out.")
 
 
 def _check_probe(folder: Path, model: Model, probe: list[float], stored: Mapping[str, str]) -> None:
-    message = f"With the code that you gave, {folder} does not answer as it did with its own {_parts(stored)}"
+    message = f"With the code that you gave, {folder} does not answer as it did with its own {_list_parts(stored)}"
     try:
         same = np.allclose(_probe(model), probe, atol=_PROBE_TOLERANCE)
     except Exception as error:  # The user's own code, on arrays that other code made.

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 from protolens_jax import __version__
-from protolens_jax.config import ENGLISH, MULTILINGUAL
 from protolens_jax.data.files import atomically, check_writable
 from protolens_jax.data.rare_words import common_english_words
 from protolens_jax.report.terminal import info_text
@@ -22,6 +21,7 @@ from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.storage.models import model_files
+from protolens_jax.storage.wheel_licences import licence_files
 
 NEEDS_JAX = (
     "This model needs JAX or code of your own, which a wheel does not hold. Package one of the default recipe or, if "
@@ -32,34 +32,6 @@ _FOR_A_TRANSFORMER = ("onnxruntime>=1.22", "tokenizers>=0.22,<1")
 _SUMMARY = "A ProtoLens model"
 _TAKEN = {"test", "protolens", "pip", "setuptools", "wheel", "torch", "tensorflow", "spacy", "dask", "pyspark"}
 """Names to refuse, besides Python's own modules and all that is installed. `sys.stdlib_module_names` lacks `test`."""
-_E5_TERMS = "the MIT License, copyright Microsoft Corporation. LICENSE has its terms"
-_APACHE_FILE = "LICENSE-Apache-2.0"
-_APACHE_TERMS = f"the Apache License 2.0, whose text is in {_APACHE_FILE}"
-_ENCODER_TERMS = {
-    ENGLISH: _E5_TERMS,
-    "intfloat/e5-base-v2": _E5_TERMS,
-    MULTILINGUAL: _APACHE_TERMS,
-    "sentence-transformers/all-MiniLM-L6-v2": _APACHE_TERMS,
-    "sentence-transformers/all-MiniLM-L12-v2": _APACHE_TERMS,
-    "sentence-transformers/all-mpnet-base-v2": _APACHE_TERMS,
-    "distilbert/distilbert-base-uncased": _APACHE_TERMS,
-    "google-bert/bert-base-uncased": _APACHE_TERMS,
-    "google-bert/bert-base-cased": _APACHE_TERMS,
-    "google-bert/bert-base-multilingual-cased": _APACHE_TERMS,
-}
-_UNKNOWN_TERMS = "terms of its own, which its model card gives. Add any text that they ask for before you pass this on"
-_NOTICE = """The code in runtime/, text/ and legacy/ is from ProtoLens in JAX, under the terms in LICENSE.
-
-The weights in model/ are copied from the encoder {encoder}, or were learned from it.
-That encoder is published under {terms}.
-
-The model also holds phrases from its training texts, whose terms are those of their owners.
-"""
-_READER_NOTICE = """
-The weights also hold, or were learned from, ProtoLens's opinion reader. It was taught by e5-large-v2 (Microsoft) and
-roberta-large (Facebook), both under the MIT License. It learned from DynaSent (Potts, Wu, Geiger and Kiela 2021) and
-CEBaB (Abraham et al. 2022), both under CC BY 4.0, and from VADER's ratings (Hutto and Gilbert 2014, MIT License).
-"""
 _INIT = '''"""A ProtoLens model. `load()` gives it."""
 
 import functools
@@ -67,7 +39,7 @@ from pathlib import Path
 
 from .legacy.in_numpy import with_old_runtime
 from .runtime.errors import ProtoLensError
-from .runtime.model import DESCRIPTION, Folder, read_model
+from .runtime.folder import DESCRIPTION, Folder, read_model
 from .runtime.packaged import PackagedModel
 
 __all__ = ["ProtoLensError", "load"]
@@ -80,7 +52,10 @@ def load() -> PackagedModel:
     folder = Folder(Path(__file__).parent / "model")
     return PackagedModel(with_old_runtime(read_model(folder, folder.json(DESCRIPTION))), load)
 '''
-_COPIED = ("runtime/*.py", "text/*.py", "legacy/__init__.py", "legacy/in_numpy.py", "legacy/quotes.py")
+_COPIED = (
+    "runtime/*.py", "text/*.py",
+    "legacy/__init__.py", "legacy/in_numpy.py", "legacy/cutters.py", "legacy/first_rules.py", "legacy/quotes.py",
+)  # fmt: skip
 """The source files that a wheel holds."""
 _CARD = """# {name}
 
@@ -119,73 +94,64 @@ def wheel_path(folder: Path, name: str, version: str) -> Path:
         )
     if not re.fullmatch(r"(?:0|[1-9]\d*)(?:\.(?:0|[1-9]\d*))*", version, re.ASCII):
         raise ProtoLensError(f"The version must be numbers and dots, such as 1.0, not {version!r}.")
-    check_writable(path := folder / f"{name}-{version}-py3-none-any.whl")
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    check_writable(path)
     if path.exists():
         raise ProtoLensError(f"{path} is there already. Give another --version or --out.")
     return path
 
 
-def _for_the_runtime(model: Model) -> Model:
+def _strip_for_the_runtime(model: Model) -> Model:
     """Drop what only training and editing need, and refuse a model that needs JAX."""
     readable = model.encoder is None or (isinstance(model.encoder, Pretrained) and model.encoder.architecture.has_graph)
-    if model.extensions.names() or model.settings["model.score"] != "nearest" or not readable:
+    if model.extensions.names() or not model.has_default_network or not readable:
         raise ProtoLensError(NEEDS_JAX)
     unneeded: dict[str, Any] = dict.fromkeys(["validation_outputs", "split", "removed", "validated"])
-    if (vocabulary := model.provenance.vocabulary) is not None:
+    vocabulary = model.provenance.vocabulary
+    if vocabulary is not None:
         unneeded["vocabulary"] = vocabulary.without_rare_words(common_english_words(), model.classes.tolist())
-    params = {
-        name: x for name, x in model.params.items() if model.encoder is not None or name not in ("leaning", "adapter")
-    }
+    params = model.params
+    if model.encoder is None:  # A student places its windows by itself.
+        params = {name: array for name, array in params.items() if name not in ("leaning", "adapter")}
     return dataclasses.replace(model, params=params, provenance=dataclasses.replace(model.provenance, **unneeded))
 
 
 def _metadata(model: Model, name: str, version: str) -> str:
-    needs = _FOR_ANY + _FOR_A_TRANSFORMER * (model.encoder is not None)
+    needs = _FOR_ANY if model.encoder is None else _FOR_ANY + _FOR_A_TRANSFORMER
     fields = ["Metadata-Version: 2.4", f"Name: {name}", f"Version: {version}", f"Summary: {_SUMMARY}"]
-    fields += [f"License-File: {file}" for file in _licences(model)]
+    fields += [f"License-File: {file}" for file in licence_files(model)]
     fields += ["Requires-Python: >=3.11", *(f"Requires-Dist: {need}" for need in needs)]
     card = _CARD.format(name=name, packager=__version__, info=textwrap.indent(info_text(model.info()), "    "))
     return "\n".join([*fields, "Description-Content-Type: text/markdown", "", card])
 
 
-def _licences(model: Model) -> dict[str, str]:
-    encoder = model.settings["encoder.name"]
-    terms = _ENCODER_TERMS.get(encoder.partition("@")[0], _UNKNOWN_TERMS)
-    own = importlib.metadata.distribution("protolens-jax").read_text("licenses/LICENSE")
-    if own is None:
-        raise ProtoLensError(
-            "This installation of ProtoLens lacks its licence, which a wheel must carry. Reinstall it."
-        )
-    name = Path(encoder).name if Path(encoder).is_dir() else encoder
-    files = {"LICENSE": own, "NOTICE": _NOTICE.format(encoder=name, terms=terms)}
-    if model.moods is not None:
-        files["NOTICE"] += _READER_NOTICE
-    if terms == _APACHE_TERMS:
-        files[_APACHE_FILE] = (Path(__file__).parent / "licences" / "Apache-2.0.txt").read_text("utf-8")
-    return files
-
-
 def _record(files: Mapping[str, bytes], own: str) -> bytes:
-    sums = {
-        name: base64.urlsafe_b64encode(hashlib.sha256(x).digest()).decode().rstrip("=") for name, x in files.items()
-    }
-    return "".join([*(f"{name},sha256={sums[name]},{len(x)}\n" for name, x in files.items()), f"{own},,\n"]).encode()
+    """List each file with its hash and size, and last the list's `own` name."""
+    lines = []
+    for name, content in files.items():
+        digest = base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+        lines.append(f"{name},sha256={digest},{len(content)}\n")
+    lines.append(f"{own},,\n")
+    return "".join(lines).encode()
 
 
 def write_wheel(model: Model, path: Path) -> None:
     """Write the wheel to a `path` that `wheel_path` gave."""
-    model, (name, version, *_), source = _for_the_runtime(model), path.name.split("-"), Path(__file__).parents[1]
+    model = _strip_for_the_runtime(model)
+    name, version, *_ = path.name.split("-")
+    source = Path(__file__).parents[1]
     code = sorted(file for pattern in _COPIED for file in source.glob(pattern))
     files = {f"{name}/__init__.py": _INIT.format(version=version).encode()}
     files |= {f"{name}/{file.relative_to(source).as_posix()}": file.read_bytes() for file in code}
     files |= {f"{name}/model/{part}": content for part, content in sorted(model_files(model).items())}
     about = f"{name}-{version}.dist-info"
     files[f"{about}/METADATA"] = _metadata(model, name, version).encode()
-    files |= {f"{about}/licenses/{part}": text.encode() for part, text in _licences(model).items()}
+    files |= {f"{about}/licenses/{part}": text.encode() for part, text in licence_files(model).items()}
     files[f"{about}/WHEEL"] = b"Wheel-Version: 1.0\nGenerator: protolens\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     files[f"{about}/RECORD"] = _record(files, f"{about}/RECORD")
     with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for inside, content in files.items():
             entry = zipfile.ZipInfo(inside)
-            entry.create_system, entry.external_attr = 3, 0o100644 << 16
+            entry.create_system = 3  # Unix, on any machine.
+            entry.external_attr = 0o100644 << 16
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)

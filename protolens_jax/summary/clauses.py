@@ -8,7 +8,7 @@ import numpy as np
 
 from protolens_jax.encoders.cache import cache_folder
 from protolens_jax.reader.tokens import MOST_WORDS
-from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.labelling import LabelledClauses
 from protolens_jax.summary.terms import placed_words
 from protolens_jax.text.markup import rendered

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.grouping import find_nearest, members_of, one_of_each
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse, stats
 
-from protolens_jax.data.labels import MISSING, as_label, as_ratings, label_key
+from protolens_jax.data.labels import MISSING, as_label, label_key
+from protolens_jax.data.ratings import as_ratings
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.inputs import as_column, is_blank
 

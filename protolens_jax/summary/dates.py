@@ -14,9 +14,8 @@ from dateutil import parser
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.inputs import is_blank
 
-MONTHS = {
-    name.lower(): at for names in (calendar.month_name, calendar.month_abbr) for at, name in enumerate(names) if at
-} | {"sept": 9}
+MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_name) if name}
+MONTHS |= {name[:3]: number for name, number in MONTHS.items()} | {"sept": 9}
 _MONTH = rf"(?:{'|'.join(sorted(MONTHS, key=len, reverse=True))})\b\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?:19|20)\d\d"
@@ -44,22 +43,16 @@ _WRITE_IT_OUT = "Write them as 2024-03-31."
 _NAME_THE_ORDER = "Say which with --date-order dmy, mdy or ymd, or write them as 2024-03-31."
 
 
-class _Clock(NamedTuple):
-    """A way to write a date as one number: the `ticks` in a day, and the number that 1 January 1970 has."""
-
-    ticks: int
-    at_1970: int = 0
-
-
 _CLOCKS = {
-    "Excel's day numbers": _Clock(1, 25_569),
-    "Unix times in seconds": _Clock(86_400),
-    "Unix times in milliseconds": _Clock(86_400 * 10**3),
-    "Unix times in microseconds": _Clock(86_400 * 10**6),
-    "Unix times in nanoseconds": _Clock(86_400 * 10**9),
+    "Excel's day numbers": ("D", "1899-12-30"),
+    "Unix times in seconds": ("s", "unix"),
+    "Unix times in milliseconds": ("ms", "unix"),
+    "Unix times in microseconds": ("us", "unix"),
+    "Unix times in nanoseconds": ("ns", "unix"),
 }
-_LIKELY_DAYS = range(7305, 47_482)
-"""A number can be a date if it lies from 1990 to 2100. These are days since 1970."""
+"""The ways to write a date as one number, each with pandas' name for its unit and its origin."""
+_LIKELY_DAYS = ("1990-01-01", "2100-01-01")
+"""A number can be a date if it lies between these."""
 
 Matches = dict[Any, re.Match[str]]
 """The date that is written in each cell."""
@@ -77,16 +70,18 @@ def numbers_as_dates(cells: Sequence[Any]) -> Dates | None:
     bare = [cell for cell in cells if re.fullmatch(r"\d{5,19}([.,]\d+)?", str(cell))]
     if len(bare) <= len(cells) / 2:
         return None
-    numbers = {cell: int(re.split("[.,]", str(cell))[0]) for cell in bare}
-    for name, clock in _CLOCKS.items():
-        days = {cell: number // clock.ticks - clock.at_1970 for cell, number in numbers.items()}
-        if all(day in _LIKELY_DAYS for day in days.values()):
-            first_day = datetime.date(1970, 1, 1)
-            return Dates({cell: first_day + datetime.timedelta(day) for cell, day in days.items()}, name)
+    numbers = [int(re.split("[.,]", str(cell))[0]) for cell in bare]
+    for name, (unit, origin) in _CLOCKS.items():
+        try:
+            times = pd.to_datetime(numbers, unit=unit, origin=origin)
+        except (ValueError, OverflowError):
+            continue
+        if pd.Series(times).between(*_LIKELY_DAYS, inclusive="left").all():
+            return Dates(dict(zip(bare, times.date, strict=True)), name)
     return None
 
 
-def _parsed(text: str, **order: Any) -> datetime.date | None:
+def _parse(text: str, **order: Any) -> datetime.date | None:
     try:
         date = parser.parse(text, ignoretz=True, default=datetime.datetime(2000, 1, 1), **order).date()
     except (ValueError, OverflowError):
@@ -156,7 +151,7 @@ def _check_day_comes_first(written: Sequence[re.Match[str]]) -> None:
         raise _day_or_year(around[0][0])
 
 
-def _order_of(written: Sequence[re.Match[str]]) -> str:
+def _infer_order(written: Sequence[re.Match[str]]) -> str:
     """Tell the order of the numbers in dates such as 03/04/24, or refuse them if it could be either."""
     day_first = [one[0] for one in written if int(one["first"]) > 12]
     month_first = [one[0] for one in written if int(one["second"]) > 12]
@@ -177,19 +172,19 @@ def _order_of(written: Sequence[re.Match[str]]) -> str:
     return "mdy" if written[0]["comma"] else "dmy"
 
 
-def _in_order(written: re.Match[str], order: str) -> datetime.date | None:
+def _read_in_order(written: re.Match[str], order: str) -> datetime.date | None:
     """Read a date's three numbers in this order and in no other, which the parser would try by itself."""
     parts = dict(zip(order, written.group("first", "second", "last"), strict=True))
     if len(parts["y"]) == 1 or not 1 <= int(parts["m"]) <= 12 or not 1 <= int(parts["d"]) <= 31:
         return None
-    return _parsed(f"{parts['d']} {calendar.month_abbr[int(parts['m'])]} {parts['y']}", dayfirst=True)
+    return _parse(f"{parts['d']} {calendar.month_abbr[int(parts['m'])]} {parts['y']}", dayfirst=True)
 
 
 def _check_years(written: Sequence[re.Match[str]]) -> None:
     """Refuse "Mar 13", where the number could be a day. A spreadsheet writes March 2013 as "Mar-13"."""
-    if all(len(one["number"]) == 2 for one in written) and any(
-        one["joint"] != " " or not 0 < int(one["number"]) <= 31 for one in written
-    ):
+    have_two_digits = all(len(one["number"]) == 2 for one in written)
+    one_is_no_day = any(one["joint"] != " " or not 0 < int(one["number"]) <= 31 for one in written)
+    if have_two_digits and one_is_no_day:
         return
     raise ProtoLensError(f"In dates such as {written[0][0]!r}, the number could be a day or a year. {_WRITE_IT_OUT}")
 
@@ -216,19 +211,21 @@ def _read_form(form: str, found: Matches, order: str | None) -> tuple[dict[Any, 
         raise ProtoLensError(f"Dates such as {written[0][0]!r} have no year. {_WRITE_IT_OUT}")
     if form == "month and number":
         _check_years(written)
-        months = {cell: _parsed(f"1 {one[0][:3]} {one['number']}", dayfirst=True) for cell, one in found.items()}
+        months = {cell: _parse(f"1 {one[0][:3]} {one['number']}", dayfirst=True) for cell, one in found.items()}
         return months, "months and years"
     if form == "numbers":
-        order = order or _order_of(written)
-        return {cell: _in_order(one, order) for cell, one in found.items()}, f"dates with the {_ORDERS[order]} first"
+        order = order or _infer_order(written)
+        return {
+            cell: _read_in_order(one, order) for cell, one in found.items()
+        }, f"dates with the {_ORDERS[order]} first"
     if form == "month's name":
         if order is None:
             _check_day_comes_first(written)
-        return {cell: _parsed(one[0], yearfirst=order == "ymd") for cell, one in found.items()}, "dates"
-    return {cell: _parsed(one[0].replace(".", "-")) for cell, one in found.items()}, "dates"
+        return {cell: _parse(one[0], yearfirst=order == "ymd") for cell, one in found.items()}, "dates"
+    return {cell: _parse(one[0].replace(".", "-")) for cell, one in found.items()}, "dates"
 
 
-def _by_form(cells: Sequence[Any]) -> tuple[dict[Any, datetime.date], dict[str, Matches]]:
+def _sort_by_form(cells: Sequence[Any]) -> tuple[dict[Any, datetime.date], dict[str, Matches]]:
     """Sort out the cells that are dates already, and those in which one is written in each of the forms."""
     dates = {}
     forms: dict[str, Matches] = {name: {} for name in _PATTERNS}
@@ -253,7 +250,7 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
     counted = numbers_as_dates(cells) if expected else None
     if counted:
         return counted
-    dates, forms = _by_form(cells)
+    dates, forms = _sort_by_form(cells)
     n_written = sum(not _is_in_a_code(one) for found in forms.values() for one in found.values())
     if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions_and_not_dates(cells)):
         return Dates({}, "")

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
-from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.clauses import NONE
 
 MOST_LINKED = 6000

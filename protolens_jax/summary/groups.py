@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.data.labels import MISSING, label_key
-from protolens_jax.runtime.errors import ProtoLensError, listing, notify, one_line
+from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 from protolens_jax.runtime.inputs import as_column, is_blank
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.summary.dates import MONTHS, numbers_as_dates, read_dates
 
 MAX_GROUPS = 200

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.runtime.score import normalised
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.closeness import Candidates, Points
 from protolens_jax.summary.grouping import MOST_LINKED, centres_of, link_by_mean, members_of

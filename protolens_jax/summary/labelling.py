@@ -11,8 +11,8 @@ from protolens_jax.reader.kinds import LABELS, Kind, labels_of
 from protolens_jax.reader.reader import CUTTER, shipped_reader
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.heads import LinearHead
+from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.predictor import Predictor
-from protolens_jax.runtime.score import Prediction
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.text.clauses import Cutter
 from protolens_jax.text.ragged import chunks
@@ -149,7 +149,7 @@ class ModelLabeller:
 
     def __init__(self, predictor: Predictor) -> None:
         model = predictor.model
-        if model.settings["model.score"] != "nearest" or not isinstance(model.head, LinearHead):
+        if not model.has_default_network or not isinstance(model.head, LinearHead):
             raise ProtoLensError("A summary needs the default network and head, in which a clause has one prototype.")
         self._predictor = predictor
         self.classes: list[Any] = model.classes.tolist()

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from protolens_jax.data.header import ColumnRequest, columns_named
+from protolens_jax.data.columns import ColumnRequest, columns_named
 from protolens_jax.data.source import ReadOptions, UndecodableError
 from protolens_jax.data.tables import Table
-from protolens_jax.runtime.errors import ProtoLensError, one_line
+from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.inputs import is_blank
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.summary.terms import Term, stem_of, words_in
 
 GENERAL = "general"

@@ -10,10 +10,11 @@ import pandas as pd
 from protolens_jax.data.splits import Subset
 from protolens_jax.encoders.language import MANY_FOREIGN, foreign_share
 from protolens_jax.reader.kinds import check_asked_for
-from protolens_jax.runtime.errors import ProtoLensError, listing, notify, one_line
+from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 from protolens_jax.runtime.inputs import as_texts, count_quoting, quote_notices
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.targets import Rating
+from protolens_jax.runtime.visible import one_line
 from protolens_jax.summary.answers import answered_rows
 from protolens_jax.summary.changes import Changes, changes_of
 from protolens_jax.summary.clauses import NONE, ClauseReader

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from protolens_jax.runtime.provenance import TrainingVocabulary, words_of
+from protolens_jax.runtime.training_words import TrainingVocabulary, words_of
 from protolens_jax.summary.changes import Changes, changes_of
 from protolens_jax.summary.counting import Mentions
 from protolens_jax.summary.groups import Groups

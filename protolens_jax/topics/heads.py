@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from protolens_jax.runtime.score import dense, normalised
+from protolens_jax.runtime.arithmetic import dense, normalised
 from protolens_jax.runtime.tensors import Params
 
 

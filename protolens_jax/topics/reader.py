@@ -10,14 +10,14 @@ import numpy as np
 import regex
 from tqdm import tqdm
 
-from protolens_jax.config import TOPICS
+from protolens_jax.config.settings import TOPICS
 from protolens_jax.encoders.cache import EmbeddingCache, Keyed
 from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter
 from protolens_jax.reader.reader import load_for_onnx
 from protolens_jax.reader.tokens import MOST_WORDS, WordTokenizer
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.tensors import Params, read_tensors, tensor_bytes
 from protolens_jax.text.markup import FILL
 from protolens_jax.text.ragged import chunks, runs

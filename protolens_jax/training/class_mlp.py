@@ -17,25 +17,28 @@ import optax
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.model.losses import label_loss
-from protolens_jax.model.network import CLASS_MLP_WIDTH, ClassMlp, guided, pooled, reader_verdicts, subject_width, unit
+from protolens_jax.model.nearest import pool_matches
+from protolens_jax.model.similarity import unit
+from protolens_jax.model.space import CLASS_MLP_WIDTH, ClassMlp, guide_log_leaning, reader_verdicts
 from protolens_jax.runtime import moods
-from protolens_jax.runtime.score import centred, normalised
+from protolens_jax.runtime.space import centred
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import padded, runs
-from protolens_jax.training.step import cosine_rate
-from protolens_jax.training.task import WindowSample
+from protolens_jax.training.folds import Fold
+from protolens_jax.training.optimiser import cosine_rate
+from protolens_jax.training.subject_axes import subject_axes
+from protolens_jax.training.task import Task
+from protolens_jax.training.windows import WindowSample
 
-_MEASURED_WINDOWS = 30_000
-"""The subjects' axes are measured on about this many."""
-_PRAISE_WEIGHT = 0.15
-"""Praise counts this much there, beside a complaint. Complaints are about many more things, and need more axes."""
 _PASSES = 14
 """The passes over the windows, for two classes. More classes take more, by the bits that it takes to name one."""
 _FEWEST_STEPS = 220
 """The fewest steps for two classes. Fewer leave a small data set unlearned."""
 _MOST_STEPS = 2200
 """The most steps, which bounds the time on a large data set."""
+_NOISE_MARGIN = 192
+"""A step's run of noise ends at least this many rows before the last. Another number would only draw other noise."""
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
 _NOISE = 7.0
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
@@ -76,36 +79,15 @@ class _Fixed(NamedTuple):
     reader: Params | None
 
 
-def _opinion_weights(embeddings: np.ndarray, reader: Params) -> np.ndarray:
-    """Weigh windows by the opinion that they hold, with a mean of one. No axis is then spent on what never matches."""
-    verdicts = moods.reader_verdicts(normalised(embeddings), reader)
-    weights = verdicts[:, moods.COMPLAINT] + _PRAISE_WEIGHT * verdicts[:, moods.PRAISE]
-    return weights / weights.mean()
-
-
-def subject_axes(embeddings: np.ndarray, n_classes: int, reader: Params | None = None) -> Params:
-    """Measure the `centre`, and the `whitening` to principal axes of equal variance. Few windows give shrunken axes."""
-    some = embeddings[:: len(embeddings) // _MEASURED_WINDOWS + 1].astype(np.float32)
-    centre = some.mean(axis=0)
-    dim = some.shape[1]
-    x = normalised(some - centre)
-    if reader is not None:
-        x -= x @ reader["mood_axes"] @ reader["mood_axes"].T  # What the reader adds is no part of a subject.
-        x *= np.sqrt(_opinion_weights(some, reader))[:, None]
-    # A spread that is the same along every axis counts as much as one window for each dimension.
-    variances, axes = np.linalg.eigh((x.T @ x + np.eye(dim)) / (len(x) + dim))
-    top = slice(None, -subject_width(dim, n_classes) - 1, -1)
-    return {"centre": centre, "whitening": (axes[:, top] / np.sqrt(variances[top])).astype(np.float32)}
-
-
 def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) -> jax.Array:
     """Give each text's loss under a plain form of the model's score."""
-    leanings, texts = jnp.exp(logs[:, :-1]), batch.texts
+    leanings = jnp.exp(logs[:, :-1])
+    texts = batch.texts
     count, n_classes = leanings.shape
     if targets.several:
         best = jnp.maximum(jax.ops.segment_max(logs[:, :-1], texts, count), -30.0)
         return label_loss(fixed.prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
-    evidence = pooled(_GAIN * leanings, texts, count, targets)
+    evidence = pool_matches(_GAIN * leanings, texts, count, targets)
     if isinstance(targets, Rating) and fixed.reader is not None:
         evidence *= _RATING_GAIN_BESIDE_A_READER
 
@@ -117,7 +99,8 @@ def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) 
     # A window should lean to its text's class or else be neutral, and a text's only window cannot be neutral.
     sizes = jnp.maximum(jax.ops.segment_sum(jnp.ones(count), texts, count), 1)
     sides = batch.labels > 0 if isinstance(targets, Rating) else batch.labels
-    own = (leanings * jax.nn.one_hot(sides.astype(int), n_classes)[texts % count]).sum(axis=1)
+    is_own_class = jax.nn.one_hot(sides.astype(int), n_classes)[texts % count]
+    own = (leanings * is_own_class).sum(axis=1)
     neutral = _NEUTRAL_CREDIT * jnp.exp(logs[:, -1]) * (sizes[texts % count] > 1)
     of_windows = jax.ops.segment_sum(-jnp.log(own + neutral + 0.1), texts, count) / sizes
     return label_loss(logits, batch.labels, targets) + _WINDOW_WEIGHT * of_windows
@@ -132,22 +115,23 @@ def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: 
     def loss(params: Params) -> jax.Array:
         logs: Any = module.apply({"params": params}, x)
         if fixed.reader is not None:
-            logs = guided(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
+            logs = guide_log_leaning(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
         return _text_loss(logs, batch, targets, fixed) @ batch.weights / batch.weights.sum()
 
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
     return optax.tree.add_scale(params, rate, updates), opt_state
 
 
-def _batches(
+def _draw_batches(
     sample: WindowSample, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> Iterator[_Batch]:
     """Yield batches without end, in shuffled passes over the rows that have weight.
 
     A long text gives only its start.
     """
-    size = _batch_size(sample)
-    counts, firsts = np.minimum(sample.counts, size), np.cumsum(sample.counts) - sample.counts
+    size = _choose_batch_size(sample)
+    counts = np.minimum(sample.counts, size)
+    firsts = np.cumsum(sample.counts) - sample.counts
     while True:
         order = rng.permutation(np.flatnonzero(counts * weights))
         while len(order):
@@ -162,13 +146,13 @@ def _batches(
             )
 
 
-def _batch_size(sample: WindowSample) -> int:
+def _choose_batch_size(sample: WindowSample) -> int:
     """Choose the windows in a step: enough for some dozens of texts, and at most a quarter of all that there are."""
     wanted = min(48 * sample.counts.mean(), sample.counts.sum() / 4)
     return int(np.clip(2 ** round(math.log2(max(wanted, 1))), 128, 1024))
 
 
-def _noise(
+def _draw_noise(
     sample: WindowSample, members: np.ndarray, centre: np.ndarray, dropout: float, rng: np.random.Generator
 ) -> np.ndarray:
     """What is added to the embeddings, so that the MLP does not learn them by heart.
@@ -176,12 +160,15 @@ def _noise(
     There is more of it for fewer rows in each class. Where windows are scarce, part of it is how
     windows differ from their class's mean, since one class's texts vary in wording much as another's do.
     """
-    n_classes, dim, used = members.shape[1], len(centre), np.flatnonzero(members.sum(axis=1)[sample.owners])
+    n_classes = members.shape[1]
+    dim = len(centre)
     scarcity = _SCARCE / (_SCARCE + members.sum() / n_classes)
     variance = _NOISE * dropout * (1 + scarcity)
     noise = rng.standard_normal((_NOISE_ROWS, dim), np.float32) * np.float32((variance / dim) ** 0.5)
-    windows = rng.choice(used, _NOISE_ROWS)
-    x, classes = centred(sample.embeddings[windows], {"centre": centre}), members[sample.owners[windows]].astype("f4")
+
+    windows = rng.choice(np.flatnonzero(members.sum(axis=1)[sample.owners]), _NOISE_ROWS)
+    x = centred(sample.embeddings[windows], {"centre": centre})
+    classes = members[sample.owners[windows]].astype(np.float32)
     means = classes.T @ x / np.maximum(classes.sum(axis=0), 1)[:, None]
     deviations = x - classes @ means / classes.sum(axis=1, keepdims=True)
     return noise + np.float32(scarcity**0.5) * deviations * rng.standard_normal((_NOISE_ROWS, 1), np.float32)
@@ -197,7 +184,25 @@ def first_params(dim: int, n_classes: int, seed: int) -> Params:
     }
 
 
-def trained_class_mlp(
+def first_space(task: Task) -> Params:
+    """Give the subjects' axes, the class MLP before training, and any reader. An update has its earlier model's."""
+    n_classes = len(task.classes)
+    space = dict(task.inherited.space)
+    if not space:
+        space = subject_axes(task.windows.embeddings, n_classes, task.reader)
+        space["leaning"] = first_params(task.encoder.dim, n_classes, task.config.train.seed)
+    if task.reader is not None:
+        space["reader"] = task.reader
+    return space
+
+
+def _count_steps(sample: WindowSample, weights: np.ndarray, n_classes: int) -> int:
+    bits = math.log2(n_classes)
+    n_windows = _PASSES * bits * (sample.counts @ np.minimum(weights, 1))
+    return int(np.clip(n_windows / _choose_batch_size(sample), _FEWEST_STEPS * bits**0.5, _MOST_STEPS))
+
+
+def run_steps(
     sample: WindowSample,
     labels: np.ndarray,
     weights: np.ndarray,
@@ -208,14 +213,14 @@ def trained_class_mlp(
     seed: int,
 ) -> Params:
     """Train the class MLP from the parameters in `space`. A row of the `sample` with no weight is left out."""
-    params, rng = space["leaning"], np.random.default_rng(seed)
-    n_classes, used = len(params["classes"]["bias"]) - 1, (weights > 0) & (sample.counts > 0)
-    members = targets.indicators(labels, n_classes) & used[:, None]
+    params = space["leaning"]
+    n_classes = len(params["classes"]["bias"]) - 1
+    is_used = (weights > 0) & (sample.counts > 0)
+    members = targets.indicators(labels, n_classes) & is_used[:, None]
     if not members.any():
         return params
-    bits = math.log2(n_classes)
-    windows = _PASSES * bits * (sample.counts @ np.minimum(weights, 1))
-    steps = int(np.clip(windows / _batch_size(sample), _FEWEST_STEPS * bits**0.5, _MOST_STEPS))
+
+    rng = np.random.default_rng(seed)
     reader = space.get("reader")
     if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
         reader = reader | {"mlp_trust": np.float32(1)}
@@ -223,16 +228,40 @@ def trained_class_mlp(
         dropout *= _NOISE_BESIDE_A_READER
     fixed = _Fixed(
         centre=space["centre"],
-        noise=_noise(sample, members, space["centre"], dropout, rng),
+        noise=_draw_noise(sample, members, space["centre"], dropout, rng),
         prior_logits=targets.prior_logits(labels, weights, n_classes).astype(np.float32),
         reader=reader,
     )
     moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
-    fixed, state = jax.device_put((fixed, jax.tree.map(np.array, (params, moments))), may_alias=False)
-    latest_start = _NOISE_ROWS - _batch_size(sample) - 192  # Another bound would draw other noise for every seed.
-    for done, batch in enumerate(itertools.islice(_batches(sample, labels, weights, rng), steps)):
-        start, rate = np.int32(rng.integers(latest_start)), np.float32(cosine_rate((done + 0.5) / steps))
-        state = _step(ClassMlp(n_classes), targets, state, batch, fixed, start, rate)
-    found = jax.tree.map(np.array, state[0])
-    scale = np.float32(1 if targets.several else bits**-_FLATTENING)
-    return found | {"classes": {name: x * scale for name, x in found["classes"].items()}}
+    state = jax.tree.map(np.array, (params, moments))  # Copies, because a step gives up its input's memory.
+    fixed, state = jax.device_put((fixed, state), may_alias=False)
+
+    n_steps = _count_steps(sample, weights, n_classes)
+    latest_start = _NOISE_ROWS - _choose_batch_size(sample) - _NOISE_MARGIN
+    for done, batch in enumerate(itertools.islice(_draw_batches(sample, labels, weights, rng), n_steps)):
+        noise_start = np.int32(rng.integers(latest_start))
+        rate = np.float32(cosine_rate((done + 0.5) / n_steps))
+        state = _step(ClassMlp(n_classes), targets, state, batch, fixed, noise_start, rate)
+
+    trained = jax.tree.map(np.array, state[0])
+    scale = np.float32(1 if targets.several else math.log2(n_classes) ** -_FLATTENING)
+    return trained | {"classes": {name: array * scale for name, array in trained["classes"].items()}}
+
+
+def train_class_mlp(task: Task, space: Params, *, fold: Fold | None = None, with_validation: bool = False) -> Params:
+    """Train on the training rows or on those of a `fold`, and on the validation rows too if asked."""
+    sample = task.windows
+    labels = sample.rows.labels.copy()
+    weights = sample.rows.row_weights(task.class_weights).copy()
+    is_training = sample.places >= 0
+    if fold is not None:
+        labels[is_training] = fold.labels[sample.places[is_training]]
+        weights[is_training] = fold.weights[sample.places[is_training]]
+    if not with_validation:
+        weights[~is_training] = 0.0
+    config = task.config
+    trained = run_steps(
+        sample, labels, weights, space, task.targets, dropout=config.model.dropout, seed=config.train.seed
+    )
+    params: Params = task.devices.from_process_0(trained)
+    return params

@@ -45,7 +45,8 @@ def general_words(pretrained: Pretrained) -> list[str]:
     """List the commonest whole words of the transformer's tokenizer."""
     tokenizer = pretrained.tokenizer.backend
     pieces = (tokenizer.decode([number]) for number in range(min(tokenizer.get_vocab_size(), _GENERAL_WORDS)))
-    return [word for piece in pieces if (word := piece.strip().lower()).isalpha()]
+    words = (piece.strip().lower() for piece in pieces)
+    return [word for word in words if word.isalpha()]
 
 
 def choose_vocabulary(teacher: Model, pretrained: Pretrained, texts: Sequence[str]) -> Vocabulary:
@@ -58,9 +59,15 @@ def choose_vocabulary(teacher: Model, pretrained: Pretrained, texts: Sequence[st
 def _recombine(windows: Sequence[str], count: int, rng: np.random.Generator) -> list[str]:
     """Make windows up from the start of one and the end of another, either of which may be empty."""
     words = [window.split() for window in windows]
-    pairs = zip(rng.integers(len(words), size=(count, 2)).tolist(), rng.random((count, 2)).tolist(), strict=True)
-    made = (words[a][: round(x * len(words[a]))] + words[b][round(y * len(words[b])) :] for (a, b), (x, y) in pairs)
-    return list(dict.fromkeys(" ".join(window) for window in made if window))
+    pairs = rng.integers(len(words), size=(count, 2)).tolist()
+    cuts = rng.random((count, 2)).tolist()
+    made = []
+    for (first, second), (first_cut, second_cut) in zip(pairs, cuts, strict=True):
+        start = words[first][: round(first_cut * len(words[first]))]
+        end = words[second][round(second_cut * len(words[second])) :]
+        if start or end:
+            made.append(" ".join(start + end))
+    return list(dict.fromkeys(made))
 
 
 def _written_opinions(teacher: Model, count: int) -> list[str]:

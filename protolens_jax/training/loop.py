@@ -3,57 +3,29 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from protolens_jax.data.batches import (
-    Planned,
-    bucket,
-    plan_epoch,
-    plan_epoch_of_tokens,
-    prefetched,
-    with_few_token_shapes,
-    with_few_window_shapes,
-)
+from protolens_jax.data.batches import Planned
 from protolens_jax.data.devices import COMPILER_OPTIONS
-from protolens_jax.data.splits import Examples
-from protolens_jax.encoders.base import Rows
-from protolens_jax.inference.networks import in_tokens, read_batch
-from protolens_jax.model.paper import PaperNetwork
+from protolens_jax.data.prefetching import prefetched
+from protolens_jax.inference.scorers import read_batch
 from protolens_jax.runtime.errors import ProtoLensError, StoppedError
 from protolens_jax.runtime.heads import Linear
-from protolens_jax.runtime.score import Space
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.ragged import padded
-from protolens_jax.training.alignment import align_on_devices, assign, realigned
-from protolens_jax.training.progress import Monitor, Progress
-from protolens_jax.training.step import (
-    Batch,
-    Objective,
-    TrainState,
-    init_state,
-    make_optimiser,
-    rate_factor,
-    train_step,
-)
+from protolens_jax.training.monitor import Monitor
+from protolens_jax.training.optimiser import make_optimiser, rate_factor
+from protolens_jax.training.progress import Progress
+from protolens_jax.training.recipe import Recipe
+from protolens_jax.training.step import Batch, Objective, TrainState, init_state, train_step
 from protolens_jax.training.task import Task
 
 _STEPS_PER_REPORT = 10
 """Reading a loss waits for the device, so it is done for this many steps at once."""
-_BRIER_NOISE = 0.15
-"""Two epochs' Brier scores differ by chance by about this, divided by the root of the validation rows.
-
-The default network goes on improving as the learning rate falls, so an earlier epoch must win by more than that.
-"""
-_ROWS_FOR_THE_WEIGHTS = 1024
-"""An epoch that trains only the mixture and the weights takes this many rows. More move those no further."""
-_SHORT_ENOUGH = 0.75
-"""Such an epoch leaves out texts above this quantile of length, rounded up, so that it compiles for one shape."""
-_COMPILATION_COST = 1.5e8
-"""Compiling a step for one more shape takes about as long as training on this many embedding values."""
 
 
 # The loop never looks at an old state again, so its memory can hold the new one.
@@ -61,8 +33,9 @@ _COMPILATION_COST = 1.5e8
 def _step_in_place(
     objective: Objective, optimiser: Any, state: TrainState, batch: Batch, rate: Any, copied: Any
 ) -> Any:
-    """Run `train_step`, and keep its results copied to every device. Split anchors would otherwise split the
-    prototypes.
+    """Run `train_step`, and keep its results copied to every device.
+
+    Anchors that are split over the devices would otherwise split the prototypes.
     """
     after, terms = train_step(objective, optimiser, state, batch, rate)
     after, terms = jax.lax.with_sharding_constraint((after._replace(anchors=None), terms), copied)
@@ -72,68 +45,62 @@ def _step_in_place(
 class Loop:
     """Trains from where `progress` stands, and keeps it up to date."""
 
-    def __init__(self, task: Task, progress: Progress, monitor: Monitor) -> None:
-        self._task, self._progress, self._monitor = task, progress, monitor
-        config, extra = task.config, task.extensions.extra_loss
-        self._objective = Objective(task.network, config.loss, extra, config.train.accumulate, task.targets)
-        self._optimiser = make_optimiser(config, task.targets)
-        self._phrases = task.encoder.read_phrases(progress.candidates.phrases)
-        sizes, self._in_tokens = task.train_rows.sizes, in_tokens(task.network, task.train_rows)
-        spare = _COMPILATION_COST / (task.network.dim * config.train.epochs)
-        self._sizes = with_few_token_shapes(sizes) if self._in_tokens else with_few_window_shapes(sizes, spare)
-        self._places = np.arange(len(sizes))
-        if task.is_default_network and task.freezes_class_mlp:
-            longest = bucket(np.quantile(sizes[:, 0], _SHORT_ENOUGH, method="higher").clip(2))
-            self._places, self._sizes = np.flatnonzero(sizes[:, 0] <= longest), np.full_like(sizes, longest)
+    def __init__(self, recipe: Recipe, task: Task, progress: Progress, monitor: Monitor) -> None:
+        self._recipe = recipe
+        self._task = task
+        self._progress = progress
+        self._monitor = monitor
+        self._objective = recipe.objective(task, task.network_with(len(progress.owners)))
+        self._optimiser = make_optimiser(task.config, task.targets, recipe.relative_rates)
+        self._plan = recipe.plan_epochs(task)
+        self._row_weights = task.train.row_weights(task.class_weights).astype(np.float32)
+        self._candidates = task.encoder.read_phrases(progress.candidates.phrases)
         self._state = self._first_state()
-        self._set_anchors(progress.chosen)
+        self._set_anchors()
 
     def _first_state(self) -> TrainState:
-        task, progress = self._task, self._progress
-        key, signs = jax.random.PRNGKey(task.config.train.seed), task.signs(progress.owners)
-        params, kept = progress.params | task.frozen, {}
-        if task.freezes_class_mlp:
-            kept = {name: params.pop(name) for name in ("leaning", "prototypes") if name in params}
+        task = self._task
+        progress = self._progress
+        params = progress.params | task.frozen
+        fixed = {name: params.pop(name) for name in self._recipe.fixed_parameters(task) if name in params}
         begin = functools.partial(init_state, optimizer=self._optimiser, train_encoder=not task.frozen)
-        state = jax.jit(begin)(params, key=key, signs=signs)
-        state = state._replace(frozen=state.frozen | kept, step=np.int32(progress.step))
+        state = jax.jit(begin)(
+            params, key=jax.random.PRNGKey(task.config.train.seed), signs=task.signs(progress.owners)
+        )
+        state = state._replace(frozen=state.frozen | fixed, step=np.int32(progress.step))
         if progress.opt_state is not None:
-            state = state._replace(
-                opt_state=jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
-            )
+            opt_state = jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)
+            state = state._replace(opt_state=opt_state)
         # Copies, because a step gives up its input's memory.
         copied: TrainState = task.devices.replicate(jax.tree.map(np.array, state))
         return copied
 
+    def _set_anchors(self) -> None:
+        """Give the steps each prototype's phrase to embed, unless the prototypes are fixed."""
+        if "prototypes" in self._state.params:
+            anchors = self._task.anchor_inputs(self._candidates, self._progress.chosen)
+            self._state = self._state._replace(anchors=anchors)
+
+    def _set_prototypes(self, prototypes: np.ndarray) -> None:
+        state = self._state
+        moved = {"prototypes": self._task.devices.replicate(np.array(prototypes))}
+        if "prototypes" in state.params:
+            self._state = state._replace(params=state.params | moved)
+        else:
+            self._state = state._replace(frozen=state.frozen | moved)
+
     def run(self) -> None:
-        config, progress = self._task.config.train, self._progress
-        self._monitor.begin(progress.step, sum(len(self._plan(epoch)) for epoch in range(config.epochs)))
+        progress = self._progress
+        n_epochs = self._task.config.train.epochs
+        self._monitor.begin(progress.step, sum(len(self._plan(epoch)) for epoch in range(n_epochs)))
         try:
-            while progress.epoch < config.epochs:
+            while progress.epoch < n_epochs:
                 self._run_steps(self._plan(progress.epoch))
-                self._end_epoch()
+                params = self._align()
+                self._end_epoch(params)
                 self._save(stop=self._stop_requested())
         finally:
             self._monitor.end()
-
-    def _plan(self, epoch: int) -> list[Planned]:
-        task, config, places = self._task, self._task.config.train, self._places
-        rng = np.random.default_rng([config.seed, epoch])
-        if task.is_default_network and task.freezes_class_mlp:
-            places = rng.permutation(places)[: max(_ROWS_FOR_THE_WEIGHTS, 32 * config.batch_size)]
-        plan = plan_epoch_of_tokens if self._in_tokens else plan_epoch
-        found = plan(self._sizes[places], config.batch_size, task.devices.count * config.accumulate, rng)
-        return [Planned(places[indices], shape) for indices, shape in found]
-
-    def _loader(self, rows: Rows, examples: Examples) -> Callable[[Planned], Batch]:
-        weights = examples.row_weights(self._task.class_weights).astype(np.float32)
-
-        def read(shape: tuple[int, ...], indices: np.ndarray, size: int) -> Batch:
-            labels: Any = padded(examples.labels[indices], size)
-            own: Any = (*read_batch(rows, shape, indices, size), labels, padded(weights[indices], size))
-            return Batch(*own)
-
-        return lambda one: self._task.devices.load(one.indices, one.shape[0], functools.partial(read, one.shape))
 
     def _step(self, batch: Batch, rate: float) -> Any:
         self._state, terms = _step_in_place(
@@ -141,25 +108,45 @@ class Loop:
         )
         return terms
 
+    def _load_batch(self, planned: Planned) -> Batch:
+        task = self._task
+
+        def read(indices: np.ndarray, size: int) -> Batch:
+            inputs, counts = read_batch(task.train_rows, planned.shape, indices, size)
+            labels = padded(task.train.labels[indices], size)
+            weights = padded(self._row_weights[indices], size)
+            return Batch._make([inputs, counts, labels, weights])
+
+        batch: Batch = task.devices.load(planned.indices, planned.shape[0], read)
+        return batch
+
     def _run_steps(self, plan: list[Planned]) -> None:
-        config, progress = self._task.config.train, self._progress
+        config = self._task.config.train
+        progress = self._progress
         unread: list[tuple[int, Mapping[str, Any]]] = []
         began = ready = time.perf_counter()
         waited = 0.0
-        for batch in prefetched(self._loader(self._task.train_rows, self._task.train), plan[progress.batch :], depth=4):
+        for batch in prefetched(self._load_batch, plan[progress.batch :], depth=4):
             # Steps run behind this loop. While the last one is still running, a wait here costs nothing.
             if not unread or unread[-1][1]["loss"].is_ready():
                 waited += time.perf_counter() - ready
-            terms = self._step(batch, rate_factor(config, progress.epoch + (progress.batch + 0.5) / len(plan)))
+            epochs_done = progress.epoch + (progress.batch + 0.5) / len(plan)
+            terms = self._step(batch, rate_factor(config, epochs_done))
             unread.append((len(plan[progress.batch].indices), terms))
             progress.step += 1
             progress.batch += 1
-            last, due = progress.batch == len(plan), progress.step % config.checkpoint_every == 0
-            if last or due or progress.step % _STEPS_PER_REPORT == 0:
+
+            is_last = progress.batch == len(plan)
+            is_checkpoint_due = progress.step % config.checkpoint_every == 0
+            if is_last or is_checkpoint_due or progress.step % _STEPS_PER_REPORT == 0:
                 self._report(unread, began, waited)
-                if not last and ((stop := self._stop_requested()) or due):
-                    self._save(stop=stop)
-                unread, began, waited = [], time.perf_counter(), 0.0
+                if not is_last:  # The end of an epoch saves anyway.
+                    stop = self._stop_requested()
+                    if stop or is_checkpoint_due:
+                        self._save(stop=stop)
+                unread = []
+                began = time.perf_counter()
+                waited = 0.0
             ready = time.perf_counter()
 
     def _report(self, unread: list[tuple[int, Mapping[str, Any]]], began: float, waited: float) -> None:
@@ -180,69 +167,40 @@ class Loop:
             )
 
     def _host_params(self) -> Params:
-        params = {
-            name: x for name, x in (self._state.frozen | self._state.params).items() if name not in self._task.frozen
-        }
+        everything = self._state.frozen | self._state.params
+        params = {name: value for name, value in everything.items() if name not in self._task.frozen}
         copies: Params = jax.tree.map(np.array, params)
         self._require_finite(sum(float(x.sum()) for x in jax.tree.leaves(copies)))
         return copies
 
-    def _set_anchors(self, chosen: np.ndarray) -> None:
-        """Tie each prototype to its candidate. Where the vectors are fixed, it is simply set to that one's."""
+    def _align(self) -> Params:
+        """Align the prototypes, and give the parameters that the model would have if training ended here."""
+        params = self._host_params()
+        alignment = self._recipe.align(self._task, self._progress, params, self._candidates)
+        self._progress.chosen = alignment.chosen
+        self._set_prototypes(alignment.to_train)
+        self._set_anchors()
+        return params | {"prototypes": alignment.final}
+
+    def _end_epoch(self, params: Params) -> None:
+        """Score `params` on the validation rows, and keep them if they are the best so far."""
         task = self._task
-        if task.freezes_class_mlp:
-            fixed = {"prototypes": task.devices.replicate(self._fixed_vectors[chosen])}
-            self._state = self._state._replace(frozen=self._state.frozen | fixed)
-        else:
-            self._state = self._state._replace(anchors=task.anchor_inputs(self._phrases, chosen))
-
-    def _vectors(self, params: Params) -> np.ndarray:
-        vectors = self._task.embed(params, self._phrases)
-        candidates = self._progress.candidates
-        return self._task.as_prototypes(params, vectors, candidates.labels, candidates.typed)
-
-    @functools.cached_property
-    def _fixed_vectors(self) -> np.ndarray:
-        return self._vectors(self._progress.params)
-
-    def _aligned(self, params: Params) -> np.ndarray:
-        """Align, and return the prototypes that the model would have if training finished here."""
-        task, progress, config = self._task, self._progress, self._task.config.align
-        vectors = self._fixed_vectors if task.freezes_class_mlp else self._vectors(params)
-        if task.network.prototypes_are_phrases:
-            final = vectors[progress.chosen]
-            if config.enabled and progress.epoch + 1 < task.config.train.epochs:  # The weights must follow.
-                subjects = Space().subjects(vectors, params)
-                moved = realigned(progress.chosen, vectors, subjects, progress.candidates, config)
-                progress.chosen = task.devices.from_process_0(moved)
-        else:
-            aligned = (
-                align_on_devices(params["prototypes"], vectors, config) if config.enabled else params["prototypes"]
-            )
-            progress.chosen = assign(params["prototypes"], progress.owners, vectors, progress.candidates)
-            on_devices = {"prototypes": task.devices.replicate(np.array(aligned))}
-            self._state = self._state._replace(params=self._state.params | on_devices)
-            final = vectors[progress.chosen] if config.snap else aligned
-        self._set_anchors(progress.chosen)
-        return final
-
-    def _end_epoch(self) -> None:
-        task, progress, params = self._task, self._progress, self._host_params()
-        params["prototypes"] = self._aligned(params)
+        progress = self._progress
+        labels = task.validation.labels
         logits = Linear.of(params).logits(task.scorer(params).scores(task.validation_rows))
+        brier = task.targets.brier(logits, labels, task.validation.row_weights(task.class_weights))
+        progress.epoch += 1
+        if all(brier < earlier["validation_brier"] for earlier in progress.history):
+            progress.best = params
+            progress.best_epoch = progress.epoch
+
         record = {name: total / progress.sums["texts"] for name, total in progress.sums.items() if name != "texts"}
-        record |= {
-            "epoch": progress.epoch + 1,
-            "validation_accuracy": float(task.targets.correct(logits, task.validation.labels).mean()),
-            "validation_brier": task.targets.brier(
-                logits, task.validation.labels, task.validation.row_weights(task.class_weights)
-            ),
-        }
-        slack = 0.0 if isinstance(task.network, PaperNetwork) else _BRIER_NOISE / len(task.validation) ** 0.5
-        if all(record["validation_brier"] < earlier["validation_brier"] + slack for earlier in progress.history):
-            progress.best, progress.best_epoch = params, progress.epoch + 1
+        record["epoch"] = progress.epoch
+        record["validation_accuracy"] = float(task.targets.correct(logits, labels).mean())
+        record["validation_brier"] = brier
         progress.history.append(record)
-        progress.epoch, progress.batch, progress.sums = progress.epoch + 1, 0, {}
+        progress.batch = 0
+        progress.sums = {}
         self._monitor.epoch_done(progress.step, record)
 
     def _stop_requested(self) -> bool:
@@ -256,7 +214,7 @@ class Loop:
             raise StoppedError(f"Stopped at step {self._progress.step}. The same command goes on from there.")
 
 
-def train_epochs(task: Task, progress: Progress, monitor: Monitor) -> None:
+def train_epochs(recipe: Recipe, task: Task, progress: Progress, monitor: Monitor) -> None:
     """Bring `progress` to the last epoch. With five folds there are no epochs, since no rows could judge them."""
     if progress.epoch < task.config.train.epochs:
-        Loop(task, progress, monitor).run()
+        Loop(recipe, task, progress, monitor).run()

@@ -6,19 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from protolens_jax.config import Config
-from protolens_jax.data.labels import number_labels
+from protolens_jax.config.config import Config
+from protolens_jax.data.classes import number_labels
 from protolens_jax.data.splits import Examples, stratified_order
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.reader.windows import WindowReader, load_window_reader, takes_the_reader
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, reader_leads, reader_verdicts
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.text.clauses import Cutter
-from protolens_jax.training.sizing import OPINION_LENGTH
 
 GUIDANCE: dict[str, Any] = {
     # The reader's probabilities are raised to this power, since it is less often right on a user's texts than it says.
@@ -29,14 +28,14 @@ GUIDANCE: dict[str, Any] = {
     "kept": [0.3, 0.99, 0.3],
 }
 """The constants of `guide_leaning`. A model stores them, so changing one here changes no stored model."""
+OPINION_LENGTH = 20
+"""The opinion reader does better on a clause that is not cut short. Longer windows than this blur their subjects."""
 _FLATTENING = 0.4
 """A smaller power is no more accurate, and lets plain facts match."""
 _MOST_MLP_TRUST = 0.6
 """The class MLP's probabilities are raised to at most this power, since it is too sure, above all on new subjects."""
 _ROWS_FOR_HALF_TRUST = 64
 """With this many labelled rows, the power is half of that."""
-_MOST_CLASSES = 11
-"""A scale has at most this many classes. More are about things, though some of the things may be unwelcome."""
 _TEXTS = 120
 """About this many texts are read, the same number of each class, which takes a second."""
 _CHARACTERS = 800
@@ -153,12 +152,14 @@ def choose_reader(
     config: Config, encoder: Pretrained, weights: Path, rows: Examples, targets: Targets, n_classes: int
 ) -> tuple[Pretrained, Params | None]:
     """Give the encoder to train on and, if that is the reader with these `weights`, `params["reader"]`."""
-    has_leanings = config.model.score == "nearest" and config.model.adapter
-    if not (has_leanings and takes_the_reader(encoder)) or targets.several or n_classes > _MOST_CLASSES:
+    if not (config.model.adapter and takes_the_reader(encoder)) or targets.several:
         return encoder, None
     reader = load_window_reader(encoder, weights)
-    moods = moods_of_classes(read_some(reader.encoder, reader.head, config, rows, targets, n_classes), n_classes)
-    return (encoder, None) if moods is None else (reader.encoder, _as_params(reader, moods, len(rows)))
+    reading = read_some(reader.encoder, reader.head, config, rows, targets, n_classes)
+    moods = moods_of_classes(reading, n_classes)
+    if moods is None:
+        return encoder, None
+    return reader.encoder, _as_params(reader, moods, len(rows))
 
 
 def inherit_reader(

@@ -20,12 +20,12 @@ from protolens_jax.runtime.provenance import ValidationOutputs
 from protolens_jax.runtime.student import Student
 from protolens_jax.text.ragged import batches
 from protolens_jax.text.words import text_keys
-from protolens_jax.training.calibration import recalibrated, student_losses, validation_outputs_of
-from protolens_jax.training.finish import with_calibrated_head
-from protolens_jax.training.heads import Scored
+from protolens_jax.training.calibration import recalibrate, student_losses, validation_outputs_of, with_calibrated_head
+from protolens_jax.training.head_task import Scored
 from protolens_jax.training.lessons import choose_vocabulary, more_windows
 from protolens_jax.training.sizing import windows_per_text
-from protolens_jax.training.student import StudentData, train_student
+from protolens_jax.training.student import train_student
+from protolens_jax.training.student_data import StudentData
 
 _FEWEST_TEXTS = 20
 """With fewer texts, a tenth would not hold two to judge the student on."""
@@ -39,17 +39,18 @@ _MOST_WINDOWS = 4_000_000
 """The student trains on at most this many windows with labels, which bounds the memory."""
 
 
-def _source(model: Model) -> Pretrained:
-    if (pretrained := pretrained_of(model)) is None or model.settings["model.span_embedding"] != "mean":
+def _teachers_transformer(model: Model) -> Pretrained:
+    pretrained = pretrained_of(model)
+    if pretrained is None or model.settings["model.span_embedding"] != "mean":
+        how = "" if pretrained is None else ", span by span"
         raise ProtoLensError(
-            f"A student learns from a transformer's vectors for windows, and this model reads with "
-            f"{model.title}{', span by span' * (pretrained is not None)}. "
+            f"A student learns from a transformer's vectors for windows, and this model reads with {model.title}{how}. "
             "Start from a model that was trained with the default encoder."
         )
     return pretrained
 
 
-def _split(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+def _split_texts(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """The places of distinct texts to hold out, and of those to learn from.
 
     The model is surer of its training texts than of new ones, so others are held out first. Its training texts are
@@ -58,20 +59,28 @@ def _split(model: Model, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     keys, firsts = np.unique(text_keys(texts), return_index=True)
     if len(keys) < _FEWEST_TEXTS:
         raise ProtoLensError(f"A student needs at least {_FEWEST_TEXTS} different texts, and there are {len(keys)}.")
-    split, shuffled = model.provenance.split, np.random.default_rng(model.settings["train.seed"]).permutation(len(keys))
-    rank = np.zeros(len(keys)) if split is None else np.isin(keys, split.train) * 1.0 - np.isin(keys, split.validation)
-    order, held = firsts[shuffled[np.argsort(rank[shuffled], kind="stable")]], min(len(keys) // 10, _MOST_HELD_OUT)
-    return order[:held], order[held:][::-1]
+    rank = np.zeros(len(keys))
+    split = model.provenance.split
+    if split is not None:
+        rank = np.isin(keys, split.train) * 1.0 - np.isin(keys, split.validation)
+    shuffled = np.random.default_rng(model.settings["train.seed"]).permutation(len(keys))
+    by_rank = np.argsort(rank[shuffled], kind="stable")
+    order = firsts[shuffled[by_rank]]
+    n_held_out = min(len(keys) // 10, _MOST_HELD_OUT)
+    return order[:n_held_out], order[n_held_out:][::-1]
 
 
-def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, most_read: int, progress: bool) -> Student:
+def teach_student(
+    teacher: Model, texts: Sequence[str], labels: np.ndarray | None, most_read: int, progress: bool
+) -> Student:
     """Teach a student. The transformer reads at most `most_read` of the first texts for it."""
     cutter = teacher.cutter
-    each = max(windows_per_text(cutter, texts), 1.0)
-    read = texts[: max(min(round(_MOST_TAUGHT / each), most_read), 1)]
-    texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / each), 1)]
-    vocabulary = choose_vocabulary(teacher, _source(teacher), texts)
-    phrases = vocabulary.words + more_windows(teacher, read, each * len(read))
+    per_text = max(windows_per_text(cutter, texts), 1.0)
+    n_read = min(round(_MOST_TAUGHT / per_text), most_read)
+    read = texts[: max(n_read, 1)]
+    texts = read if labels is None else texts[: max(round(_MOST_WINDOWS / per_text), 1)]
+    vocabulary = choose_vocabulary(teacher, _teachers_transformer(teacher), texts)
+    phrases = vocabulary.words + more_windows(teacher, read, per_text * len(read))
 
     predictor = predictor_of(teacher, cached=True)
     vectors = []
@@ -91,7 +100,9 @@ def _taught(teacher: Model, texts: Sequence[str], labels: np.ndarray | None, mos
     return Student(vocabulary, weights)
 
 
-def _with_labels(teacher: Model, outputs: ValidationOutputs, labels: np.ndarray | None, new: int) -> ValidationOutputs:
+def _label_outputs(
+    teacher: Model, outputs: ValidationOutputs, labels: np.ndarray | None, new: int
+) -> ValidationOutputs:
     """Give labels to as many of the held-out rows as can have one. The first `new` rows have not been learned.
 
     Without `labels`, the model knows those of its own held-out rows. Failing that they are drawn from its
@@ -99,30 +110,41 @@ def _with_labels(teacher: Model, outputs: ValidationOutputs, labels: np.ndarray 
     """
     if labels is not None:
         return outputs._replace(labels=labels[:new])
-    earlier, rows = teacher.provenance.validation_outputs, teacher.provenance.held_out
-    checked = 0 if rows is None else len(rows.correct)
+    earlier = teacher.provenance.validation_outputs
+    held_out = teacher.provenance.held_out
+    n_checked = 0 if held_out is None else len(held_out.correct)
     if earlier is not None and not earlier.drawn:
         known = dict(zip(earlier.keys.tolist(), earlier.labels, strict=False))
         keys = list(itertools.takewhile(known.__contains__, outputs.keys.tolist()))
-        if keys and len(keys) >= min(new, checked) / 2:
+        if keys and len(keys) >= min(new, n_checked) / 2:
             return outputs._replace(labels=np.array([known[key] for key in keys]))
-    logits, rng = teacher.head.logits(outputs.scores[0, : min(new, checked)]), np.random.default_rng(0)
-    return outputs._replace(labels=teacher.targets.drawn(logits, rng), drawn=np.array(True))
+    logits = teacher.head.logits(outputs.scores[0, : min(new, n_checked)])
+    return outputs._replace(labels=teacher.targets.drawn(logits, np.random.default_rng(0)), drawn=np.array(True))
 
 
-def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.ndarray | None, max_loss: Any) -> Model:
+def _calibrate_student_alone(both: Model, held: Sequence[str], outputs: ValidationOutputs) -> Model:
+    """Drop the transformer, and calibrate the head on what the student made of the `held` texts."""
+    model = both.student_alone()
+    own = outputs._replace(scores=outputs.scores[1:], likeness=outputs.likeness[1:])
+    if n_labelled := len(own.labels):
+        scored = Scored.of(own.scores[0, :n_labelled], Examples(held[:n_labelled], own.labels), model.class_weights)
+        model = with_calibrated_head(model, model.head, scored)
+    return recalibrate(model, own)
+
+
+def judge_student(
+    teacher: Model, student: Student, held: Sequence[str], labels: np.ndarray | None, max_loss: Any
+) -> Model:
     """Add the student to the model, calibrate that on the `held` texts, and record what the student does there."""
     both = dataclasses.replace(teacher, student=dataclasses.replace(student, max_loss=float(max_loss or 0)))
     outputs = validation_outputs_of(both, held, np.empty(0))
-    outputs = _with_labels(teacher, outputs, labels, int((~teacher.provenance.trained_on(held, validated=True)).sum()))
+    n_new = int((~teacher.provenance.trained_on(held, validated=True)).sum())
+    outputs = _label_outputs(teacher, outputs, labels, n_new)
     if max_loss is None:
-        new, own = both.student_alone(), outputs._replace(scores=outputs.scores[1:], likeness=outputs.likeness[1:])
-        if rows := len(own.labels):
-            scored = Scored.of(own.scores[0, :rows], Examples(held[:rows], own.labels), new.class_weights)
-            new = with_calibrated_head(new, new.head, scored)
-        new, passed = recalibrated(new, own), np.zeros(len(held), bool)
+        new = _calibrate_student_alone(both, held, outputs)
+        passed = np.zeros(len(held), bool)
     else:
-        new = both = recalibrated(both, outputs)
+        new = both = recalibrate(both, outputs)
         passed = is_passed_on(new, outputs)
     theirs, ours = map(both.head.logits, outputs.scores)
     provenance = new.provenance.with_edit(
@@ -138,32 +160,20 @@ def _judged(teacher: Model, student: Student, held: Sequence[str], labels: np.nd
 
 def speed_up(model: Model, texts: Sequence[str], labels: np.ndarray | None, max_loss: Any, *, progress: bool) -> Model:
     """Give a model a student. Any `labels` are numbered as the model's classes are."""
-    if max_loss is not None and (
-        isinstance(max_loss, bool) or not (isinstance(max_loss, numbers.Real) and 0 <= float(max_loss) <= 1)
-    ):
+    is_a_number = isinstance(max_loss, numbers.Real) and not isinstance(max_loss, bool)
+    if max_loss is not None and not (is_a_number and 0 <= float(max_loss) <= 1):
         raise ProtoLensError(f"max_loss is a share of accuracy from 0 to 1, such as 0.003, or None, not {max_loss!r}.")
-    _source(model)
-    held, rest = _split(model, texts)
+    _teachers_transformer(model)
+    held, rest = _split_texts(model, texts)
     if max_loss is not None and len(held) < _ENOUGH_HELD_OUT:
         notify(
             [f"Only {len(held)} texts are held out, too few to keep to max_loss. Give more texts; they need no labels."]
         )
     teacher = dataclasses.replace(model, student=None)
-    student = _taught(teacher, Subset(texts, rest), None if labels is None else labels[rest], len(rest), progress)
-    new = _judged(teacher, student, Subset(texts, held), None if labels is None else labels[held], max_loss)
+    taught_texts = Subset(texts, rest)
+    held_texts = Subset(texts, held)
+    student = teach_student(teacher, taught_texts, None if labels is None else labels[rest], len(rest), progress)
+    new = judge_student(teacher, student, held_texts, None if labels is None else labels[held], max_loss)
     if labels is not None and new.provenance.split is not None:
-        new = dataclasses.replace(
-            new, provenance=new.provenance.having_learned(Subset(texts, rest), Subset(texts, held))
-        )
+        new = dataclasses.replace(new, provenance=new.provenance.having_learned(taught_texts, held_texts))
     return new
-
-
-def student_of(teacher: Model, taught: Examples, others: Examples, held: Examples, *, progress: bool) -> Model:
-    """The light recipe's model: the student alone of a `teacher` that trained on the `taught` rows."""
-    texts, labels = [*taught.texts, *others.texts], np.concatenate([taught.labels, others.labels])
-    new = _judged(teacher, _taught(teacher, texts, labels, len(taught), progress), held.texts, held.labels, None)
-    rows = {"training": len(texts), "validation": len(held)}
-    provenance = dataclasses.replace(
-        new.provenance.having_learned(texts, held.texts), edits=teacher.provenance.edits, rows=rows
-    )
-    return dataclasses.replace(new, provenance=provenance)

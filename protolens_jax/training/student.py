@@ -1,10 +1,8 @@
 """Train a student to put each window where its teacher does."""
 
-import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,122 +11,16 @@ import numpy as np
 import optax
 from tqdm import tqdm
 
-from protolens_jax.data.batches import prefetched
 from protolens_jax.data.devices import COMPILER_OPTIONS
+from protolens_jax.data.prefetching import prefetched
 from protolens_jax.model.losses import label_loss
-from protolens_jax.model.network import SCORE_CONSTANTS, pooled, unit
+from protolens_jax.model.nearest import SCORE_CONSTANTS, pool_matches
+from protolens_jax.model.similarity import unit
 from protolens_jax.model.student import WORD_DIM, StudentNetwork, StudentTokens
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.student import token_runs
 from protolens_jax.runtime.targets import Targets
-from protolens_jax.text.clauses import Windows
-from protolens_jax.text.ragged import padded, runs, spread
-from protolens_jax.text.vocabulary import PADDING, RESERVED, UNKNOWN, Vocabulary
-
-# What a student learns from: windows as tokens, with the teacher's vectors for some texts and labels for some.
-
-TOKENS = 4096
-"""The room for tokens in a batch. Every batch has one shape, and a text that is too long for one is cut short."""
-WINDOWS = 512
-"""The room for windows."""
-TEXTS = 512
-"""The room for texts."""
-WORDS = 1536
-"""The room for distinct words."""
-_LONGEST_WINDOW = 64
-"""A window is cut to this many tokens in training."""
-_HIDDEN_WORDS = 0.03
-"""This share of the tokens is replaced by the unknown one, so that the student learns to read around it."""
-_LABEL_ALONE = 4
-"""How much more a label weighs where the teacher has not read the text."""
-
-
-class StudentBatch(NamedTuple):
-    """One step's windows. `words` are distinct rows of the table, and `tokens` are places among them."""
-
-    words: np.ndarray
-    tokens: np.ndarray
-    windows: np.ndarray
-    texts: np.ndarray
-    vectors: np.ndarray
-    taught: np.ndarray
-    labels: np.ndarray
-    labelled: np.ndarray
-
-
-@dataclasses.dataclass(frozen=True)
-class StudentData:
-    """Texts' `counts` of windows, windows' `sizes`, and tokens' `ids`, each end to end.
-
-    `vectors` are the teacher's for the first windows, and `labels` are of the texts from `first_labelled` on.
-    """
-
-    counts: np.ndarray
-    sizes: np.ndarray
-    ids: np.ndarray
-    vectors: np.ndarray
-    labels: np.ndarray
-    first_labelled: int
-
-    @classmethod
-    def of(
-        cls, cut: Iterator[Windows], vocabulary: Vocabulary, vectors: np.ndarray, labels: np.ndarray, first: int
-    ) -> "StudentData":
-        parts = []
-        for windows in cut:
-            tokens = token_runs(windows, vocabulary)
-            sizes = np.minimum(tokens.sizes, _LONGEST_WINDOW)
-            parts.append((np.diff(windows.edges), sizes, tokens.ids[spread(tokens.starts, sizes)].astype(np.int32)))
-        counts, sizes, ids = map(np.concatenate, zip(*parts, strict=True))
-        return cls(counts, sizes, ids, vectors, labels, first)
-
-    def batches(self, rng: np.random.Generator, share: float) -> Iterator[StudentBatch]:
-        """Yield batches without end.
-
-        Each shuffled pass takes this `share` of the texts that the teacher did not read.
-        """
-        firsts, starts = np.append(0, np.cumsum(self.counts)), np.append(0, np.cumsum(self.sizes))
-        tokens, counts = np.diff(starts[firsts]).tolist(), self.counts.tolist()
-        while True:
-            chosen = np.flatnonzero((firsts[1:] <= len(self.vectors)) | (rng.random(len(counts)) < share))
-            texts: list[int] = []
-            length = windows = 0
-            for text in rng.permutation(chosen).tolist():
-                if texts and (
-                    length + tokens[text] > TOKENS or windows + counts[text] > WINDOWS or len(texts) == TEXTS
-                ):
-                    yield self._batch(texts, firsts, starts, rng)
-                    texts, length, windows = [], 0, 0
-                texts.append(text)
-                length, windows = length + tokens[text], windows + counts[text]
-            yield self._batch(texts, firsts, starts, rng)
-
-    def _batch(
-        self, texts: Sequence[int], firsts: np.ndarray, starts: np.ndarray, rng: np.random.Generator
-    ) -> StudentBatch:
-        windows, owners = (x[:WINDOWS] for x in runs(firsts[texts], self.counts[texts]))
-        fitting = np.cumsum(self.sizes[windows]) <= TOKENS
-        windows, owners = windows[fitting], owners[fitting]
-        places, numbers = runs(starts[windows], self.sizes[windows])
-        ids = np.where(rng.random(len(places)) < _HIDDEN_WORDS, UNKNOWN, self.ids[places])
-        words = np.union1d([PADDING, UNKNOWN], ids)[:WORDS]
-        taught, rows = windows < len(self.vectors), np.array(texts) - self.first_labelled
-        labelled = (rows >= 0) & (rows < len(self.labels))
-        labels = np.zeros((TEXTS, *self.labels.shape[1:]), self.labels.dtype)
-        labels[np.flatnonzero(labelled)] = self.labels[rows[labelled]]
-        return StudentBatch(
-            np.pad(words, (0, WORDS - len(words)), constant_values=np.iinfo(np.int32).max).astype(np.int32),
-            padded(np.where(ids > words[-1], UNKNOWN, np.searchsorted(words, ids)).astype(np.int32), TOKENS),
-            np.pad(numbers, (0, TOKENS - len(numbers)), constant_values=WINDOWS).astype(np.int32),
-            np.pad(owners, (0, WINDOWS - len(owners)), constant_values=TEXTS).astype(np.int32),
-            padded(self.vectors[windows * taught], WINDOWS),
-            padded(taught, WINDOWS),
-            labels,
-            padded(labelled * np.where(firsts[texts] < len(self.vectors), 1, _LABEL_ALONE).astype(np.float32), TEXTS),
-        )
-
-
-# The training itself.
+from protolens_jax.text.vocabulary import RESERVED
+from protolens_jax.training.student_data import TEXTS, WINDOWS, StudentBatch, StudentData
 
 _PASSES = 14
 """The passes over the windows."""
@@ -186,7 +78,8 @@ def _matches(vectors: jax.Array, teacher: _Teacher, targets: Targets) -> jax.Arr
 
 def _choice_loss(vectors: jax.Array, wanted: jax.Array, teacher: _Teacher) -> jax.Array:
     """Give the cross-entropy between the teacher's soft choice of a prototype for each window and the student's."""
-    ours, theirs = (x @ teacher.prototypes.T / _TEMPERATURE for x in (vectors, wanted))
+    ours = vectors @ teacher.prototypes.T / _TEMPERATURE
+    theirs = wanted @ teacher.prototypes.T / _TEMPERATURE
     return jnp.asarray(optax.softmax_cross_entropy(ours, jax.nn.softmax(theirs)))
 
 
@@ -195,16 +88,15 @@ def _label_loss(matches: jax.Array, batch: StudentBatch, targets: Targets, head:
     if targets.several:
         scores = SCORE_CONSTANTS["gain"] * jax.nn.relu(jax.ops.segment_max(matches, batch.texts, TEXTS))
     else:
-        scores = pooled(matches, jnp.asarray(batch.texts), TEXTS, targets)
+        scores = pool_matches(matches, jnp.asarray(batch.texts), TEXTS, targets)
     losses = label_loss(scores * jnp.exp(head["scale"]) + head["bias"], jnp.asarray(batch.labels), targets)
     return (losses * batch.labelled).sum() / jnp.maximum((batch.labelled > 0).sum(), 16)
 
 
 def _loss(params: Any, rows: jax.Array, batch: StudentBatch, teacher: _Teacher, targets: Targets) -> jax.Array:
-    tokens: Any = (rows[batch.tokens], batch.windows)
-    vectors: Any = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1]).apply(
-        {"params": params["student"]}, StudentTokens(*tokens), WINDOWS
-    )
+    network = StudentNetwork(batch.vectors.shape[1], teacher.owners.shape[1])
+    tokens = StudentTokens._make([rows[batch.tokens], batch.windows])
+    vectors: Any = network.apply({"params": params["student"]}, tokens, WINDOWS)
     wanted = jnp.asarray(batch.vectors, jnp.float32)
     matches = _matches(vectors, teacher, targets)
     wanted_matches = _matches(wanted, teacher, targets)
@@ -231,21 +123,23 @@ def _student_step(targets: Targets, state: _State, batch: StudentBatch, teacher:
 def _first_table(words: np.ndarray) -> np.ndarray:
     """The principal components of the teacher's vector for each word."""
     centred = words - words.mean(axis=0, dtype=np.float32)
-    table = centred @ np.linalg.eigh(centred.T @ centred)[1][:, : -WORD_DIM - 1 : -1]
-    return np.pad(table * (_TABLE_SCALE / (table.std() + 1e-6)), ((RESERVED, 0), (0, WORD_DIM - table.shape[1])))
+    _, axes = np.linalg.eigh(centred.T @ centred)
+    table = centred @ axes[:, : -WORD_DIM - 1 : -1]
+    table = table * (_TABLE_SCALE / (table.std() + 1e-6))
+    return np.pad(table, ((RESERVED, 0), (0, WORD_DIM - table.shape[1])))
 
 
 def train_student(model: Model, data: StudentData, words: np.ndarray, *, progress: bool) -> dict[str, Any]:
     """The weights for a `Student`. `words` are the teacher's vectors for its vocabulary."""
-    seed, n_classes = model.settings["train.seed"], len(model.classes)
-    owners = np.eye(n_classes, dtype=np.float32)[[prototype.owner for prototype in model.prototypes]]
-    teacher = jax.device_put(
-        _Teacher(unit(model.params["prototypes"]), owners, model.settings["model.match_threshold"])
-    )
-    example: Any = (np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32))
-    first = jax.jit(StudentNetwork(words.shape[1], n_classes).init, static_argnums=2)(
-        jax.random.key(seed), StudentTokens(*example), 1
-    )
+    seed = model.settings["train.seed"]
+    n_classes = len(model.classes)
+    owners = np.eye(n_classes, dtype=np.float32)[model.owners]
+    prototypes = unit(model.params["prototypes"])
+    teacher = jax.device_put(_Teacher(prototypes, owners, model.settings["model.match_threshold"]))
+
+    network = StudentNetwork(words.shape[1], n_classes)
+    example = StudentTokens._make([np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32)])
+    first = jax.jit(network.init, static_argnums=2)(jax.random.key(seed), example, 1)
     params = {"student": first["params"], "head": {"scale": jnp.zeros(()), "bias": jnp.array(model.linear_layer.bias)}}
     table = jnp.array(_first_table(words))
     state = _State(params, _OPTIMISER.init(params), table, jnp.zeros(len(table)))

@@ -7,11 +7,11 @@ import numpy as np
 from tqdm import tqdm
 
 from protolens_jax.data.splits import Subset
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor, with_subjects
-from protolens_jax.runtime.score import normalised
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.text.words import text_keys
 
@@ -48,23 +48,29 @@ def _logits_and_subjects(predictor: Predictor, texts: Sequence[str], progress: b
 
 def _spread_out(subjects: np.ndarray, doubts: np.ndarray, known: np.ndarray, n: int) -> list[int]:
     """Pick `n` texts in turn. Each is like the most unsure texts that no `known` or picked one is as like."""
-    alike, cover = np.square((subjects @ subjects.T).clip(0)), np.square((subjects @ known.T).max(axis=1, initial=0))
-    gains, chosen = np.maximum(alike - cover, 0) @ doubts, list[int]()
+    alike = np.square((subjects @ subjects.T).clip(0))
+    cover = np.square((subjects @ known.T).max(axis=1, initial=0))
+    gains = np.maximum(alike - cover, 0) @ doubts
+    chosen: list[int] = []
     for _ in range(n):
         gains[chosen] = -np.inf
-        chosen.append(best := int(gains.argmax()))
+        best = int(gains.argmax())
+        chosen.append(best)
         moved = np.flatnonzero(alike[best] > cover)
         gains -= (np.minimum(alike[:, moved], alike[best, moved]) - cover[moved]).clip(0) @ doubts[moved]
         cover[moved] = alike[best, moved]
     return chosen
 
 
-def _why(model: Model, logits: np.ndarray) -> str:
-    chances, names = model.targets.probabilities(logits[None])[0], model.classes.tolist()
-    if np.allclose(logits, model.head.logits(np.zeros((1, len(model.prototypes)), np.float32))[0]):
+def _say_why(model: Model, logits: np.ndarray) -> str:
+    chances = model.targets.probabilities(logits[None])[0]
+    names = model.classes.tolist()
+    baseline = model.head.logits(np.zeros((1, len(model.prototypes)), np.float32))[0]
+    if np.allclose(logits, baseline):
         return "Nothing in it resembles a prototype."
     if model.targets.several:
-        return f"Unsure whether {names[(at := np.abs(chances - 0.5).argmin())]} applies ({chances[at]:.0%})."
+        closest = np.abs(chances - 0.5).argmin()
+        return f"Unsure whether {names[closest]} applies ({chances[closest]:.0%})."
     first, second = np.argsort(-chances, kind="stable")[:2]
     return f"Between {names[first]} ({chances[first]:.0%}) and {names[second]} ({chances[second]:.0%})."
 
@@ -79,9 +85,8 @@ def suggestions(predictor: Predictor, texts: Sequence[str], n: Any, *, progress:
     n = int(n)
     keys, rows = np.unique(text_keys(texts), return_index=True)
     labelled = np.concatenate(model.provenance.split or [keys[:0]])
-    rows = np.array(
-        [row for row in np.sort(rows[~np.isin(keys, labelled)]).tolist() if not is_blank(texts[row])], np.intp
-    )
+    unlabelled = np.sort(rows[~np.isin(keys, labelled)]).tolist()
+    rows = np.array([row for row in unlabelled if not is_blank(texts[row])], np.intp)
     if n > len(rows):
         raise ProtoLensError(
             f"Cannot suggest {n:,} rows: of the {len(texts):,} texts, {len(rows):,} are different and not yet labelled."
@@ -91,11 +96,13 @@ def suggestions(predictor: Predictor, texts: Sequence[str], n: Any, *, progress:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_READ, replace=False))
     logits, subjects = _logits_and_subjects(predictor, Subset(texts, rows), progress)
     doubts = np.exp(-model.targets.margins(logits))
-    pool = np.argsort(-doubts, kind="stable")[: min(max(_POOL * n, _LEAST_POOL), n + _MOST_SUGGESTED)]
-    known = model.space.subjects(model.params["prototypes"], model.params)[[not p.guessed for p in model.prototypes]]
+    pool_size = min(max(_POOL * n, _LEAST_POOL), n + _MOST_SUGGESTED)
+    pool = np.argsort(-doubts, kind="stable")[:pool_size]
+    is_labelled = [not prototype.guessed for prototype in model.prototypes]
+    known = model.space.subjects(model.params["prototypes"], model.params)[is_labelled]
     chosen = pool[_spread_out(subjects[pool], doubts[pool], known, n)]
     labels = model.targets.named(model.targets.decide(logits[chosen]), model.classes)
     return [
-        Suggestion(int(rows[at]), texts[rows[at]], label, _why(model, logits[at]))
+        Suggestion(int(rows[at]), texts[rows[at]], label, _say_why(model, logits[at]))
         for at, label in zip(chosen.tolist(), labels, strict=True)
     ]

@@ -17,14 +17,16 @@ from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, sample_texts
 from protolens_jax.encoders.transformer import BertLayer
 from protolens_jax.encoders.vectors import VectorEncoder, engine_of
-from protolens_jax.model.network import unit
+from protolens_jax.model.similarity import unit
+from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.runtime.score import centred, normalised
+from protolens_jax.runtime.space import centred
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.runtime.transformer import Architecture, Tokens
+from protolens_jax.runtime.tokenizer import Tokens
+from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.text.ragged import padded
+from protolens_jax.training.optimiser import cosine_rate
 from protolens_jax.training.setup import Setup
-from protolens_jax.training.step import cosine_rate
 
 _LINES = 8
 """A batch has this many lines of tokens, each of which holds several texts."""
@@ -56,18 +58,25 @@ class _Batch(NamedTuple):
     weights: Any
 
 
-def _batches(states: Sequence[np.ndarray], rows: Examples, weights: np.ndarray, order: np.ndarray) -> Iterator[_Batch]:
+def _pack_batches(
+    states: Sequence[np.ndarray], rows: Examples, weights: np.ndarray, order: np.ndarray
+) -> Iterator[_Batch]:
     waiting = order.tolist()
     while waiting:
-        x, texts = np.zeros((_LINES, _LENGTH, states[0].shape[1]), np.float16), np.full((_LINES, _LENGTH), _SLOTS, "i4")
-        filled, taken, left = np.zeros(_LINES, int), list[int](), []
+        x = np.zeros((_LINES, _LENGTH, states[0].shape[1]), np.float16)
+        texts = np.full((_LINES, _LENGTH), _SLOTS, np.int32)
+        filled = np.zeros(_LINES, int)
+        taken: list[int] = []
+        left = []
         for row in waiting[-_SLOTS:][::-1]:
-            line, size = filled.argmin(), len(states[row])
-            if filled[line] + size > _LENGTH:
+            line = filled.argmin()
+            place = slice(filled[line], filled[line] + len(states[row]))
+            if place.stop > _LENGTH:
                 left.append(row)
                 continue
-            x[line, filled[line] :][:size], texts[line, filled[line] :][:size] = states[row], len(taken)
-            filled[line] += size
+            x[line, place] = states[row]
+            texts[line, place] = len(taken)
+            filled[line] = place.stop
             taken.append(row)
         waiting[-_SLOTS:] = left[::-1]
         yield _Batch(x, texts, padded(rows.labels[taken], _SLOTS), padded(weights[taken].astype("f4"), _SLOTS))
@@ -82,83 +91,103 @@ def _step(architecture: Architecture, state: Any, batch: _Batch, rate: Any) -> A
         x: Any = batch.states.astype("float32").reshape(-1, architecture.dim)
         for layer in params["layers"]:
             x, _ = BertLayer(architecture, "float32").apply({"params": layer}, x, bias)
-        logits = _SCALE * unit(unit(members @ x) - params["centre"]) @ unit(params["classes"]).T
+        embeddings = unit(members @ x)
+        logits = _SCALE * unit(embeddings - params["centre"]) @ unit(params["classes"]).T
         wanted = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), _SMOOTHING)
         return optax.softmax_cross_entropy(logits, wanted) @ batch.weights / batch.weights.sum()
 
-    updates, opt_state = _OPTIMISER.update(jax.grad(loss)(state[0]), state[1], state[0])
-    return optax.tree.add_scale(state[0], rate, updates), opt_state
+    params, opt_state = state
+    updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
+    return optax.tree.add_scale(params, rate, updates), opt_state
 
 
-def _probe(train: np.ndarray, rows: Examples) -> tuple[LogisticRegression, np.ndarray]:
+def _fit_probe(train: np.ndarray, rows: Examples) -> tuple[LogisticRegression, np.ndarray]:
     """A logistic regression on centred embeddings, and their centre."""
-    centre = (train := normalised(train.astype(np.float32))).mean(axis=0)
+    train = normalised(train.astype(np.float32))
+    centre = train.mean(axis=0)
     return LogisticRegression(C=30, tol=1e-3).fit(normalised(train - centre), rows.labels), centre
 
 
-def _tuned(setup: Setup, source: Pretrained, tokens: Tokens, first: Params, count: int, progress: bool) -> Pretrained:
+def _states_below(source: Pretrained, count: int, tokens: Tokens) -> list[np.ndarray]:
+    """Work out each text's token states as they enter the top `count` layers."""
+    architecture = dataclasses.replace(source.architecture, layers=source.architecture.layers - count)
+    params = source.params | {"layers": _take_layers(source.params["layers"], slice(-count))}
+    engine = engine_of(dataclasses.replace(source, architecture=architecture, params=params))
+    states = []
+    for texts in np.array_split(np.arange(len(tokens.sizes)), len(tokens.sizes) // 2000 + 1):
+        states += [own[:_LENGTH].astype(np.float16) for own in engine.token_states(tokens.take(texts))]
+    return states
+
+
+def _train_layers(
+    setup: Setup, source: Pretrained, tokens: Tokens, first: Params, count: int, progress: bool
+) -> Pretrained:
     """Train the top `count` layers of `source` under a cosine classifier that starts as `first`."""
-    architecture, layers = source.architecture, source.params["layers"]
-    below = dataclasses.replace(architecture, layers=architecture.layers - count)
-    lower = dataclasses.replace(
-        source, architecture=below, params=source.params | {"layers": _some(layers, slice(-count))}
-    )
-    each = np.array_split(np.arange(len(tokens.sizes)), len(tokens.sizes) // 2000 + 1)
-    states = [x[:_LENGTH].astype(np.float16) for some in each for x in engine_of(lower).token_states(tokens.take(some))]
-    params = jax.tree.map(jnp.array, first | {"layers": [_some(layers, at) for at in range(-count, 0)]})
-    state, rng = (params, _OPTIMISER.init(params)), np.random.default_rng(setup.config.train.seed)
+    layers = source.params["layers"]
+    states = _states_below(source, count, tokens)
+    top_layers = [_take_layers(layers, at) for at in range(-count, 0)]
+    params = jax.tree.map(jnp.array, first | {"layers": top_layers})
+    state = (params, _OPTIMISER.init(params))
+
+    rng = np.random.default_rng(setup.config.train.seed)
     steps = max(_PASSES * int(tokens.sizes.sum()) // (_LINES * _LENGTH), _FEWEST_STEPS)
     weights = setup.train.row_weights(setup.class_weights)
-    passes = (_batches(states, setup.train, weights, rng.permutation(len(states))) for _ in itertools.count())
+    passes = (_pack_batches(states, setup.train, weights, rng.permutation(len(states))) for _ in itertools.count())
     batches = itertools.islice(itertools.chain.from_iterable(passes), steps)
     for done, batch in enumerate(tqdm(batches, "Tuning the top layers", steps, unit="step", disable=not progress)):
-        state = jax.block_until_ready(_step(architecture, state, batch, np.float32(cosine_rate((done + 0.5) / steps))))
-    stacked = jax.tree.map(
-        lambda old, *new: np.concatenate([old[:-count], np.stack(new).astype(np.float16)]), layers, *state[0]["layers"]
-    )
+        rate = np.float32(cosine_rate((done + 0.5) / steps))
+        state = jax.block_until_ready(_step(source.architecture, state, batch, rate))
+
+    def replace_top(old: np.ndarray, *tuned: np.ndarray) -> np.ndarray:
+        return np.concatenate([old[:-count], np.stack(tuned).astype(np.float16)])
+
+    stacked = jax.tree.map(replace_top, layers, *state[0]["layers"])
     return dataclasses.replace(source, params=source.params | {"layers": stacked})
 
 
-def _some(layers: Params, which: slice | int) -> Any:
+def _take_layers(layers: Params, which: slice | int) -> Any:
     return jax.tree.map(lambda x: x[which], layers)
 
 
-def layers_to_tune(setup: Setup) -> int:
-    """Count the layers to tune. There are none unless texts are read whole, the work is affordable and it can be
-    judged.
-    """
-    config, source = setup.config, setup.pretrained
-    if source is None or setup.earlier or not config.windows.whole or len(setup.validation) < _FEWEST_HELD_OUT:
+def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
+    """There are none unless texts are read whole, the work is affordable and its result can be judged."""
+    config = setup.config
+    architecture = source.architecture
+    suits_the_rows = config.windows.whole and not setup.targets.several and len(setup.validation) >= _FEWEST_HELD_OUT
+    suits_the_encoder = architecture.has_graph and not architecture.relative_buckets and architecture.pooling == "mean"
+    is_a_plain_run = not (
+        setup.earlier or config.encoder.kind == "light" or config.encoder.fine_tune or config.distributed.enabled
+    )
+    if not (suits_the_rows and suits_the_encoder and is_a_plain_run):
         return 0
-    architecture, encoder = source.architecture, config.encoder
-    plain = architecture.has_graph and not architecture.relative_buckets and architecture.pooling == "mean"
-    frozen = encoder.kind != "light" and not encoder.fine_tune and config.model.score == "nearest"
-    if not (plain and frozen and setup.train.labels.ndim == 1 and not config.distributed.enabled):
-        return 0
-    count = min(encoder.tuned_layers, architecture.layers - 1)
-    tokens = np.mean(list(map(len, source.tokenizer(list(sample_texts(setup.train.texts)))))) * len(setup.train)
-    flop = 3 * _PASSES * tokens * architecture.flops_per_token * count / architecture.layers
-    return count * bool(flop <= _MOST_FLOP.get(jax.default_backend(), 100 * _MOST_FLOP["cpu"]))
+    count = min(config.encoder.tuned_layers, architecture.layers - 1)
+    tokens_per_text = np.mean([len(ids) for ids in source.tokenizer(list(sample_texts(setup.train.texts)))])
+    flop = 3 * _PASSES * tokens_per_text * len(setup.train) * architecture.flops_per_token * count / architecture.layers
+    return count if flop <= _MOST_FLOP.get(jax.default_backend(), 100 * _MOST_FLOP["cpu"]) else 0
 
 
-def with_tuned_layers(setup: Setup, *, progress: bool) -> Setup:
+def tune_top_layers(setup: Setup, *, progress: bool) -> Setup:
     """Tune the transformer, and keep the result if a logistic regression on it gets more held-out rows right."""
-    if not (count := layers_to_tune(setup)) or (source := setup.pretrained) is None:
+    source = setup.pretrained
+    if source is None:
         return setup
-    train, held = ([setup.cutter.phrase(text) for text in rows.texts] for rows in (setup.train, setup.validation))
+    count = _count_layers_to_tune(setup, source)
+    if not count:
+        return setup
+    train = [setup.cutter.phrase(text) for text in setup.train.texts]
+    held = [setup.cutter.phrase(text) for text in setup.validation.texts]
 
-    def tried(pretrained: Pretrained) -> tuple[float, Params]:
+    def try_encoder(pretrained: Pretrained) -> tuple[float, Params]:
         encoder = VectorEncoder(setup.cutter, pretrained).cached(setup.config.encoder.cache_dir, progress=progress)
-        probe, centre = _probe(encoder.encode(train), setup.train)
+        probe, centre = _fit_probe(encoder.encode(train), setup.train)
         score = probe.score(centred(encoder.encode(held), {"centre": centre}), setup.validation.labels)
         classes = np.zeros((len(setup.classes), len(centre)), np.float32)
         classes[probe.classes_] = probe.coef_ if len(probe.coef_) > 1 else np.vstack([-probe.coef_, probe.coef_])
         return score, {"centre": centre, "classes": normalised(classes)}
 
-    before, first = tried(source)
-    tuned = _tuned(setup, source, Tokens.of(source.tokenizer(train)), first, count, progress)
-    if tried(tuned)[0] > before:
-        return dataclasses.replace(
-            setup, pretrained=tuned, config=setup.config.updated({"encoder.tuned_layers": count})
-        )
-    return dataclasses.replace(setup, config=setup.config.updated({"encoder.tuned_layers": 0}))
+    score_before, classifier = try_encoder(source)
+    tuned = _train_layers(setup, source, Tokens.of(source.tokenizer(train)), classifier, count, progress)
+    score_after, _ = try_encoder(tuned)
+    if score_after <= score_before:
+        return dataclasses.replace(setup, config=setup.config.updated({"encoder.tuned_layers": 0}))
+    return dataclasses.replace(setup, pretrained=tuned, config=setup.config.updated({"encoder.tuned_layers": count}))

@@ -1,0 +1,1 @@
+"""The settings. This package imports no JAX, so `--help` is quick."""

@@ -1,0 +1,44 @@
+"""Settings that have no effect beside the others, and the notice that a user gets for giving one."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from protolens_jax.config.config import Config, sort_layers
+from protolens_jax.config.settings import DEFAULTS
+from protolens_jax.runtime.errors import ProtoLensWarning
+
+UnusedSettings = Mapping[str, Sequence[str]]
+"""Names of settings, by the end of the sentence "It has no effect ..."."""
+OUTSIDE_A_RUN: UnusedSettings = {
+    "outside train.py": (
+        "data.name", "data.path", "data.max_test", "data.download_dir", "train.checkpoint_every", "train.profile",
+        "distributed.coordinator", "distributed.processes", "distributed.rank",
+    )
+}  # fmt: skip
+
+
+def unused_settings(config: Config, *others: UnusedSettings) -> dict[str, str]:
+    """Say why each setting that has no effect in `config` has none. `others` adds reasons from outside the config."""
+    rules = [
+        (bool(config.data.path), "with data.path", ["data.download_dir"]),
+        (not config.encoder.fine_tune, "without encoder.fine_tune", ["encoder.learning_rate"]),
+        (config.windows.stride > 0, "on sliding windows", ["windows.tight"]),
+        (not config.model.adapter, "without model.adapter", ["model.dropout"]),
+        (config.model.head != "tree", "without model.head=tree", ["model.tree_depth"]),
+        (not config.loss.gmm, "with loss.gmm=0", ["loss.sparsity", "loss.temperature"]),
+        (not config.align.enabled, "without align.enabled", ["align.top", "align.threshold", "align.sharpness"]),
+    ]
+    reasons = {name: reason for applies, reason, names in rules if applies for name in names}
+    for unused in others:
+        reasons |= {name: reason for reason, names in unused.items() for name in names}
+    return reasons
+
+
+def warn_of_unused(layers: Sequence[Mapping[str, Any]], reasons: Mapping[str, str]) -> None:
+    """Give a notice for each of the user's own changes that has no effect, for one of these `reasons`."""
+    defaults, own = sort_layers(layers)
+    usual = {**DEFAULTS, **defaults}
+    for name, value in own.items():
+        if name in reasons and value != usual[name]:
+            warnings.warn(f"The setting {name} has no effect {reasons[name]}.", ProtoLensWarning, stacklevel=5)
