@@ -8,6 +8,7 @@ size. Each stage is a process of its own. The exit status is 1 if a check fails.
 """
 
 import argparse
+import functools
 import json
 import os
 import resource
@@ -28,8 +29,8 @@ from harness import ROOT, print_row, timed, train_command
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.train_script import train_main
 from protolens_jax.config.config import Config
+from protolens_jax.encoders.engines import jax_engine
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.vectors import jax_engine
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runtime.tokenizer import Tokens
 
@@ -39,7 +40,9 @@ MODES: dict[str, dict[str, object]] = {
     "streaming": {"encoder.mode": "streaming"},
     "fine-tuned": {"encoder.fine_tune": True},
 }
-TEN_MINUTES, KILLED_AT, MOST_MEMORY = 600, 30, 0.8
+TEN_MINUTES = 600
+KILLED_AT = 30
+MOST_MEMORY = 0.8
 PROBES = [text for text, _ in made_up.labelled(8, seed=3)]
 
 
@@ -47,28 +50,34 @@ def matmul_flops(dtype: str, size: int = 1024, repeats: int = 5) -> float:
     """The best rate of a square matrix product on one device, in FLOP/s."""
     matrix = jax.numpy.ones((size, size), dtype)
     product = jax.jit(lambda a, b: jax.numpy.dot(a, b, precision="highest", preferred_element_type="float32"))
-    return 2 * size**3 / min(timed(lambda: product(matrix, matrix).block_until_ready())[0] for _ in range(repeats + 1))
+    times = [timed(lambda: product(matrix, matrix).block_until_ready())[0] for _ in range(repeats + 1)]
+    return 2 * size**3 / min(times)
+
+
+def encode_in_order(pretrained: Any, tokens: Tokens, order: np.ndarray) -> np.ndarray:
+    """Encode the windows in this `order`, and give their vectors in their own."""
+    parts = ((some, tokens.take(some)) for some in np.array_split(order, len(order) // 4096 + 1))
+    names, vectors = zip(*jax_engine(pretrained).encode_reproducibly(parts), strict=True)
+    return np.concatenate(vectors)[np.argsort(np.concatenate(names))]
 
 
 def encoder_stage(folder: str, windows: str) -> dict[str, Any]:
-    found: dict[str, Any] = {"device": jax.devices()[0].device_kind, "devices": jax.local_device_count()}
+    devices = jax.local_device_count()
+    n_windows = int(windows) * devices
+    matrix_size = 1024 if jax.default_backend() == "cpu" else 8192
+    found: dict[str, Any] = {"device": jax.devices()[0].device_kind, "devices": devices}
     for dtype in TOLERANCES:
         pretrained = load_pretrained(folder, dtype=dtype)
-        tokens = Tokens.of(pretrained.tokenizer(made_up.sentences(int(windows) * found["devices"], seed=4)))
-
-        def encoded(order: np.ndarray, pretrained: Any = pretrained, tokens: Tokens = tokens) -> np.ndarray:
-            parts = ((some, tokens.take(some)) for some in np.array_split(order, len(order) // 4096 + 1))
-            names, vectors = map(np.concatenate, zip(*jax_engine(pretrained).encode_reproducibly(parts), strict=True))
-            return np.asarray(vectors[np.argsort(names)])
-
-        first = encoded(np.arange(len(tokens.sizes)))
-        seconds, shuffled = timed(lambda: encoded(np.random.default_rng(0).permutation(len(first))))  # noqa: B023
+        tokens = Tokens.of(pretrained.tokenizer(made_up.sentences(n_windows, seed=4)))
+        first = encode_in_order(pretrained, tokens, np.arange(n_windows))
+        order = np.random.default_rng(0).permutation(n_windows)
+        seconds, shuffled = timed(functools.partial(encode_in_order, pretrained, tokens, order))
         flops = len(tokens.ids) * pretrained.architecture.flops_per_token / seconds
         found[dtype] = {
             "vectors": pretrained.encode(made_up.sentences(32, seed=5), jax_engine(pretrained)).tolist(),
             "repeatable": bool(np.array_equal(first, shuffled)),
-            "rate": len(first) / seconds,
-            "share": flops / found["devices"] / matmul_flops(dtype, 1024 if jax.default_backend() == "cpu" else 8192),
+            "rate": n_windows / seconds,
+            "share": flops / devices / matmul_flops(dtype, matrix_size),
         }
     return found
 
@@ -81,7 +90,8 @@ def cpu_stage(encoder: str, *models: str) -> dict[str, Any]:
 
 
 def training_stage(killed_at: str, workdir: str, *arguments: str) -> dict[str, Any]:
-    reports, report = [], WorkdirMonitor.steps_done
+    reports = []
+    report = WorkdirMonitor.steps_done
 
     def recorded(monitor: WorkdirMonitor, step: int, values: Mapping[str, float]) -> None:
         if 0 < int(killed_at) <= step:
@@ -115,7 +125,9 @@ class Checks:
     """Runs stages, and prints each check as soon as it is made."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.failed, self.began = folder, 0, time.perf_counter()
+        self.folder = folder
+        self.failed = 0
+        self.began = time.perf_counter()
 
     def stage(self, *arguments: object, status: int = 0, **environment: str) -> Any:
         settings = {"HF_HUB_OFFLINE": "1", "JAX_COMPILATION_CACHE_DIR": str(self.folder / "compiled")}
@@ -127,8 +139,14 @@ class Checks:
         return None if status else json.loads(done.stdout.splitlines()[-1])
 
     def note(self, name: str, figure: str, passed: bool | None = None) -> None:
-        self.failed += passed is not None and not passed
-        print_row([name, figure, "" if passed is None else "ok" if passed else "FAILED"])
+        if passed is None:
+            result = ""
+        elif passed:
+            result = "ok"
+        else:
+            result = "FAILED"
+            self.failed += 1
+        print_row([name, figure, result])
 
     def close(self, name: str, ours: Any, theirs: Any, tolerance: float) -> None:
         gap = float(np.abs(np.subtract(ours, theirs)).max())
@@ -139,11 +157,15 @@ def check_training(checks: Checks, mode: str, settings: dict[str, object]) -> An
     """An unbroken run, and one that is killed and resumed. Each has an embedding cache of its own."""
 
     def train(name: str, killed_at: int = 0) -> Any:
-        workdir, own = checks.folder / f"{mode}-{name}", {"encoder.cache_dir": checks.folder / f"cache-{mode}-{name}"}
-        arguments = train_command("hotel.py", workdir, settings | MODES[mode] | own)[1:]
-        return checks.stage("training", killed_at, workdir, *arguments, status=-signal.SIGKILL * bool(killed_at))
+        workdir = checks.folder / f"{mode}-{name}"
+        own_cache = {"encoder.cache_dir": checks.folder / f"cache-{mode}-{name}"}
+        arguments = train_command("hotel.py", workdir, settings | MODES[mode] | own_cache)[1:]
+        status = -signal.SIGKILL if killed_at else 0
+        return checks.stage("training", killed_at, workdir, *arguments, status=status)
 
-    whole, _, resumed = train("whole"), train("killed", KILLED_AT), train("killed")
+    whole = train("whole")
+    train("killed", KILLED_AT)
+    resumed = train("killed")
     checks.note(f"{mode}: test accuracy", f"{whole['test']['accuracy']:.3f}", whole["test"]["accuracy"] > 0.9)
     checks.note(
         f"{mode}: resumed after SIGKILL", f"at step {resumed['resumed_at_step']}", resumed["resumed_at_step"] > 0
@@ -163,7 +185,8 @@ def check_training(checks: Checks, mode: str, settings: dict[str, object]) -> An
 def check_all(checks: Checks, *, small: bool) -> None:
     if not small and checks.stage("backend") == "cpu":
         sys.exit("JAX finds no accelerator. Install the cuda12, cuda13 or tpu extra, or pass --small.")
-    encoder, data = checks.folder / "encoder", checks.folder / "data"
+    encoder = checks.folder / "encoder"
+    data = checks.folder / "data"
     made_up.write_encoder(encoder, *((64, 2) if small else (384, 12)))
     found = checks.stage("encoder", encoder, 2048 if small else 65_536)
     print(f"{found['devices']} x {found['device']}, JAX {jax.__version__}\n")
@@ -198,7 +221,8 @@ def main() -> None:
         print(json.dumps(STAGES[arguments.stage[0]](*arguments.stage[1:])))
         return
     with tempfile.TemporaryDirectory() as folder:
-        check_all(checks := Checks(Path(folder)), small=arguments.small)
+        checks = Checks(Path(folder))
+        check_all(checks, small=arguments.small)
     sys.exit(checks.failed > 0)
 
 

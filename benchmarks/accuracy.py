@@ -28,11 +28,11 @@ def audit(model: ProtoLensClassifier, train: list[str], test: list[str]) -> list
     similarity = model.transform(phrases)
     finds_itself = (similarity > similarity.diagonal()[:, None]).sum(axis=1) < 3
     explanations = list(model.explain(test))
-    sum_error = max(
-        abs(e.bias[name] + sum(item.contributions[name] for item in e.evidence) - e.logits[name])
-        for e in explanations
-        for name in e.logits
-    )
+    sum_error = 0.0
+    for explanation in explanations:
+        for name, logit in explanation.logits.items():
+            evidence = sum(item.contributions[name] for item in explanation.evidence)
+            sum_error = max(sum_error, abs(explanation.bias[name] + evidence - logit))
     assert all(s.text == e.text[s.start : s.end] for e in explanations for item in e.evidence for s in item.spans)
     one_at_a_time = np.array([model.decision_function([text])[0] for text in test])
     drift = np.abs(one_at_a_time - model.decision_function(test)).max()

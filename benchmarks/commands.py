@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from harness import COMMAND, ROOT, parser, print_row, read_split, timed
+from harness import COMMAND, ROOT, parser, port_of, print_row, read_split, timed
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, summarise
 from protolens_jax.serve.schemas import MAX_TEXTS
@@ -142,7 +142,9 @@ class Bench:
         with self._scratch(job) as scratch:
             self._rows(job, size).to_csv(scratch / "rows.csv", index=False)
             paths = {"MODEL": model, "ROWS": scratch / "rows.csv", "OUT": scratch / "out"}
-            words = [re.sub("MODEL|ROWS|OUT", lambda name: str(paths[name[0]]), word) for word in job.command.split()]
+            words = job.command.split()
+            for name, path in paths.items():
+                words = [word.replace(name, str(path), 1) if word.startswith(name) else word for word in words]
             seconds, status = timed(lambda: self._run(*words))
         return None if status else seconds
 
@@ -166,7 +168,8 @@ class Bench:
             {"texts": texts[start : start + MAX_TEXTS], **options} for start in range(0, size, MAX_TEXTS)
         ]
         with serving(model) as address:
-            return timed(lambda: [ask(f"{address}/{path}", body) for body in bodies or [None]])[0]
+            seconds, _ = timed(lambda: [ask(f"{address}/{path}", body) for body in bodies or [None]])
+            return seconds
 
 
 @contextlib.contextmanager
@@ -174,7 +177,7 @@ def serving(model: Path) -> Iterator[str]:
     command = [sys.executable, "-c", COMMAND, "serve", str(model), "--port=0"]
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as server:
         try:
-            port = next(found[1] for line in server.stderr or () if (found := re.search(r":(\d+)/", line)))
+            port = port_of(server)
             ask(f"http://127.0.0.1:{port}/health", None)
             yield f"http://127.0.0.1:{port}"
         finally:

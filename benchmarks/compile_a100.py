@@ -49,10 +49,11 @@ def four_a100s() -> list[Any]:
     return list(factory("a100", target_config=target, topology="1x1x4")._make_compile_only_devices())
 
 
-def counted(hlo: str) -> collections.Counter[str]:
+def count_operations(hlo: str) -> collections.Counter[str]:
     """The products of compiled HLO, by whose they are and by their factors' type, and its scatters."""
     instructions = _INSTRUCTION.findall(hlo)
-    types, counts = {name: dtype for name, dtype, _, _ in instructions}, collections.Counter[str]()
+    types = {name: dtype for name, dtype, _, _ in instructions}
+    counts = collections.Counter[str]()
     for _, _, operation, rest in instructions:
         whose = "encoder" if _OF_THE_ENCODER.search(rest) else "other"
         if operation == "dot" or (operation == "custom-call" and "cublas" in rest):
@@ -70,7 +71,8 @@ def main() -> None:
     flags.add_argument("--dtype", default="bfloat16", choices=["bfloat16", "float32"])
     flags.add_argument("--keep", type=Path, metavar="DIR", help="write each program's HLO here")
     flags.add_argument("names", nargs="*", help="compile only the programs whose names hold one of these")
-    arguments, faults = flags.parse_args(), []
+    arguments = flags.parse_args()
+    faults = []
     columns = [
         "encoder bf16",
         "encoder f32",
@@ -84,7 +86,9 @@ def main() -> None:
         if arguments.names and not any(part in name for part in arguments.names):
             continue
         compiled = program().lower().compile()
-        counts, memory = counted(hlo := compiled.as_text()), compiled.memory_analysis()
+        hlo = compiled.as_text()
+        counts = count_operations(hlo)
+        memory = compiled.memory_analysis()
         megabytes = (memory.argument_size_in_bytes + memory.temp_size_in_bytes) / 1e6
         print_row([name, *(counts[column] for column in columns), f"{megabytes:,.0f}"])
         if arguments.keep:

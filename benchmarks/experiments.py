@@ -23,7 +23,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.faithfulness import faithfulness
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.recipes.choosing import configure
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.labelled import fit_labelled
 from protolens_jax.training.recipe import Recipe
@@ -67,9 +67,8 @@ def splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
 
 def _score_whole_texts(config: Config, train: Split, test: Split) -> float:
     encoder = VectorEncoder(Cutter(), load_pretrained(ENGLISH, dtype=config.encoder.dtype)).cached("", progress=True)
-    fitting, held = (
-        encoder.encode(list(map(encoder.cutter.phrase, texts))).astype(np.float32) for texts, _ in (train, test)
-    )
+    fitting = encoder.encode(list(map(encoder.cutter.phrase, train[0]))).astype(np.float32)
+    held = encoder.encode(list(map(encoder.cutter.phrase, test[0]))).astype(np.float32)
     head = LogisticRegressionCV(Cs=np.logspace(-4, 0, 9), max_iter=500, scoring="accuracy", use_legacy_attributes=False)
     return float(make_pipeline(StandardScaler(), head).fit(fitting, train[1]).score(held, test[1]))
 

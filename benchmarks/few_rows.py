@@ -17,30 +17,43 @@ import numpy as np
 import pandas as pd
 from harness import COMMAND, ROOT, cached, embeddings, measured, parser, print_row, read_split, tfidf
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.config.settings import ENGLISH
 
-SHOTS, SEEDS = (5, 10), (0, 1, 2)
-ROUNDS, ROWS_IN_A_ROUND = 4, 150
+SHOTS = (5, 10)
+SEEDS = (0, 1, 2)
+ROUNDS = 4
+ROWS_IN_A_ROUND = 150
+
+
+def logistic_regression() -> Pipeline:
+    return make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
+
+
+def read_table(folder: Path, split: str) -> pd.DataFrame:
+    texts, labels = read_split(folder, split)
+    return pd.DataFrame({"text": texts, "label": labels})
 
 
 def shots(folder: Path) -> None:
-    more, test = read_split(folder, "train")[0], read_split(folder, "test")
+    more, _ = read_split(folder, "train")
+    test = read_split(folder, "test")
     print_row(["rows a class", "model", "accuracy", "mean confidence", "mean interval", "that hold it"], header=True)
     for count in SHOTS:
         texts, labels = read_split(folder, f"train_{count}")
-        linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(embeddings(texts), labels)
+        linear = logistic_regression().fit(embeddings(texts), labels)
         print_row([count, "TF-IDF", f"{tfidf().fit(texts, labels).score(*test):.4f}"])
         print_row([count, "logistic regression", f"{linear.score(embeddings(test[0]), test[1]):.4f}"])
         for name, unlabelled in {"ProtoLens": None, "with unlabelled rows": more}.items():
             runs = []
             for seed in SEEDS:
                 model = ProtoLensClassifier(random_state=seed).fit(texts, labels, unlabelled=unlabelled)
-                found, (low, high) = cached(model).assess(test[0]), model.validation_["interval"]
+                found = cached(model).assess(test[0])
+                low, high = model.validation_["interval"]
                 accuracy = (found.label == test[1]).mean()
                 runs.append((accuracy, found.confidence.mean(), low, high, low <= accuracy <= high))
             accuracy, confidence, low, high, held = np.mean(runs, axis=0)
@@ -54,27 +67,29 @@ def long(folder: Path) -> None:
         table = table[table.label.isin(table.label.value_counts().index[:6])]
         rest, test = table[:1000], table[-400:]
     else:
-        rest, test = (
-            pd.DataFrame(zip(*read_split(folder, x), strict=True), columns=["text", "label"]) for x in ("train", "test")
-        )
-    rest, test = (part.assign(text=part.text.str[:500]) for part in (rest, test[:400]))
-    runs, more = [], rest.text[:300]
+        rest = read_table(folder, "train")
+        test = read_table(folder, "test")
+    rest = rest.assign(text=rest.text.str[:500])
+    test = test.assign(text=test.text.str[:500])[:400]
+    runs = []
     for seed in SEEDS:
         rows = rest[300:].sample(frac=1, random_state=seed).groupby("label").head(8)
-        linear = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500)).fit(
-            embeddings(rows.text), rows.label
-        )
-        models = (ProtoLensClassifier(random_state=seed).fit(rows.text, rows.label, unlabelled=x) for x in (None, more))
+        linear = logistic_regression().fit(embeddings(rows.text), rows.label)
         scores = [
-            model.score(test.text, test.label) for model in (tfidf().fit(rows.text, rows.label), *map(cached, models))
+            tfidf().fit(rows.text, rows.label).score(test.text, test.label),
+            linear.score(embeddings(test.text), test.label),
         ]
-        runs.append([scores[0], linear.score(embeddings(test.text), test.label), *scores[1:]])
+        for unlabelled in (None, rest.text[:300]):
+            model = ProtoLensClassifier(random_state=seed).fit(rows.text, rows.label, unlabelled=unlabelled)
+            scores.append(cached(model).score(test.text, test.label))
+        runs.append(scores)
     print_row(["TF-IDF", "logistic regression", "ProtoLens", "with unlabelled rows"], header=True)
     print_row([f"{score:.3f}" for score in np.mean(runs, axis=0)])
 
 
 def names(folder: Path) -> None:
-    (texts, labels), test = read_split(folder, "train"), read_split(folder, "test")
+    texts, labels = read_split(folder, "train")
+    test = read_split(folder, "test")
     descriptions = {name: name.replace("_", " ") for name in sorted(set(labels))}
     models = (
         ProtoLensClassifier(random_state=seed).fit([], [], descriptions=descriptions, unlabelled=texts)
@@ -86,18 +101,21 @@ def names(folder: Path) -> None:
 def suggest(folder: Path) -> None:
     from matplotlib.figure import Figure
 
-    table, test = pd.DataFrame(zip(*read_split(folder, "train"), strict=True)), read_split(folder, "test")
-    first, figure = table.groupby(1).head(2).index, Figure((6, 3.2), layout="constrained")
+    table = read_table(folder, "train")
+    test = read_split(folder, "test")
+    figure = Figure((6, 3.2), layout="constrained")
     axes = figure.subplots()
-    for way in ("suggested", "random"):
-        rows, curve = first, {}
+    for way, style in {"suggested": "-", "random": "--"}.items():
+        rows = table.groupby("label").head(2).index
+        curve = {}
         for _ in range(ROUNDS + 1):
-            model = cached(ProtoLensClassifier().fit(table[0][rows], table[1][rows]))
-            curve[len(rows)], rest = model.score(*test), table.drop(rows)
+            model = cached(ProtoLensClassifier().fit(table.text[rows], table.label[rows]))
+            curve[len(rows)] = model.score(*test)
             print_row([way, len(rows), f"{curve[len(rows)]:.4f}"])
-            picked = model.suggest(rest[0], ROWS_IN_A_ROUND).row if way == "suggested" else range(ROWS_IN_A_ROUND)
+            rest = table.drop(rows)
+            picked = model.suggest(rest.text, ROWS_IN_A_ROUND).row if way == "suggested" else range(ROWS_IN_A_ROUND)
             rows = rows.append(rest.index[list(picked)])  # The table is shuffled.
-        axes.plot(list(curve), list(curve.values()), marker="o", linestyle="--" * (way == "random") or "-", label=way)
+        axes.plot(list(curve), list(curve.values()), marker="o", linestyle=style, label=way)
     axes.set(xlabel="Labelled rows", ylabel="Test accuracy", title=f"{folder.name.title()}, from two rows a class")
     axes.legend()
     axes.spines[["top", "right"]].set_visible(False)
@@ -113,7 +131,8 @@ def setfit(folder: Path) -> None:
     test = read_split(folder, "test")
     for count in SHOTS:
         texts, labels = read_split(folder, f"train_{count}")
-        model, rows = SetFitModel.from_pretrained(ENGLISH), Dataset.from_dict({"text": texts, "label": labels})
+        model = SetFitModel.from_pretrained(ENGLISH)
+        rows = Dataset.from_dict({"text": texts, "label": labels})
         with tempfile.TemporaryDirectory() as scratch:
             options = TrainingArguments(scratch, max_steps=200, save_strategy="no", report_to="none")
             Trainer(model, options, rows).train()
@@ -126,11 +145,13 @@ def cost(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             command = ["train", next(folder.glob("train_5.*")), *more, "--out", Path(scratch, "model")]
             seconds, gigabytes = measured("-c", COMMAND, *command, PROTOLENS_CACHE=scratch)
-        print_row([len(read_split(folder, "train")[0]) * bool(more), f"{seconds:.0f}", f"{gigabytes:.1f}"])
+        n_unlabelled = len(read_table(folder, "train")) if more else 0
+        print_row([n_unlabelled, f"{seconds:.0f}", f"{gigabytes:.1f}"])
 
 
 def main() -> None:
-    parts, flags = {part.__name__: part for part in (shots, long, names, suggest, setfit, cost)}, parser(__doc__)
+    parts = {part.__name__: part for part in (shots, long, names, suggest, setfit, cost)}
+    flags = parser(__doc__)
     flags.add_argument("part", choices=parts)
     flags.add_argument("names", nargs="+")
     arguments = flags.parse_args()

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from protolens_jax.data.tables import Table
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.predictors import explainer_of, predictor_of
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = "import sys; from protolens_jax.cli.main import main; sys.exit(main())"
@@ -106,3 +107,11 @@ def train_command(preset: str, workdir: Path, settings: Mapping[str, object]) ->
 def print_row(cells: Sequence[object], *, header: bool = False) -> None:
     """One row of a Markdown table, at once, so that a stopped run still shows what it measured."""
     print("| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+
+
+def port_of(server: "subprocess.Popen[str]") -> int:
+    """Wait until a server says where it listens."""
+    for line in server.stderr or ():
+        if found := re.search(r":(\d+)/", line):
+            return int(found[1])
+    sys.exit("The server ended before it listened.")

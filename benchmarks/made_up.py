@@ -16,7 +16,8 @@ SENTENCES, SENTENCE_WORDS = 16, 10
 
 def write_encoder(folder: Path, dim: int, layers: int) -> None:
     """A BERT in the layout of the Hugging Face hub."""
-    rng, vocabulary = np.random.default_rng(0), [*_SPECIAL, *WORDS]
+    rng = np.random.default_rng(0)
+    vocabulary = [*_SPECIAL, *WORDS]
     shapes = {
         "embeddings.word_embeddings": (len(vocabulary), dim),
         "embeddings.position_embeddings": (512, dim),
@@ -50,7 +51,8 @@ def sentences(count: int, seed: int) -> list[str]:
 
 def labelled(count: int, seed: int) -> list[tuple[str, str]]:
     """Texts of random sentences. A quarter are from their class's three, with a word changed."""
-    rng, filler = np.random.default_rng(seed), sentences(count * SENTENCES, seed)
+    rng = np.random.default_rng(seed)
+    filler = sentences(count * SENTENCES, seed)
     telling = [sentence.split(maxsplit=1)[1] for sentence in sentences(6, seed=0)]
     rows = []
     for row in range(count):

@@ -50,10 +50,12 @@ def speeds(ours: Mapping[str, ProtoLensClassifier], others: Mapping[str, Any], t
     jobs["student, explained"] = functools.partial(
         afresh, ours["student"], top_reasons, ours["student"], some["student"]
     )
-    return {
-        name: len(texts) * words[len(some.get(name, some["student"])) - 1] / words[-1] / seconds
-        for name, seconds in side_by_side(jobs).items()
-    }
+    rates = {}
+    for name, seconds in side_by_side(jobs).items():
+        n_timed = len(some.get(name, some["student"]))
+        share_of_words = words[n_timed - 1] / words[-1]
+        rates[name] = len(texts) * share_of_words / seconds
+    return rates
 
 
 def with_model2vec(texts: list[str], labels: list[Any], kept: Path) -> Any:
@@ -65,7 +67,8 @@ def with_model2vec(texts: list[str], labels: list[Any], kept: Path) -> Any:
 
 
 def draw(points: dict[str, tuple[float, float]], title: str) -> None:
-    axes = (figure := Figure((7.5, 4), layout="constrained")).subplots()
+    figure = Figure((7.5, 4), layout="constrained")
+    axes = figure.subplots()
     axes.plot(*zip(*map(points.__getitem__, _TITLES), strict=True), color="#1763a6", linewidth=1, label="ProtoLens")
     for name, point in points.items():
         colour = "#1763a6" if name in _TITLES else "#566172"
@@ -83,7 +86,8 @@ def main() -> None:
     flags.add_argument("names", nargs="+")
     arguments = flags.parse_args()
     for name in arguments.names:
-        train, (texts, labels) = (read_split(arguments.data / name, split) for split in ("train", "test"))
+        train = read_split(arguments.data / name, "train")
+        texts, labels = read_split(arguments.data / name, "test")
         ours = models(arguments.data / name, arguments.out)
         others = {
             "TF-IDF": tfidf().fit(*train).predict,

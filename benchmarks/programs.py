@@ -14,11 +14,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from protolens_jax.config.config import Config
-from protolens_jax.encoders.preprocessing import Packed
-from protolens_jax.encoders.spans import SpanReader, WithText
+from protolens_jax.encoders.engines import ACCELERATOR_BATCH, run_transformer
+from protolens_jax.encoders.literal import SpanReader, WithText
+from protolens_jax.encoders.packing import Packed
 from protolens_jax.encoders.streaming import Anchors, InStep
 from protolens_jax.encoders.transformer import Transformer
-from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, run_transformer
 from protolens_jax.inference.scorers import _forward
 from protolens_jax.model.base import BaseNetwork
 from protolens_jax.model.forward import init

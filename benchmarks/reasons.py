@@ -20,30 +20,18 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import KFold
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 
 SENTENCES_IN_A_TEXT = 5
 THINGS = [
-    *(
-        "lobby",
-        "manager",
-        "coffee",
-        "bathroom",
-        "towel",
-        "air conditioner",
-        "check-in",
-        "neighbourhood",
-        "menu",
-        "soup",
-    ),
-    *("waiter", "music", "delivery", "packaging", "screen", "story", "acting", "fabric", "manual", "quality"),
-]
+    "lobby", "manager", "coffee", "bathroom", "towel", "air conditioner", "check-in", "neighbourhood", "menu", "soup",
+    "waiter", "music", "delivery", "packaging", "screen", "story", "acting", "fabric", "manual", "quality",
+]  # fmt: skip
 
 
 def written(name: str) -> list[list[str]]:
-    return [
-        line.split("|") for line in (Path(__file__).parent / "model_written" / f"{name}.txt").read_text().splitlines()
-    ]
+    path = Path(__file__).parent / "model_written" / f"{name}.txt"
+    return [line.split("|") for line in path.read_text().splitlines()]
 
 
 def positive(model: ProtoLensClassifier, texts: Sequence[str]) -> np.ndarray:
@@ -76,16 +64,20 @@ def plain_praise(model: ProtoLensClassifier) -> dict[str, Any]:
 
 def people(model: ProtoLensClassifier) -> dict[str, Any]:
     """A frame's words are unseen if none of them is in the sentences that the reader learned from."""
-    learned = " ".join(path.read_text() for path in (ROOT / "sentences" / "opinions").rglob("*.*")).lower()
+    files = sorted((ROOT / "protolens_jax" / "sentences" / "opinions").rglob("*.*"))
+    assert files, "The reader's sentences have moved."
+    learned = " ".join(path.read_text() for path in files).lower()
     moves: dict[str, list[float]] = {"seen": [], "unseen": []}
     for frame, listed in written("people"):
         words = listed.split(",")
         is_seen = any(re.search(rf"\b{re.escape(word.lower())}\b", learned) for word in words)
         moves["seen" if is_seen else "unseen"].append(np.ptp(positive(model, [frame.format(word) for word in words])))
-    return {
+    found: dict[str, Any] = {
         f"the most that a person moves it, in {len(own)} frames of {kind} words": max(own)
         for kind, own in moves.items()
-    } | {"frames that move by over 0.1": sum(move > 0.1 for own in moves.values() for move in own)}
+    }
+    found["frames that move by over 0.1"] = sum(move > 0.1 for own in moves.values() for move in own)
+    return found
 
 
 def misread(model: ProtoLensClassifier, name: str, rows: Sequence[Sequence[str]]) -> dict[str, Any]:
@@ -107,13 +99,17 @@ def spot(model: ProtoLensClassifier, path: Path) -> float:
     )
     scores = model.decision_function([re.sub(r" (?=n't|'\w|[.,!?;:)])", "", segment) for segment in segments])
     pairs = itertools.combinations(np.quantile(scores, np.linspace(0.2, 0.8, 19)), 2)
-    options, labels = [(scores > high).astype(int) - (scores < low) for low, high in pairs], np.array(truth)
+    options = [(scores > high).astype(int) - (scores < low) for low, high in pairs]
+    labels = np.array(truth)
 
     def f1(option: np.ndarray, rows: np.ndarray) -> float:
         return float(f1_score(labels[rows], option[rows], average="macro"))
 
-    folds = KFold(10, shuffle=True, random_state=0).split(labels)
-    return 100 * float(np.mean([f1(max(options, key=lambda x: f1(x, rest)), held) for rest, held in folds]))
+    held_out_f1 = []
+    for rest, held in KFold(10, shuffle=True, random_state=0).split(labels):
+        best = np.argmax([f1(option, rest) for option in options])
+        held_out_f1.append(f1(options[best], held))
+    return 100 * float(np.mean(held_out_f1))
 
 
 def of_reviews(model: ProtoLensClassifier, name: str, data: Path) -> dict[str, Any]:
@@ -122,20 +118,24 @@ def of_reviews(model: ProtoLensClassifier, name: str, data: Path) -> dict[str, A
     found |= misread(model, "turns of phrase", written("turns"))
     found |= misread(model, "contrasts", [(text, label) for label, own in CONTRASTS.items() for text in own])
     found["sentences of Yelp"] = model.score(sentences.text, sentences.label)
-    for unit in ("sentences", "clauses") if name == "yelp" else ():
-        found[f"SPOT's {unit}"] = spot(model, data / "spot" / f"spot_yelp_{unit}.jsonl.gz")
+    if name == "yelp":
+        for unit in ("sentences", "clauses"):
+            found[f"SPOT's {unit}"] = spot(model, data / "spot" / f"spot_yelp_{unit}.jsonl.gz")
     return found
 
 
-def joined(folder: Path, split: str) -> list[pd.DataFrame]:
+def group_sentences(folder: Path, split: str) -> list[pd.DataFrame]:
     table = pd.read_json(folder / f"{split}.jsonl.gz", lines=True).sample(frac=1, random_state=0)
     return [table[start : start + SENTENCES_IN_A_TEXT] for start in range(0, len(table), SENTENCES_IN_A_TEXT)]
 
 
 def several_labels(folder: Path) -> dict[str, Any]:
     """Sentences are joined into texts, and a text has the labels of all of them."""
-    train, test = joined(folder, "train"), joined(folder, "test")
-    model = ProtoLensClassifier().fit([" ".join(x.text) for x in train], [sorted(set(x.label.sum())) for x in train])
+    train = group_sentences(folder, "train")
+    test = group_sentences(folder, "test")
+    texts = [" ".join(part.text) for part in train]
+    labels = [sorted(set(part.label.sum())) for part in train]
+    model = ProtoLensClassifier().fit(texts, labels)
     hits = []
     for part, explanation in zip(test, cached(model).explain([" ".join(x.text) for x in test]), strict=True):
         ends = np.cumsum(part.text.str.len() + 1)

@@ -18,7 +18,7 @@ from harness import parser, print_row
 from matplotlib.figure import Figure
 from scipy import stats
 
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 
 Table = dict[str, dict[str, list[Experiment]]]
 """For each row and column, the experiments that a cell is the mean of."""
@@ -117,7 +117,8 @@ def faithfulness_rows(table: Table, results: Results) -> Iterator[list[str]]:
 def plot_sweeps(table: Table, results: Results, path: Path) -> None:
     figure = Figure((8, 2.8), layout="constrained")
     for axes, (name, cells) in zip(figure.subplots(1, len(table), sharey=True), table.items(), strict=True):
-        done = {int(value): found for value, (experiment,) in cells.items() if (found := results.get(experiment))}
+        figures = {int(value): results.get(experiment) for value, (experiment,) in cells.items()}
+        done = {value: found for value, found in figures.items() if found}
         errors = [(found["accuracy"] * (1 - found["accuracy"]) / found["test"]) ** 0.5 for found in done.values()]
         axes.errorbar(list(done), [found["accuracy"] for found in done.values()], errors, marker="o", capsize=3)
         axes.set(xlabel=name, xticks=list(done))
@@ -139,22 +140,20 @@ def main() -> None:
     flags.add_argument("--results", type=Path, help="a JSON file of figures (default: results.json in --out)")
     flags.add_argument("--show", action="store_true", help="run nothing, and show what is stored")
     arguments = flags.parse_args()
-    tables, results = (
-        plan({} if arguments.full else SUBSETS),
-        Results(arguments.results or arguments.out / "results.json"),
-    )
+    tables = plan({} if arguments.full else SUBSETS)
+    results = Results(arguments.results or arguments.out / "results.json")
     if unknown := set(arguments.parts) - set(tables):
         flags.error(f"there is no part {unknown.pop()!r}")
     keep_compiled_code()
     for part in arguments.parts or tables:
         table = tables[part]
         for experiment in (one for cells in table.values() for cell in cells.values() for one in cell):
-            if not (arguments.show or results.get(experiment)) and experiment.data in (
-                arguments.only or [experiment.data]
-            ):
+            is_wanted = not arguments.only or experiment.data in arguments.only
+            if is_wanted and not arguments.show and not results.get(experiment):
                 results.put(experiment, run(experiment, arguments.data, arguments.dtype))
         print(f"\n{part}")
-        for row in (faithfulness_rows if part.startswith("faithfulness") else accuracy_rows)(table, results):
+        rows_of = faithfulness_rows if part.startswith("faithfulness") else accuracy_rows
+        for row in rows_of(table, results):
             if not row[0]:
                 print()
             print_row(row, header=not row[0])

@@ -4,10 +4,10 @@ python benchmarks/server.py --data DIR --requests 400 yelp=MODEL
 python benchmarks/server.py --data DIR --requests 20000 yelp=MODEL_WITH_A_STUDENT
 """
 
+import functools
 import http.client
 import itertools
 import json
-import re
 import subprocess
 import sys
 import threading
@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from harness import COMMAND, parser, print_row, read_split, timed
+from harness import COMMAND, parser, port_of, print_row, read_split, timed
 
 from protolens_jax import ProtoLensClassifier
 
@@ -30,9 +30,11 @@ def load(port: int, texts: list[str]) -> list[tuple[float, int]]:
     def ask(text: str) -> tuple[float, int]:
         if not hasattr(local, "connection"):
             local.connection = http.client.HTTPConnection("127.0.0.1", port)
-        began, body = time.perf_counter(), json.dumps({"texts": [text]}).encode()
+        began = time.perf_counter()
+        body = json.dumps({"texts": [text]}).encode()
         local.connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
-        (response := local.connection.getresponse()).read()
+        response = local.connection.getresponse()
+        response.read()
         return time.perf_counter() - began, response.status
 
     with ThreadPoolExecutor(CLIENTS) as pool:
@@ -46,21 +48,25 @@ def main() -> None:
     arguments = flags.parse_args()
     name, folder = arguments.model.split("=")
     test = read_split(arguments.data / name, "test")[0]
-    texts, model = list(itertools.islice(itertools.cycle(test), arguments.requests)), ProtoLensClassifier.load(folder)
+    texts = list(itertools.islice(itertools.cycle(test), arguments.requests))
+    model = ProtoLensClassifier.load(folder)
     model.predict_proba(texts[:20])
-    library = len(texts[: len(test)]) / timed(lambda: model.predict_proba(texts[: len(test)]))[0]
-    single = np.median([timed(lambda text=text: model.predict_proba([text]))[0] for text in texts[:50]])  # type: ignore[misc]
+    distinct = texts[: len(test)]
+    library = len(distinct) / timed(lambda: model.predict_proba(distinct))[0]
+    single = np.median([timed(functools.partial(model.predict_proba, [text]))[0] for text in texts[:50]])
 
     command = [sys.executable, "-c", COMMAND, "serve", folder, "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            port = next(int(found[1]) for line in server.stderr or () if (found := re.search(r":(\d+)/", line)))
+            port = port_of(server)
             answers: list[tuple[float, int]] = []
             seconds, memory = 0.0, []
             for part in range(PARTS):
-                taken, some = timed(lambda part=part: load(port, texts[part::PARTS]))  # type: ignore[misc]
-                seconds, answers = seconds + taken, answers + some
-                memory.append(int(Path(f"/proc/{server.pid}/statm").read_text().split()[1]) * 4096 / 1e6)
+                taken, some = timed(functools.partial(load, port, texts[part::PARTS]))
+                seconds += taken
+                answers += some
+                resident_pages = Path(f"/proc/{server.pid}/statm").read_text().split()[1]
+                memory.append(int(resident_pages) * 4096 / 1e6)
         finally:
             server.terminate()
     latencies, statuses = np.array(answers).T

@@ -43,12 +43,13 @@ def output(*command: object, **options: object) -> str:
     return str(subprocess.check_output(list(map(str, command)), text=True, **options))  # type: ignore[call-overload]
 
 
-def packaged(saved: Path, folder: Path) -> Path:
+def build_wheel(saved: Path, folder: Path) -> Path:
     return Path(output(sys.executable, "-c", COMMAND, "package", saved, "--name=shipped", f"--out={folder}").strip())
 
 
 def wheel(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Namespace) -> None:
-    built, python = packaged(saved, scratch), scratch / "venv" / "bin" / "python"
+    built = build_wheel(saved, scratch)
+    python = scratch / "venv" / "bin" / "python"
     output("uv", "venv", "--quiet", f"--python={arguments.python}", scratch / "venv")
     output("uv", "pip", "install", "--quiet", "--compile-bytecode", f"--python={python}", built)
     installed = sum(path.lstat().st_size for path in (scratch / "venv").rglob("*"))
@@ -59,10 +60,8 @@ def wheel(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Name
         },
         rounds=9,
     )
-    ours, theirs = (
-        ProtoLensClassifier.load(saved).predict_proba(texts),
-        output(python, "-c", SCORE, input=json.dumps(texts)),
-    )
+    ours = ProtoLensClassifier.load(saved).predict_proba(texts)
+    theirs = output(python, "-c", SCORE, input=json.dumps(texts))
     figures = {
         "Python": output(python, "--version").split()[1],
         "wheel, MB": f"{built.stat().st_size / 1e6:.1f}",
@@ -77,15 +76,14 @@ def wheel(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Name
 
 
 def dask(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Namespace) -> None:
-    zipfile.ZipFile(packaged(saved, scratch)).extractall(scratch)
+    zipfile.ZipFile(build_wheel(saved, scratch)).extractall(scratch)
     (scratch / "job.py").write_text(ON_DASK)
     environment = os.environ | {"PYTHONPATH": f"{scratch}{os.pathsep}{ROOT / 'examples'}"}
     print_row(["workers", "rows", "seconds", "a worker's peak, MB"], header=True)
     for workers, rows in ((2, arguments.rows // 10), (2, arguments.rows), (1, arguments.rows)):
+        table = pd.DataFrame({"text": np.resize(np.array(texts, object), ROWS_IN_A_FILE)})
         for part in range(rows // ROWS_IN_A_FILE):
-            pd.DataFrame({"text": np.resize(np.array(texts, object), ROWS_IN_A_FILE)}).to_parquet(
-                scratch / f"{part}.parquet"
-            )
+            table.to_parquet(scratch / f"{part}.parquet")
         print_row([workers, *output(sys.executable, scratch / "job.py", workers, scratch, env=environment).split()])
 
 
@@ -96,7 +94,8 @@ def command(saved: Path, texts: list[str], *_: object) -> None:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.gigabytes
 
     seconds, gigabytes = map(statistics.median, zip(*(one_text() for _ in range(3)), strict=True))
-    (model := ProtoLensClassifier.load(saved)).predict(texts[:20])
+    model = ProtoLensClassifier.load(saved)
+    model.predict(texts[:20])
     print_row(["CPU seconds for one text", "GB", "texts/s once loaded"], header=True)
     print_row([f"{seconds:.2f}", f"{gigabytes:.2f}", f"{200 / timed(lambda: model.predict(texts[:200]))[0]:.1f}"])
 

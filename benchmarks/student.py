@@ -24,7 +24,7 @@ from harness import COMMAND, measured, parser, print_row, read_split, side_by_si
 from threadpoolctl import threadpool_limits
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.text import sentences
 
 Predict = Callable[[list[str]], Any]
@@ -35,7 +35,8 @@ _TOKEN = re.compile(r"\w+(?:'\w+)?|[!?]")
 
 def models(data: Path, out: Path) -> dict[str, ProtoLensClassifier]:
     """The three readers. Any that `out` lacks is made, and the cost of `speed-up` is printed."""
-    slow, fast = out.resolve() / data.name, out.resolve() / f"{data.name}-fast"
+    slow = out.resolve() / data.name
+    fast = out.resolve() / f"{data.name}-fast"
     if not slow.exists():
         ProtoLensClassifier().fit(*read_split(data, "train")).save(slow)
     if not fast.exists():
@@ -62,7 +63,12 @@ def train_fasttext(texts: list[str], labels: list[Any]) -> Any:
 
 def with_fasttext(texts: list[str], labels: list[Any]) -> Predict:
     model = train_fasttext(texts, labels)
-    return lambda rows: [found[0].removeprefix("__label__") for found in model.predict(list(map(_plain, rows)))[0]]
+
+    def predict(rows: list[str]) -> list[str]:
+        answers, _ = model.predict(list(map(_plain, rows)))
+        return [best.removeprefix("__label__") for (best,) in answers]
+
+    return predict
 
 
 def forget_words(model: ProtoLensClassifier) -> None:

@@ -26,23 +26,27 @@ JUDGE = "sentence-transformers/all-MiniLM-L6-v2"
 
 def best_f1(groups: np.ndarray, truth: np.ndarray) -> float:
     """The F1 of the one group that best gathers the items for which `truth` holds."""
-    hits, sizes = np.bincount(groups, truth), np.bincount(groups)
+    hits = np.bincount(groups, truth)
+    sizes = np.bincount(groups)
     return float((2 * hits / np.maximum(sizes + truth.sum(), 1)).max())
 
 
 def from_pause_to_pause(phrase: str, corpus: str) -> bool:
     filler = rf"(?:(?:{'|'.join(FILLER_WORDS)}) +)*"
     for found in re.finditer(re.escape(phrase), corpus):
-        before, after = corpus[max(found.start() - 60, 0) : found.start()], corpus[found.end() :][:2]
-        if re.search(rf"[.!?,;:()\n-]\W*{filler}$", before, re.IGNORECASE) and re.search(
-            r"[^\w ]", phrase[-1] + after[:1]
-        ):
+        before = corpus[max(found.start() - 60, 0) : found.start()]
+        after = corpus[found.end() : found.end() + 1]
+        starts_at_a_pause = re.search(rf"[.!?,;:()\n-]\W*{filler}$", before, re.IGNORECASE)
+        ends_at_a_pause = re.search(r"[^\w ]", phrase[-1] + after)
+        if starts_at_a_pause and ends_at_a_pause:
             return True
     return False
 
 
 def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
-    texts, corpus = read_split(folder, "test")[0], "\n".join(["", *read_split(folder, "train")[0], ""])
+    texts, _ = read_split(folder, "test")
+    training_texts, _ = read_split(folder, "train")
+    corpus = "\n".join(["", *training_texts, ""])
     explanations = list(model.explain(texts[: 902 if folder.name == "hotel" else 150]))
     pairs = [text for e in explanations[:150] for reason in e.reasons[:3] for text in (reason.text, reason.phrase)]
     vectors = normalised(load_pretrained(JUDGE).encode(pairs))
@@ -80,13 +84,18 @@ def top_prototypes(model: ProtoLensClassifier, texts: Sequence[str]) -> np.ndarr
 
 
 def semeval(folder: Path) -> dict[str, object]:
-    train, test = polar_sentences(folder, "train"), polar_sentences(folder, "test").query("subject != ''")
-    model, encoder = ProtoLensClassifier().fit(train.text, train.mood), load_pretrained("intfloat/e5-small-v2")
-    k, embedded = len(model.prototypes()), encoder.encode(train.text.tolist())
-    means = KMeans(k, n_init=3, random_state=0).fit(normalised(embedded - embedded.mean(axis=0)))
+    train = polar_sentences(folder, "train")
+    test = polar_sentences(folder, "test").query("subject != ''")
+    model = ProtoLensClassifier().fit(train.text, train.mood)
+    k = len(model.prototypes())
+
+    encoder = load_pretrained("intfloat/e5-small-v2")
+    embedded = encoder.encode(train.text.tolist())
+    centre = embedded.mean(axis=0)
+    means = KMeans(k, n_init=3, random_state=0).fit(normalised(embedded - centre))
     ways = {
         "prototypes": top_prototypes(model, test.text),
-        "k-means": means.predict(normalised(encoder.encode(test.text.tolist()) - embedded.mean(axis=0))),
+        "k-means": means.predict(normalised(encoder.encode(test.text.tolist()) - centre)),
     }
     topics = [
         (test.subject == subject) & (test.mood == mood)
@@ -105,7 +114,8 @@ def main() -> None:
     arguments = flags.parse_args()
     for name, _, folder in (run.partition("=") for run in arguments.runs):
         data = arguments.data / name
-        for measure, value in (reviews(ProtoLensClassifier.load(folder), data) if folder else semeval(data)).items():
+        found = reviews(ProtoLensClassifier.load(folder), data) if folder else semeval(data)
+        for measure, value in found.items():
             print(f"{name}, {measure}: {value}", flush=True)
 
 

@@ -19,9 +19,9 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 
 from protolens_jax import ProtoLensRegressor, summarise
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.config.settings import TOPICS
-from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.cache_location import cache_folder
 from protolens_jax.reader.reader import CUTTER, shipped_reader
 
 MANY_TEXTS = 200_000

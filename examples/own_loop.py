@@ -9,14 +9,17 @@ from protolens_jax import functional as pl
 
 def train(steps: int = 100) -> list[float]:
     """The cross-entropy at each step."""
-    key, labels = jax.random.key(0), jnp.arange(64) % 2
+    key = jax.random.key(0)
+    labels = jnp.arange(64) % 2
     windows = jax.random.normal(key, (64, 10, 16)).at[:, 3].add(8 * jax.nn.one_hot(labels, 16))
     batch = pl.Batch(inputs=windows, counts=jnp.full(64, 10), labels=labels, weights=jnp.ones(64))
 
     network = pl.Network(pl.ModelConfig(n_prototypes=4), n_classes=2, dim=16)
-    objective, optimizer = pl.Objective(network), optax.adam(1e-2)
+    objective = pl.Objective(network)
+    optimizer = optax.adam(1e-2)
     params = jax.jit(pl.init, static_argnums=0)(network, key, batch.inputs, batch.counts)
-    state, losses = pl.init_state(params, optimizer, key), []
+    state = pl.init_state(params, optimizer, key)
+    losses = []
     for step in range(steps):
         state, terms = pl.train_step(objective, optimizer, state, batch)
         losses.append(float(terms["cross_entropy"]))

@@ -11,6 +11,7 @@ import importlib
 import sys
 import uuid
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,9 +20,19 @@ from distributed import Client
 ADDED = {"predicted": pa.string(), "reason": pa.string(), "support": pa.float64(), "resembles": pa.string()}
 
 
+def added_cells(explanation: Any) -> tuple[Any, ...]:
+    """Give a row's value for each of the `ADDED` columns."""
+    label = str(explanation.label) if explanation.text.strip() else None
+    if not explanation.reasons:
+        return label, None, None, None
+    reason = explanation.reasons[0]
+    return label, reason.text, reason.support, reason.phrase
+
+
 def score_file(source: Path, package: str, out: Path) -> int:
     model = importlib.import_module(package).load()  # It is read once in each worker.
-    file, draft = pq.ParquetFile(source), out / f".{source.name}.{uuid.uuid4().hex}"
+    file = pq.ParquetFile(source)
+    draft = out / f".{source.name}.{uuid.uuid4().hex}"
     schema = file.schema_arrow
     for name, kind in ADDED.items():
         while name in schema.names:  # The input's own column keeps its name.
@@ -29,12 +40,9 @@ def score_file(source: Path, package: str, out: Path) -> int:
         schema = schema.append(pa.field(name, kind))
     with pq.ParquetWriter(draft, schema) as writer:
         for batch in file.iter_batches(5000):
-            rows = []
-            for explanation in model.explain(batch["text"]):
-                reasons = [(reason.text, reason.support, reason.phrase) for reason in explanation.reasons[:1]]
-                label = str(explanation.label) if explanation.text.strip() else None
-                rows.append((label, *(reasons[0] if reasons else [None] * 3)))
-            writer.write_table(pa.table([*batch.columns, *map(list, zip(*rows, strict=True))], schema=schema))
+            rows = map(added_cells, model.explain(batch["text"]))
+            added_columns = map(list, zip(*rows, strict=True))
+            writer.write_table(pa.table([*batch.columns, *added_columns], schema=schema))
     draft.replace(out / source.name)
     return int(file.metadata.num_rows)
 

@@ -33,7 +33,8 @@ from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.own import WindowEncoder
-from protolens_jax.evaluate.faithfulness import faithfulness, marked_spans, overlap
+from protolens_jax.evaluate.faithfulness import faithfulness, overlap
+from protolens_jax.evaluate.marks import marked_spans
 from protolens_jax.evaluate.reporting import own_page
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.inference.networks import network_of
@@ -41,7 +42,7 @@ from protolens_jax.inference.predictors import explainer_of, predictor_of
 from protolens_jax.inference.scorers import read_batch
 from protolens_jax.model.base import BaseNetwork, Similarity
 from protolens_jax.recipes.choosing import RECIPES, configure, settings_to_repeat
-from protolens_jax.report.terminal import edit_text
+from protolens_jax.report.model_text import edit_text
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning, listing, notify
 from protolens_jax.runtime.explainer import Explainer
 from protolens_jax.runtime.explanation import Explanation

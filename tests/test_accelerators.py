@@ -19,15 +19,17 @@ from protolens_jax.data.devices import Devices
 from protolens_jax.data.token_batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
 from protolens_jax.data.workers import Workers, allowing_processes
 from protolens_jax.encoders import precision, vectors
+from protolens_jax.encoders.batching import fixed_shape_batches
+from protolens_jax.encoders.engines import ACCELERATOR_BATCH, OnDevices
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.preprocessing import lay_out, row_length
+from protolens_jax.encoders.packing import lay_out, row_length
+from protolens_jax.encoders.products import product
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.transformer import module_of, product
-from protolens_jax.encoders.vectors import ACCELERATOR_BATCH, OnDevices, fixed_shape_batches
+from protolens_jax.encoders.transformer import module_of
 from protolens_jax.inference.scorers import phrase_shape
 from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.runtime.transformer import Architecture
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)
 PROGRAMS = programs(jax.devices()[:1], SMALL, "bfloat16")

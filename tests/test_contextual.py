@@ -12,13 +12,13 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
 from protolens_jax.config.config import Config
+from protolens_jax.encoders.contextual import ContextualEncoder
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.spans import ContextualEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.recipes.choosing import configure
 from protolens_jax.recipes.paper import PaperRecipe
 from protolens_jax.runtime.tokenizer import Tokens
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 CONTEXTUAL = {"model.span_embedding": "contextual"}
 TEXTS, LABELS = planted(40, seed=5)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning, summarise
-from protolens_jax.report.terminal import info_text
+from protolens_jax.report.model_text import info_text
 from protolens_jax.runtime.moods import reader_leads
 from protolens_jax.runtime.review import ReviewThresholds, concerns
 

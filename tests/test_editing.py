@@ -7,7 +7,7 @@ from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning,
 from protolens_jax.cli.main import main
 from protolens_jax.editing.edits import note_refit
 from protolens_jax.editing.refit import refit_and_compare
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.linear_heads import fit_competing
 
 DATA, TEST = planted(240), planted(40, seed=1)

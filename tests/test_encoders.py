@@ -12,15 +12,16 @@ from synthetic import FIXTURES, TINY_BERT, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.data.batches import bucket
+from protolens_jax.encoders.engines import jax_engine
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.vectors import VectorEncoder, jax_engine
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.tokenizer import Tokenizer, Tokens
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 
@@ -185,7 +186,7 @@ def test_the_cache_recovers_from_a_torn_write(bert, tmp_path, name, lost):
 
 @pytest.mark.parametrize("in_jax", [False, True])
 def test_a_cached_embedding_is_the_same_to_the_bit_in_any_company(bert, tmp_path, in_jax, monkeypatch):
-    monkeypatch.setattr("protolens_jax.encoders.vectors.needs_jax", lambda _: in_jax)
+    monkeypatch.setattr("protolens_jax.encoders.engines.needs_jax", lambda _: in_jax)
     texts = planted(300)[0]
     among = through_cache(bert, tmp_path / "all", texts)
     assert_array_equal(through_cache(bert, tmp_path / "few", texts[::-50]), among[::-50])

@@ -15,7 +15,7 @@ from synthetic import FILLER, PHRASES, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.data.classes import weigh_classes
-from protolens_jax.encoders.vectors import OnDevices
+from protolens_jax.encoders.engines import OnDevices
 
 TEXTS, LABELS = planted(240)
 NEW, NEW_LABELS = planted(40, seed=1)

@@ -9,7 +9,8 @@ from synthetic import FILLER, PHRASES, planted, write_csv
 
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.main import main
-from protolens_jax.evaluate.faithfulness import DeletableWords, at_random, by_lime, chosen_runs, marked_spans
+from protolens_jax.evaluate.marks import marked_spans
+from protolens_jax.evaluate.rationales import DeletableWords, at_random, by_lime, chosen_runs
 
 SHORT, LABELS = planted(30, seed=3)
 TEXTS = [f"{' '.join(FILLER[:14])} {text} {' '.join(FILLER[14:])}" for text in SHORT]

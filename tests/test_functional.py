@@ -18,7 +18,7 @@ from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import BUILT_IN
 from protolens_jax.model.networks import NETWORKS
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 RNG = np.random.default_rng(0)
 BATCH = pl.Batch(

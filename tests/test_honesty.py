@@ -22,7 +22,7 @@ from protolens_jax.runtime.provenance import Split
 from protolens_jax.runtime.review import ReviewThresholds, assess
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.training_words import TrainingVocabulary
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.head_task import Scored
 from protolens_jax.training.notices import data_notices, leak_notices
 from protolens_jax.training.scaling import calibrate_head

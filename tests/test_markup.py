@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from synthetic import PHRASES
 
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.text.markup import rendered
 
 MAIL = """<!DOCTYPE html><html><head><title>{0}</title><style>

@@ -8,7 +8,7 @@ from synthetic import FIXTURES, PHRASES, planted, settings
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError
 from protolens_jax.runtime.parts import say_two_things
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 BAD, GOOD = PHRASES["bad"], PHRASES["good"]
 

@@ -18,7 +18,7 @@ from protolens_jax.inference.predictors import as_validated
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.review import ReviewThresholds, concerns
 from protolens_jax.runtime.space import Space
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.alignment import realign_phrases
 from protolens_jax.training.candidates import Candidates
 from protolens_jax.training.cover import greedy_cover

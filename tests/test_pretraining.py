@@ -11,7 +11,7 @@ from synthetic import PHRASES, ROOT, TINY_BERT, planted
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.pretraining import main
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.preprocessing import PAD
+from protolens_jax.encoders.packing import PAD
 from protolens_jax.pretraining import (
     curriculum,
     fillers,

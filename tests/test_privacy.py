@@ -13,7 +13,7 @@ from synthetic import ROOT, TINY_BERT, check_reasons, planted, settings, write_c
 from protolens_jax import ProtoLensClassifier, ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import find_details, mask
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 
 SURNAMES = ["Quillfeather", "Ashgrove", "Dunmarrow"]
 DATA = planted(240)

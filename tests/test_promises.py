@@ -17,10 +17,10 @@ from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.encoders.language import with_chosen_encoder
 from protolens_jax.evaluate.metrics import measure
 from protolens_jax.inference.predictors import as_validated
-from protolens_jax.report.terminal import metrics_text
+from protolens_jax.report.metrics_text import metrics_text
 from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.scaling import confidence_map
 
 DATA = planted(240)

@@ -13,7 +13,7 @@ from protolens_jax import ProtoLensWarning
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import find_details
 from protolens_jax.legacy.cutters import cutter_of
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 ITEMS = ["Slow wifi", "Noisy street", "The breakfast was delicious", "Great location"]
 PROSE = (

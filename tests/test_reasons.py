@@ -14,8 +14,9 @@ from numpy.testing import assert_allclose
 from synthetic import FILLER, PHRASES, TINY_BERT, check_reasons, planted
 
 from protolens_jax import ProtoLensClassifier
-from protolens_jax.evaluate.metrics import commonest_confusions, measure
-from protolens_jax.report.terminal import metrics_text
+from protolens_jax.evaluate.metrics import measure
+from protolens_jax.evaluate.reporting import commonest_confusions
+from protolens_jax.report.metrics_text import metrics_text
 from protolens_jax.runtime.display import account_of
 from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.heads import Linear, LinearHead
@@ -24,7 +25,7 @@ from protolens_jax.runtime.model_parts import ModelParts
 from protolens_jax.runtime.reasons import Shares, TextScores
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 CLASSES = ("bad", "good", "good", "odd")
 

@@ -15,7 +15,8 @@ from protolens_jax.evaluate.metrics import measure, metrics_of
 from protolens_jax.evaluate.reporting import ScoredExamples
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.report.html import report, source_of
-from protolens_jax.report.terminal import metrics_text, prototypes_text
+from protolens_jax.report.metrics_text import metrics_text
+from protolens_jax.report.model_text import prototypes_text
 from protolens_jax.runtime.records import Confusion, Example
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.terminal import explanation_text

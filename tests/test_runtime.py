@@ -23,7 +23,7 @@ from protolens_jax.runtime.heads import Linear, LinearHead
 from protolens_jax.runtime.matching import Matcher
 from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 HEAVY = {"jax", "flax", "optax", "sklearn", "scipy", "pandas", "transformers"}
 SHAPES = [(False, {}), (False, {"ramp": 2.0, "max_width": 1.5, "adapter": False}), (True, {})]

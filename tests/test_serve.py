@@ -16,7 +16,7 @@ from protolens_jax.cli.main import main
 from protolens_jax.runtime.abandoning import AbandonedError
 from protolens_jax.serve import schemas
 from protolens_jax.serve.answers import Answers
-from protolens_jax.serve.app import Batcher, BusyError
+from protolens_jax.serve.batching import Batcher, BusyError
 
 TEXTS = planted(12, seed=1)[0]
 STALLED = [b"", b"POST /predict HT", b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"]

@@ -14,7 +14,8 @@ from selenium.webdriver import Keys
 from synthetic import PHRASES
 
 from protolens_jax.serve.answers import Answers
-from protolens_jax.serve.app import Batcher, BusyError, create_app
+from protolens_jax.serve.app import create_app
+from protolens_jax.serve.batching import Batcher, BusyError
 
 NASTY = '<img src=x onerror="document.title=1">'
 TEXT = "filthy broken sink. We went to town"

@@ -16,7 +16,7 @@ from protolens_jax.recipes.choosing import configure
 from protolens_jax.recipes.default import DefaultRecipe
 from protolens_jax.recipes.paper import PaperRecipe
 from protolens_jax.runtime.targets import ONE_LABEL
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.preparing import fill_in_epochs
 
 TEXTS = planted(30, seed=5)[0]

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from protolens_jax.legacy.cutters import cutter_of
 from protolens_jax.runtime.visible import visible
-from protolens_jax.text.clauses import Cutter, Gaps, _cheapest_cuts, _longest, clause_cuts
+from protolens_jax.text.clauses import Gaps, _cheapest_cuts, _longest_runs, clause_cuts
+from protolens_jax.text.cutter import Cutter
+from protolens_jax.text.simple_markup import blank_markup
 from protolens_jax.text.traits import traits_of
 from protolens_jax.text.vocabulary import UNKNOWN, Vocabulary
-from protolens_jax.text.words import blank_markup, token_keys, token_spans
+from protolens_jax.text.words import token_keys, token_spans
 
 AWKWARD = [
     "<br />",
@@ -249,7 +251,7 @@ def test_the_sentences_that_are_not_searched_have_the_cheapest_cuts_too(text, le
     words = Cutter().words([text])
     gaps, edges = Gaps(words.traits, words.sentences), words.sentences
     ties = gaps.ties()
-    searched = _cheapest_cuts(ties + gaps.costs(tight=tight), _longest(ties, edges, length), edges, length)
+    searched = _cheapest_cuts(ties + gaps.costs(tight=tight), _longest_runs(ties, edges, length), edges, length)
     assert clause_cuts(gaps, edges, length, tight=tight).tolist() == np.flatnonzero(searched).tolist()
 
 

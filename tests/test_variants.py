@@ -9,10 +9,10 @@ from synthetic import TINY_BERT, check_reasons, planted, settings
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.config.settings import ModelConfig
 from protolens_jax.encoders.hub import load_pretrained
-from protolens_jax.encoders.spans import LiteralEncoder
+from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.tree_head import leaves
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.head_task import HeadTask, Scored
 from protolens_jax.training.tree_head import _to_nodes, fit_tree
 

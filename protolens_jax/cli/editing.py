@@ -121,7 +121,7 @@ def add_edit(commands: Any) -> None:
 def edit(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.editing.refit import refit_and_compare
-    from protolens_jax.report.terminal import prototypes_text
+    from protolens_jax.report.model_text import prototypes_text
     from protolens_jax.storage.models import REPORT
 
     target = outputs.ModelTarget(arguments)
@@ -149,7 +149,7 @@ def edit_ignore(arguments: argparse.Namespace) -> None:
     from protolens_jax.editing.changes import changed_rows, changes_text
     from protolens_jax.editing.ignoring import ignore_phrases
     from protolens_jax.editing.update import update
-    from protolens_jax.report.terminal import edit_text
+    from protolens_jax.report.model_text import edit_text
 
     target = outputs.ModelTarget(arguments)
     model = inputs.open_model(arguments)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.cli.flags import add_columns, add_extensions
 from protolens_jax.cli.main import dispatch
 from protolens_jax.cli.scoring import (
@@ -18,7 +19,7 @@ from protolens_jax.cli.scoring import (
     score_table,
     show_metrics,
 )
-from protolens_jax.cli.shell import Parser, keep_compiled_code, run_command, say
+from protolens_jax.cli.shell import Parser, run_command, say
 from protolens_jax.runtime.records import Confusion
 
 
@@ -43,7 +44,7 @@ def _score_run(arguments: argparse.Namespace, workdir: Path) -> tuple[dict[str, 
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    from protolens_jax.report.terminal import runs_text
+    from protolens_jax.report.metrics_text import runs_text
     from protolens_jax.runs.comparison import comparison
     from protolens_jax.runs.results import read_metrics
 

@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,96 +38,141 @@ def _add_output(parser: Parser, endings: str, formats: list[str]) -> None:
     parser.add_argument("--format", choices=formats, help="default: by the ending of --out, or text")
 
 
-def _format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS) -> str:
+def _choose_format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS) -> str:
     if arguments.format or arguments.out is None:
         return arguments.format or "text"
-    if arguments.out.suffix.lower() not in formats:
-        if is_stream(arguments.out):
-            return "text"
-        raise ProtoLensError(
-            f"Cannot tell what to write to {arguments.out}. End its name in one of {', '.join(formats)}."
-        )
-    return formats[arguments.out.suffix.lower()]
+    ending = arguments.out.suffix.lower()
+    if ending in formats:
+        return formats[ending]
+    if is_stream(arguments.out):
+        return "text"
+    raise ProtoLensError(f"Cannot tell what to write to {arguments.out}. End its name in one of {', '.join(formats)}.")
 
 
-def _key_words(arguments: argparse.Namespace, kind: str) -> bool:
-    return kind != "jsonl" if arguments.key_words is None else arguments.key_words
-
-
-def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
-    """The first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
-    from protolens_jax.cli import inputs, outputs
+def _truth_reader(model: Model, table: Table, column: int | None) -> Callable[[Record], Any]:
+    """Give a function that reads a row's label as the model spells it, or None if the row has none."""
     from protolens_jax.data.classes import number_labels
     from protolens_jax.data.labels import as_matrix, label_key
     from protolens_jax.data.ratings import as_ratings
-    from protolens_jax.inference.predictors import explainer_of, predictor_of
-    from protolens_jax.report.tables import REASON_COLUMNS
-    from protolens_jax.runtime.display import Case, as_list, label_text
+    from protolens_jax.runtime.display import as_list, label_text
     from protolens_jax.runtime.inputs import is_blank
     from protolens_jax.runtime.targets import Rating
 
-    column, classes = table.optional_label_column(), {label_key(name): name for name in model.classes.tolist()}
+    classes = {label_key(name): name for name in model.classes.tolist()}
 
-    def truth(record: Record) -> Any:
-        if column is None or is_blank(label := table.label_in(record, column)):
+    def read_truth(record: Record) -> Any:
+        if column is None:
+            return None
+        label = table.label_in(record, column)
+        if is_blank(label):
             return None
         if isinstance(model.targets, Rating):
             return float(as_ratings([label])[0])
-        if model.targets.as_matrix and (matrix := as_matrix([table.label_cell(record, column)])):
+        matrix = as_matrix([table.label_cell(record, column)]) if model.targets.as_matrix else None
+        if matrix:
             return model.targets.named(number_labels(matrix, model.classes), model.classes)[0]
         names = [classes.get(label_key(name), name) for name in as_list(label)]
-        return names if model.targets.several else names[0] if len(names) == 1 else label_text(names)
+        if model.targets.several:
+            return names
+        return names[0] if len(names) == 1 else label_text(names)
+
+    return read_truth
+
+
+def _reserved_names(model: Model) -> set[str]:
+    """Give the names that an explanation takes in a file, which the table's own columns must avoid."""
+    from protolens_jax.report.tables import REASON_COLUMNS
+
+    names = {*_OURS, *REASON_COLUMNS}
+    if model.caveat:
+        names.add("caveat")
+    if "rating" in model.targets.stored():
+        names.add("rating")
+    return names
+
+
+def _table_cases(model: Model, table: Table, total: int, *, key_words: bool, display: bool) -> Iterator[Case]:
+    """Explain the first `total` rows, with their labels if the table has any. A blank text is explained as empty."""
+    from protolens_jax.cli import inputs, outputs
+    from protolens_jax.inference.predictors import explainer_of, predictor_of
+    from protolens_jax.runtime.display import Case
 
     # A display shows the label as the truth. A file keeps it like any other column.
-    others = [at for at in range(len(table.names)) if at not in table.text_columns and not (display and at == column)]
-    ours = (
-        {*_OURS, *REASON_COLUMNS}
-        | ({"caveat"} if model.caveat else set())
-        | set(model.targets.stored().keys() & {"rating"})
-    )
-    names = outputs.distinct_names([table.names[at] or f"column_{at + 1}" for at in others], () if display else ours)
-    explainer, records = explainer_of(predictor_of(model)), itertools.islice(table.records(notices=False), total)
+    label_column = table.optional_label_column()
+    truth_column = label_column if display else None
+    read_truth = _truth_reader(model, table, truth_column)
+    others = [at for at in range(len(table.names)) if at not in table.text_columns and at != truth_column]
+    given_names = [table.names[at] or f"column_{at + 1}" for at in others]
+    names = outputs.distinct_names(given_names, () if display else _reserved_names(model))
+
+    explainer = explainer_of(predictor_of(model))
+    records = itertools.islice(table.records(notices=False), total)
     for chunk in inputs.in_chunks(records, total, model, lambda record: record.text):
-        truths, texts = [truth(record) if display else None for record in chunk], [record.text for record in chunk]
-        explanations = explainer(texts, key_words=key_words, rivals=truths)
-        columns = ({name: record.cells[at] for name, at in zip(names, others, strict=True)} for record in chunk)
-        yield from map(Case, explanations, truths, (record.number for record in chunk), columns)
+        truths = [read_truth(record) for record in chunk]
+        explanations = explainer([record.text for record in chunk], key_words=key_words, rivals=truths)
+        for record, explanation, truth in zip(chunk, explanations, truths, strict=True):
+            columns = {name: record.cells[at] for name, at in zip(names, others, strict=True)}
+            yield Case(explanation, truth, record.number, columns)
 
 
 def _write_table(cases: Iterator[Case], out: Path | None) -> None:
     from protolens_jax.cli import outputs
     from protolens_jax.report.tables import REASON_COLUMNS, reason_rows
 
+    def rows_of(case: Case) -> list[list[Any]]:
+        cells = (case.columns or {}).values()
+        return [[case.row, *cells, *row] for row in reason_rows(case.explanation)]
+
     first = next(cases, None)
-    names = ["row", *((first and first.columns) or ()), *REASON_COLUMNS]
-    every = itertools.chain(filter(None, [first]), cases)
-    rows = (
-        [[case.row, *(case.columns or {}).values(), *row] for row in reason_rows(case.explanation)] for case in every
-    )
-    outputs.write_rows(out, names, rows, types=[None] * len(names))
+    own_names: list[str] = []
+    if first is not None:
+        own_names = list(first.columns or ())
+        cases = itertools.chain([first], cases)
+    names = ["row", *own_names, *REASON_COLUMNS]
+    outputs.write_rows(out, names, map(rows_of, cases), types=[None] * len(names))
+
+
+def _as_json(case: Case, *, compact: bool) -> str:
+    from protolens_jax.runtime.inputs import is_blank
+
+    explanation: Any = case.explanation
+    record = explanation.to_dict(compact=compact)
+    if case.row is not None:
+        record["row"] = case.row
+    for name, cell in (case.columns or {}).items():
+        is_missing = is_blank(cell) and not isinstance(cell, str)
+        record[name] = None if is_missing else cell
+    return json.dumps(record, default=str)
+
+
+def _as_text(case: Case, *, colour: bool) -> str:
+    from protolens_jax.runtime.display import columns_text
+    from protolens_jax.runtime.terminal import explanation_text
+
+    shown = explanation_text(case.explanation, colour=colour, truth=case.truth)
+    if case.row is None:
+        return shown
+    others = columns_text(case.columns)
+    return f"Row {case.row}: {shown}\n" + (f"  ({others})\n" if others else "")
 
 
 def _looks_like_a_file(name: str) -> bool:
     """Say whether an argument was meant as a file, so that a mistyped name is not explained as a text."""
     from protolens_jax.data.formats import READERS
 
-    (stem, ending), folder = os.path.splitext(name), os.path.dirname(name)
-    if difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz", ".tab"], cutoff=0.7) or (
-        folder and os.path.isdir(folder)
-    ):
+    stem, ending = os.path.splitext(name)
+    folder = os.path.dirname(name)
+    has_a_tables_ending = difflib.get_close_matches(ending.lower(), [*READERS, ".xls", ".gz", ".tab"], cutoff=0.7)
+    if has_a_tables_ending or (folder and os.path.isdir(folder)):
         return True
     if len(name.split()) != 1 or "://" in name:
         return False
     has_ending = bool(stem and re.fullmatch(r"\.[a-z][a-z\d]{0,7}", ending))
-    return (
-        has_ending
-        or name.startswith(("./", "../", "~/", "/"))
-        or name.endswith("/")
-        or any(os.path.exists(name + end) for end in READERS)
-    )
+    is_a_path = name.startswith(("./", "../", "~/", "/")) or name.endswith("/")
+    return has_ending or is_a_path or any(os.path.exists(name + end) for end in READERS)
 
 
-def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iterator[Case], int]:
+def _open_cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iterator[Case], int]:
     """What there is to show, and the rows of the table that it is from, or 0 for a typed text."""
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.data.writing import check_fits
@@ -135,14 +180,17 @@ def _cases(arguments: argparse.Namespace, model: Model, kind: str) -> tuple[Iter
     from protolens_jax.runtime.display import Case
     from protolens_jax.runtime.inputs import as_texts
 
-    source, key_words = arguments.source, _key_words(arguments, kind)
+    source = arguments.source
+    key_words = kind != "jsonl" if arguments.key_words is None else arguments.key_words
     if (source is None) == (arguments.text is None):
         raise ProtoLensError('Give one thing to explain: a table, or --text "some words".')
-    if source is not None and source != "-" and not os.path.exists(source) and _looks_like_a_file(source):
-        raise ProtoLensError(f"There is no file {source}. To explain those very words, pass them with --text.")
-    if source is None or not (source == "-" or os.path.exists(source)):
+    is_a_table = source is not None and (source == "-" or os.path.exists(source))
+    if not is_a_table:
+        if source is not None and _looks_like_a_file(source):
+            raise ProtoLensError(f"There is no file {source}. To explain those very words, pass them with --text.")
         texts = as_texts([arguments.text if source is None else source])
-        return map(Case, explainer_of(predictor_of(model))(texts, key_words=key_words)), 0
+        explanations = explainer_of(predictor_of(model))(texts, key_words=key_words)
+        return map(Case, explanations), 0
     if arguments.limit is not None and arguments.limit < 1:
         raise ProtoLensError(f"--limit must be at least 1, not {arguments.limit}.")
     outputs.check_output(arguments.out, Path(source))
@@ -189,16 +237,13 @@ def explain(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.report.html import report, source_of
     from protolens_jax.report.terminal import wants_colour
-    from protolens_jax.runtime.display import columns_text
-    from protolens_jax.runtime.inputs import is_blank
-    from protolens_jax.runtime.terminal import explanation_text
 
     outputs.check_output(arguments.out)
-    kind = _format(arguments, _FORMATS | _TABLES)
+    kind = _choose_format(arguments, _FORMATS | _TABLES)
     if arguments.compact and kind != "jsonl":
         raise ProtoLensError("--compact is a form of JSON. Add --format jsonl, or an --out that ends in .jsonl.")
     model = inputs.open_model(arguments)
-    cases, rows = _cases(arguments, model, kind)
+    cases, rows = _open_cases(arguments, model, kind)
     if kind == "csv":
         notify(filter(None, [model.caveat]))
         _write_table(cases, arguments.out)
@@ -207,20 +252,12 @@ def explain(arguments: argparse.Namespace) -> None:
         if kind == "html":
             source = source_of(model, arguments.model, Path(arguments.source) if rows else "", rows)
             file.write(report(model.public_prototypes(), source, cases=list(cases)))
-            return
-        explanation: Any
-        for explanation, truth, row, columns, _ in cases:
-            if kind == "jsonl":
-                plain = explanation.to_dict(compact=arguments.compact)
-                cells = {
-                    name: None if is_blank(cell) and not isinstance(cell, str) else cell
-                    for name, cell in (columns or {}).items()
-                }
-                print(json.dumps(plain | ({} if row is None else {"row": row}) | cells, default=str), file=file)
-            else:
-                shown = explanation_text(explanation, colour=wants_colour(file), truth=truth)
-                others = f" ({found})" if (found := columns_text(columns)) else ""
-                print(shown if row is None else f"Row {row}: {shown}\n" + f" {others}\n" * bool(others), file=file)
+        elif kind == "jsonl":
+            for case in cases:
+                print(_as_json(case, compact=arguments.compact), file=file)
+        else:
+            for case in cases:
+                print(_as_text(case, colour=wants_colour(file)), file=file)
 
 
 def add_prototypes(commands: Any) -> None:
@@ -238,10 +275,11 @@ def add_prototypes(commands: Any) -> None:
 def prototypes(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.report.html import report, source_of
-    from protolens_jax.report.terminal import prototypes_text
+    from protolens_jax.report.model_text import prototypes_text
 
     outputs.check_output(arguments.out)
-    kind, model = _format(arguments), inputs.open_model(arguments)
+    kind = _choose_format(arguments)
+    model = inputs.open_model(arguments)
     listed = model.public_prototypes()
     with outputs.output(arguments.out) as file:
         if kind == "jsonl":

@@ -7,7 +7,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from protolens_jax.cli.shell import keep_compiled_code
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.cli.user_files import run_file
 from protolens_jax.config.config import Config
 from protolens_jax.config.settings import DataConfig
@@ -25,16 +25,15 @@ from protolens_jax.runtime.inputs import count_quoting, is_blank, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.storage.models import load_model
-from protolens_jax.text.ragged import Item, chunks
+from protolens_jax.text.chunks import Item, chunks
 
 _CHUNK_SIZE = 4_000_000
 """A command scores at most about this many bytes at a time, which bounds its memory."""
 
 
 def read_extensions(arguments: argparse.Namespace, wanted: Mapping[str, str] | None = None) -> Extensions:
-    return combine_extensions(
-        [extensions_in(run_file(file, "extensions file"), file) for file in arguments.extensions], wanted
-    )
+    found = [extensions_in(run_file(file, "extensions file"), file) for file in arguments.extensions]
+    return combine_extensions(found, wanted)
 
 
 def open_model(arguments: argparse.Namespace) -> Model:
@@ -47,7 +46,8 @@ def data_config(model: Model) -> DataConfig:
 
 
 def read_options(arguments: argparse.Namespace, usual: DataConfig) -> ReadOptions:
-    flags = {name: value for name in ReadOptions._fields if (value := getattr(arguments, name, None))}
+    values = {name: getattr(arguments, name, None) for name in ReadOptions._fields}
+    flags = {name: value for name, value in values.items() if value}
     return ReadOptions.of(usual)._replace(header=usual.header and not arguments.no_header, **flags)
 
 
@@ -59,7 +59,8 @@ def open_table(path: Path, arguments: argparse.Namespace, usual: DataConfig, mod
     text = ColumnRequest("text", tuple(filter(None, arguments.text_column)), usual.text_column)
     rates = getattr(arguments, "rating", False) or (model is not None and isinstance(model.targets, Rating))
     label = ColumnRequest("rating" if rates else "label", arguments.label_column, usual.label_column)
-    classes, several = ((), False) if model is None else (model.classes.tolist(), model.targets.several)
+    classes = [] if model is None else model.classes.tolist()
+    several = model is not None and model.targets.several
     return Table(path, text, label, read_options(arguments, usual), classes, several=several)
 
 
@@ -91,23 +92,30 @@ def in_chunks(items: Iterable[Item], total: int, model: Model, text_of: Callable
     return with_progress(runs, total, model, text_of)
 
 
-def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:
-    """Read `--unlabelled`, and `--descriptions`, which has a row for each sentence."""
+def _read_descriptions(path: Path, encoding: str) -> dict[Any, list[str]]:
+    """Read a table with a row for each sentence that describes a label."""
+    form = ReadOptions(encoding=encoding, label_separator=NO_SEPARATOR, na_labels="class")
+    table = Table(path, ColumnRequest("description"), ColumnRequest("label"), form)
+    column = table.optional_label_column()
+    if column is None:
+        raise ProtoLensError(f"{table.path} needs the columns `label` and `description`.")
     descriptions: dict[Any, list[str]] = {}
+    for record in table.records():
+        label = table.label_in(record, column)
+        if is_blank(label):
+            raise ProtoLensError(f"Row {record.number} of {table.path} has a description and no label.")
+        if isinstance(label, str):
+            label = label.strip()
+        descriptions.setdefault(label, []).append(record.text)
+    return descriptions
+
+
+def read_hints(arguments: argparse.Namespace, usual: DataConfig) -> Hints:
+    """Read `--descriptions` and `--unlabelled`."""
+    descriptions = {}
     if arguments.descriptions:
-        form = ReadOptions(
-            encoding=read_options(arguments, usual).encoding, label_separator=NO_SEPARATOR, na_labels="class"
-        )
-        table = Table(arguments.descriptions, ColumnRequest("description"), ColumnRequest("label"), form)
-        if (column := table.optional_label_column()) is None:
-            raise ProtoLensError(f"{table.path} needs the columns `label` and `description`.")
-        for record in table.records():
-            if is_blank(label := table.label_in(record, column)):
-                raise ProtoLensError(f"Row {record.number} of {table.path} has a description and no label.")
-            descriptions.setdefault(label.strip() if isinstance(label, str) else label, []).append(record.text)
+        descriptions = _read_descriptions(arguments.descriptions, read_options(arguments, usual).encoding)
     hints = as_hints(None, descriptions)
-    return (
-        hints._replace(unlabelled=open_table(arguments.unlabelled, arguments, usual).texts())
-        if arguments.unlabelled
-        else hints
-    )
+    if arguments.unlabelled:
+        hints = hints._replace(unlabelled=open_table(arguments.unlabelled, arguments, usual).texts())
+    return hints

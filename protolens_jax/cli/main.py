@@ -1,8 +1,6 @@
 """The `protolens` command: parse the flags, and run the command that they name."""
 
 import argparse
-import functools
-import operator
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -45,14 +43,28 @@ _READ = ("data", "test", "source", "rationales", "model", "earlier", "unlabelled
 """The arguments that name an input."""
 
 
+def _input_paths(arguments: argparse.Namespace) -> list[Path]:
+    """List the files and folders that a command reads. Stdin is "-"."""
+    paths = []
+    for flag in _READ:
+        value = getattr(arguments, flag, None)
+        for name in value if isinstance(value, list) else [value]:
+            if name and (str(name) == "-" or os.path.exists(name)):
+                paths.append(Path(name))
+    return paths
+
+
 def dispatch(run: Callable[[argparse.Namespace], None], arguments: argparse.Namespace) -> None:
     """Run a command. What it writes is no more open to other users than what it reads."""
-    values = [getattr(arguments, name, None) for name in _READ]
-    given = [one for value in values for one in (value if isinstance(value, list) else [value])]
-    inputs = [Path(name) for name in given if name == "-" or (name and os.path.exists(name)) or name == Path("-")]
-    outs = [out for name in ("out", "report") if (out := getattr(arguments, name, None))] or [None]
-    with restricted_modes(functools.reduce(operator.or_, (mode_bits_to_clear(inputs, out) for out in outs))):
-        if not getattr(arguments, "out", None):
+    inputs = _input_paths(arguments)
+    out = getattr(arguments, "out", None)
+    report = getattr(arguments, "report", None)
+    outputs = [path for path in (out, report) if path] or [None]
+    bits_to_clear = 0
+    for output in outputs:
+        bits_to_clear |= mode_bits_to_clear(inputs, output)
+    with restricted_modes(bits_to_clear):
+        if not out:
             restrict_stdout()
         run(arguments)
 
@@ -73,7 +85,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "train":
             arguments.data = [*arguments.data, Path(rest.pop(0))]
         elif arguments.command == "summary" and arguments.model is None:
-            arguments.model, arguments.data = arguments.data, Path(rest.pop(0))
+            arguments.model = arguments.data
+            arguments.data = Path(rest.pop(0))
         elif arguments.command == "explain" and arguments.source is None:
             arguments.source = rest.pop(0)
         else:

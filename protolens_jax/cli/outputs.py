@@ -22,7 +22,8 @@ class ModelTarget:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         check_target(arguments.out, overwrite=arguments.overwrite)
-        self._folder, self._found = arguments.out, stamp(arguments.out)
+        self._folder = arguments.out
+        self._found = stamp(arguments.out)
 
     def _check(self) -> None:
         if stamp(self._folder) != self._found:
@@ -36,7 +37,8 @@ class ModelTarget:
             if isinstance(error, OSError) and error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
             names = (Path(f"{self._folder.resolve()}-{number}") for number in itertools.count(2))
-            save_model(model, aside := next(name for name in names if not name.exists()), report=report)
+            aside = next(name for name in names if not name.exists())
+            save_model(model, aside, report=report)
             raise ProtoLensError(
                 f"Something else wrote to {self._folder} while this command ran, and was left as it is. "
                 f"The new model is in {aside}."

@@ -50,7 +50,7 @@ def read_marks(arguments: argparse.Namespace, model: Model) -> Marks:
     """What the `--rationales` table marks in each of its texts. Rows with the same text add up."""
     from protolens_jax.cli import inputs
     from protolens_jax.data.columns import ColumnRequest
-    from protolens_jax.evaluate.faithfulness import marked_spans
+    from protolens_jax.evaluate.marks import marked_spans
 
     if arguments.rationales is None:
         return {}
@@ -82,7 +82,8 @@ def further_metrics(arguments: argparse.Namespace, model: Model, data: Examples 
     from protolens_jax.inference.predictors import predictor_of
     from protolens_jax.runtime.targets import Rating
 
-    metrics, predictor = {}, predictor_of(model)
+    metrics = {}
+    predictor = predictor_of(model)
     if data is not None and isinstance(model.targets, Rating):
         raise ProtoLensError("Faithfulness is measured in a class's probability, which a rating does not have.")
     if data is not None:
@@ -99,7 +100,7 @@ def show_metrics(
     metrics: Mapping[str, Any], title: str, confusions: Sequence[Confusion], *, as_json: bool, out: Path | None
 ) -> None:
     from protolens_jax.cli import outputs
-    from protolens_jax.report.terminal import metrics_text
+    from protolens_jax.report.metrics_text import metrics_text
 
     with outputs.output(out) as file:
         print(json.dumps(metrics, indent=1) if as_json else metrics_text(metrics, title, confusions), file=file)
@@ -114,17 +115,19 @@ def score_table(arguments: argparse.Namespace, model: Model) -> tuple[dict[str, 
     from protolens_jax.evaluate.reporting import ScoredExamples
     from protolens_jax.inference.predictors import predictor_of
 
-    data, marks = inputs.read_examples(arguments.data, arguments, model), read_marks(arguments, model)
+    data = inputs.read_examples(arguments.data, arguments, model)
+    marks = read_marks(arguments, model)
     predictor = predictor_of(model)
     logits = np.concatenate([predictor.logits(texts) for texts in inputs.in_chunks(data.texts, len(data), model, str)])
-    further = further_metrics(arguments, model, data if arguments.faithfulness or arguments.lime else None, marks)
-    if (seen := model.provenance.trained_on(data.texts)).any():
+    wants_faithfulness = arguments.faithfulness or arguments.lime
+    further = further_metrics(arguments, model, data if wants_faithfulness else None, marks)
+    seen = model.provenance.trained_on(data.texts)
+    if seen.any():
         accuracy = float(model.targets.correct(logits[seen], data.labels[seen]).mean())
         further["trained_on"] = {"rows": int(seen.sum()), "accuracy": accuracy}
     new = ScoredExamples(predictor, data.take(np.flatnonzero(~seen)), logits[~seen])
-    return (
-        metrics_of(model, new.logits, new.examples) if len(new.logits) else {"rows": 0, "accuracy": None}
-    ) | further, new
+    metrics = metrics_of(model, new.logits, new.examples) if len(new.logits) else {"rows": 0, "accuracy": None}
+    return metrics | further, new
 
 
 def add_evaluate(commands: Any) -> None:
@@ -179,7 +182,7 @@ def add_info(commands: Any) -> None:
 
 def info(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs
-    from protolens_jax.report.terminal import info_text
+    from protolens_jax.report.model_text import info_text
 
     found = inputs.open_model(arguments).info()
     print(json.dumps(found, indent=1) if arguments.json else info_text(found))

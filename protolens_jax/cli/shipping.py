@@ -49,13 +49,14 @@ def speed_up(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.data.classes import examples_for
     from protolens_jax.evaluate.reporting import own_page
-    from protolens_jax.report.terminal import edit_text
+    from protolens_jax.report.model_text import edit_text
     from protolens_jax.training.speed_up import speed_up as with_student
 
     target = outputs.ModelTarget(arguments)
     old = inputs.open_model(arguments)
     table = inputs.open_table(arguments.data, arguments, inputs.data_config(old), old)
-    texts, labels = table.texts(), None
+    texts = table.texts()
+    labels = None
     if table.has_all_labels():
         try:
             labels = examples_for(old, *table.labelled(notices=False)).labels

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.cli.flags import add_extensions
-from protolens_jax.cli.shell import Parser, keep_compiled_code, run_command
+from protolens_jax.cli.shell import Parser, run_command
 from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config.config import sort_layers
 from protolens_jax.config.encoder_flag import workdir_suffix

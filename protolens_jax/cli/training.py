@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from protolens_jax.cli.compiled_code import keep_compiled_code
 from protolens_jax.cli.flags import (
     INPUT,
     add_columns,
@@ -13,7 +14,7 @@ from protolens_jax.cli.flags import (
     add_extensions,
     add_model_target,
 )
-from protolens_jax.cli.shell import Parser, keep_compiled_code, say
+from protolens_jax.cli.shell import Parser, say
 from protolens_jax.config.config import Config
 from protolens_jax.config.encoder_flag import encoder_choice, encoder_settings
 from protolens_jax.config.unused import OUTSIDE_A_RUN
@@ -156,7 +157,7 @@ def add_train(commands: Any) -> None:
 def train(arguments: argparse.Namespace) -> None:
     from protolens_jax.cli import inputs, outputs
     from protolens_jax.editing.update import update
-    from protolens_jax.report.terminal import edit_text
+    from protolens_jax.report.model_text import edit_text
     from protolens_jax.training.labelled import fit_labelled
 
     extensions = inputs.read_extensions(arguments)
@@ -194,7 +195,8 @@ def save_and_show(fitted: Fitted, target: outputs.ModelTarget, arguments: argpar
     from protolens_jax.evaluate.reporting import ScoredExamples, own_page
     from protolens_jax.inference.predictors import as_validated, predictor_of
     from protolens_jax.report.html import source_of
-    from protolens_jax.report.terminal import metrics_text, prototypes_text
+    from protolens_jax.report.metrics_text import metrics_text
+    from protolens_jax.report.model_text import prototypes_text
     from protolens_jax.runtime.display import leading
     from protolens_jax.storage.models import REPORT
     from protolens_jax.training.calibration import validation_metrics

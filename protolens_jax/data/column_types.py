@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from protolens_jax.text.ragged import chunks as chunks_of
+from protolens_jax.text.chunks import chunks as chunks_of
 
 
 def _common_type(cells: Sequence[Any], so_far: Any) -> Any:

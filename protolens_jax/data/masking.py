@@ -6,9 +6,9 @@ The tagger finds people's names and street addresses. Patterns find what has a f
 from collections.abc import Iterable, Iterator
 
 from protolens_jax.tagger.tagger import shipped_tagger
+from protolens_jax.text.chunks import batches
 from protolens_jax.text.details import PersonalDetail, details_by_form, join_details, masked
 from protolens_jax.text.markup import rendered
-from protolens_jax.text.ragged import batches
 
 
 def find_all_details(texts: Iterable[str]) -> Iterator[list[PersonalDetail]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from protolens_jax.text.ragged import Item
+from protolens_jax.text.chunks import Item
 
 Result = TypeVar("Result")
 

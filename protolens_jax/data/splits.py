@@ -10,7 +10,7 @@ import numpy as np
 from protolens_jax.config.settings import DataConfig
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.provenance import Split
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 
 _MOST_VALIDATION_ROWS = 10_000
 """More held-out rows than this would judge a model little better."""

@@ -19,7 +19,7 @@ import pyarrow.parquet
 from protolens_jax.data.spool import TextSpool
 from protolens_jax.data.tables import Labelled
 from protolens_jax.runtime.errors import ProtoLensError, first_line
-from protolens_jax.text.ragged import chunks
+from protolens_jax.text.chunks import chunks
 
 
 class _TfdsSource(NamedTuple):

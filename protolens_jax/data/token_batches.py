@@ -51,7 +51,8 @@ def plan_scoring_of_tokens(sizes: np.ndarray, budget: int, multiple: int) -> Ite
     """Plan as `plan_scoring` does, but longest first, so that only the last batch has empty rows."""
     if not len(sizes):
         return
-    budget = min(budget, max(int(bucket(sizes[:, 1].sum())) // 64, _FEWEST_TOKENS))
+    all_tokens = int(bucket(sizes[:, 1].sum()))
+    budget = min(budget, max(all_tokens // 64, _FEWEST_TOKENS))
     order = np.argsort(-sizes[:, 1], kind="stable")
     most_rows = 2 ** (len(sizes) - 1).bit_length()
     sizes = with_few_token_shapes(sizes)

@@ -15,7 +15,8 @@ from protolens_jax.runtime.heads import Linear, LinearHead
 from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.records import Example
 from protolens_jax.runtime.removed_phrases import RemovedPhrases
-from protolens_jax.text.words import blank_markup, word_spans
+from protolens_jax.text.simple_markup import blank_markup
+from protolens_jax.text.words import word_spans
 from protolens_jax.training.calibration import recalibrate, with_fixed_weights
 from protolens_jax.training.model_surgery import encode_phrases, resize_params
 

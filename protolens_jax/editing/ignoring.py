@@ -8,7 +8,7 @@ from protolens_jax.encoders.building import encoder_of
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.inputs import as_column
 from protolens_jax.runtime.model import Model
-from protolens_jax.text.ragged import batches
+from protolens_jax.text.chunks import batches
 from protolens_jax.text.stock_clauses import any_of, letters_of
 
 

@@ -13,7 +13,7 @@ from protolens_jax.recipes.choosing import recipe_of
 from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 from protolens_jax.runtime.heads import CompetingHead
 from protolens_jax.runtime.model import Model
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.calibration import (
     recalibrate,
     validation_outputs_of,

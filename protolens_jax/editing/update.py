@@ -21,7 +21,7 @@ from protolens_jax.runtime.display import as_list
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.fitted import Fitted
 from protolens_jax.training.labelled import fit_labelled

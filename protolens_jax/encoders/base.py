@@ -13,8 +13,9 @@ from protolens_jax.runtime.folder import ENCODER, TOKENIZER
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import tensor_bytes
-from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.ragged import chunks, round_up
+from protolens_jax.text.chunks import chunks
+from protolens_jax.text.cutter import Cutter
+from protolens_jax.text.ragged import round_up
 from protolens_jax.text.words import Span
 
 if TYPE_CHECKING:

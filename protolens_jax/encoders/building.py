@@ -8,10 +8,12 @@ import numpy as np
 from protolens_jax.config.config import Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.base import Encoder
+from protolens_jax.encoders.contextual import ContextualEncoder
+from protolens_jax.encoders.literal import LiteralEncoder
 from protolens_jax.encoders.precision import lacks_bfloat16
-from protolens_jax.encoders.spans import ContextualEncoder, LiteralEncoder
 from protolens_jax.encoders.streaming import StreamingEncoder
-from protolens_jax.encoders.vectors import StudentEncoder, VectorEncoder
+from protolens_jax.encoders.student import StudentEncoder
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained

@@ -7,10 +7,7 @@ which happens last. A kill therefore loses at most the rows being written. A row
 checksum is encoded again, and a key's last row is the one that counts.
 """
 
-import contextlib
-import errno
 import functools
-import hashlib
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -20,10 +17,9 @@ from typing import Any, TypeVar
 import filelock
 import numpy as np
 
-from protolens_jax.data.files import check_local
-from protolens_jax.data.modes import private_folder
-from protolens_jax.runtime.errors import ProtoLensError, notify
-from protolens_jax.text.ragged import chunks
+from protolens_jax.encoders.cache_location import writable_folder
+from protolens_jax.runtime.errors import notify
+from protolens_jax.text.chunks import chunks
 
 _WINDOWS_PER_WRITE = 8192
 """Embeddings are written this many at a time, so a kill loses no more."""
@@ -33,37 +29,15 @@ Keyed = tuple[np.ndarray, np.ndarray]
 """Keys, and a vector for each."""
 
 
-def cache_folder(chosen: str = "") -> Path:
-    """Give the cache's folder: `chosen`, or else $PROTOLENS_CACHE, or else `protolens` in the user's cache folder."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "protolens"
-    check_local(folder := chosen or os.environ.get("PROTOLENS_CACHE") or default)
-    return Path(folder).expanduser()
-
-
-def writable_folder(root: Path, *names: str) -> Path:
-    """Make a private folder within the cache at `root`, or say what to do if the cache cannot be written."""
-    folder = root
-    try:
-        for name in names:
-            folder = private_folder(folder / name)
-        if not all(os.access(path, os.W_OK) for path in (folder, *folder.iterdir())):
-            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    except OSError as error:
-        raise ProtoLensError(
-            f"Cannot write to the cache in {root} ({error.strerror}). Make it writable, or name another folder in "
-            "the environment variable PROTOLENS_CACHE."
-        ) from error
-    return folder
-
-
 def _checksums(keys: np.ndarray, vectors: Iterable[Any]) -> np.ndarray:
     """A CRC of each vector that starts from its key, so that a sound vector in another key's row fails too."""
     return np.fromiter(map(zlib.crc32, vectors, keys.astype(np.uint32).tolist()), "<u4")
 
 
 @functools.lru_cache(maxsize=1)  # Training asks many times, and sorting a large cache takes longer than a small fit.
-def _in_order(stored: bytes) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.argsort(keys := np.frombuffer(stored, "<u8"), kind="stable")
+def _sort_keys(stored: bytes) -> tuple[np.ndarray, np.ndarray]:
+    keys = np.frombuffer(stored, "<u8")
+    rows = np.argsort(keys, kind="stable")
     return keys[rows], rows
 
 
@@ -105,7 +79,7 @@ class EmbeddingCache:
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
         """The stored keys in order, and the row of each."""
         with self._lock:
-            return _in_order(self._keys.read_bytes()[: 8 * self._whole_rows()])
+            return _sort_keys(self._keys.read_bytes()[: 8 * self._whole_rows()])
 
     def _append(self, keys: np.ndarray, vectors: np.ndarray) -> None:
         keys = np.asarray(keys, "<u8")
@@ -123,7 +97,8 @@ class EmbeddingCache:
 
     def missing(self, keys: np.ndarray) -> int:
         """How many of `keys` are not stored yet."""
-        return int((~within(self._index()[0], keys)).sum())
+        stored, _ = self._index()
+        return int((~within(stored, keys)).sum())
 
     def rows(
         self,
@@ -155,13 +130,15 @@ class EmbeddingCache:
                 wanted.append(keys)
                 distinct, places = np.unique(keys, return_index=True)
                 places = places[~are_sound(distinct)]
-                places = np.sort(places[~np.fromiter(map(fresh.__contains__, keys[places].tolist()), bool)])
+                is_asked_for = np.fromiter(map(fresh.__contains__, keys[places].tolist()), bool)
+                places = np.sort(places[~is_asked_for])
                 fresh.update(keys[places].tolist())
                 if len(places):
                     yield keys[places], part, places
 
-        for found in chunks(encode(unseen()), _WINDOWS_PER_WRITE, _WINDOWS_PER_WRITE, lambda keyed: len(keyed[0])):
-            self._append(*map(np.concatenate, zip(*found, strict=True)))
+        for batches in chunks(encode(unseen()), _WINDOWS_PER_WRITE, _WINDOWS_PER_WRITE, lambda keyed: len(keyed[0])):
+            new_keys, new_vectors = zip(*batches, strict=True)
+            self._append(np.concatenate(new_keys), np.concatenate(new_vectors))
         if damaged:
             notify([f"{len(damaged):,} embeddings in the cache were damaged, and have been encoded again."])
         all_keys, all_rows = self._index()
@@ -188,27 +165,3 @@ def within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 # Name an encoder's local folder without giving its path away, since a model is made to be handed on.
-
-LOCAL = "folder:"
-
-
-def _record_of(stored: str) -> Path:
-    return cache_folder() / "folders" / Path(stored.removeprefix(LOCAL)).name
-
-
-def without_its_path(name: str) -> str:
-    """Name an encoder for a model's files. A model is made to be handed on, so a folder's path stays in the cache."""
-    if not (folder := Path(name).expanduser()).is_dir() and not folder.is_absolute():
-        return name
-    folder = folder.resolve()
-    stored = f"{LOCAL}{folder.name}#{hashlib.sha256(os.fsencode(folder)).hexdigest()[:4]}"
-    with contextlib.suppress(OSError):  # Only training the model again needs it.
-        private_folder(_record_of(stored).parent)
-        _record_of(stored).write_bytes(os.fsencode(folder))
-    return stored
-
-
-def with_its_path(stored: str) -> str:
-    """The folder that `without_its_path` named, if that was on this machine."""
-    known = stored.startswith(LOCAL) and _record_of(stored).is_file()
-    return os.fsdecode(_record_of(stored).read_bytes()) if known else stored

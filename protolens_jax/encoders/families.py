@@ -6,56 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from protolens_jax.encoders.checkpoint import Checkpoint
 from protolens_jax.runtime.transformer import ACTIVATION_NAMES, Architecture, ModernArchitecture
 
-# What the families share: reading a PyTorch checkpoint's tensors, and refusing a setting.
 
-
-class Checkpoint:
-    """Float32 tensors by name, without the `prefix` that a task head adds. A missing one raises `KeyError`."""
-
-    def __init__(self, tensors: Mapping[str, Any], prefix: str, layers: int) -> None:
-        self._layers = layers
-        self._tensors = {
-            name.removeprefix(prefix).replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
-            for name, tensor in tensors.items()
-        }
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return np.asarray(self._tensors[name], np.float32)
-
-    def stacked(self, pattern: str) -> np.ndarray:
-        """One tensor of each layer, transposed and stacked for `nn.scan`. `{}` stands for the layer's number."""
-        return np.stack([self[pattern.format(layer)].T for layer in range(self._layers)])
-
-    def post_norm_params(self, stack: str, names: Mapping[str, str]) -> dict[str, Any]:
-        """The parameters of `Architecture`. `names` give, for each part of our layer, the checkpoint's name."""
-        return {
-            "tokens": self["embeddings.word_embeddings.weight"],
-            "positions": self["embeddings.position_embeddings.weight"],
-            "embedding_norm": {"scale": self["embeddings.LayerNorm.weight"], "bias": self["embeddings.LayerNorm.bias"]},
-            "layers": {
-                ours: {
-                    "scale" if ours.endswith("norm") else "kernel": self.stacked(f"{stack}.layer.{{}}.{theirs}.weight"),
-                    "bias": self.stacked(f"{stack}.layer.{{}}.{theirs}.bias"),
-                }
-                for ours, theirs in names.items()
-            },
-        }
-
-
-def require(config: Any, **supported: Any) -> None:
+def _require(config: Any, **supported: Any) -> None:
     """Refuse a config in which any of these settings has another value. One that it lacks is taken as supported."""
     for name, value in supported.items():
         if getattr(config, name, value) != value:
             raise ValueError(f"its {name}={getattr(config, name)!r} is not supported; only {value!r} is")
 
 
-def sizes(config: Any, activation: str) -> dict[str, Any]:
+def _common_fields(config: Any, activation: str) -> dict[str, Any]:
     """The fields of `Architecture` that every family's config names alike."""
     if activation not in ACTIVATION_NAMES:
         raise ValueError(f"its activation, {activation}, is not supported")
-    require(config, is_decoder=False, add_cross_attention=False, position_embedding_type="absolute")
+    _require(config, is_decoder=False, add_cross_attention=False, position_embedding_type="absolute")
     return {
         "vocabulary": config.vocab_size,
         "dim": config.hidden_size,
@@ -65,8 +31,6 @@ def sizes(config: Any, activation: str) -> dict[str, Any]:
         "activation": activation,
     }
 
-
-# BERT, and the many sentence encoders that are built on it, such as E5 and MiniLM.
 
 _BERT_LAYER = {
     "query": "attention.self.query",
@@ -81,8 +45,9 @@ _BERT_LAYER = {
 
 
 def _bert_architecture(config: Any) -> Architecture:
+    """BERT is the base of many sentence encoders, such as E5 and MiniLM."""
     return Architecture(
-        **sizes(config, config.hidden_act), hidden=config.intermediate_size, epsilon=config.layer_norm_eps
+        **_common_fields(config, config.hidden_act), hidden=config.intermediate_size, epsilon=config.layer_norm_eps
     )
 
 
@@ -93,18 +58,14 @@ def _bert_params(tensors: Mapping[str, Any], layers: int, prefix: str = "bert.")
     return params | {"positions": params["positions"] + checkpoint["embeddings.token_type_embeddings.weight"][0]}
 
 
-# RoBERTa and XLM-R: BERT, with positions that start after the padding token's number.
-
-
 def _roberta_architecture(config: Any) -> Architecture:
+    """RoBERTa and XLM-R are BERT, with positions that start after the padding token's number."""
     return dataclasses.replace(_bert_architecture(config), position_offset=config.pad_token_id + 1)
 
 
 def _roberta_params(tensors: Mapping[str, Any], layers: int) -> dict[str, Any]:
     return _bert_params(tensors, layers, "roberta.")
 
-
-# MPNet: RoBERTa's positions, and an attention bias by the distance between two tokens.
 
 _MPNET_LAYER = _BERT_LAYER | {
     "query": "attention.attn.q",
@@ -116,6 +77,7 @@ _MPNET_LAYER = _BERT_LAYER | {
 
 
 def _mpnet_architecture(config: Any) -> Architecture:
+    """MPNet has RoBERTa's positions, and an attention bias by the distance between two tokens."""
     return dataclasses.replace(_roberta_architecture(config), relative_buckets=config.relative_attention_num_buckets)
 
 
@@ -124,8 +86,6 @@ def _mpnet_params(tensors: Mapping[str, Any], layers: int) -> dict[str, Any]:
     bias = checkpoint["encoder.relative_attention_bias.weight"]
     return checkpoint.post_norm_params("encoder", _MPNET_LAYER) | {"relative_bias": bias}
 
-
-# DistilBERT: BERT under other names, with no segments.
 
 _DISTILBERT_LAYER = {
     "query": "attention.q_lin",
@@ -140,23 +100,22 @@ _DISTILBERT_LAYER = {
 
 
 def _distilbert_architecture(config: Any) -> Architecture:
-    return Architecture(**sizes(config, config.activation), hidden=config.hidden_dim)
+    """DistilBERT is BERT under other names, with no segments."""
+    return Architecture(**_common_fields(config, config.activation), hidden=config.hidden_dim)
 
 
 def _distilbert_params(tensors: Mapping[str, Any], layers: int) -> dict[str, Any]:
     return Checkpoint(tensors, "distilbert.", layers).post_norm_params("transformer", _DISTILBERT_LAYER)
 
 
-# ModernBERT: rotary positions, a norm before each block, a gated MLP, no biases, and mostly local attention.
-
-
 def _modernbert_architecture(config: Any) -> Architecture:
-    require(config, norm_bias=False, attention_bias=False, mlp_bias=False)
+    """ModernBERT has rotary positions, a norm before each block, a gated MLP, no biases and mostly local attention."""
+    _require(config, norm_bias=False, attention_bias=False, mlp_bias=False)
     rotary = config.rope_parameters
     if scaled := {settings["rope_type"] for settings in rotary.values()} - {"default"}:
         raise ValueError(f"its rotary scaling, {scaled.pop()}, is not supported")
     return ModernArchitecture(
-        **sizes(config, config.hidden_activation),
+        **_common_fields(config, config.hidden_activation),
         hidden=config.intermediate_size,
         epsilon=config.norm_eps,
         local=tuple(kind == "sliding_attention" for kind in config.layer_types),
@@ -182,9 +141,6 @@ def _modernbert_params(tensors: Mapping[str, Any], layers: int) -> dict[str, Any
     }
 
 
-# The families, by the `model_type` in their `config.json`.
-
-
 class Family(NamedTuple):
     """`architecture` reads a `transformers` config, and raises `ValueError` for a setting that it does not handle.
 
@@ -203,3 +159,4 @@ FAMILIES = {
     "distilbert": Family(_distilbert_architecture, _distilbert_params),
     "modernbert": Family(_modernbert_architecture, _modernbert_params),
 }
+"""The families, by the `model_type` in their `config.json`."""

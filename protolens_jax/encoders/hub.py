@@ -4,7 +4,6 @@ import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  # It teaches NumPy bfloat16, in which some checkpoints are stored.
 import safetensors.numpy
@@ -13,69 +12,12 @@ from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
 from protolens_jax.config.settings import ENGLISH, MULTILINGUAL, TOPICS
-from protolens_jax.encoders.cache import LOCAL
 from protolens_jax.encoders.families import FAMILIES, Family
+from protolens_jax.encoders.local_names import LOCAL
 from protolens_jax.encoders.precision import fastest_dtype
+from protolens_jax.encoders.sentence_config import SENTENCE_FILES, read_sentence_config
 from protolens_jax.runtime.errors import ProtoLensError, first_line
 from protolens_jax.runtime.pretrained import Pretrained
-
-# What sentence-transformers adds to a transformer: pooling, a prompt and lower-casing. Each is honoured or refused.
-
-SENTENCE_FILES = ["modules.json", "*/config.json", "config_sentence_transformers.json", "sentence_*_config.json"]
-_POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
-
-
-class SentenceConfig(NamedTuple):
-    """What sentence-transformers adds to a transformer. The defaults are for a model that it did not save."""
-
-    pooling: str = "mean"
-    normalize: bool = False
-    prompt: str = ""
-    lower_case: bool = False
-
-
-def _read(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else {}
-
-
-def _prompt(folder: Path) -> str:
-    settings = _read(folder / "config_sentence_transformers.json")
-    name, prompts = settings.get("default_prompt_name"), settings.get("prompts") or {}
-    if name is not None and name not in prompts:
-        raise ValueError(f"its default_prompt_name, {name!r}, is not one of its prompts")
-    return prompts.get(name) or ""
-
-
-def _pooling(path: Path, *, prompted: bool) -> str:
-    if not path.is_file():
-        raise ValueError(f"modules.json names the pooling folder {path.parent.name}, and its config.json is missing")
-    settings = _read(path)
-    flags = [key.removeprefix("pooling_mode_") for key, on in settings.items() if "pooling_mode_" in key and on]
-    mode = settings.get("pooling_mode") or "+".join(_POOLINGS.get(flag, flag) for flag in flags)
-    if mode not in _POOLINGS.values():
-        raise ValueError(f"its pooling, {mode}, is not supported; mean, cls and max are")
-    if prompted and not settings.get("include_prompt", True):
-        raise ValueError("its pooling leaves the prompt out (include_prompt=false), which is not supported")
-    return str(mode)
-
-
-def read_sentence_config(folder: Path) -> SentenceConfig:
-    """Read that, and raise `ValueError` for whatever would make our embeddings differ from the library's."""
-    paths = {module["type"].rpartition(".")[2]: module.get("path", "") for module in _read(folder / "modules.json")}
-    if extra := set(paths) - {"Transformer", "Pooling", "Normalize"}:
-        raise ValueError(f"its {', '.join(sorted(extra))} module is not supported")
-    if paths and "Pooling" not in paths:
-        raise ValueError("its modules.json lists no Pooling module")
-    prompt, pooling = _prompt(folder), folder / paths.get("Pooling", "1_Pooling") / "config.json"
-    return SentenceConfig(
-        _pooling(pooling, prompted=bool(prompt)) if paths or pooling.exists() else "mean",
-        "Normalize" in paths,
-        prompt,
-        any(_read(path).get("do_lower_case") for path in folder.glob("sentence_*_config.json")),
-    )
-
-
-# The weights and the tokenizer.
 
 PINNED = {
     ENGLISH: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
@@ -88,7 +30,8 @@ _CONTENTS = ["model.safetensors", "tokenizer*", "special_tokens_map.json", "voca
 
 
 def _fetch(name: str, patterns: list[str], revision: str | None = None) -> Path:
-    if (folder := Path(name).expanduser()).is_dir():
+    folder = Path(name).expanduser()
+    if folder.is_dir():
         return folder
     try:
         with disable_progress_bars():
@@ -106,7 +49,8 @@ def _family(folder: Path) -> Family:
     config = json.loads((folder / "config.json").read_bytes())
     if "AutoModel" in config.get("auto_map", {}):
         raise ValueError("it brings its own code (auto_map), which is never run")
-    if (name := config.get("model_type")) not in FAMILIES:
+    name = config.get("model_type")
+    if name not in FAMILIES:
         raise ValueError(f"its type, {name}, is not supported; {', '.join(FAMILIES)} are")
     return FAMILIES[name]
 
@@ -146,7 +90,8 @@ def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> P
     from transformers import AutoConfig
 
     try:
-        family, sentence = _family(folder), read_sentence_config(folder)
+        family = _family(folder)
+        sentence = read_sentence_config(folder)
         architecture = family.architecture(AutoConfig.from_pretrained(folder, trust_remote_code=False))
         architecture = dataclasses.replace(architecture, pooling=sentence.pooling, normalize=sentence.normalize)
         folder = _fetch(source, _FIRST_FILES + _CONTENTS, folder.name)
@@ -158,7 +103,8 @@ def load_pretrained(name: str, *, dtype: str = "float32", prompt: str = "") -> P
         raise
     except (OSError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise ProtoLensError(f"Cannot use the encoder {name!r}: {first_line(error)}.") from error
-    dtype = fastest_dtype(architecture, int8=True) if dtype == "auto" else dtype
+    if dtype == "auto":
+        dtype = fastest_dtype(architecture, int8=True)
     commit = None if local else folder.name  # The hub's cache names a snapshot by its commit.
     return Pretrained(
         architecture, params, tokenizer_json, dtype=dtype, prompt=prompt or sentence.prompt, revision=commit

@@ -11,7 +11,7 @@ from protolens_jax.config.config import Config
 from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 _WORDS_OF_A_TEXT = 200
 """The start of a text is enough to tell its language."""
@@ -54,7 +54,8 @@ def foreign_share(texts: Sequence[str]) -> tuple[float, str]:
     if len(together) >= _FEWEST_LETTERS and _language_of(together) == "en":
         languages += ["en"] * len(too_short)
     others = collections.Counter(language for language in languages if language != "en")
-    return others.total() / max(len(languages), 1), max(others, key=others.__getitem__, default="en")
+    commonest = max(others, key=others.__getitem__, default="en")
+    return others.total() / max(len(languages), 1), commonest
 
 
 def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, list[str]]:
@@ -71,32 +72,41 @@ def with_chosen_encoder(config: Config, texts: Sequence[str]) -> tuple[Config, l
     return config.updated({"encoder.name": MULTILINGUAL}), [notice]
 
 
+def _unknown_token(pretrained: Pretrained) -> int | None:
+    model = json.loads(pretrained.tokenizer_json)["model"]
+    name = model.get("unk_token")
+    number: int | None = model.get("unk_id") if name is None else pretrained.tokenizer.backend.token_to_id(name)
+    return number
+
+
 def unread_share(pretrained: Pretrained, texts: Sequence[str]) -> float:
     """The share of words that become an unknown token, or that are in another script and are only spelled out."""
-    words = collections.Counter(
-        Cutter().phrase(text[start:end])
-        for text in texts
-        for start, end in Cutter().word_spans(text[: 20 * _WORDS_OF_A_TEXT])[:_WORDS_OF_A_TEXT]
-    )
-    model = json.loads(pretrained.tokenizer_json)["model"]
-    unknown = (
-        model.get("unk_id")
-        if model.get("unk_token") is None
-        else pretrained.tokenizer.backend.token_to_id(model["unk_token"])
-    )
-    letters = {word: kept for word in words if (kept := "".join(filter(str.isalpha, word)))}
-    encodings = (pretrained.tokenizer.backend.encode(kept, add_special_tokens=False) for kept in letters.values())
-    unread = 0
-    for (word, kept), encoding in zip(letters.items(), encodings, strict=True):
-        spelled = len(encoding.ids) > (0.7 * len(kept) if len(kept) >= 4 else len(kept))
-        unread += words[word] * (unknown in encoding.ids or (spelled and not kept.isascii()))
-    return unread / max(sum(words[word] for word in letters), 1)
+    cutter = Cutter()
+    words = collections.Counter[str]()
+    for text in texts:
+        for start, end in cutter.word_spans(text[: 20 * _WORDS_OF_A_TEXT])[:_WORDS_OF_A_TEXT]:
+            letters = "".join(filter(str.isalpha, cutter.phrase(text[start:end])))
+            if letters:
+                words[letters] += 1
+
+    unknown = _unknown_token(pretrained)
+    n_unread = 0
+    for word, count in words.items():
+        tokens = pretrained.tokenizer.backend.encode(word, add_special_tokens=False).ids
+        most_tokens = 0.7 * len(word) if len(word) >= 4 else len(word)
+        is_spelled_out = len(tokens) > most_tokens and not word.isascii()
+        if unknown in tokens or is_spelled_out:
+            n_unread += count
+    return n_unread / max(words.total(), 1)
 
 
 def language_notices(name: str, pretrained: Pretrained, texts: Sequence[str]) -> list[str]:
     advice = "Choose an encoder for their language" if name == MULTILINGUAL else f"Use the encoder {MULTILINGUAL}"
-    if (share := unread_share(pretrained, sample_texts(texts))) >= _MUCH_UNREAD:
-        return [f"{name} cannot read {share:.0%} of the words in these texts. {advice}."]
-    if name == ENGLISH and (share := foreign_share(texts)[0]) >= MANY_FOREIGN:
-        return [f"{name} is for English, and {share:.0%} of these texts are not. {advice}."]
+    unread = unread_share(pretrained, sample_texts(texts))
+    if unread >= _MUCH_UNREAD:
+        return [f"{name} cannot read {unread:.0%} of the words in these texts. {advice}."]
+    if name == ENGLISH:
+        foreign, _ = foreign_share(texts)
+        if foreign >= MANY_FOREIGN:
+            return [f"{name} is for English, and {foreign:.0%} of these texts are not. {advice}."]
     return []

@@ -15,8 +15,8 @@ from protolens_jax.encoders.rows import Rows, vector_rows
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.folder import ENCODER
 from protolens_jax.runtime.tensors import Params, tensor_bytes
-from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.ragged import batches
+from protolens_jax.text.chunks import batches
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.text.words import Span
 
 _STRINGS_PER_CALL = 4096

@@ -37,7 +37,8 @@ def lacks_bfloat16() -> bool:
         return False
     import jax
 
-    major = str(getattr(jax.local_devices()[0], "compute_capability", "")).partition(".")[0]
+    capability = str(getattr(jax.local_devices()[0], "compute_capability", ""))
+    major = capability.partition(".")[0]
     return major.isdigit() and int(major) < 8
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from protolens_jax.encoders.preprocessing import Packed, TokenLayout, pack
+from protolens_jax.encoders.packing import Packed, TokenLayout, pack
 from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.text.ragged import split, spread
 

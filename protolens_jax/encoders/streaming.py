@@ -11,7 +11,8 @@ from protolens_jax.data.batches import bucket
 from protolens_jax.data.devices import Devices
 from protolens_jax.data.token_batches import padded_length
 from protolens_jax.encoders.base import CuttingEncoder
-from protolens_jax.encoders.preprocessing import PAD, Packed, Preprocessor, TokenLayout, pack
+from protolens_jax.encoders.packing import PAD, Packed, TokenLayout, pack
+from protolens_jax.encoders.preprocessing import Preprocessor
 from protolens_jax.encoders.rows import Rows, packed_rows
 from protolens_jax.encoders.transformer import Transformer, module_of
 from protolens_jax.encoders.vectors import VectorEncoder
@@ -67,7 +68,8 @@ class StreamingEncoder(CuttingEncoder):
             return packed_rows(workers.map(Preprocessor.lay_out, self.source.chunks(texts, "Tokenising")))
 
     def phrase_tokens(self, phrases: Sequence[str]) -> Rows:
-        tokens = Tokens.of(self.source.pretrained.tokenizer(list(map(self.source.cutter.phrase, phrases))))
+        strings = list(map(self.source.cutter.phrase, phrases))
+        tokens = Tokens.of(self.source.pretrained.tokenizer(strings))
         return packed_rows([TokenLayout.of(tokens, np.ones_like(tokens.sizes))] if len(phrases) else [])
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
@@ -77,13 +79,15 @@ class StreamingEncoder(CuttingEncoder):
         """Pack the phrases with a share for each device, since a step that fine-tunes encodes them again."""
         if not isinstance(inputs, Packed):
             return super().anchors(inputs, devices)
-        real = inputs.windows.reshape(len(inputs.tokens), -1)[:, : inputs.tokens.shape[1]] != PAD
-        each = -(-len(real) // devices.count)
-        counts = np.diff(np.minimum(np.arange(devices.count + 1) * each, len(real)))
-        tokens, starts, sizes = TokenLayout.of(Tokens(inputs.tokens[real], real.sum(axis=1)), counts)
-        _, capacity, longest = sizes.max(axis=0)
-        lines = pack(tokens, counts, starts, (devices.count, each, int(padded_length(capacity)), int(bucket(longest))))
-        return Anchors(devices.split(lines), devices.replicate(np.zeros(len(real), np.int8)))
+        n_phrases, length = inputs.tokens.shape
+        is_real = inputs.windows.reshape(n_phrases, -1)[:, :length] != PAD
+        per_device = -(-n_phrases // devices.count)
+        counts = np.diff(np.minimum(np.arange(devices.count + 1) * per_device, n_phrases))
+        layout = TokenLayout.of(Tokens(inputs.tokens[is_real], is_real.sum(axis=1)), counts)
+        _, capacity, longest = layout.sizes.max(axis=0)
+        shape = (devices.count, per_device, int(padded_length(capacity)), int(bucket(longest)))
+        lines = pack(layout.tokens, counts, layout.starts, shape)
+        return Anchors(devices.split(lines), devices.replicate(np.zeros(n_phrases, np.int8)))
 
     def trained(self, params: Any) -> Pretrained:
         return self.source.pretrained if params is None else dataclasses.replace(self.source.pretrained, params=params)

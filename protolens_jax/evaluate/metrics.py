@@ -1,6 +1,5 @@
 """How well logits agree with labels."""
 
-import collections
 import itertools
 from typing import Any
 
@@ -11,7 +10,6 @@ from sklearn.metrics import precision_recall_fscore_support
 from protolens_jax.data.splits import Examples
 from protolens_jax.runtime.coverage import coverage
 from protolens_jax.runtime.model import Model
-from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion
 from protolens_jax.runtime.targets import Rating, SeveralLabels, Targets
 
 _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
@@ -24,7 +22,8 @@ def _auc(truth: np.ndarray, scores: np.ndarray) -> float:
 
 
 def _of_ratings(scale: Rating, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    errors, spread = (scale.decide(logits) - labels) * scale.unit, float(labels.var()) * scale.unit**2
+    errors = (scale.decide(logits) - labels) * scale.unit
+    spread = float(labels.var()) * scale.unit**2
     return {
         "rows": len(labels),
         "mae": float(np.abs(errors).mean()),
@@ -36,27 +35,32 @@ def _of_ratings(scale: Rating, logits: np.ndarray, labels: np.ndarray) -> dict[s
 
 
 def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
-    """Score logits against labels. `accuracy` is the share of texts whose labels are all right, with its 95%
-    `interval`.
+    """Score logits against labels.
 
-    Macro F1 is over the classes that occur or are predicted. AUC is the mean one-against-rest AUC of the classes that
-    occur, and None if only one does. The confusion matrix has a row for each true class.
+    `accuracy` is the share of texts whose labels are all right, with its 95% `interval`. Macro F1 is over the classes
+    that occur or are predicted. AUC is the mean one-against-rest AUC of the classes that occur, and None if only one
+    does. The confusion matrix has a row for each true class.
     """
     if isinstance(targets, Rating):
         return _of_ratings(targets, logits, labels)
-    truth, predicted = (targets.indicators(x, len(classes)) for x in (labels, targets.decide(logits)))
+    truth = targets.indicators(labels, len(classes))
+    predicted = targets.indicators(targets.decide(logits), len(classes))
     precision, recall, f1, support = precision_recall_fscore_support(truth, predicted, average=None, zero_division=0)
-    probabilities, confidence = targets.probabilities(logits), targets.confidence(logits)
-    mixed, correct = np.flatnonzero((support > 0) & (support < len(labels))), targets.correct(logits, labels)
-    areas, present = [_auc(truth[:, c], probabilities[:, c]) for c in mixed], (truth | predicted).any(axis=0)
+    probabilities = targets.probabilities(logits)
+    confidence = targets.confidence(logits)
+    correct = targets.correct(logits, labels)
+    in_some_rows = np.flatnonzero((support > 0) & (support < len(labels)))
+    areas = [_auc(truth[:, c], probabilities[:, c]) for c in in_some_rows]
+    present = (truth | predicted).any(axis=0)
     per_class = {
         str(name): {"precision": float(p), "recall": float(r), "f1": float(f), "rows": int(n)}
         for name, p, r, f, n in zip(classes.tolist(), precision, recall, f1, support, strict=True)
     }
+    interval = binomtest(int(correct.sum()), len(correct)).proportion_ci()
     metrics = {
         "rows": len(labels),
         "accuracy": float(correct.mean()),
-        "interval": list(map(float, binomtest(int(correct.sum()), len(correct)).proportion_ci())),
+        "interval": [float(interval.low), float(interval.high)],
         "macro_f1": float(f1[present].mean()) if present.any() else 1.0,
         "auc": float(np.mean(areas)) if areas else None,
         "mean_confidence": float(confidence.mean()),
@@ -79,15 +83,3 @@ def metrics_of(model: Model, logits: np.ndarray, examples: Examples) -> dict[str
 
 
 # Which classes a model mistakes for which, and in which rows.
-
-
-def commonest_confusions(
-    predicted: np.ndarray, labels: np.ndarray, classes: np.ndarray, rows: np.ndarray
-) -> list[Confusion]:
-    """The pairs of classes with the most mistakes, most first."""
-    names = classes.tolist()
-    pairs = collections.defaultdict(list)
-    for place in np.flatnonzero(predicted != labels).tolist():
-        pairs[labels[place], predicted[place]].append(place)
-    commonest = sorted(pairs.items(), key=lambda item: (-len(item[1]), item[0]))[:PAIRS_SHOWN]
-    return [Confusion(names[a], names[b], places, [int(rows[at]) for at in places]) for (a, b), places in commonest]

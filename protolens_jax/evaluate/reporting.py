@@ -1,5 +1,6 @@
 """Review a model on scored, labelled texts: choose which to explain, and gather what a report shows."""
 
+import collections
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,13 +9,12 @@ import numpy as np
 
 from protolens_jax.data.masking import find_all_details, mask
 from protolens_jax.data.splits import Examples
-from protolens_jax.evaluate.metrics import commonest_confusions
 from protolens_jax.inference.predictors import explainer_of
 from protolens_jax.report.html import PageSource, report, source_of
 from protolens_jax.runtime.display import Case
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor
-from protolens_jax.runtime.records import Confusion
+from protolens_jax.runtime.records import PAIRS_SHOWN, Confusion
 from protolens_jax.runtime.targets import Rating
 
 _CASES = 80
@@ -56,8 +56,10 @@ class ScoredExamples(NamedTuple):
         chosen = sorted([*order[~wrong][: _CASES - len(mistakes)].tolist(), *mistakes])
         removed = model.provenance.removed
         if masked and removed:
-            chosen = list(itertools.compress(chosen, ~removed.within(mask(examples.texts[x]) for x in chosen)))
-        truths, rows = model.targets.named(examples.labels[chosen], model.classes), examples.rows()[chosen].tolist()
+            holds_a_removed_phrase = removed.within(mask(examples.texts[at]) for at in chosen)
+            chosen = list(itertools.compress(chosen, ~holds_a_removed_phrase))
+        truths = model.targets.named(examples.labels[chosen], model.classes)
+        rows = examples.rows()[chosen].tolist()
         texts = [examples.texts[at] for at in chosen]
         explanations = explainer_of(self.predictor)(texts, key_words=True, rivals=truths)
         if masked:
@@ -71,7 +73,8 @@ class ScoredExamples(NamedTuple):
         metrics: Mapping[str, Mapping[str, Any]],
         history: Sequence[Mapping[str, float]] = (),
     ) -> str:
-        prototypes, confusions = self.model.public_prototypes(), self.confusions()
+        prototypes = self.model.public_prototypes()
+        confusions = self.confusions()
         return report(prototypes, source, cases=cases, metrics=metrics, confusions=confusions, history=history)
 
 
@@ -79,3 +82,15 @@ def own_page(model: Model, name: object) -> str:
     """The report of a model with no rows at hand: its prototypes, its edits and its recorded scores."""
     scores = model.provenance.scores
     return report(model.public_prototypes(), source_of(model, name), metrics={"held out": scores} if scores else None)
+
+
+def commonest_confusions(
+    predicted: np.ndarray, labels: np.ndarray, classes: np.ndarray, rows: np.ndarray
+) -> list[Confusion]:
+    """The pairs of classes with the most mistakes, most first."""
+    names = classes.tolist()
+    pairs = collections.defaultdict(list)
+    for place in np.flatnonzero(predicted != labels).tolist():
+        pairs[labels[place], predicted[place]].append(place)
+    commonest = sorted(pairs.items(), key=lambda item: (-len(item[1]), item[0]))[:PAIRS_SHOWN]
+    return [Confusion(names[a], names[b], places, [int(rows[at]) for at in places]) for (a, b), places in commonest]

@@ -15,7 +15,7 @@ from protolens_jax.encoders.own import is_own_encoder
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.heads import Head
 from protolens_jax.runtime.targets import Rating, Targets
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 if TYPE_CHECKING:
     from protolens_jax.model.base import BaseNetwork, Similarity

@@ -23,7 +23,8 @@ from protolens_jax.runtime.matching import Matcher, MatchResult
 from protolens_jax.runtime.prediction import Matches, Prediction
 from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.ragged import chunks, padded
+from protolens_jax.text.chunks import chunks
+from protolens_jax.text.ragged import padded
 
 _WINDOWS_PER_BATCH = {"cpu": 4096}
 """On a CPU, a batch has about this many windows, so that its arrays stay small."""

@@ -11,11 +11,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..text import traits
-from ..text.clauses import Cutter, Gaps, clause_cuts, sliding_windows, spelled_out
+from ..text.clauses import Gaps, clause_cuts
+from ..text.cutter import Cutter, spelled_out
 from ..text.layout import itemised, unwrapped
 from ..text.markup import NOT_A_TAG, TAG_FLAGS, TAG_NAMES, TAG_VALUE, rendered
+from ..text.simple_markup import blank_markup
 from ..text.traits import has
-from ..text.words import Span, Words, blank_markup, tidy, word_spans
+from ..text.windows import sliding_windows
+from ..text.words import Span, Words, tidy, word_spans
 from .first_rules import find_clauses_by_rules_1, find_words_by_rules_1
 from .quotes import quoted_by_rules_4
 

@@ -15,8 +15,9 @@ from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.folder import ENCODER
 from protolens_jax.runtime.tensors import Params, json_bytes, tensor_bytes
 from protolens_jax.text.ragged import lengths
+from protolens_jax.text.simple_markup import blank_markup
 from protolens_jax.text.vocabulary import PADDING, UNKNOWN, Vocabulary
-from protolens_jax.text.words import Span, blank_markup, token_spans
+from protolens_jax.text.words import Span, token_spans
 
 
 def token_windows(text: str, length: int) -> list[Span]:

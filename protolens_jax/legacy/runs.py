@@ -23,8 +23,9 @@ from protolens_jax.runs.checkpoints import Checkpoints
 from protolens_jax.runs.workdir import FREE_TO_CHANGE, RunRecord, WorkFolder
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.tensors import Params
+from protolens_jax.text.simple_markup import blank_markup
 from protolens_jax.text.vocabulary import RESERVED, Vocabulary
-from protolens_jax.text.words import blank_markup, token_keys
+from protolens_jax.text.words import token_keys
 from protolens_jax.training.finish import finish_model
 from protolens_jax.training.fitted import Fitted
 from protolens_jax.training.folds import guess_and_fold

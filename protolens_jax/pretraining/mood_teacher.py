@@ -17,7 +17,7 @@ from protolens_jax.reader.kinds import MOODS
 from protolens_jax.reader.reader import CUTTER, OpinionReader
 from protolens_jax.reader.sentences import Part, Sentence
 from protolens_jax.runtime.pretrained import Pretrained
-from protolens_jax.text.ragged import batches
+from protolens_jax.text.chunks import batches
 
 _RANK = 16
 _SCHEDULE = Schedule(rows=8, optimiser="adamw", learning_rate=4e-4)

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.runtime.tokenizer import Tokens
-from protolens_jax.text.ragged import chunks
+from protolens_jax.text.chunks import chunks
 
 TEACHER = "dslim/distilbert-NER"
 _REVISION = "dfa2838a127384aabb82ed7719e16dab84c42a2a"

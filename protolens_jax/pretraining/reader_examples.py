@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from protolens_jax.encoders.preprocessing import PAD, lay_out
+from protolens_jax.encoders.packing import PAD, lay_out
 from protolens_jax.pretraining.reader_loss import ReaderBatch
 from protolens_jax.reader.kinds import MOODS, Kind
 from protolens_jax.reader.reader import CUTTER

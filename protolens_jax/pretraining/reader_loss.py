@@ -8,7 +8,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float
 
-from protolens_jax.encoders.preprocessing import PAD, Packed
+from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.reader.decoding import CHANGE, OUTPUTS
 from protolens_jax.reader.kinds import MOODS

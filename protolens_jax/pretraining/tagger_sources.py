@@ -14,7 +14,7 @@ from protolens_jax.pretraining.sources import read_public_texts
 from protolens_jax.pretraining.tagger_examples import Frames
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.sentences import Sentence, is_held_out, read_lines
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 _LONGEST_ANSWER = 4
 """Up to this many words serve as a short answer that is no placeholder."""

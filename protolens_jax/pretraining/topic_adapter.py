@@ -18,7 +18,7 @@ import numpy as np
 import optax
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
-from protolens_jax.encoders.preprocessing import PAD
+from protolens_jax.encoders.packing import PAD
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.model.similarity import unit
 from protolens_jax.pretraining.reader import Schedule, make_optimiser

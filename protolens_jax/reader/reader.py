@@ -21,7 +21,7 @@ from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.tokens import MOST_WORDS, WordTokenizer, passage_edges
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params, read_tensors, tensor_bytes
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.text.ragged import runs
 from protolens_jax.text.words import Words, without_surrogates
 

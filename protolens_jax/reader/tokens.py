@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from protolens_jax.runtime.tokenizer import Tokenizer, Tokens
-from protolens_jax.text.clauses import Gaps, clause_cuts, spelled_out
+from protolens_jax.text.clauses import Gaps, clause_cuts
+from protolens_jax.text.cutter import spelled_out
 from protolens_jax.text.memo import Memo
 from protolens_jax.text.ragged import runs
 from protolens_jax.text.words import Words

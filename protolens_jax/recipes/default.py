@@ -29,7 +29,7 @@ from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training import class_mlp, moods
 from protolens_jax.training.alignment import realign_phrases
 from protolens_jax.training.epoch_plans import EpochPlanner, plan_all_rows, plan_some_short_rows

@@ -24,7 +24,7 @@ from protolens_jax.model.paper import PaperNetwork
 from protolens_jax.runtime.heads import Head, Linear
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.alignment import align_on_devices
 from protolens_jax.training.candidates import assign_candidates
 from protolens_jax.training.clustering import start_at_centres, start_from_earlier

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.report import summary_sections
-from protolens_jax.report.html import PageSource, render
+from protolens_jax.report.html import PageSource
+from protolens_jax.report.rendering import render
 from protolens_jax.report.summary_sections import FEW_TEXTS, Section, changed_points, sections_of
 from protolens_jax.runtime.visible import one_line
 from protolens_jax.text.details import masked_in_place

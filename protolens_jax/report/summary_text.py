@@ -106,5 +106,8 @@ def summary_text(summary: Any) -> str:
     if len(summary.overall_totals):
         blocks.append(_totals(summary))
     blocks.append(_subjects(summary))
-    blocks.append(caveats(summary) + [ASSOCIATION] * (summary.ratings is not None))
+    notes = list(caveats(summary))
+    if summary.ratings is not None:
+        notes.append(ASSOCIATION)
+    blocks.append(notes)
     return "\n\n".join("\n".join(block) for block in blocks if block)

@@ -8,7 +8,8 @@ import jax
 from protolens_jax.config.config import Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.building import streams
-from protolens_jax.encoders.cache import EmbeddingCache, cache_folder
+from protolens_jax.encoders.cache import EmbeddingCache
+from protolens_jax.encoders.cache_location import cache_folder
 from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.vectors import VectorEncoder
 

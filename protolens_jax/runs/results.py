@@ -14,7 +14,9 @@ from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.evaluate.reporting import ScoredExamples
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.report.html import source_of
-from protolens_jax.report.terminal import metrics_text, prototypes_text, wants_colour
+from protolens_jax.report.metrics_text import metrics_text
+from protolens_jax.report.model_text import prototypes_text
+from protolens_jax.report.terminal import wants_colour
 from protolens_jax.runs.monitor import WorkdirMonitor
 from protolens_jax.runtime.display import leading
 from protolens_jax.runtime.errors import ProtoLensError

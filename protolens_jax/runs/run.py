@@ -17,7 +17,7 @@ from protolens_jax.data.devices import Devices, on_cpu
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.evaluate.metrics import metrics_of
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
-from protolens_jax.report.terminal import metrics_text
+from protolens_jax.report.metrics_text import metrics_text
 from protolens_jax.runs.cluster import join
 from protolens_jax.runs.cost import cost_of
 from protolens_jax.runs.gpus import Placement, idle_notices

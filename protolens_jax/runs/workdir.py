@@ -14,7 +14,7 @@ from protolens_jax.data.datasets import Dataset, load_dataset
 from protolens_jax.data.files import atomically, write_text
 from protolens_jax.data.splits import Examples
 from protolens_jax.data.tfds import TFDS_SOURCES
-from protolens_jax.encoders.cache import cache_folder, writable_folder
+from protolens_jax.encoders.cache_location import cache_folder, writable_folder
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.runs.checkpoints import Checkpoints

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..text.ragged import chunks
+from ..text.chunks import chunks
 from .explanation import Explanation
 from .key_words import with_key_words
 from .model_parts import ModelParts

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..text.clauses import Cutter
+from ..text.cutter import Cutter
 from ..text.vocabulary import Vocabulary
 from .errors import ProtoLensError
 from .heads import CompetingHead, Head, LinearHead

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..text.clauses import RULES, Cutter
+from ..text.cutter import RULES, Cutter
 from .errors import ProtoLensError, ProtoLensWarning, listing
 
 MAX_CHARACTERS = 500_000

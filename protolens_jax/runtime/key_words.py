@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
-from ..text.clauses import Cutter
+from ..text.cutter import Cutter
 from .display import listed_reasons
 from .explanation import Explanation
 from .predictor import Predictor

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..text.clauses import Cutter
+from ..text.cutter import Cutter
 from .heads import Head, Linear
 from .moods import MOOD_NAMES
 from .pretrained import Pretrained

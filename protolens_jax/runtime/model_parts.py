@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..text.clauses import Cutter
+from ..text.cutter import Cutter
 from .heads import Head, Linear, LinearHead
 from .model import Model, StoredPrototype
 from .records import Example, Reason

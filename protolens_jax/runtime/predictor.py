@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..text.clauses import Windows
-from ..text.ragged import chunks, split
+from ..text.chunks import chunks
+from ..text.ragged import split
+from ..text.windows import Windows
 from .arithmetic import normalised
 from .matching import Matcher
 from .model import Model

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..text.words import text_keys
+from ..text.copies import text_keys
 from .removed_phrases import RemovedPhrases
 from .tensors import Params
 from .training_words import TrainingVocabulary

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..text.clauses import Windows
 from ..text.ragged import blocks_of_one_size, spread
 from ..text.vocabulary import PADDING, RESERVED, UNKNOWN, TokenRuns, Vocabulary
+from ..text.windows import Windows
 from .arithmetic import normalised
 from .targets import Targets
 

@@ -12,7 +12,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from ..text.ragged import chunks, round_up
+from ..text.chunks import chunks
+from ..text.ragged import round_up
 
 Result = TypeVar("Result")
 

@@ -15,11 +15,14 @@ from protolens_jax.runtime.targets import Rating
 
 class Answers:
     def __init__(self, model: Model) -> None:
-        self._model, self._thresholds = model, review_thresholds(model, None)
+        self._model = model
+        self._thresholds = review_thresholds(model, None)
         self._explainer = explainer_of(predictor_of(model))
 
     def predictions(self, texts: Sequence[str]) -> list[dict[str, Any]]:
-        model, targets, names = self._model, self._model.targets, list(map(str, self._model.classes.tolist()))
+        model = self._model
+        targets = model.targets
+        names = list(map(str, model.classes.tolist()))
         found = self._explainer.predictor.predict(texts)
         logits = found.logits
         review = assess(self._explainer.predictor, texts, found, self._thresholds)
@@ -53,7 +56,7 @@ class Answers:
     def for_display(self, texts: Sequence[str]) -> list[tuple[Explanation, list[str]]]:
         """Each explanation, and why its text needs review, if it does."""
         found = Explanations(self._explainer, texts)
-        causes = concerns(self._explainer.predictor, texts, found.prediction, self._thresholds)[1]
+        _, causes = concerns(self._explainer.predictor, texts, found.prediction, self._thresholds)
         why = [[WHY[cause] for cause, flags in causes.items() if flags[at]] for at in range(len(texts))]
         return list(zip(with_key_words(self._explainer.predictor, found), why, strict=True))
 

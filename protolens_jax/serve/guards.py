@@ -36,7 +36,8 @@ class KnownHosts:
     """
 
     def __init__(self, app: ASGIApp, allowed: Collection[str]) -> None:
-        self._app, self._allowed = app, set(map(host_name, allowed))
+        self._app = app
+        self._allowed = set(map(host_name, allowed))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -53,14 +54,17 @@ class BodyLimit:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        declared, seen = int(dict(scope.get("headers", ())).get(b"content-length", 0)), 0
+        headers = dict(scope.get("headers", ()))
+        declared = int(headers.get(b"content-length", 0))
+        seen = 0
         limit = schemas.MAX_BODY_BYTES
 
         async def counted() -> Message:
             nonlocal seen
             if declared <= limit:
                 message = await receive()
-                if (seen := seen + len(message.get("body", b""))) <= limit:
+                seen += len(message.get("body", b""))
+                if seen <= limit:
                     return message
             raise HTTPException(413, f"A request holds at most {limit:,} bytes. Send fewer texts at a time.")
 

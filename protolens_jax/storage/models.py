@@ -13,7 +13,7 @@ from protolens_jax.config.settings import DEFAULTS
 from protolens_jax.config.values import check_setting
 from protolens_jax.data.files import atomically, check_writable
 from protolens_jax.encoders.base import Stored, stored_encoder
-from protolens_jax.encoders.cache import with_its_path, without_its_path
+from protolens_jax.encoders.local_names import hide_path, restore_path
 from protolens_jax.encoders.own import restored_encoder
 from protolens_jax.encoders.precision import fastest_dtype, has_accelerator, has_vnni
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
@@ -74,7 +74,7 @@ def model_files(model: Model) -> dict[str, bytes]:
     """What a model's folder holds, but for its report."""
     described, files = Stored({}, {}) if model.encoder is None else stored_encoder(model.encoder)
     settings = {name: x for name, x in model.settings.items() if not name.startswith(_OF_THIS_MACHINE + _OF_ONE_FILE)}
-    settings["encoder.name"] = without_its_path(settings["encoder.name"])
+    settings["encoder.name"] = hide_path(settings["encoder.name"])
     description = {
         "settings": settings,
         "classes": model.classes.tolist(),
@@ -164,7 +164,7 @@ def load_model(path: Path, extensions: Extensions = BUILT_IN, dtype: str | None 
         description = upgrade(description, folder.format)
     settings = {**DEFAULTS, **description["settings"]}
     settings["encoder.dtype"] = _choose_dtype(description, dtype and check_setting("encoder.dtype", dtype))
-    settings["encoder.name"] = with_its_path(settings["encoder.name"])
+    settings["encoder.name"] = restore_path(settings["encoder.name"])
     _check_extensions(path, description.get("extensions", {}), extensions.names())
     model = with_old_runtime(read_model(folder, description | {"settings": settings}, extensions.head))
     model = dataclasses.replace(model, extensions=extensions)

@@ -16,7 +16,7 @@ from typing import Any
 from protolens_jax import __version__
 from protolens_jax.data.files import atomically, check_writable
 from protolens_jax.data.rare_words import common_english_words
-from protolens_jax.report.terminal import info_text
+from protolens_jax.report.model_text import info_text
 from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.cache_location import cache_folder
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import shipped_reader
 from protolens_jax.tagger.tagger import shipped_tagger

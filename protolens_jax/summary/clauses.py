@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.cache_location import cache_folder
 from protolens_jax.reader.tokens import MOST_WORDS
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.labelling import LabelledClauses

@@ -47,7 +47,8 @@ class Mentions(NamedTuple):
     def clearest(self) -> "Mentions":
         """Keep one clause for each text, item and label."""
         ordered = self.take(np.lexsort((-self.strengths, self.labels, self.items, self.rows)))
-        return ordered.take(np.flatnonzero(np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0)))
+        differs_from_the_last = np.diff(np.array(ordered[:3]), prepend=-1).any(axis=0)
+        return ordered.take(np.flatnonzero(differs_from_the_last))
 
 
 class Findings(NamedTuple):

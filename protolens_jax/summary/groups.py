@@ -44,11 +44,16 @@ class Groups(NamedTuple):
         return self._replace(numbers=numbers, names=[self.names[at] for at in kept] if self.names else [])
 
 
-def _periods(dates: Sequence[datetime.date], period: str | None) -> tuple[list[str], str]:
-    days, monthly = (max(dates) - min(dates)).days, all(date.day == 1 for date in dates)
-    chosen = period or next(name for name, (_, most) in list(PERIODS.items())[2 * monthly :] if days <= most)
-    found = pd.DatetimeIndex(np.array(dates, "datetime64[D]")).to_period(PERIODS[chosen][0])
-    return list(found.start_time.strftime("week of %Y-%m-%d") if chosen == "week" else found.astype(str)), chosen
+def _gather_into_periods(dates: Sequence[datetime.date], period: str | None) -> tuple[list[str], str]:
+    if period is None:
+        days = (max(dates) - min(dates)).days
+        are_months = all(date.day == 1 for date in dates)
+        choices = list(PERIODS)[2:] if are_months else list(PERIODS)
+        period = next(name for name in choices if days <= PERIODS[name][1])
+    code, _ = PERIODS[period]
+    found = pd.DatetimeIndex(np.array(dates, "datetime64[D]")).to_period(code)
+    names = found.start_time.strftime("week of %Y-%m-%d") if period == "week" else found.astype(str)
+    return list(names), period
 
 
 def _are_versions(names: Sequence[Any]) -> bool:
@@ -76,7 +81,7 @@ def _first_month(months: Sequence[int]) -> int:
     return min(by_the_table or with_no_gap or starts[:1], key=spans.__getitem__)
 
 
-def _ordered(distinct: list[Any], cells: Sequence[Any], given: Any) -> tuple[list[Any], bool, str]:
+def _put_in_order(distinct: list[Any], cells: Sequence[Any], given: Any) -> tuple[list[Any], bool, str]:
     """Groups that are no dates, whether they follow each other, and what they are."""
     if isinstance(getattr(given, "dtype", None), pd.CategoricalDtype):
         return [name for name in given.dtype.categories if name in distinct], bool(given.dtype.ordered), "groups"
@@ -108,19 +113,24 @@ def read_groups(
         raise ProtoLensError("A group must be one value, and not a list of them.")
     cells = [None if is_blank(cell) or label_key(str(cell)) in MISSING else cell for cell in cells]
     distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
-    expected, advice = bool(period or date_order), ""
+    expected = bool(period or date_order)
+    advice = ""
     dates, how = read_dates(distinct, expected=expected, order=date_order)
     if expected or dates:
         if odd := [cell for cell in distinct if cell not in dates]:
             row = (rows or range(n_texts))[cells.index(odd[0])]
             raise ProtoLensError(f"{one_line(odd[0], 60)!r} in row {row} is not a date. Correct it, or leave it blank.")
-        periods, period = _periods(list(dates.values()), period) if dates else ([], period)
+        periods: list[str] = []
+        if dates:
+            periods, period = _gather_into_periods(list(dates.values()), period)
         name_of = dict(zip(dates, periods, strict=True))
-        names, in_order, reading = sorted(set(periods)), True, f"{how}, by {period}"
+        names = sorted(set(periods))
+        in_order = True
+        reading = f"{how}, by {period}"
     else:
         spellings: dict[str, Any] = {}
         name_of = {cell: spellings.setdefault(label_key(cell), cell) for cell in distinct}
-        names, in_order, reading = _ordered(list(spellings.values()), cells, by)
+        names, in_order, reading = _put_in_order(list(spellings.values()), cells, by)
         reading += ", in their order" if in_order else ", in no order"
         if as_dates := numbers_as_dates(distinct):
             advice = f" If these are {as_dates.how}, give a period, such as --period month."
@@ -137,4 +147,5 @@ def read_groups(
         notify([f"There is no second group to compare with, so there are no changes: {shown}."])
     if missing := int((numbers == len(names)).sum()):
         notify([f"{missing:,} texts have no group or date. They count as {NO_GROUP}, and take no part in the changes."])
-    return Groups(numbers, names + [NO_GROUP] * bool(missing), in_order, reading, advice)
+        names = [*names, NO_GROUP]
+    return Groups(numbers, names, in_order, reading, advice)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from tqdm import tqdm
 
-from protolens_jax.encoders.cache import cache_folder
+from protolens_jax.encoders.cache_location import cache_folder
 from protolens_jax.reader.kinds import LABELS, Kind, labels_of
 from protolens_jax.reader.reader import CUTTER, shipped_reader
 from protolens_jax.runtime.errors import ProtoLensError
@@ -14,8 +14,8 @@ from protolens_jax.runtime.heads import LinearHead
 from protolens_jax.runtime.prediction import Prediction
 from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.ragged import chunks
+from protolens_jax.text.chunks import chunks
+from protolens_jax.text.cutter import Cutter
 
 MOODS = ("complaint", "request", "praise", None, "neither")
 """In the order in which a summary lists their key points."""

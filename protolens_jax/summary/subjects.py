@@ -101,7 +101,11 @@ def _rows_in_file(path: Path, encoding: str) -> list[_Row]:
     table = _open_file(path, encoding)
     names = table.columns(ColumnRequest("description", "subject"))
     columns = [names, columns_named(table.names, ["words"]), columns_named(table.names, ["examples"])]
-    return [_Row(*(_unescape(record.cells[own[0]]) if own else None for own in columns)) for record in table.records()]
+    rows = []
+    for record in table.records():
+        cells = [_unescape(record.cells[own[0]]) if own else None for own in columns]
+        rows.append(_Row(*cells))
+    return rows
 
 
 def _rows_of(table: Any, encoding: str) -> Iterable[_Row]:

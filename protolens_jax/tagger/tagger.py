@@ -10,8 +10,8 @@ import numpy as np
 from protolens_jax.runtime.tensors import Params, read_tensors
 from protolens_jax.tagger.network import DILATIONS, Tag, tag_logits, word_vectors
 from protolens_jax.tagger.spelling import Places, Speller, lay_end_to_end
+from protolens_jax.text.chunks import batches
 from protolens_jax.text.details import PersonalDetail
-from protolens_jax.text.ragged import batches
 
 WEIGHTS = Path(__file__).with_name("tagger.safetensors")
 _MASKED_FROM = 0.3

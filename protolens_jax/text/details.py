@@ -44,30 +44,32 @@ class PersonalDetail(NamedTuple):
     kind: str
 
 
-def _numbers(text: str) -> Iterator[PersonalDetail]:
+def _find_numbers(text: str) -> Iterator[PersonalDetail]:
     """Find the numbers that could identify someone, such as those of a phone or an account."""
     for found in _NUMBER.finditer(text):
-        digits, before = sum(map(str.isdigit, found[0])), text[max(found.start() - 24, 0) : found.start()]
-        if digits >= _FEW_DIGITS and not _AMOUNT.fullmatch(found[0]):  # noqa: SIM102
-            if digits >= _MANY_DIGITS or found[0][0] == "#" or _BEFORE_A_SHORT_NUMBER.search(before):
-                yield PersonalDetail(found.start(), found.end(), "number")
+        digits = sum(map(str.isdigit, found[0]))
+        if digits < _FEW_DIGITS or _AMOUNT.fullmatch(found[0]):
+            continue
+        before = text[max(found.start() - 24, 0) : found.start()]
+        if digits >= _MANY_DIGITS or found[0][0] == "#" or _BEFORE_A_SHORT_NUMBER.search(before):
+            yield PersonalDetail(found.start(), found.end(), "number")
 
 
-def _by_form(text: str) -> Iterator[PersonalDetail]:
+def _find_by_form(text: str) -> Iterator[PersonalDetail]:
     if _MAY_HAVE_A_FORM.search(text):
         yield from (
             PersonalDetail(found.start(), found.end(), found.lastgroup or "") for found in _BY_FORM.finditer(text)
         )
-        yield from _numbers(text)
+        yield from _find_numbers(text)
 
 
 def details_by_form(text: str, shown: str) -> Iterator[PersonalDetail]:
     """Find the details that have a fixed form, both in the source of any HTML and in the text that is `shown` of it."""
-    yield from _by_form(text)
+    yield from _find_by_form(text)
     if shown != text:  # Tags and entities can lie within a detail.
         kept = [piece.span() for piece in regex.finditer(rf"[^{FILL}\s]|\s+", shown)]
         closed = "".join(shown[start] for start, _ in kept)
-        for start, end, kind in _by_form(closed):
+        for start, end, kind in _find_by_form(closed):
             yield PersonalDetail(kept[start][0], kept[end - 1][1], kind)
 
 
@@ -103,16 +105,23 @@ def masked_in_place(
 
     A detail that crosses one of `edges` is masked in parts.
     """
-    cuts, parts = np.unique(edges), list[PersonalDetail]()
+    cuts = np.unique(edges)
+    parts: list[PersonalDetail] = []
     for start, end, kind in details:
-        within = [start, *cuts[np.searchsorted(cuts, start, "right") : np.searchsorted(cuts, end)].tolist(), end]
-        parts += [PersonalDetail(a, b, kind) for a, b in itertools.pairwise(within) if text[a:b].strip()]
+        inner_cuts = cuts[np.searchsorted(cuts, start, "right") : np.searchsorted(cuts, end)]
+        bounds = [start, *inner_cuts.tolist(), end]
+        parts += [PersonalDetail(a, b, kind) for a, b in itertools.pairwise(bounds) if text[a:b].strip()]
     ends = np.array([part.end for part in parts], np.intp)
     growth = np.cumsum([0, *(len(mask_of(part)) - (part.end - part.start) for part in parts)])
-    return masked(text, parts, 0, len(text)), lambda offsets: offsets + growth[np.searchsorted(ends, offsets, "right")]
+
+    def move(offsets: np.ndarray) -> np.ndarray:
+        return offsets + growth[np.searchsorted(ends, offsets, "right")]
+
+    return masked(text, parts, 0, len(text)), move
 
 
 def without_addresses(text: str) -> str:
     """Give what `text` shows, with a space in place of each address and number."""
     shown = rendered(text)
-    return masked(shown, (detail._replace(kind="") for detail in sorted(_by_form(shown))), 0, len(shown))
+    blanks = [detail._replace(kind="") for detail in sorted(_find_by_form(shown))]
+    return masked(shown, blanks, 0, len(shown))

@@ -44,27 +44,39 @@ def _dangles(line: str) -> bool:
     """Whether the line's last word needs another after it, as "the", "not" and "well-" do."""
     word = line.rsplit(None, 1)[-1][-40:]
     traits = traits_of(word)
-    return word.endswith("-") or bool(traits & COMMA or (traits & (NEEDS_MORE | NEGATION) and not traits & STOP))
+    needs_another = traits & (NEEDS_MORE | NEGATION) and not traits & STOP
+    return word.endswith("-") or bool(traits & COMMA or needs_another)
+
+
+def _is_prose(lines: Sequence[str]) -> bool:
+    """Whether these lines read as a wrapped paragraph, and not as a list."""
+    has_inner_stop = any(map(_INNER_STOP.search, lines))
+    if lines[-1][-1] not in ".!?" and not has_inner_stop:
+        return False
+    if max(map(len, lines)) >= _NARROWEST_PROSE:
+        return True
+    if not any(line[0].islower() for line in lines):
+        return False
+    # In a list, every item has a full stop, or none has before the last.
+    ends_unevenly = len({line[-1] in ".!?" for line in lines[:-1]}) > 1
+    return has_inner_stop or ends_unevenly or not lines[0][0].islower()
 
 
 def _wraps(lines: Sequence[str]) -> list[bool]:
     """For each line of a paragraph but the last, whether it only ended because the next word did not fit."""
-    width, pairs = max(map(len, lines)), list(itertools.pairwise(lines))
+    width = max(map(len, lines))
+    pairs = list(itertools.pairwise(lines))
     full = [len(line) + 1 + len(after.split(None, 1)[0]) > _NEARLY_FULL * width for line, after in pairs]
     runs_on = [_dangles(line) and not after[0].isupper() for line, after in pairs]
-    all_capitals = not any(line[0].islower() for line in lines)
-    punctuated = lines[-1][-1] in ".!?" or any(map(_INNER_STOP.search, lines))
-    # In a list, every item has a full stop, or none has before the last.
-    sentences = any(map(_INNER_STOP.search, lines)) or len({line[-1] in ".!?" for line in lines[:-1]}) > 1
-    prose = punctuated and (
-        width >= _NARROWEST_PROSE or (not all_capitals and (sentences or not lines[0][0].islower()))
-    )
-    if all(full) and (prose or any(runs_on)):
+    if all(full) and (any(runs_on) or _is_prose(lines)):
         return full
-    return [
-        goes_on or (fills and len(line) >= _NARROWEST_WRAP and (_dangles(line) or not all_capitals))
-        for (line, _), fills, goes_on in zip(pairs, full, runs_on, strict=True)
-    ]
+
+    all_capitals = not any(line[0].islower() for line in lines)
+    wraps = []
+    for line, is_full, goes_on in zip(lines[:-1], full, runs_on, strict=True):
+        is_wide = is_full and len(line) >= _NARROWEST_WRAP
+        wraps.append(goes_on or (is_wide and (_dangles(line) or not all_capitals)))
+    return wraps
 
 
 def _list_numbers(text: str) -> Iterator[tuple[int, int]]:
@@ -95,7 +107,7 @@ def _with_numbers_as_breaks(text: str) -> str:
     return "".join(parts) + text[done:]
 
 
-def _paragraph(paragraph: str) -> str:
+def _itemise_paragraph(paragraph: str) -> str:
     if "\n" not in paragraph:
         return paragraph
     raw = paragraph.split("\n")
@@ -103,7 +115,8 @@ def _paragraph(paragraph: str) -> str:
     if len(filled) < 2:
         return paragraph
     lines = [raw[at].strip() for at in filled]
-    bullets, wraps = [_BULLET.match(line) for line in lines], _wraps(lines)
+    bullets = [_BULLET.match(line) for line in lines]
+    wraps = _wraps(lines)
     # A wrapped line can start with a dash by chance, but two hardly do.
     listed = sum(map(bool, bullets)) > 1
     breaks = ["\n"] * len(raw)
@@ -126,4 +139,4 @@ def itemised(text: str) -> str:
         text = _with_numbers_as_breaks(text)
     if "\n" not in text:
         return text
-    return "".join(map(_paragraph, _BLANK_LINE.split(text)))
+    return "".join(map(_itemise_paragraph, _BLANK_LINE.split(text)))

@@ -55,23 +55,27 @@ def _hides(attributes: str) -> bool:
     return bool(_HIDING.search(declared))
 
 
-def _unseen(text: str, pieces: re.Pattern[str]) -> Iterator[tuple[int, int, bool]]:
+def _find_unseen(text: str, pieces: re.Pattern[str]) -> Iterator[tuple[int, int, bool]]:
     """Find the tags, comments and elements that show nothing, and say whether each ends a paragraph. They may overlap.
 
     A comment or an element that is never closed hides nothing, so no text is lost to a stray tag.
     """
     opened: dict[str, list[int | None]] = collections.defaultdict(list)
-    at, last_comment_end = 0, text.rfind("-->")
+    last_comment_end = text.rfind("-->")
+    at = 0
     while piece := pieces.search(text, at):
         start, at = piece.span()
+        name = (piece["name"] or "").lower()
         if piece["comment"]:
             if at > last_comment_end:
                 continue
             at = text.index("-->", at) + 3
-        elif name := (piece["name"] or "").lower():
-            if not piece["closing"]:
-                opened[name].append(start if name in _UNSEEN or _hides(piece["attributes"]) else None)
-            elif opened[name] and (hidden_from := opened[name].pop()) is not None:
+        elif name and not piece["closing"]:
+            is_hidden = name in _UNSEEN or _hides(piece["attributes"])
+            opened[name].append(start if is_hidden else None)
+        elif name and opened[name]:
+            hidden_from = opened[name].pop()
+            if hidden_from is not None:
                 start = hidden_from
         yield start, at, bool(piece["block"])
 
@@ -82,35 +86,42 @@ def has_blocks(text: str) -> bool:
 
 
 def cited(text: str) -> Iterator[tuple[int, int]]:
-    """The outermost `blockquote` elements in which a mail program quotes an earlier mail."""
+    """Find the outermost `blockquote` elements in which a mail program quotes an earlier mail."""
     start, depth = 0, 0
     for piece in _PIECE.finditer(text):
         if (piece["name"] or "").lower() != "blockquote":
             continue
-        if not piece["closing"] and (depth or _CITES.search(piece["attributes"])):
-            start, depth = start if depth else piece.start(), depth + 1
-        elif piece["closing"] and depth and not (depth := depth - 1):
-            yield start, piece.end()
+        if depth:
+            depth += -1 if piece["closing"] else 1
+            if not depth:
+                yield start, piece.end()
+        elif not piece["closing"] and _CITES.search(piece["attributes"]):
+            start = piece.start()
+            depth = 1
     if depth:
         yield start, len(text)
 
 
-def _decoded(entity: re.Match[str]) -> str:
-    if len(shown := html.unescape(entity[0])) != 1:
-        return entity[0]
-    return " " * len(entity[0]) if shown.isspace() or shown in _NO_INK else shown.ljust(len(entity[0]), FILL)
+def _decode_entity(entity: re.Match[str]) -> str:
+    source = entity[0]
+    shown = html.unescape(source)
+    if len(shown) != 1:
+        return source
+    if shown.isspace() or shown in _NO_INK:
+        return " " * len(source)
+    return shown.ljust(len(source), FILL)
 
 
 def rendered(text: str, pieces: re.Pattern[str] = _PIECE) -> str:
     """Put spaces for all that a browser would not show and a line break for each block, and decode the entities."""
     if "<" in text:
         parts, done = [], 0
-        for start, end, breaks in sorted(_unseen(text, pieces)):
+        for start, end, breaks in sorted(_find_unseen(text, pieces)):
             if end > done:
                 parts += [text[done:start], ("\n" if breaks else " ").ljust(end - max(start, done))]
                 done = end
         text = "".join(parts) + text[done:]
-    return _ENTITY.sub(_decoded, text) if "&" in text else text
+    return _ENTITY.sub(_decode_entity, text) if "&" in text else text
 
 
 def shows_nothing(text: str) -> bool:

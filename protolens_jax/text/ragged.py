@@ -1,12 +1,9 @@
-"""Sequences of unequal length: laid end to end in one array, or grouped into chunks."""
+"""Sequences of unequal length, laid end to end in one array."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from typing import TypeVar
+from collections.abc import Iterator, Sequence, Sized
 
 import numpy as np
-
-# Sequences of unequal length, laid end to end in one array.
 
 
 def lengths(items: Sequence[Sized]) -> np.ndarray:
@@ -33,7 +30,9 @@ def split(values: np.ndarray, edges: np.ndarray) -> list[np.ndarray]:
 
 def longest_first(sizes: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Order sequences from the longest, and count those that reach each step. A loop can then advance all at once."""
-    return np.argsort(-sizes, kind="stable"), (len(sizes) - np.cumsum(np.bincount(sizes))[:-1]).tolist()
+    order = np.argsort(-sizes, kind="stable")
+    n_ended = np.cumsum(np.bincount(sizes))[:-1]
+    return order, (len(sizes) - n_ended).tolist()
 
 
 def blocks_of_one_size(sizes: np.ndarray, room: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -57,24 +56,3 @@ def padded(values: np.ndarray, rows: int) -> np.ndarray:
 
 
 # Work on many texts a run at a time, so that memory does not grow with their number.
-
-Item = TypeVar("Item")
-
-
-def chunks(items: Iterable[Item], max_items: int, max_size: int, size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """Group items into consecutive runs of up to `max_items`. A run also ends once its sizes reach `max_size`."""
-    chunk: list[Item] = []
-    total = 0
-    for item in items:
-        chunk.append(item)
-        total += size(item)
-        if len(chunk) >= max_items or total >= max_size:
-            yield chunk
-            chunk, total = [], 0
-    if chunk:
-        yield chunk
-
-
-def batches(texts: Iterable[str], characters: int = 1_000_000) -> Iterator[list[str]]:
-    """Group texts into runs that are large enough to cut efficiently, and small enough for memory."""
-    return chunks(texts, characters, characters, len)

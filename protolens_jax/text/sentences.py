@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
+from .emoji import EMOJI
 from .memo import BatchMemo, Memo
 from .ragged import lengths, spread
 from .stretches import distinct, first_eight, loaded, shapes_of
 from .traits import LISTED, STOP, abbreviated, has, traits_of
-from .words import CORE, EMOJI, SIGN, Span, Words
+from .words import CORE, SIGN, Span, Words
 
 _GAP = r"[^\S\n]{1,80}"
 _MARK = rf"(?:(?!{EMOJI}){SIGN})"
@@ -66,7 +67,7 @@ def _reaches(stretch: str) -> int:
     ending = stretch.rstrip()[-2:]
     runs_on = not ending or (ending[-1] == "-" and ending[0] != "-")
     runs_back = not stretch[0].isalnum() and _RUNS_BACK.match(stretch, concurrent=False)
-    return _TO_THE_NEXT * runs_on | _TO_THE_LAST * bool(runs_back)
+    return (_TO_THE_NEXT if runs_on else 0) | (_TO_THE_LAST if runs_back else 0)
 
 
 def _parse(inner_dot: str, encoded: Sequence[bytes]) -> list[bytes]:
@@ -105,7 +106,8 @@ def _memo(inner_dot: str) -> BatchMemo:
 
 def _records(data: np.ndarray, edges: np.ndarray, inner_dot: str) -> tuple[np.ndarray, np.ndarray]:
     """Parse the distinct stretches between `edges`. Give their records, [3, N], and each stretch's first record."""
-    starts, sizes = edges[:-1], np.diff(edges)
+    starts = edges[:-1]
+    sizes = np.diff(edges)
     firsts, kinds = distinct(*loaded(data, starts, sizes))
     # Ordinary words of one length have the same records, which leaves far fewer to work out.
     shapes, their_shapes = shapes_of(data, starts[firsts], sizes[firsts], _LISTED)
@@ -123,9 +125,12 @@ def _records(data: np.ndarray, edges: np.ndarray, inner_dot: str) -> tuple[np.nd
 def _stretches(blanked: Sequence[str], inner_dot: str) -> tuple[np.ndarray, np.ndarray]:
     """Split texts into stretches at white space, and give `_records` for those."""
     encoded = [text.encode(*_UTF_8) for text in blanked]
-    data, text_edges = np.frombuffer(b"".join(encoded), np.uint8), np.cumsum([0, *map(len, encoded)])
-    space, begins = (data == 32) | (data - 9 < 5), np.zeros(len(data) + 1, bool)
-    begins[1:-1], begins[text_edges] = space[:-1] > space[1:], True
+    data = np.frombuffer(b"".join(encoded), np.uint8)
+    text_edges = np.cumsum([0, *map(len, encoded)])
+    is_space = (data == 32) | (data - 9 < 5)  # The bytes from 9 to 13 are tabs and line breaks.
+    begins = np.zeros(len(data) + 1, bool)
+    begins[1:-1] = is_space[:-1] > is_space[1:]
+    begins[text_edges] = True
     edges = np.flatnonzero(begins)
     table, places = _records(data, edges, inner_dot)
 
@@ -138,9 +143,11 @@ def _stretches(blanked: Sequence[str], inner_dot: str) -> tuple[np.ndarray, np.n
         return table, places
     kept = np.flatnonzero(apart)
     longer = np.flatnonzero(np.diff(kept) > 1)
-    edges, places = edges.take(kept), places.take(kept[:-1])
+    edges = edges.take(kept)
+    places = places.take(kept[:-1])
     sizes = edges[longer + 1] - edges[longer]
-    more, their_places = _records(data[spread(edges[longer], sizes)], np.append(0, np.cumsum(sizes)), inner_dot)
+    joined = data[spread(edges[longer], sizes)]
+    more, their_places = _records(joined, np.append(0, np.cumsum(sizes)), inner_dot)
     places[longer] = table.shape[1] + their_places
     return np.hstack([table, more]), places
 

@@ -93,13 +93,35 @@ LISTED = re.findall("[a-z]+", " ".join([*_OF_KEY, _OPENERS.lower(), _TITLES, _AB
 
 
 def _of_ending(word: str) -> int:
-    bits = STOP * bool(_FULL_STOP.search(word)) | PAUSE * bool(_PAUSE.search(word)) | COMMA * (word[-1] == ",")
-    if word[-1] != ".":
-        return bits | SIGNS * (not any(map(str.isalnum, word)))
-    if _ABBREVIATION.fullmatch(word):
-        return bits | DOT | ABBREVIATION
-    short = TITLE * bool(_TITLE.fullmatch(word)) | BEFORE_A_NUMBER * bool(_BEFORE_A_NUMBER.fullmatch(word))
-    return bits | DOT | short | SIGNS * (not any(map(str.isalnum, word)))
+    bits = 0
+    if _FULL_STOP.search(word):
+        bits |= STOP
+    if _PAUSE.search(word):
+        bits |= PAUSE
+    if word[-1] == ",":
+        bits |= COMMA
+    if word[-1] == ".":
+        bits |= DOT
+        if _ABBREVIATION.fullmatch(word):
+            return bits | ABBREVIATION
+        if _TITLE.fullmatch(word):
+            bits |= TITLE
+        if _BEFORE_A_NUMBER.fullmatch(word):
+            bits |= BEFORE_A_NUMBER
+    if not any(map(str.isalnum, word)):
+        bits |= SIGNS
+    return bits
+
+
+def _of_listed_word(word: str, key: str) -> int:
+    bits = _OF_KEY[key]
+    if word.lower() in _JOINS:
+        bits |= JOIN
+    if word.lower() in _LEADS:
+        bits |= LEAD
+    if word[0].lower() + word[1:].replace("\u2019", "'").rstrip(".!?") == key:
+        bits |= AS_WRITTEN
+    return bits
 
 
 def traits_of(word: str) -> int:
@@ -108,16 +130,22 @@ def traits_of(word: str) -> int:
     Those up to `AS_WRITTEN` depend on its case and punctuation, and the rest do not.
     """
     word = word.replace(FILL, "") or word
-    key = lower = word.lower()
+    key = word.lower()
     bits = 0 if word[-1].isalnum() else _of_ending(word)
-    if not lower.isalpha():
-        key = _EDGES.sub("", lower).replace("\u2019", "'").replace("&#39;", "'")
-        bits |= BRACKET * (word[0] == "(") | NUMBER * word.lstrip("#")[:1].isdigit() | NEGATION * key.endswith("n't")
-    if word[0].isupper():
-        bits |= OPENER * bool(_OPENER.match(word)) | PRONOUN_I * (word == "I")
+    if not key.isalpha():
+        key = _EDGES.sub("", key).replace("\u2019", "'").replace("&#39;", "'")
+        if word[0] == "(":
+            bits |= BRACKET
+        if word.lstrip("#")[:1].isdigit():
+            bits |= NUMBER
+        if key.endswith("n't"):
+            bits |= NEGATION
+    if word == "I":
+        bits |= PRONOUN_I
+    elif word[0].isupper() and _OPENER.match(word):
+        bits |= OPENER
     if key in _OF_KEY:
-        plain = word[0].lower() + word[1:].replace("\u2019", "'").rstrip(".!?") == key
-        bits |= _OF_KEY[key] | JOIN * (lower in _JOINS) | LEAD * (lower in _LEADS) | AS_WRITTEN * plain
+        bits |= _of_listed_word(word, key)
     return bits
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from .memo import Memo
 from .plain_tokens import plain_tokens
 from .ragged import lengths
-from .words import blank_markup, token_keys
+from .simple_markup import blank_markup
+from .words import token_keys
 
 PADDING = 0
 """The token that fills a batch."""
@@ -84,7 +85,10 @@ class Vocabulary:
 
 def count_tokens(texts: Iterable[str]) -> collections.Counter[str]:
     """Count the texts in which each token occurs."""
-    keys, counts = Memo(token_keys), collections.Counter[str]()
+    keys = Memo(token_keys)
+    counts = collections.Counter[str]()
     for text in texts:
-        counts.update(dict.fromkeys(itertools.chain(*map(keys.__getitem__, blank_markup(text).split()))).keys())
+        tokens = itertools.chain.from_iterable(map(keys.__getitem__, blank_markup(text).split()))
+        distinct_in_order = dict.fromkeys(tokens).keys()
+        counts.update(distinct_in_order)
     return counts

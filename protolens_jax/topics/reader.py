@@ -19,9 +19,11 @@ from protolens_jax.reader.tokens import MOST_WORDS, WordTokenizer
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params, read_tensors, tensor_bytes
+from protolens_jax.text.chunks import chunks
+from protolens_jax.text.emoji import EMOJI
 from protolens_jax.text.markup import FILL
-from protolens_jax.text.ragged import chunks, runs
-from protolens_jax.text.words import EMOJI, without_surrogates
+from protolens_jax.text.ragged import runs
+from protolens_jax.text.words import without_surrogates
 from protolens_jax.topics.heads import (
     Encoded,
     Reach,

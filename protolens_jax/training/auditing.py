@@ -18,7 +18,7 @@ from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.explainer import Explanations
 from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.model import Model
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.labelled import fit_labelled
 from protolens_jax.training.preparing import fill_in_epochs, open_encoder
 from protolens_jax.training.recipe import Recipe

@@ -16,8 +16,8 @@ from protolens_jax.runtime.model import Model, StoredPrototype
 from protolens_jax.runtime.provenance import HeldOut, ValidationOutputs
 from protolens_jax.runtime.student import MOST_UNKNOWN, student_uncertainty
 from protolens_jax.runtime.targets import Rating, Targets
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.ragged import lengths
-from protolens_jax.text.words import text_keys
 from protolens_jax.training.head_task import Scored
 from protolens_jax.training.scaling import calibrate_head, confidence_map
 
@@ -48,7 +48,10 @@ def uncertainty_threshold(doubts: np.ndarray, losses: np.ndarray, max_loss: floa
     """Find the highest threshold at which the texts that the student keeps lose at most `max_loss` of accuracy."""
     order = np.argsort(doubts, kind="stable")
     too_much = np.cumsum(losses[order]) > max_loss * len(losses)
-    return float(np.nextafter(doubts[order[too_much.argmax()]], -1)) if too_much.any() else 1.0
+    if not too_much.any():
+        return 1.0
+    first_too_many = order[too_much.argmax()]
+    return float(np.nextafter(doubts[first_too_many], -1))
 
 
 def student_losses(model: Model, outputs: ValidationOutputs) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from protolens_jax.data.splits import Origin
 from protolens_jax.runtime.model import StoredPrototype
 from protolens_jax.runtime.records import Example
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 _NOT_WORD = re.compile(r"[\W_]+")
 MOST_CANDIDATES = 30_000

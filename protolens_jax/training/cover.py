@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.alignment import SAME_SUBJECT
 from protolens_jax.training.candidates import phrase_key
 from protolens_jax.training.grading import FRAGMENT, WEAK, Grader

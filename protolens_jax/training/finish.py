@@ -20,8 +20,8 @@ from protolens_jax.runtime.provenance import Provenance, ValidationOutputs, now
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
 from protolens_jax.runtime.training_words import TrainingVocabulary
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.ragged import lengths
-from protolens_jax.text.words import text_keys
 from protolens_jax.training.calibration import recalibrate, with_calibrated_head
 from protolens_jax.training.candidates import describe_prototypes
 from protolens_jax.training.fitted import Fitted

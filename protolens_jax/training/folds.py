@@ -12,7 +12,7 @@ from protolens_jax.data.splits import Examples, Origin, Subset, folds_of, strati
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.errors import notify
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.guesser import Guesser, guessed_weight
 from protolens_jax.training.setup import Setup
 from protolens_jax.training.windows import embeddings_of

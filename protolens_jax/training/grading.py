@@ -6,7 +6,7 @@ import re
 from protolens_jax.data.masking import find_details
 from protolens_jax.data.rare_words import RareWords
 from protolens_jax.data.splits import Origin
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.text.details import masked
 from protolens_jax.text.traits import FILLER_WORDS, TURN_WORDS
 from protolens_jax.training.windows import WindowSample

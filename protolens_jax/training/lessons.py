@@ -8,8 +8,8 @@ from protolens_jax.data.masking import find_all_details
 from protolens_jax.reader.sentences import SHIPPED, read_written_opinions
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.text.chunks import batches
 from protolens_jax.text.details import SEVERAL_TEXTS, without_addresses
-from protolens_jax.text.ragged import batches
 from protolens_jax.text.vocabulary import Vocabulary, count_tokens
 from protolens_jax.text.words import token_keys
 

@@ -7,7 +7,7 @@ import numpy as np
 from protolens_jax.config.config import Config
 from protolens_jax.data.splits import Examples, stratified_order
 from protolens_jax.inference.predictors import predictor_of
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.fitted import Fitted
 from protolens_jax.training.monitor import Monitor
 from protolens_jax.training.sizing import windows_per_text

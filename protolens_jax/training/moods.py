@@ -17,7 +17,7 @@ from protolens_jax.runtime.moods import COMPLAINT, NEITHER, PRAISE, reader_leads
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 GUIDANCE: dict[str, Any] = {
     # The reader's probabilities are raised to this power, since it is less often right on a user's texts than it says.

@@ -12,12 +12,12 @@ from sklearn.tree import DecisionTreeClassifier
 from protolens_jax.data.classes import class_counts
 from protolens_jax.data.ratings import scale_notices
 from protolens_jax.data.splits import Examples, strata, stratified_order, stratified_sample
-from protolens_jax.report.terminal import shortcut_text
+from protolens_jax.report.model_text import shortcut_text
 from protolens_jax.runtime.errors import listing
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.provenance import Split
 from protolens_jax.runtime.visible import one_line
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 
 _MANY_COPIES = 0.05
 """Copies get a notice from this share of the rows, where they start to move the scores."""

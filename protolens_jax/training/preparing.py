@@ -22,8 +22,8 @@ from protolens_jax.runtime.inputs import count_quoting, quote_notices
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Rating, Targets
-from protolens_jax.text.clauses import Cutter
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.light import teacher_rows
 from protolens_jax.training.moods import inherit_reader
 from protolens_jax.training.notices import data_notices, leak_notices

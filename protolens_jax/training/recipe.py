@@ -23,7 +23,7 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.epoch_plans import EpochPlanner, plan_all_rows
 from protolens_jax.training.folds import Fold
 from protolens_jax.training.head_task import HeadTask

@@ -9,7 +9,7 @@ import numpy as np
 from protolens_jax.config.config import Config
 from protolens_jax.data.masking import find_details
 from protolens_jax.data.rare_words import RareWords
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.text.details import masked
 from protolens_jax.training.candidates import MOST_CANDIDATES, Candidates, phrase_key
 from protolens_jax.training.task import Task

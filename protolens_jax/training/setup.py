@@ -16,7 +16,7 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.warm_start import WarmStart
 
 

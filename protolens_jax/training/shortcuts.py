@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from protolens_jax.text.copies import text_keys
 from protolens_jax.text.stock_clauses import letters_of
-from protolens_jax.text.words import text_keys
 from protolens_jax.training.windows import WindowSample
 
 _FEWEST_TEXTS = 10

@@ -9,7 +9,7 @@ from protolens_jax.config.config import Config
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.runtime.errors import ProtoLensError, notify
-from protolens_jax.text.clauses import Cutter
+from protolens_jax.text.cutter import Cutter
 
 _LENGTHS = (5, 12)
 """The least and the most words in a window, where that is chosen from the texts."""

@@ -18,8 +18,8 @@ from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.provenance import ValidationOutputs
 from protolens_jax.runtime.student import Student
-from protolens_jax.text.ragged import batches
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.chunks import batches
+from protolens_jax.text.copies import text_keys
 from protolens_jax.training.calibration import recalibrate, student_losses, validation_outputs_of, with_calibrated_head
 from protolens_jax.training.head_task import Scored
 from protolens_jax.training.lessons import choose_vocabulary, more_windows

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from protolens_jax.runtime.student import token_runs
-from protolens_jax.text.clauses import Windows
 from protolens_jax.text.ragged import padded, runs, spread
 from protolens_jax.text.vocabulary import PADDING, UNKNOWN, Vocabulary
+from protolens_jax.text.windows import Windows
 
 TOKENS = 4096
 """The room for tokens in a batch. Every batch has one shape, and a text that is too long for one is cut short."""

@@ -13,7 +13,7 @@ from protolens_jax.runtime.inputs import is_blank
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.predictor import Predictor, with_subjects
 from protolens_jax.runtime.targets import Rating
-from protolens_jax.text.words import text_keys
+from protolens_jax.text.copies import text_keys
 
 _MOST_READ = 50_000
 """Suggestions are chosen among at most this many texts, since each must be encoded."""

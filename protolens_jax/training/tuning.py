@@ -15,8 +15,9 @@ from tqdm import tqdm
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, sample_texts
-from protolens_jax.encoders.transformer import BertLayer
-from protolens_jax.encoders.vectors import VectorEncoder, engine_of
+from protolens_jax.encoders.bert import BertLayer
+from protolens_jax.encoders.engines import engine_of
+from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.model.similarity import unit
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
