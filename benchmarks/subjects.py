@@ -64,7 +64,10 @@ def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
             r for e in explanations for r in e.reasons if r.contributions["negative"] > r.contributions["positive"]
         ]
         groups = np.array([reason.prototype for reason in complaints])
-        about = {name: [bool(re.search(words, r.text, re.I)) for r in complaints] for name, words in SUBJECTS.items()}
+        about = {
+            name: [bool(re.search(words, r.text, re.IGNORECASE)) for r in complaints]
+            for name, words in SUBJECTS.items()
+        }
         scores = {name: round(best_f1(groups, np.array(truth)), 2) for name, truth in about.items()}
         tails = ["More" in r.phrase for e in explanations for r in e.reasons if r.text == "More"]
         found |= {"subject F1": np.mean(list(scores.values())), "by subject": scores, "More as itself": np.mean(tails)}

@@ -1,3 +1,4 @@
+import functools
 import gc
 import os
 import pickle
@@ -9,20 +10,38 @@ import filelock
 import flax.linen
 import jax
 import pytest
+from forking import Forked
 from hypothesis import settings as hypothesis_settings
 from selenium import webdriver
 from synthetic import ROOT, planted, rated, settings, write_csv
 from threadpoolctl import threadpool_limits
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor, ProtoLensWarning
+from protolens_jax.training import class_mlp
 
 if jax.__version_info__ < (0, 11):  # Its older emitters compile three times as fast. Later versions lack the flag.
     quicker = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quicker}".strip()
 
+# Each worker has a core, so XLA needs no threads. It also frees and takes memory so often that keeping some is faster.
+os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_multi_thread_eigen=false".strip()
+os.environ |= {"MALLOC_TOP_PAD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+
 gc.set_threshold(200_000)  # As the commands do.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 hypothesis_settings.load_profile("seeded")
+
+SLOWEST_FIRST = ("test_train_script.py", "test_devices.py", "test_estimator.py", "test_pretraining.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Start the slowest files first, so that neither worker is left to finish one alone."""
+    items.sort(key=lambda item: item.path.name not in SLOWEST_FIRST)
+
+
+def pytest_sessionfinish():
+    """Spare the process several collections of all that JAX has traced, just before it ends."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -70,13 +89,28 @@ def _private_cache(common):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _small_student_batches():
-    """A student's batch has one fixed shape, of which the tests' few short windows need only a part."""
+def _small_batches():
+    """Batches have fixed shapes, of which the tests' few short windows would fill only a part."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("protolens_jax.inference.scorers._WINDOWS_PER_BATCH", {"cpu": 1024})
         for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384}.items():
             patch.setattr(f"protolens_jax.training.student_data.{name}", room)
             patch.setattr(f"protolens_jax.training.student.{name}", room, raising=False)
         patch.setattr("protolens_jax.training.student._PASSES", 5)
+        yield
+
+
+@functools.cache
+def _optimised_step():
+    options = {"xla_backend_optimization_level": 2}
+    return jax.jit(class_mlp._step.__wrapped__, static_argnums=(0, 1), donate_argnums=2, compiler_options=options)
+
+
+@pytest.fixture(scope="module")
+def optimised_class_mlp():
+    """In a file that trains many folds, the class MLP's step runs so often that optimising it saves time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(class_mlp, "_step", _optimised_step())
         yield
 
 
@@ -163,6 +197,21 @@ def python():
         process.kill()
         process.wait()
         process.stdout.close()
+
+
+@pytest.fixture
+def forked(tmp_path_factory):
+    """Call a function in a process with so many CPU `devices`. It starts far sooner than one from `python`."""
+    started = []
+
+    def start(function, *arguments, devices=1):
+        log = tmp_path_factory.mktemp("forked") / "output"
+        started.append(Forked(log, devices, function, arguments))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
 
 
 @pytest.fixture(scope="session")

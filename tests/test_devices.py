@@ -1,4 +1,4 @@
-"""One device, four devices and two processes agree. Run as a script, this prints one step's results."""
+"""One device, four devices and two processes agree."""
 
 import json
 import socket
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from jax.experimental import multihost_utils
 from numpy.testing import assert_allclose
 from synthetic import finish, planted
 
@@ -15,20 +16,27 @@ from protolens_jax import functional as pl
 from protolens_jax.cli.train_script import train_main
 from protolens_jax.config.settings import AlignConfig
 from protolens_jax.data.devices import Devices
+from protolens_jax.runs import cluster
 from protolens_jax.training.alignment import align_on_devices
 
-CPU = {"JAX_PLATFORMS": "cpu"}
-# Gloo waits only 30 seconds for a first collective, so none may come before the processes have met at a barrier.
-IN_TURN = """
-import sys
-from protolens_jax.data import devices
-from protolens_jax.runs import cluster
-from protolens_jax.cli.train_script import train_main
-met, exchange, gather = [], cluster._exchange, devices.multihost_utils.process_allgather
-cluster._exchange = lambda *x: met.append(exchange(*x)) or met[-1]
-devices.multihost_utils.process_allgather = lambda *x, **y: gather(*x, **y) if met else sys.exit("too early")
-sys.exit(train_main(sys.argv[1:]))
-"""
+
+def train_in_turn(arguments):
+    """Gloo waits only 30 seconds for a first collective, so none may come before the processes have met."""
+    meetings = []
+    exchange = cluster._exchange
+    gather = multihost_utils.process_allgather
+
+    def meet(*values):
+        meetings.append(exchange(*values))
+        return meetings[-1]
+
+    def gather_if_met(*values, **options):
+        assert meetings, "A collective came before the processes had met."
+        return gather(*values, **options)
+
+    cluster._exchange = meet
+    multihost_utils.process_allgather = gather_if_met
+    return train_main(arguments)
 
 
 def one_step():
@@ -51,8 +59,12 @@ def one_step():
     }
 
 
-def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
-    started = [python(__file__, JAX_NUM_CPU_DEVICES=count, **CPU) for count in "14"]
+def print_one_step():
+    print(json.dumps(one_step()))
+
+
+def test_a_step_and_an_alignment_agree_on_one_and_four_devices(forked):
+    started = [forked(print_one_step, devices=count) for count in (1, 4)]
     one, four = (json.loads(finish(process).splitlines()[-1]) for process in started)
     assert (one["devices"], four["devices"], len(four["aligned"])) == (1, 4, 11)
     for name in ("loss", "gradients", "aligned"):
@@ -60,23 +72,19 @@ def test_a_step_and_an_alignment_agree_on_one_and_four_devices(python):
 
 
 @pytest.mark.parametrize("changes", [{}, {"encoder__fine_tune": True, "model__n_prototypes": 8}])
-def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, changes):
+def test_two_processes_of_two_devices_agree_with_one(flags, forked, tmp_path, changes):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    shared = {"train__epochs": 2, "encoder__mode": "streaming", **changes}  # A cache would round the embeddings.
-    cluster = {
+    # A cache would round the embeddings. Each step's exchange over loopback is slow, so there are few.
+    shared = {"train__epochs": 2, "train__batch_size": 72, "encoder__mode": "streaming", **changes}
+    joining = {
         "distributed__enabled": True,
         "distributed__coordinator": f"127.0.0.1:{port}",
         "distributed__processes": 2,
     }
     started = [
-        python(
-            *("-c", IN_TURN),
-            *flags(tmp_path / "two", **shared, **cluster, distributed__rank=rank),
-            JAX_NUM_CPU_DEVICES="2",
-            **CPU,
-        )
+        forked(train_in_turn, flags(tmp_path / "two", **shared, **joining, distributed__rank=rank), devices=2)
         for rank in range(2)
     ]
     first, second = map(finish, started)
@@ -89,7 +97,3 @@ def test_two_processes_of_two_devices_agree_with_one(flags, python, tmp_path, ch
     one, two = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("one", "two"))
     assert two["test"]["confusion_matrix"] == one["test"]["confusion_matrix"]
     assert two["history"][0]["loss"] == pytest.approx(one["history"][0]["loss"], abs=1e-4)
-
-
-if __name__ == "__main__":
-    print(json.dumps(one_step()))

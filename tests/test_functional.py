@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+from compiled import apply, embed, init
 from numpy.testing import assert_allclose
 from synthetic import ROOT, TINY_BERT, planted
 
@@ -29,8 +30,6 @@ BATCH = pl.Batch(
 )
 NETWORK = pl.Network(pl.ModelConfig(n_prototypes=5, dropout=0.0), n_classes=3, dim=8)
 SGD = optax.sgd(0.1)
-init = jax.jit(pl.init, static_argnums=0)
-apply = jax.jit(pl.apply, static_argnums=0)
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +44,12 @@ def same(a, b, atol=1e-5):
 def test_eq15_weighs_its_terms():
     weights = pl.LossConfig(gmm=0.2, diversity=0.3, pull=0.4, temperature=0.5, sparsity=0.6)
     network, anchors = pl.PaperNetwork(NETWORK.config, 3, 8), RNG.normal(size=(5, 1, 8)).astype("f4")
-    params = jax.tree.map(lambda x: x + 0.01, init(network, jax.random.key(0), *BATCH[:2]))
+    params = jax.tree.map(lambda x: np.asarray(x) + 0.01, init(network, jax.random.key(0), *BATCH[:2]))
     loss, _ = jax.jit(pl.total_loss, static_argnums=0)(pl.Objective(network, weights), params, BATCH, anchors=anchors)
     out = apply(network, params, *BATCH[:2])
-    gmm = pl.gmm_loss(out.curve, out.mixture, BATCH.counts, temperature=0.5, sparsity=0.6)
+    gmm = jax.jit(pl.gmm_loss)(out.curve, out.mixture, BATCH.counts, temperature=0.5, sparsity=0.6)
     per_text = np.average(pl.cross_entropy_loss(out.logits, BATCH.labels) + 0.2 * gmm, weights=BATCH.weights)
-    phrases = pl.embed(network, params, anchors)[:, 0]
+    phrases = embed(network, params, anchors)[:, 0]
     shared = 0.3 * pl.diversity_loss(params["prototypes"]) + 0.4 * pl.pull_loss(params["prototypes"], phrases)
     assert_allclose(loss, per_text + shared, rtol=1e-5)
 

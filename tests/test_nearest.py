@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from compiled import init
 from numpy.testing import assert_allclose, assert_array_equal
 
 from protolens_jax import functional as pl
@@ -16,7 +17,7 @@ run = jax.jit(apply_with_inner, static_argnums=0)
 @pytest.fixture(scope="module")
 def params():
     """Prototype k lies along axis k and belongs to class k % 2. The mixture's MLP is far from its start."""
-    start = pl.init(NETWORK, jax.random.key(0), np.zeros((1, 8, 8), "f4"), np.array([8]))
+    start = init(NETWORK, jax.random.key(0), np.zeros((1, 8, 8), "f4"), np.array([8]))
     rng = np.random.default_rng(0)
     mixture = jax.tree.map(lambda x: x + rng.normal(0, 0.2, x.shape).astype("f4"), start["mixture"])
     return start | {"prototypes": np.eye(4, 8, dtype="f4"), "mixture": mixture}

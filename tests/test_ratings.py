@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from compiled import apply
 from fastapi.testclient import TestClient
 from numpy.testing import assert_allclose
 from sklearn.base import is_regressor
@@ -36,8 +37,6 @@ def test_clipping_is_a_row_of_its_own(stars):
 
 
 def test_the_jax_network_gives_the_same_rating(stars):
-    from protolens_jax.functional import apply
-
     logits = apply(stars.network_, stars.params_, *stars.network_inputs(TEXTS)).logits
     assert_allclose(logits, stars._predictor.logits(TEXTS), atol=1e-3)
 

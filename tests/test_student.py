@@ -4,13 +4,14 @@ import multiprocessing
 import pickle
 import types
 
+import jax
 import numpy as np
 import pytest
+from compiled import apply
 from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import FIXTURES, PHRASES, check_reasons, planted, settings, write_csv
 
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
-from protolens_jax import functional as pl
 from protolens_jax.cli.main import main
 from protolens_jax.inference.predictors import predictor_of
 from protolens_jax.model.student import StudentNetwork
@@ -45,9 +46,10 @@ def test_the_tables_are_the_network_folded(alone):
     places, windows = runs(tokens.starts, tokens.sizes)
     weights = dict(encoder.weights)
     inputs = Tokens((weights.pop("table") * weights.pop("scales"))[tokens.ids[places]], windows)
-    expected = StudentNetwork(encoder.basis.shape[1], 2).apply({"params": weights}, inputs, len(tokens.sizes))
+    network = jax.jit(StudentNetwork(encoder.basis.shape[1], 2).apply, static_argnums=2)
+    expected = network({"params": weights}, inputs, len(tokens.sizes))
     assert_allclose(np.concatenate([text.vectors for text in alone.embed_windows(NEW)]), expected, atol=1e-4)
-    logits = pl.apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits
+    logits = apply(alone.network_, alone.params_, *alone.network_inputs(NEW)).logits
     assert_allclose(logits[:, 1] - logits[:, 0], alone.decision_function(NEW), atol=1e-4)
 
 

@@ -1,6 +1,10 @@
 """train.py and eval.py: a work folder from start to end, and every way of coming back to it."""
 
+import itertools
 import json
+import os
+import pkgutil
+import runpy
 import shutil
 import signal
 
@@ -21,20 +25,21 @@ from protolens_jax.training.labelled import fit_labelled
 
 TEXTS = planted(30, seed=5)[0]
 SHARED = [*settings("light"), "align.clusters"]
-# Runs train.py, which sends itself a signal on entering a function for the nth time.
-SABOTEUR = """
-import os, pkgutil, sys
-from protolens_jax.cli.train_script import train_main
-owner, name, calls, number = pkgutil.resolve_name(sys.argv[1]), sys.argv[2], [], int(sys.argv[4])
-real = getattr(owner, name)
-def wrapped(*args, **options):
-    calls.append(1)
-    if len(calls) == int(sys.argv[3]):
-        os.kill(os.getpid(), number)
-    return real(*args, **options)
-setattr(owner, name, wrapped)
-sys.exit(train_main(sys.argv[5:]))
-"""
+
+
+def train_until(owner_name, name, nth, number, arguments):
+    """Run train.py, and send the process a signal on entering a function for the nth time."""
+    owner = pkgutil.resolve_name(owner_name)
+    real = getattr(owner, name)
+    calls = itertools.count(1)
+
+    def wrapped(*args, **options):
+        if next(calls) == nth:
+            os.kill(os.getpid(), number)
+        return real(*args, **options)
+
+    setattr(owner, name, wrapped)
+    return train_main(arguments)
 
 
 def probabilities(workdir):
@@ -135,7 +140,7 @@ def test_the_paper_variant_learns(flags, tmp_path, capsys):
     assert "A test text, explained" in capsys.readouterr().out
 
 
-def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, tmp_path):
+def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, forked, tmp_path):
     arguments = flags(tmp_path / "run", train__checkpoint_every=5, encoder__cache_dir=tmp_path / "cache")
     moments = [
         ("os", "fsync", 4),  # between the cache's vectors and its keys
@@ -143,19 +148,25 @@ def test_killed_again_and_again_it_ends_as_if_unbroken(finished, flags, python, 
         ("protolens_jax.evaluate.reporting", "report", 1),
     ]
     for moment in moments:
-        finish(python("-c", SABOTEUR, *moment, signal.SIGKILL.value, *arguments), -signal.SIGKILL)
+        finish(forked(train_until, *moment, signal.SIGKILL, arguments), -signal.SIGKILL)
         assert not (tmp_path / "run" / "metrics.json").exists()
     assert train_main(arguments) == 0
     assert_allclose(probabilities(tmp_path / "run"), probabilities(finished), atol=1e-6)
 
 
-def test_sigterm_saves_and_other_devices_go_on(finished, flags, python, tmp_path):
-    stopped = python(
-        "-c", SABOTEUR, "protolens_jax.training.loop", "_step_in_place", 17, signal.SIGTERM.value, *flags(tmp_path)
-    )
+def test_sigterm_saves_and_other_devices_go_on(finished, flags, forked, tmp_path):
+    stopped = forked(train_until, "protolens_jax.training.loop", "_step_in_place", 17, signal.SIGTERM, flags(tmp_path))
     assert "Stopped at step 20" in finish(stopped, 143)
-    finish(python("train.py", *flags(tmp_path), JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu"))
+    assert "on 3 cpu device(s)" in finish(forked(train_main, flags(tmp_path), devices=3))
     assert_allclose(probabilities(tmp_path), probabilities(finished), atol=1e-3)
+
+
+def test_the_scripts_in_the_root_run_their_commands(capsys, monkeypatch):
+    for script, flag in (("train.py", "--config"), ("eval.py", "--faithfulness")):
+        monkeypatch.setattr("sys.argv", [script, "--help"])
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_path(str(ROOT / script), run_name="__main__")
+        assert flag in capsys.readouterr().out
 
 
 # After a failed write, Orbax's worker threads still report to an event loop that has closed.

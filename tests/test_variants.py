@@ -1,5 +1,6 @@
 """The tree head, and Eq 1 as the paper prints it."""
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -82,7 +83,7 @@ def test_a_literal_span_is_the_encoder_run_on_its_words_alone():
     inputs = rows.take(np.arange(1), (1, *rows.sizes[0].tolist()))
     weights = np.zeros((1, 5, 2), np.float32)
     weights[0, [1, 2], 0] = weights[0, [0, 4], 1] = 0.7
-    spans = encoder.module.apply({"params": encoder.params}, inputs, weights=weights)
+    spans = jax.jit(encoder.module.apply)({"params": encoder.params}, inputs, weights=weights)
     assert_allclose(spans[0], pretrained.encode(["went past the", "we went old bridge"]), atol=1e-4)
 
 

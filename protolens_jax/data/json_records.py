@@ -88,6 +88,14 @@ def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]
     return next(iter(lists.values()), [document])
 
 
+def _flatten_task(task: dict[str, Any], answers: dict[str, Any], *, has_one_question: bool) -> dict[str, Any]:
+    """Make a plain row of a Label Studio task. The answer to its only question is also the `label`."""
+    row = {"id": task.get("id"), **task["data"], **answers}
+    if has_one_question:
+        row["label"] = next(iter(answers.values()), None)
+    return row
+
+
 def _tabulate(source: Source, items: Records, unit: str, *wanted: ColumnRequest) -> RawTable:
     def records() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, item in items():
@@ -96,8 +104,7 @@ def _tabulate(source: Source, items: Records, unit: str, *wanted: ColumnRequest)
             if is_label_studio_task(item):
                 answers = label_studio_answers(item)
                 questions.update(answers)
-                only = {"label": next(iter(answers.values()), None)} if has_one_question else {}
-                item = {"id": item.get("id"), **item["data"], **answers, **only}
+                item = _flatten_task(item, answers, has_one_question=has_one_question)
             yield number, item
 
     questions: set[str] = set()

@@ -98,6 +98,25 @@ def _put_in_order(distinct: list[Any], cells: Sequence[Any], given: Any) -> tupl
     return distinct, False, "groups"
 
 
+def _read_cells(by: Any, n_texts: int) -> list[Any]:
+    """Give each text's group or date as it was given, or None where it is missing."""
+    cells = [cell.strip() if isinstance(cell, str) else cell for cell in as_column(by, "groups or dates")]
+    if len(cells) != n_texts:
+        raise ProtoLensError(f"There are {n_texts:,} texts but {len(cells):,} groups or dates.")
+    if any(isinstance(cell, list | dict | set | np.ndarray) for cell in cells):
+        raise ProtoLensError("A group must be one value, and not a list of them.")
+    return [None if is_blank(cell) or label_key(str(cell)) in MISSING else cell for cell in cells]
+
+
+def _advice_on_dates(distinct: list[Any]) -> str:
+    """Say how to have these groups read as dates, if they could be."""
+    if as_dates := numbers_as_dates(distinct):
+        return f" If these are {as_dates.how}, give a period, such as --period month."
+    if distinct and all(re.fullmatch(r"\d\d?\.\d\d?\.\d\d", str(cell)) for cell in distinct):
+        return " If these are dates, give a period, such as --period month."
+    return ""
+
+
 def read_groups(
     by: Any, n_texts: int, period: str | None = None, rows: Sequence[int] | None = None, date_order: str | None = None
 ) -> Groups:
@@ -106,12 +125,7 @@ def read_groups(
         raise ProtoLensError(f"A period is one of {', '.join(PERIODS)}, and needs a date for each text.")
     if by is None:
         return Groups(np.zeros(n_texts, np.intp), [])
-    cells = [cell.strip() if isinstance(cell, str) else cell for cell in as_column(by, "groups or dates")]
-    if len(cells) != n_texts:
-        raise ProtoLensError(f"There are {n_texts:,} texts but {len(cells):,} groups or dates.")
-    if any(isinstance(cell, list | dict | set | np.ndarray) for cell in cells):
-        raise ProtoLensError("A group must be one value, and not a list of them.")
-    cells = [None if is_blank(cell) or label_key(str(cell)) in MISSING else cell for cell in cells]
+    cells = _read_cells(by, n_texts)
     distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
     expected = bool(period or date_order)
     advice = ""
@@ -132,10 +146,7 @@ def read_groups(
         name_of = {cell: spellings.setdefault(label_key(cell), cell) for cell in distinct}
         names, in_order, reading = _put_in_order(list(spellings.values()), cells, by)
         reading += ", in their order" if in_order else ", in no order"
-        if as_dates := numbers_as_dates(distinct):
-            advice = f" If these are {as_dates.how}, give a period, such as --period month."
-        elif distinct and all(re.fullmatch(r"\d\d?\.\d\d?\.\d\d", str(cell)) for cell in distinct):
-            advice = " If these are dates, give a period, such as --period month."
+        advice = _advice_on_dates(distinct)
     if len(names) > MAX_GROUPS:
         raise ProtoLensError(
             f"There are {len(names):,} groups, and the limit is {MAX_GROUPS}. Give coarser ones.{advice}"

@@ -53,9 +53,9 @@ _ABBREVIATIONS = (
     "appt|jan|feb|apr|aug|sep|sept|oct|nov|dec|tue|tues|thur|thurs|fri"
 )
 _OF_NUMBERS = "no|nos|nr|vol|fig|pp|ch|pt|ep|ref|rm|art|sec|est|ca|max|mar|jun|jul"
-_TITLE = re.compile(rf"\W*(?:{_TITLES}|e\.g|i\.e)\.", re.I)
-_ABBREVIATION = re.compile(rf"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|{_ABBREVIATIONS})\.", re.I)
-_BEFORE_A_NUMBER = re.compile(rf"\W*(?:{_OF_NUMBERS})\.", re.I)
+_TITLE = re.compile(rf"\W*(?:{_TITLES}|e\.g|i\.e)\.", re.IGNORECASE)
+_ABBREVIATION = re.compile(rf"\W*(?:(?:[^\W\d]\.)*[^\W\d]|\d+[ap]\.m|ph\.d|{_ABBREVIATIONS})\.", re.IGNORECASE)
+_BEFORE_A_NUMBER = re.compile(rf"\W*(?:{_OF_NUMBERS})\.", re.IGNORECASE)
 _OPENERS = "The|This|These|That|There|It|We|They|He|She|You|My|Our|But|However|If|What|When|Please"
 _OPENER = re.compile(rf"(?:{_OPENERS})\b")
 """Words whose capital letter shows that a sentence starts."""
