@@ -1,4 +1,4 @@
-"""The pure functions, compiled. Called plainly, each of their hundred operations would be compiled by itself."""
+"""Ways to compile less. Called plainly, a pure function would have each of its hundred operations compiled alone."""
 
 import jax
 
@@ -7,3 +7,9 @@ from protolens_jax import functional
 init = jax.jit(functional.init, static_argnums=0)
 apply = jax.jit(functional.apply, static_argnums=0)
 embed = jax.jit(functional.embed, static_argnums=0)
+
+
+def use_small_batches(patch):
+    """Score in one small shape, which the tests' few short texts nearly fill. A lone text keeps a shape of its own."""
+    patch.setattr("protolens_jax.inference.scorers._WINDOWS_PER_BATCH", {"cpu": 512})
+    patch.setattr("protolens_jax.data.batches._FEW_TEXTS", 0)

@@ -10,6 +10,7 @@ import filelock
 import flax.linen
 import jax
 import pytest
+from compiled import use_small_batches
 from forking import Forked
 from hypothesis import settings as hypothesis_settings
 from selenium import webdriver
@@ -92,7 +93,7 @@ def _private_cache(common):
 def _small_batches():
     """Batches have fixed shapes, of which the tests' few short windows would fill only a part."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("protolens_jax.inference.scorers._WINDOWS_PER_BATCH", {"cpu": 1024})
+        use_small_batches(patch)
         for name, room in {"TOKENS": 768, "WINDOWS": 128, "TEXTS": 128, "WORDS": 384}.items():
             patch.setattr(f"protolens_jax.training.student_data.{name}", room)
             patch.setattr(f"protolens_jax.training.student.{name}", room, raising=False)

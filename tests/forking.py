@@ -7,6 +7,10 @@ import multiprocessing
 import os
 import sys
 
+import jax
+import pytest
+from compiled import use_small_batches
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
     [
@@ -22,13 +26,13 @@ _CONTEXT.set_forkserver_preload(
 
 
 def _run(log, devices, function, arguments):
-    import jax
 
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", devices)
+    use_small_batches(pytest.MonkeyPatch())  # As in the tests' own process, whose compiled code it can then use.
     sys.exit(function(*arguments))
 
 

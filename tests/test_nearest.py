@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from protolens_jax import functional as pl
 from protolens_jax.model.forward import apply_with_inner
-from protolens_jax.model.nearest import grow_spans, stick_left
+from protolens_jax.model.nearest import grow_spans, weight_per_hazard
 
 NETWORK = pl.Network(pl.ModelConfig(n_prototypes=4, adapter=False, match_threshold=0.25), n_classes=2, dim=8)
 run = jax.jit(apply_with_inner, static_argnums=0)
@@ -79,7 +79,7 @@ def test_the_logits_reach_the_widths_and_the_stick(params):
 
 def test_the_weights_add_up_as_in_eq7():
     hazards = -np.log1p(-np.array([0.5, 0.2, 0.25]))
-    assert_allclose((hazards * stick_left(hazards.sum())).sum(), 0.5 + 0.1 + 0.1, rtol=1e-3)
+    assert_allclose((hazards * weight_per_hazard(hazards.sum())).sum(), 0.5 + 0.1 + 0.1, rtol=1e-3)
 
 
 @pytest.mark.parametrize("gap", [0, 1])

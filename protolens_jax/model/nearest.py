@@ -81,11 +81,12 @@ def compete(
     return won, excess
 
 
-def stick_left(total: Array) -> Array:
+def weight_per_hazard(total: Array) -> Array:
     """Eq 7, with the components breaking the stick at the same time and not in an order.
 
-    A component's weight is its hazard, -log(1 - nu), times this function of the `total` of all hazards. The weights add
-    up to 1 - prod(1 - nu), as in Eq 7. Two copies of a clause thus weigh the same, and each further copy adds less.
+    A component's weight is its hazard, -log(1 - nu), times (1 - exp(-H)) / H, where H is the `total` of all hazards.
+    The weights add up to 1 - prod(1 - nu), as in Eq 7. Two copies of a clause thus weigh the same, and each further
+    copy adds less.
     """
     total = total + 1e-4
     return -jnp.expm1(-total) / total
@@ -191,19 +192,21 @@ class NearestMixture(nn.Module):
         widths = component_widths(width_logits - 2.0, max_width=self.max_width) @ owners.T
         hazards = jax.nn.softplus(fraction_logits + constants["first_log_odds"]) @ owners.T
 
-        # Eq 7. A match counts by the part that it keeps of the weight that it would have alone, so a lone one in full.
-        active = hazards * onset * won
-        left = stick_left(active.sum(axis=1, keepdims=True))
-        kept = left / stick_left(active)
+        # Eq 7. `kept` is a match's weight beside the others over its weight alone, so a lone match counts in full.
+        active_hazards = hazards * onset * won
+        per_hazard = weight_per_hazard(active_hazards.sum(axis=1, keepdims=True))
+        kept = per_hazard / weight_per_hazard(active_hazards)
 
         # Eq 8.
-        grown = grow_spans(active * left, widths, won * onset, ramp=self.ramp, reach=reach(self.ramp, self.max_width))
+        grown = grow_spans(
+            active_hazards * per_hazard, widths, won * onset, ramp=self.ramp, reach=reach(self.ramp, self.max_width)
+        )
         matches *= onset * (kept + grown)
         shares = average_matches(matches, constants) if self.rating else damp_by_crowd(matches, owners, constants)
 
-        # Eq 12 fits the mixture to the matches. They should not change to be easier to fit.
+        # Eq 7 again, for the mixture that Eq 12 fits to the matches. They should not change to be easier to fit.
         fitted_hazards = hazards * jax.lax.stop_gradient(onset * won)
-        weights = fitted_hazards * stick_left(fitted_hazards.sum(axis=1, keepdims=True))
+        weights = fitted_hazards * weight_per_hazard(fitted_hazards.sum(axis=1, keepdims=True))
         return Matched(shares, heaviest_components(weights, widths, self.components))
 
 

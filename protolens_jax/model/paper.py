@@ -110,7 +110,7 @@ def stick_fractions(logits: Float[Array, "B M K"]) -> Float[Array, "B M K"]:
 def stick_breaking(fractions: Float[Array, "B M K"]) -> Float[Array, "B M K"]:
     """Eq 7: pi_m = nu_m prod_{l<m} (1 - nu_l). The end of the stick stays unused, so the sum is below one.
 
-    The default network's components have no order, and use `nearest.stick_left` instead.
+    The default network's components have no order, and use `nearest.weight_per_hazard` instead.
     """
     weights = []
     left = jnp.ones_like(fractions[:, 0])

@@ -14,7 +14,10 @@ from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.model import Model
 from protolens_jax.training.recipe import Recipe
 
-RECIPES: Mapping[str, Recipe] = {recipe.name: recipe for recipe in (DefaultRecipe(), PaperRecipe())}
+_BUILT_IN: tuple[Recipe, ...] = (DefaultRecipe(), PaperRecipe())
+_FURTHER: tuple[Recipe, ...] = ()
+"""To add a recipe, put an instance of it here."""
+RECIPES: Mapping[str, Recipe] = {recipe.name: recipe for recipe in (*_BUILT_IN, *_FURTHER)}
 
 
 def recipe_named(name: object) -> Recipe:
@@ -27,10 +30,17 @@ def recipe_named(name: object) -> Recipe:
 
 
 def recipe_for(config: Config, name: str | None = None) -> Recipe:
-    """Give the recipe that trains `config`. It is the named one, unless `model.score` asks for another network."""
+    """Give the recipe that trains `config`. Between the default one and the paper's, `model.score` decides."""
     network = NETWORKS[config.model.score]
-    named = [RECIPES[name]] if name and name in RECIPES else []
-    return next(recipe for recipe in (*named, *RECIPES.values()) if recipe.network is network)
+    named = RECIPES.get(name or "")
+    if named is None or named in _BUILT_IN:
+        return next(recipe for recipe in _BUILT_IN if recipe.network is network)
+    if named.network is not network:
+        raise ProtoLensError(
+            f"The recipe {name!r} trains {named.network.__name__}, but model.score={config.model.score} names "
+            f"{network.__name__}."
+        )
+    return named
 
 
 def recipe_of(model: Model) -> Recipe:

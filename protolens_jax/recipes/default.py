@@ -87,7 +87,7 @@ class DefaultRecipe(Recipe):
 
         params = _first_params(task, len(chosen))
         if task.config.model.adapter:
-            space = moods.add_flattening(space) if _has_fixed_vectors(task) else space
+            space = moods.add_flattening(space) if self._has_fixed_vectors(task) else space
             params |= task.devices.from_process_0(space)
         row_weights = task.train.row_weights(task.class_weights)
         head = even_layer(owners, task.train.labels, row_weights, len(task.classes), task.targets)
@@ -98,18 +98,18 @@ class DefaultRecipe(Recipe):
         return Progress(candidates, owners, chosen, params, best=params, shortcuts=shortcuts)
 
     def fixed_parameters(self, task: Task) -> tuple[str, ...]:
-        return ("leaning", "prototypes") if _freezes_class_mlp(task) else ()
+        return ("leaning", "prototypes") if self._freezes_class_mlp(task) else ()
 
     def plan_epochs(self, task: Task) -> EpochPlanner:
         """Take only a few rows where just the mixture and the weights are trained. More move those no further."""
-        if _freezes_class_mlp(task) and task.runs_in_numpy:
+        if self._freezes_class_mlp(task) and task.runs_in_numpy:
             return plan_some_short_rows(task)
         return plan_all_rows(task)
 
     def embed_prototypes(
         self, task: Task, params: Params, phrases: Rows, owners: np.ndarray, typed: np.ndarray
     ) -> np.ndarray:
-        one_label_each = task.targets.several and _has_fixed_vectors(task)
+        one_label_each = task.targets.several and self._has_fixed_vectors(task)
         return Space().as_prototypes(task.embed(params, phrases), owners, typed, params, one_label_each=one_label_each)
 
     def align(self, task: Task, progress: Progress, params: Params, candidates: Rows) -> Alignment:
@@ -149,7 +149,7 @@ class DefaultRecipe(Recipe):
         """Train the class MLP on all the rows. The model keeps the one that was scored, so that edits can be judged."""
         config = task.config
         has_the_usual_head = config.model.head == "linear" and task.extensions.head is None
-        can_replace_the_mlp = task.runs_in_numpy and _freezes_class_mlp(task) and config.model.adapter
+        can_replace_the_mlp = task.runs_in_numpy and self._freezes_class_mlp(task) and config.model.adapter
         judges_a_student_later = config.encoder.kind == "light"
         if not (len(task.validation) and has_the_usual_head and can_replace_the_mlp) or judges_a_student_later:
             return model
@@ -168,7 +168,9 @@ class DefaultRecipe(Recipe):
         """A user who sets the epochs, or changes what they train, always gets them."""
         is_plain = config.model.adapter and config.model.head == "linear" and config.encoder.kind != "light"
         has_own_parts = bool(extensions.names(training=True).keys() - {"encoder"})
-        return is_plain and not (config.train.epochs or config.encoder.fine_tune or has_own_parts)
+        return is_plain and not (
+            config.train.epochs or config.encoder.fine_tune or has_own_parts or self.own_terms(config)
+        )
 
     def choose_reader(
         self, config: Config, encoder: Pretrained, weights: Path, rows: Examples, targets: Targets, n_classes: int
@@ -219,15 +221,14 @@ class DefaultRecipe(Recipe):
     def check_labels(self, targets: Targets, hints: Hints) -> None:
         """It learns from every kind."""
 
+    def _freezes_class_mlp(self, task: Task) -> bool:
+        """The class MLP goes on learning only beside a further loss, a user's network or a fine-tuned encoder."""
+        has_further_loss = task.extensions.extra_loss or self.own_terms(task.config)
+        return not (has_further_loss or task.extensions.changes_the_network or task.config.encoder.fine_tune)
 
-def _freezes_class_mlp(task: Task) -> bool:
-    """The class MLP goes on learning only beside a user's own loss or network, or an encoder that is fine-tuned."""
-    return not (task.extensions.extra_loss or task.extensions.changes_the_network or task.config.encoder.fine_tune)
-
-
-def _has_fixed_vectors(task: Task) -> bool:
-    """Say whether the vectors are those of today's network, and no step embeds the prototypes' phrases again."""
-    return _freezes_class_mlp(task) and type(task.network) is Network
+    def _has_fixed_vectors(self, task: Task) -> bool:
+        """Say whether the vectors are those of today's network, and no step embeds the prototypes' phrases again."""
+        return self._freezes_class_mlp(task) and type(task.network) is Network
 
 
 def _choose_prototype_count(task: Task) -> int:

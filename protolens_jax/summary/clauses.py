@@ -120,8 +120,9 @@ def find_antecedents(topics: Topics, rows: np.ndarray) -> tuple[np.ndarray, np.n
     A clause that refers back to nothing is particular if it has a topic word of its own, as "It is too loud." has.
     """
     reaches = topics.reaches.astype(np.float32)
-    names_a_thing = reaches[:, : Reach.BACK].sum(axis=1) > 0.5
-    refers_back = ~names_a_thing & (reaches[:, Reach.BACK :].argmax(axis=1) == 0)
+    names_a_thing = reaches[:, [Reach.HEADLINE, Reach.JUDGEMENT, Reach.DETAIL]].sum(axis=1) > 0.5
+    refers_to_nothing = reaches[:, [Reach.VERDICT, Reach.EMPTY]].max(axis=1)
+    refers_back = ~names_a_thing & (reaches[:, Reach.BACK] >= refers_to_nothing)
     antecedents = np.full(len(rows), NONE)
     for clause in np.flatnonzero(refers_back[1:] & (np.diff(rows) == 0)) + 1:
         antecedents[clause] = clause - 1 if names_a_thing[clause - 1] else antecedents[clause - 1]

@@ -44,7 +44,10 @@ class Points(NamedTuple):
 
 
 def _least_closeness(closeness: np.ndarray, claims: float, large: float) -> float:
-    """Say what a key point asks of a clause. `closeness` is that of each wording that lies nearest to it."""
+    """Say what a key point asks of a clause. `closeness` is that of each wording that lies nearest to it.
+
+    The nth closest wording must reach a bar that rises with the root of n. The result is the bar where they stop.
+    """
     lowest, highest = _LEAST_CLOSENESS
     highest += _FOR_EACH_CLAIM * min(claims, _MOST_CLAIMS)
     ordered = np.sort(closeness)[::-1]

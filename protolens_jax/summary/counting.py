@@ -113,7 +113,7 @@ def _chunks_of_rows(labelled: LabelledClauses, n_texts: int) -> list[np.ndarray]
     return np.split(np.arange(n_texts), cuts[cuts > 0])
 
 
-class Counter(NamedTuple):
+class MentionCounter(NamedTuple):
     """Counts texts by these `subjects` and `key_points`."""
 
     labeller: Labeller

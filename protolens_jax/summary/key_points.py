@@ -1,6 +1,5 @@
 """Key points: each is a real clause, with the clauses of its label that say the same."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,10 +18,10 @@ from protolens_jax.summary.masked import MaskedTexts
 from protolens_jax.summary.naming import Namer
 
 _HALF_CENTRED = 200
-"""What a label's clauses have in common is taken out of their vectors, and half of it if they are this many."""
+"""The origin is the mean of a label's n clauses, shrunk by n / (n + this), since few clauses say little of it."""
 
 
-class _Space(NamedTuple):
+class _LabelPoints(NamedTuple):
     """The key points of one label.
 
     Attributes:
@@ -38,6 +37,13 @@ class _Space(NamedTuple):
     least: np.ndarray
     numbers: np.ndarray
     general: int
+
+
+def _fewest_texts(n_texts: int) -> int:
+    """A key point needs one text among under 100, two among under 1,000, and otherwise three."""
+    if n_texts < 100:
+        return 1
+    return 2 if n_texts < 1000 else 3
 
 
 def _are_verdicts(centres: np.ndarray, particulars: Candidates, verdicts: Candidates) -> np.ndarray:
@@ -62,19 +68,19 @@ class KeyPoints:
     def __init__(self, clauses: Clauses, labels: Sequence[int], masked_texts: MaskedTexts) -> None:
         self.names: list[str] = []
         n_texts = len(np.unique(clauses.labelled.texts))
-        fewest_texts = int(math.log10(np.clip(n_texts, 10, 1000)))
+        fewest_texts = _fewest_texts(n_texts)
         finder = Finder(clauses, Namer(clauses, masked_texts), fewest_texts)
         self._labels: list[int] = []
-        self._spaces = [self._add_label(finder, label) for label in labels]
+        self._of_labels = [self._add_label(finder, label) for label in labels]
         self.labels = np.array(self._labels, np.intp)
-        self.is_general = np.isin(np.arange(len(self.names)), [space.general for space in self._spaces])
+        self.is_general = np.isin(np.arange(len(self.names)), [space.general for space in self._of_labels])
 
     def _add(self, name: str, label: int) -> int:
         self.names.append(name)
         self._labels.append(label)
         return len(self.names) - 1
 
-    def _add_label(self, finder: Finder, label: int) -> _Space:
+    def _add_label(self, finder: Finder, label: int) -> _LabelPoints:
         clauses = finder.clauses
         numbers, strengths = with_label(clauses, label, clauses.is_particular)
         distinct = distinct_places([clauses.strings[number] for number in numbers.tolist()])
@@ -88,13 +94,13 @@ class KeyPoints:
         general = self._add(typical.names[0], label) if len(typical.names) else NONE
         are_general = _are_verdicts(points.vectors, particulars, verdicts) & (general != NONE)
         added = [general if are_general[at] else self._add(name, label) for at, name in enumerate(points.names)]
-        return _Space(label, origin, points.vectors, least, np.array(added, np.intp), general)
+        return _LabelPoints(label, origin, points.vectors, least, np.array(added, np.intp), general)
 
     def match(self, clauses: Clauses) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Give the clauses that have a key point, that key point, and their closeness to it."""
         found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
         is_verdict = clauses.is_verdict
-        for space in self._spaces:
+        for space in self._of_labels:
             candidates = candidates_of(clauses, *with_label(clauses, space.label, clauses.is_particular), space.origin)
             nearest, closeness = candidates.nearest(space.centres)
             matched = where_close_enough(nearest, closeness, space.least) != NONE

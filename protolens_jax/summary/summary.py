@@ -19,7 +19,7 @@ from protolens_jax.summary.answers import answered_rows
 from protolens_jax.summary.changes import Changes, changes_of
 from protolens_jax.summary.clauses import NONE, ClauseReader
 from protolens_jax.summary.costs import read_ratings
-from protolens_jax.summary.counting import Counter, Findings, Mentions
+from protolens_jax.summary.counting import Findings, MentionCounter, Mentions
 from protolens_jax.summary.groups import NO_GROUP, Groups, read_groups
 from protolens_jax.summary.key_points import KeyPoints
 from protolens_jax.summary.labelling import LabelledClauses, Labeller, ModelLabeller, ReaderLabeller, label_all
@@ -192,13 +192,13 @@ class Summary:
 
     def _find_what_to_count(
         self, labeller: Labeller, sample: LabelledClauses, subjects: Subjects | None, *, progress: bool
-    ) -> Counter:
+    ) -> MentionCounter:
         """Find the key points of the `sample`, and its subjects unless they were given."""
         reader = ClauseReader(is_english=self.is_english)
         clauses = reader.read(self.texts, sample, progress=progress)
         with_points = [label for label, mood in enumerate(labeller.moods) if mood != "neither"]
         key_points = KeyPoints(clauses, with_points, self.masked)
-        return Counter(labeller, reader, subjects or find_subjects(clauses, self.masked), key_points)
+        return MentionCounter(labeller, reader, subjects or find_subjects(clauses, self.masked), key_points)
 
     def _test_changes(self, points: Mentions, n_points: int) -> tuple[Changes, Changes]:
         """Test the themes and the key points as one family, so that the rate of false discoveries holds for both."""
@@ -211,7 +211,7 @@ class Summary:
         of_points = of_points._replace(themes=of_points.themes - len(theme_counts))
         return found.take(found.themes < len(theme_counts)), of_points
 
-    def _rank_key_points(self, counter: Counter, findings: Findings, changes: Changes) -> None:
+    def _rank_key_points(self, counter: MentionCounter, findings: Findings, changes: Changes) -> None:
         """Make `key_points`, and give the clauses of each as `points`, whose items are places in that table."""
         found = counter.key_points
         table = describe_key_points(found, findings, counter.labeller, counter.subjects.names, len(self.texts))

@@ -50,7 +50,14 @@ class Loop:
         self._task = task
         self._progress = progress
         self._monitor = monitor
-        self._objective = recipe.objective(task, task.network_with(len(progress.owners)))
+        self._objective = Objective(
+            network=task.network_with(len(progress.owners)),
+            weights=task.config.loss,
+            extra=task.extensions.extra_loss,
+            accumulate=task.config.train.accumulate,
+            targets=task.targets,
+            own_terms=recipe.own_terms(task.config),
+        )
         self._optimiser = make_optimiser(task.config, task.targets, recipe.relative_rates)
         self._plan = recipe.plan_epochs(task)
         self._row_weights = task.train.row_weights(task.class_weights).astype(np.float32)

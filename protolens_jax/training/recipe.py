@@ -1,7 +1,7 @@
 """What a recipe is: its settings, its network, its start, its losses and its alignment. `recipes/` has the recipes.
 
 Training asks a recipe and never tests which one it has. The methods stand in the order in which they are called. Those
-that are not abstract are optional stages, and by default do nothing.
+that are not abstract have a default, which for an optional stage is to do nothing.
 """
 
 import abc
@@ -30,7 +30,7 @@ from protolens_jax.training.head_task import HeadTask
 from protolens_jax.training.progress import Progress
 from protolens_jax.training.setup import Setup
 from protolens_jax.training.sizing import choose_window_length
-from protolens_jax.training.step import Objective
+from protolens_jax.training.step import OwnTerm
 from protolens_jax.training.task import Task
 
 
@@ -54,7 +54,7 @@ class Recipe(abc.ABC):
     Attributes:
         name: As in `recipe="paper"`, `--recipe paper` and `--config=configs/yelp.py:paper`.
         settings: Its changes to the settings' defaults. The user's own lie over them.
-        network: The one that `model.score` names in `model/networks.py`. Its `loss_terms` are the recipe's losses.
+        network: The one that `model.score` names in `model/networks.py`. `own_terms` add to its `loss_terms`.
         ignored_settings: Those that it does not read. A user who sets one gets a notice.
         relative_rates: The learning rate of any part of the network that has its own, over the usual rate.
     """
@@ -72,6 +72,10 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def check_labels(self, targets: Targets, hints: Hints) -> None:
         """Refuse a kind of label, or of hint, that it cannot learn from."""
+
+    def own_terms(self, config: Config) -> tuple[OwnTerm, ...]:
+        """Give any terms that it adds to its network's `loss_terms`."""
+        return ()
 
     def can_skip_epochs(self, config: Config, extensions: Extensions) -> bool:
         """Say whether its start is a whole model. Few rows then get no epochs, and five folds to judge them."""
@@ -100,11 +104,6 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def start(self, task: Task) -> Progress:
         """Make the model before its first epoch: its candidates, its prototypes and all its parameters."""
-
-    def objective(self, task: Task, network: BaseNetwork) -> Objective:
-        """Say what a step minimises: the network's `loss_terms`, and any further term of the user's."""
-        config = task.config
-        return Objective(network, config.loss, task.extensions.extra_loss, config.train.accumulate, task.targets)
 
     def fixed_parameters(self, task: Task) -> tuple[str, ...]:
         """Name the parameters that its start has settled, and that no step changes."""

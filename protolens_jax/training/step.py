@@ -55,6 +55,14 @@ ExtraLoss = Callable[[Params, Output, Batch], Float[Array, "*B"]]
 """A further term of the loss: one number, or one for each text."""
 
 
+class OwnTerm(NamedTuple):
+    """A term that a recipe adds to the loss. Its `function` gives one number, or one for each text."""
+
+    name: str
+    weight: float
+    function: ExtraLoss
+
+
 @dataclasses.dataclass(frozen=True)
 class Objective:
     """What a step minimises. It is hashable, and static under `jit`.
@@ -65,6 +73,7 @@ class Objective:
         extra: A further term, `(params, output, batch) -> array`.
         accumulate: Pieces that a batch is split into, to save memory. They give the same step as the whole.
         targets: The loss that goes with the labels.
+        own_terms: Those that the recipe adds.
     """
 
     network: BaseNetwork
@@ -72,6 +81,7 @@ class Objective:
     extra: ExtraLoss | None = None
     accumulate: int = 1
     targets: Targets = ONE_LABEL
+    own_terms: tuple[OwnTerm, ...] = ()
 
 
 def init_state(
@@ -133,6 +143,8 @@ def total_loss(
     label_losses = label_loss(output.logits, batch.labels, objective.targets)
     inputs = LossInputs(label_losses, output, batch.counts, params["prototypes"], phrases, key)
     terms = network.loss_terms(inputs, objective.weights)
+    for name, weight, function in objective.own_terms:
+        terms[name] = Term(weight, function(params, output, batch))
     if objective.extra is not None:
         terms["extra"] = Term(1.0, objective.extra(params, output, batch))
 
