@@ -1,6 +1,7 @@
 """An encoder with random weights and a task with made-up words, for checks that have no network."""
 
 import csv
+import itertools
 import json
 from pathlib import Path
 
@@ -8,7 +9,11 @@ import numpy as np
 import safetensors.numpy
 import tokenizers
 
-WORDS = [f"w{number}x" for number in range(30_000)]
+WORDS = [
+    "".join(letters) + "ing"
+    for letters in itertools.product("bdfgklmprt", "aeiou", "bdgklmnprt", "aeiouy", "bdgklmnprt")
+]
+"""There are 30,000. They hold no digits, since those would be masked as numbers."""
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "."]
 SENTENCES, SENTENCE_WORDS = 16, 10
 """About the size of a Yelp review."""

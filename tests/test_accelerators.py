@@ -7,6 +7,7 @@ import pickle
 import re
 
 import jax
+import made_up
 import numpy as np
 import pytest
 from hypothesis import given
@@ -16,6 +17,7 @@ from programs import programs
 from synthetic import TINY_BERT, finish, planted
 
 from protolens_jax.data.devices import Devices
+from protolens_jax.data.masking import find_details
 from protolens_jax.data.token_batches import plan_epoch_of_tokens, plan_scoring_of_tokens, with_few_token_shapes
 from protolens_jax.data.workers import Workers, allowing_processes
 from protolens_jax.encoders import precision, vectors
@@ -185,3 +187,9 @@ def test_workers_are_for_a_command_with_much_text_on_an_accelerator(monkeypatch)
         monkeypatch.setattr(vectors, "on_cpu", lambda: False)
         assert [vectors.worker_count(texts) for texts in (many, many[:1000], [])] == [7, 0, 0]
     assert vectors.worker_count(many) == 0
+
+
+def test_masking_leaves_phrases_in_the_made_up_texts_of_the_machine_check():
+    assert len(set(made_up.WORDS)) == 30_000
+    for text in made_up.sentences(40, seed=0):
+        assert sum(detail.end - detail.start for detail in find_details(text)) < len(text) / 2
