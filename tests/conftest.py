@@ -24,7 +24,7 @@ if jax.__version_info__ < (0, 11):  # Its older emitters compile three times as 
     quicker = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
     os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {quicker}".strip()
 
-# Each worker has a core, so XLA needs no threads. It also frees and takes memory so often that keeping some is faster.
+# The workers fill the cores, so XLA needs no threads. It frees and takes memory so often that keeping some is faster.
 os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_multi_thread_eigen=false".strip()
 os.environ |= {"MALLOC_TOP_PAD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
@@ -36,7 +36,7 @@ SLOWEST_FIRST = ("test_train_script.py", "test_devices.py", "test_estimator.py",
 
 
 def pytest_collection_modifyitems(items):
-    """Start the slowest files first, so that neither worker is left to finish one alone."""
+    """Start the slowest files first, so that no worker is left to finish one alone."""
     items.sort(key=lambda item: item.path.name not in SLOWEST_FIRST)
 
 
