@@ -1,5 +1,7 @@
 """Drive a page as a user would."""
 
+import os
+import shutil
 from importlib.resources import files
 
 import pytest
@@ -7,10 +9,40 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome")
+"""The first of these that is installed. The shell draws pages with the same engine, and does less beside."""
 WIDTHS = [1280, 390]
 AXE = (files("selenium_axe_python") / "axe-core" / "axe.min.js").read_text(encoding="utf-8")
 OVERFLOWING = """return [...document.querySelectorAll('body *:not(svg *, option)')]
     .filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.outerHTML.slice(0, 80))"""
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    binary = next(filter(None, map(shutil.which, BROWSERS)), None)
+    driver = shutil.which("chromedriver")
+    assert binary and driver, "The pages need Chromium and ChromeDriver. Run scripts/setup."  # noqa: PT018
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    quiet = [
+        "disable-background-networking",
+        "disable-component-update",
+        "disable-sync",
+        "disable-quic",
+        "no-first-run",
+    ]
+    for flag in [
+        "headless",
+        "disable-gpu",
+        "window-size=1200,2000",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+        *quiet,
+    ]:
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome
 
 
 def emulate(page, width=1280, media="", scheme="light"):

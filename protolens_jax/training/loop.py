@@ -27,6 +27,8 @@ from protolens_jax.training.task import Task
 _STEPS_PER_REPORT = 10
 """Reading a loss waits for the device, so it is done for this many steps at once."""
 
+_init_state = jax.jit(init_state, static_argnames=("optimizer", "train_encoder"))
+
 
 # The loop never looks at an old state again, so its memory can hold the new one.
 @functools.partial(jax.jit, static_argnums=(0, 1, 5), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
@@ -70,10 +72,9 @@ class Loop:
         progress = self._progress
         params = progress.params | task.frozen
         fixed = {name: params.pop(name) for name in self._recipe.fixed_parameters(task) if name in params}
-        begin = functools.partial(init_state, optimizer=self._optimiser, train_encoder=not task.frozen)
-        state = jax.jit(begin)(
-            params, key=jax.random.PRNGKey(task.config.train.seed), signs=task.signs(progress.owners)
-        )
+        key = jax.random.PRNGKey(task.config.train.seed)
+        signs = task.signs(progress.owners)
+        state = _init_state(params, self._optimiser, key, signs=signs, train_encoder=not task.frozen)
         state = state._replace(frozen=state.frozen | fixed, step=np.int32(progress.step))
         if progress.opt_state is not None:
             opt_state = jax.tree.unflatten(jax.tree.structure(state.opt_state), progress.opt_state)

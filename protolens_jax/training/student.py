@@ -129,6 +129,12 @@ def _first_table(words: np.ndarray) -> np.ndarray:
     return np.pad(table, ((RESERVED, 0), (0, WORD_DIM - table.shape[1])))
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _draw_params(network: StudentNetwork, key: jax.Array) -> Any:
+    example = StudentTokens(jnp.zeros((1, WORD_DIM)), jnp.zeros(1, jnp.int32))
+    return network.init(key, example, 1)["params"]
+
+
 def train_student(model: Model, data: StudentData, words: np.ndarray, *, progress: bool) -> dict[str, Any]:
     """The weights for a `Student`. `words` are the teacher's vectors for its vocabulary."""
     seed = model.settings["train.seed"]
@@ -138,9 +144,8 @@ def train_student(model: Model, data: StudentData, words: np.ndarray, *, progres
     teacher = jax.device_put(_Teacher(prototypes, owners, model.settings["model.match_threshold"]))
 
     network = StudentNetwork(words.shape[1], n_classes)
-    example = StudentTokens._make([np.zeros((1, WORD_DIM), np.float32), np.zeros(1, np.int32)])
-    first = jax.jit(network.init, static_argnums=2)(jax.random.key(seed), example, 1)
-    params = {"student": first["params"], "head": {"scale": jnp.zeros(()), "bias": jnp.array(model.linear_layer.bias)}}
+    head = {"scale": jnp.zeros(()), "bias": jnp.array(model.linear_layer.bias)}
+    params = {"student": _draw_params(network, jax.random.key(seed)), "head": head}
     table = jnp.array(_first_table(words))
     state = _State(params, _OPTIMISER.init(params), table, jnp.zeros(len(table)))
 

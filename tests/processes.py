@@ -1,15 +1,18 @@
-"""Processes that start with JAX and the training code already imported, which takes a new Python seconds.
+"""Fixtures that start other processes: a new Python, or a fork that has JAX and the training code imported.
 
-They are forked from a server that has only imported those. It never starts JAX's backend, which would not survive.
+Those imports take a new Python seconds. The forks come from a server that has done nothing else. It never starts JAX's
+backend, which would not survive.
 """
 
 import multiprocessing
 import os
+import subprocess
 import sys
 
 import jax
 import pytest
 from compiled import use_small_batches
+from synthetic import ROOT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
@@ -26,7 +29,6 @@ _CONTEXT.set_forkserver_preload(
 
 
 def _run(log, devices, function, arguments):
-
     with open(log, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -55,3 +57,37 @@ class Forked:
     def kill(self):
         self._process.kill()
         self._process.join()
+
+
+@pytest.fixture
+def python():
+    """Start Python in the project's root. Whatever is still running at the end of the test is killed."""
+    started = []
+
+    def start(*arguments, **environment):
+        command, options = [sys.executable, *map(str, arguments)], {"cwd": ROOT, "env": os.environ | environment}
+        started.append(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        process.stdout.close()
+
+
+@pytest.fixture
+def forked(tmp_path_factory):
+    """Call a function in a process with so many CPU `devices`. It starts far sooner than one from `python`."""
+    started = []
+
+    def start(function, *arguments, devices=1):
+        log = tmp_path_factory.mktemp("forked") / "output"
+        started.append(Forked(log, devices, function, arguments))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
