@@ -108,11 +108,11 @@ class _Tracer:
         network, params = self._build_network(config, module, inputs)
         optimiser = make_optimiser(config, ONE_LABEL, recipe_for(config).relative_rates)
         start = functools.partial(init_state, optimizer=optimiser, train_encoder=trains)
-        state = self.copied(jax.eval_shape(start, params, key=KEY))._replace(anchors=anchors)
+        state = self.copied(jax.eval_shape(start, params, key=KEY))
         batch = self.by_row(Batch(inputs, self.counts, self.counts, _floats(ROWS)))
         objective = Objective(network, config.loss, None, config.train.accumulate)
         copied = NamedSharding(self.mesh, PartitionSpec())
-        return _step_in_place.trace(objective, optimiser, state, batch, np.float32(1), copied)
+        return _step_in_place.trace(objective, optimiser, state, anchors, batch, np.float32(1), copied)
 
     def class_mlp_step(self) -> Any:
         dim = self.dim

@@ -9,8 +9,6 @@ from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-BROWSERS = ("chromium-headless-shell", "chromium", "google-chrome")
-"""The first of these that is installed. The shell draws pages with the same engine, and does less beside."""
 WIDTHS = [1280, 390]
 AXE = (files("selenium_axe_python") / "axe-core" / "axe.min.js").read_text(encoding="utf-8")
 OVERFLOWING = """return [...document.querySelectorAll('body *:not(svg *, option)')]
@@ -19,7 +17,7 @@ OVERFLOWING = """return [...document.querySelectorAll('body *:not(svg *, option)
 
 @pytest.fixture(scope="session")
 def chromium():
-    binary = next(filter(None, map(shutil.which, BROWSERS)), None)
+    binary = shutil.which("chromium") or shutil.which("google-chrome")
     driver = shutil.which("chromedriver")
     assert binary and driver, "The pages need Chromium and ChromeDriver. Run scripts/setup."  # noqa: PT018
     options = webdriver.ChromeOptions()

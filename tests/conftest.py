@@ -29,6 +29,8 @@ os.environ |= {
     "FLAX_PROFILE": "false",
     # The workers fill the cores, so further threads would only wait for them.
     "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+    "PJRT_NPROC": "1",
+    "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     # XLA frees and takes memory so often that it is faster to keep some, and in large pages.
     "MALLOC_TOP_PAD_": str(2**28),

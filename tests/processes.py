@@ -11,7 +11,7 @@ import sys
 
 import jax
 import pytest
-from compiled import use_small_batches
+from compiled import suit_tiny_models
 from synthetic import ROOT
 
 _CONTEXT = multiprocessing.get_context("forkserver")
@@ -34,7 +34,7 @@ def _run(log, devices, function, arguments):
         os.dup2(file.fileno(), 2)
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", devices)
-    use_small_batches(pytest.MonkeyPatch())  # As in the tests' own process, whose compiled code it can then use.
+    suit_tiny_models(pytest.MonkeyPatch())  # As in the tests' own process, whose compiled code it can then use.
     sys.exit(function(*arguments))
 
 

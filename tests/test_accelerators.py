@@ -1,15 +1,18 @@
 """What can be known of GPUs and TPUs without one: lowering, padding, and the host's workers."""
 
+import functools
 import itertools
 import operator
 import os
 import pickle
 import re
+from unittest import mock
 
 import jax
 import made_up
 import numpy as np
 import pytest
+from compiled import CLASS_MLP_STEP
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -32,6 +35,7 @@ from protolens_jax.inference.scorers import phrase_shape
 from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.text.cutter import Cutter
+from protolens_jax.training import class_mlp
 
 SMALL = Architecture(100, 44, 2, 2, 80, 70, relative_buckets=8)
 PROGRAMS = programs(jax.devices()[:1], SMALL, "bfloat16")
@@ -47,37 +51,40 @@ def products(text):
     return found[True], found[False]
 
 
+@functools.cache
+def traced(name):
+    with mock.patch.object(class_mlp, "_step", CLASS_MLP_STEP):
+        return PROGRAMS[name]()
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_lowers_for_gpus_and_tpus(name):
-    traced = PROGRAMS[name]()
-    has_transformer = name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader", "of windows"))
-    for platform in ("cuda", "tpu"):
-        text = traced.lower(lowering_platforms=(platform,)).as_text()
-        of_the_transformer, others = products(text)
-        if name.endswith("frozen"):
-            assert "scatter" not in text
-            assert not others
-        if has_transformer:
-            assert of_the_transformer == {"bf16"}
-        else:
-            assert "bf16" not in text
-            assert others == {"f32"}
+    text = traced(name).lower(lowering_platforms=("cuda", "tpu")).as_text()
+    of_the_transformer, others = products(text)
+    if name.endswith("frozen"):
+        assert "scatter" not in text
+        assert not others
+    if name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader", "of windows")):
+        assert of_the_transformer == {"bf16"}
+    else:
+        assert "bf16" not in text
+        assert others == {"f32"}
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_it_is_compiled_to_repeat_on_a_gpu(name):
-    assert dict(PROGRAMS[name]()._params["compiler_options_kvs"])["xla_gpu_deterministic_ops"]
+    assert dict(traced(name)._params["compiler_options_kvs"])["xla_gpu_deterministic_ops"]
 
 
 @pytest.mark.parametrize(
     ("equation", "shapes"), [("ni,io->no", [(5, 7), (7, 3)]), ("nqhd,nkhd->nhqk", [(2, 3, 4, 5), (2, 6, 4, 5)])]
 )
 def test_a_product_in_bfloat16_has_nearly_the_gradient_of_one_in_float32(equation, shapes):
+    def total(a, b, dtype):
+        return jax.numpy.sin(product(equation, a, b, dtype) / 4).sum()
+
     a, b = (np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in shapes)
-    half, full = (
-        jax.grad(lambda a, b, dtype=dtype: jax.numpy.sin(product(equation, a, b, dtype) / 4).sum(), (0, 1))(a, b)
-        for dtype in ("bfloat16", "float32")
-    )
+    half, full = (jax.jit(jax.grad(total, (0, 1)), static_argnums=2)(a, b, dtype) for dtype in ("bfloat16", "float32"))
     for ours, theirs in zip(half, full, strict=True):
         assert ours.dtype == np.float32
         assert 0 < abs(ours - theirs).max() < 0.03

@@ -12,8 +12,6 @@ from protolens_jax.report.model_text import info_text
 from protolens_jax.runtime.moods import reader_leads
 from protolens_jax.runtime.review import ReviewThresholds, concerns
 
-pytestmark = pytest.mark.usefixtures("optimised_class_mlp")
-
 GOOD = ["The staff were lovely.", "We loved the breakfast.", "The bed was very comfortable.", "The view was stunning."]
 BAD = ["The air conditioner did not work.", "The carpet was filthy.", "The sheets were stained.", "It smelled awful."]
 PLAIN = ["We came for a wedding.", "We stayed for two nights.", "We drove up on Friday.", "It is on the main road."]

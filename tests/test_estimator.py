@@ -16,6 +16,7 @@ from synthetic import FILLER, PHRASES, planted, settings
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.data.classes import weigh_classes
 from protolens_jax.encoders.engines import OnDevices
+from protolens_jax.training import loop
 
 TEXTS, LABELS = planted(240)
 NEW, NEW_LABELS = planted(40, seed=1)
@@ -29,7 +30,7 @@ def make(kind="transformer", changes=None, **options):
 def test_works_with_scikit_learn_tools():
     assert cross_val_score(make(epochs=1), TEXTS, LABELS, cv=2, scoring="roc_auc").min() > 0.9
     pipeline = make_pipeline(make(epochs=1), LogisticRegression())
-    search = GridSearchCV(pipeline, {"protolensclassifier__learning_rate": [1e-3, 1e-2]}, cv=2, error_score="raise")
+    search = GridSearchCV(pipeline, {"protolensclassifier__random_state": [0, 1]}, cv=2, error_score="raise")
     assert search.fit(TEXTS, LABELS).score(NEW, NEW_LABELS) > 0.9
 
 
@@ -179,7 +180,9 @@ def test_streaming_learns_and_fine_tuning_is_saved(transformer, tmp_path):
         "encoder.dtype": "bfloat16",
         "train.accumulate": 2,
     }
+    n_compiled = loop._step_in_place._cache_size()
     make(changes=changes).fit(TEXTS, LABELS).save(tmp_path / "tuned")
+    assert loop._step_in_place._cache_size() == n_compiled + 1
     tuned = ProtoLensClassifier.load(tmp_path / "tuned")
     before, after = (model._model.encoder.params["tokens"] for model in (transformer, tuned))
     assert abs(before - after).max() > 1e-3

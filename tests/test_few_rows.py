@@ -14,8 +14,6 @@ from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.training.guesser import Guesser
 from protolens_jax.training.suggesting import _spread_out
 
-pytestmark = pytest.mark.usefixtures("optimised_class_mlp")
-
 CLASSES = list(PHRASES)
 FEW, MORE, TEST = (planted(n, seed, CLASSES) for seed, n in enumerate((15, 90, 60)))
 

@@ -23,8 +23,6 @@ from protolens_jax.data.tables import Table
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.targets import SeveralLabels
 
-pytestmark = pytest.mark.usefixtures("optimised_class_mlp")
-
 TRAIN = planted_several(240)
 TEXTS, LABELS = planted_several(40, seed=1)
 TREE = settings("paper") | {"model.head": "tree"}

@@ -31,17 +31,17 @@ _init_state = jax.jit(init_state, static_argnames=("optimizer", "train_encoder")
 
 
 # The loop never looks at an old state again, so its memory can hold the new one.
-@functools.partial(jax.jit, static_argnums=(0, 1, 5), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
+@functools.partial(jax.jit, static_argnums=(0, 1, 6), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
 def _step_in_place(
-    objective: Objective, optimiser: Any, state: TrainState, batch: Batch, rate: Any, copied: Any
+    objective: Objective, optimiser: Any, state: TrainState, anchors: Any, batch: Batch, rate: Any, copied: Any
 ) -> Any:
     """Run `train_step`, and keep its results copied to every device.
 
-    Anchors that are split over the devices would otherwise split the prototypes.
+    Anchors that are split over the devices would otherwise split the prototypes. The anchors are not returned,
+    since they could come back with another sharding, for which the step would be compiled again.
     """
-    after, terms = train_step(objective, optimiser, state, batch, rate)
-    after, terms = jax.lax.with_sharding_constraint((after._replace(anchors=None), terms), copied)
-    return after._replace(anchors=state.anchors), terms
+    after, terms = train_step(objective, optimiser, state._replace(anchors=anchors), batch, rate)
+    return jax.lax.with_sharding_constraint((after._replace(anchors=None), terms), copied)
 
 
 class Loop:
@@ -65,7 +65,7 @@ class Loop:
         self._row_weights = task.train.row_weights(task.class_weights).astype(np.float32)
         self._candidates = task.encoder.read_phrases(progress.candidates.phrases)
         self._state = self._first_state()
-        self._set_anchors()
+        self._anchors = self._read_anchors()
 
     def _first_state(self) -> TrainState:
         task = self._task
@@ -83,11 +83,11 @@ class Loop:
         copied: TrainState = task.devices.replicate(jax.tree.map(np.array, state))
         return copied
 
-    def _set_anchors(self) -> None:
-        """Give the steps each prototype's phrase to embed, unless the prototypes are fixed."""
-        if "prototypes" in self._state.params:
-            anchors = self._task.anchor_inputs(self._candidates, self._progress.chosen)
-            self._state = self._state._replace(anchors=anchors)
+    def _read_anchors(self) -> Any:
+        """Give each prototype's phrase for the steps to embed, unless the prototypes are fixed."""
+        if "prototypes" not in self._state.params:
+            return None
+        return self._task.anchor_inputs(self._candidates, self._progress.chosen)
 
     def _set_prototypes(self, prototypes: np.ndarray) -> None:
         state = self._state
@@ -111,8 +111,9 @@ class Loop:
             self._monitor.end()
 
     def _step(self, batch: Batch, rate: float) -> Any:
+        copied = self._task.devices.copied
         self._state, terms = _step_in_place(
-            self._objective, self._optimiser, self._state, batch, np.float32(rate), self._task.devices.copied
+            self._objective, self._optimiser, self._state, self._anchors, batch, np.float32(rate), copied
         )
         return terms
 
@@ -187,7 +188,7 @@ class Loop:
         alignment = self._recipe.align(self._task, self._progress, params, self._candidates)
         self._progress.chosen = alignment.chosen
         self._set_prototypes(alignment.to_train)
-        self._set_anchors()
+        self._anchors = self._read_anchors()
         return params | {"prototypes": alignment.final}
 
     def _end_epoch(self, params: Params) -> None:
