@@ -15,6 +15,7 @@ from protolens_jax.training import class_mlp
 init = jax.jit(functional.init, static_argnums=0)
 apply = jax.jit(functional.apply, static_argnums=0)
 embed = jax.jit(functional.embed, static_argnums=0)
+init_state = jax.jit(functional.init_state, static_argnums=1)
 
 CLASS_MLP_STEP = class_mlp._step
 """The step as the product compiles it."""

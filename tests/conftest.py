@@ -9,7 +9,12 @@ import pytest
 from packaging.version import Version
 
 FIXTURE_MODULES = ("browsing", "compiled", "fitted", "processes")
-SLOWEST_FIRST = ("test_train_script.py", "test_devices.py", "test_estimator.py", "test_pretraining.py")
+GROUPS = {
+    "forks": ("devices", "train_script"),
+    "networks": ("estimator", "extensions", "editing", "explanations", "faithfulness", "reasons", "serve"),
+    "summaries": ("default_encoder", "key_points", "reader", "subjects", "summary", "totals", "report", "server_page"),
+}
+"""One worker runs all the files of a group, since they need the same server, compiled code, or encoders and browser."""
 
 
 def _xla_flags():
@@ -58,9 +63,18 @@ def pytest_configure(config):
     hypothesis.settings.load_profile("seeded")
 
 
+def _group_of(item):
+    """A file that is in none of the `GROUPS` is a group of its own."""
+    subject = item.path.stem.removeprefix("test_")
+    return next((group for group, subjects in GROUPS.items() if subject in subjects), subject)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Start the slowest files first, so that no worker is left to finish one alone."""
-    items.sort(key=lambda item: item.path.name not in SLOWEST_FIRST)
+    """Start the large groups first, so that no worker is left to finish one alone."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(_group_of(item)))
+    items.sort(key=lambda item: _group_of(item) not in GROUPS)
 
 
 def pytest_collection_finish():

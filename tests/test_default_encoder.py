@@ -24,12 +24,9 @@ def reviews(n):
 
 
 @pytest.fixture(scope="module")
-def model(once):
-    def make():
-        with warnings.catch_warnings(action="ignore", category=ProtoLensWarning):  # So few sentences are copies.
-            return ProtoLensClassifier().fit(*reviews(40))
-
-    return once("of_moods", make)
+def model():
+    with warnings.catch_warnings(action="ignore", category=ProtoLensWarning):  # So few sentences are copies.
+        return ProtoLensClassifier().fit(*reviews(40))
 
 
 def test_praise_of_what_training_only_complained_of_is_praise_and_a_mention_is_nothing(model):

@@ -12,16 +12,19 @@ from synthetic import FIXTURES, TINY_BERT, planted
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
 from protolens_jax.data.batches import bucket
-from protolens_jax.encoders.engines import jax_engine
+from protolens_jax.encoders.engines import jax_engine, run_transformer
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.precision import fastest_dtype
 from protolens_jax.encoders.preprocessing import keys_of
 from protolens_jax.encoders.streaming import StreamingEncoder
+from protolens_jax.encoders.transformer import module_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.space import Space
 from protolens_jax.runtime.tokenizer import Tokenizer, Tokens
 from protolens_jax.text.cutter import Cutter
+from protolens_jax.text.ragged import padded
 
 FAMILIES = ["bert", "mpnet", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 
@@ -246,11 +249,13 @@ def test_strings_that_share_a_row_get_the_embeddings_they_have_alone(family):
         dtype="float32",
     )
     strings = ["", *"abcdefghijkl", *(" ".join(["the"] * count) for count in range(1, 40, 3))]
-    assert_allclose(
-        encoder.encode(strings, jax_engine(encoder)),
-        [jax_engine(encoder).token_states(Tokens.of([ids]))[0].mean(axis=0) for ids in encoder.tokenizer(strings)],
-        atol=1e-5,
-    )
+    tokens = encoder.tokenizer(strings)
+    lines = np.array([padded(np.array(ids), 64) for ids in tokens])
+    windows = np.array([np.where(np.arange(64) < len(ids), 0, PAD) for ids in tokens])
+    each_in_its_own_row = Packed(lines, windows[:, None], None)
+    states = run_transformer(module_of(encoder), encoder.params, each_in_its_own_row, "token_states", "float32")
+    alone = [row[: len(ids)].mean(axis=0) for row, ids in zip(np.asarray(states), tokens, strict=True)]
+    assert_allclose(encoder.encode(strings, jax_engine(encoder)), alone, atol=1e-5)
 
 
 def test_a_renamed_pooling_folder_is_followed(tmp_path):

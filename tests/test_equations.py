@@ -48,14 +48,16 @@ def test_eq3_reads_the_curve_without_its_padding():
 def test_eq3_to_7_together():
     curve, counts = column(*np.random.default_rng(0).uniform(-1, 1, 16)), np.array([16])
     network = paper.MixtureNetwork(components=2, anchored=False, max_width=1e6)
-    params = jax.tree.map(lambda x: np.asarray(x) + 0.01, network.init(jax.random.key(0), curve, counts)["params"])
+    params = jax.tree.map(
+        lambda x: np.asarray(x) + 0.01, jax.jit(network.init)(jax.random.key(0), curve, counts)["params"]
+    )
 
     def dense(name, x):
         return x @ params[name]["kernel"] + params[name]["bias"]
 
     hidden = np.maximum(dense("hidden_2", np.maximum(dense("hidden_1", curve.ravel()), 0)), 0)
     nu = 1 / (1 + np.exp(-dense("fractions", hidden)) * [1.1, 0.1])
-    found = network.apply({"params": params}, curve, counts)
+    found = jax.device_get(jax.jit(network.apply)({"params": params}, curve, counts))
     assert_allclose(found.weights.ravel(), [nu[0], nu[1] * (1 - nu[0])], rtol=1e-4)
     assert_allclose(found.means.ravel(), 15 / (1 + np.exp(-dense("means", hidden)) * [3, 1 / 3]), rtol=1e-4)
     assert_allclose(found.widths.ravel(), 0.25 + np.exp(dense("widths", hidden) + 1), rtol=1e-4)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from compiled import apply, embed, init
+from compiled import apply, embed, init, init_state
 from numpy.testing import assert_allclose
 from synthetic import ROOT, TINY_BERT, planted
 
@@ -59,7 +59,7 @@ def test_a_prototype_with_an_anchor_is_that_phrases_vector_after_every_step(para
     state, _ = pl.train_step(
         pl.Objective(NETWORK), SGD, pl.init_state(params, SGD, jax.random.key(0), anchors=anchors), BATCH
     )
-    before, after = (pl.embed(NETWORK, own, anchors)[:, 0] for own in (params, state.params | state.frozen))
+    before, after = (np.asarray(embed(NETWORK, own, anchors))[:, 0] for own in (params, state.params | state.frozen))
     assert abs(after - before).max() > 1e-4
     same(state.params["prototypes"], after)
 
@@ -92,10 +92,11 @@ def test_gradients_reach_every_trained_parameter(changes):
         NETWORKS[config.model.score], dataclasses.replace(config.model, n_prototypes=4), 2, encoder, ONE_LABEL
     )
     start = init(network, jax.random.key(0), *batch[:2])
-    state = pl.init_state(start, SGD, jax.random.key(1))
-    state, _ = pl.train_step(pl.Objective(network), SGD, state, batch)  # The adapter's last layer starts at zero.
+    state = init_state(start, SGD, jax.random.key(1))
+    state, _ = pl.train_step(pl.Objective(network), SGD, state, batch, 1.0)  # The adapter's last layer starts at zero.
     after, _ = pl.train_step(pl.Objective(network), SGD, state, batch, 1e3)
-    moved = jax.tree.leaves_with_path(jax.tree.map(lambda a, b: float(abs(a - b).max()), state.params, after.params))
+    changed = jax.tree.map(lambda a, b: abs(a - b).max(), *jax.device_get((state.params, after.params)))
+    moved = jax.tree.leaves_with_path(changed)
     # A key's bias shifts all attention scores alike, so it has no gradient in any transformer.
     still = {jax.tree_util.keystr(path) for path, change in moved if not 0 < change < np.inf}
     prior = {"['head']['bias']"} if config.model.score == "nearest" else set()
@@ -128,14 +129,16 @@ def test_vmap_over_models_and_grad_through_everything(params):
     keys = jax.random.split(jax.random.key(0), 2)
     states = jax.jit(jax.vmap(lambda key: pl.init_state(pl.init(NETWORK, key, *BATCH[:2]), SGD, key)))(keys)
     _, terms = jax.jit(jax.vmap(lambda state: pl.train_step(pl.Objective(NETWORK), SGD, state, BATCH)))(states)
-    _, alone = pl.train_step(pl.Objective(NETWORK), SGD, jax.tree.map(lambda x: x[1], states), BATCH)
+    second = jax.jit(lambda states: jax.tree.map(lambda x: x[1], states))(states)
+    _, alone = pl.train_step(pl.Objective(NETWORK), SGD, second, BATCH)
     assert_allclose(terms["loss"][1], alone["loss"], rtol=1e-5)
 
     def aligned_logit(prototypes, inputs):
         moved = pl.align(prototypes, BATCH.inputs[0], top=3, threshold=0.5, sharpness=10.0)
         return pl.apply(NETWORK, params | {"prototypes": moved}, inputs, BATCH.counts).logits[:, 0].sum()
 
-    by_prototype, by_input = jax.jit(jax.grad(aligned_logit, (0, 1)))(params["prototypes"], BATCH.inputs)
+    gradients = jax.jit(jax.grad(aligned_logit, (0, 1)))(params["prototypes"], BATCH.inputs)
+    by_prototype, by_input = jax.device_get(gradients)
     assert 0 < abs(by_prototype).max() < np.inf
     assert abs(by_input[1, :7]).max() > 0
     assert abs(by_input[1, 7:]).max() == 0
@@ -143,9 +146,7 @@ def test_vmap_over_models_and_grad_through_everything(params):
 
 def test_signs_say_which_class_a_prototype_belongs_to(params):
     signs = 2 * np.eye(3, dtype="f4")[[0, 0, 1, 1, 2]] - 1
-    state, _ = pl.train_step(
-        pl.Objective(NETWORK), SGD, pl.init_state(params, SGD, jax.random.key(0), signs=signs), BATCH
-    )
+    state, _ = pl.train_step(pl.Objective(NETWORK), SGD, init_state(params, SGD, jax.random.key(0), signs=signs), BATCH)
     assert ((state.params["head"]["kernel"] > 0) == (signs > 0)).all()
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from compiled import embed
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from protolens_jax.inference.networks import network_of
-from protolens_jax.model.forward import embed
 from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.runs.opening import open_work_folder
 from protolens_jax.runtime.arithmetic import normalised

@@ -65,6 +65,7 @@ class Transformer(nn.Module):
             nn.remat(layer, prevent_cse=False) if self.rematerialise else layer,
             variable_axes={"params": 0}, split_rngs={"params": True}, in_axes=in_axes, length=self.architecture.layers,
             unroll=self.architecture.layers if self.unrolled else 1,
+            check_constancy_invariants=False,  # Nothing is broadcast out, and the check would trace the layer twice.
         )  # fmt: skip
         return stack(self.architecture, self.dtype, name="layers")
 

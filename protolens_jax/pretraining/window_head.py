@@ -44,12 +44,15 @@ def _fit_head(head: Params, vectors: np.ndarray, targets: np.ndarray, weights: n
         logits = first_logits + standardised @ change["kernel"] + change["bias"]
         return optax.softmax_cross_entropy(logits, targets) @ weights
 
-    gradient_of = jax.jit(jax.grad(loss))
+    @jax.jit
+    def step(change: Params, moments: Any) -> Any:
+        updates, moments = _OPTIMISER.update(jax.grad(loss)(change), moments)
+        return optax.apply_updates(change, updates), moments
+
     change: Any = jax.tree.map(np.zeros_like, head)
     moments = _OPTIMISER.init(change)
     for _ in range(_STEPS):
-        updates, moments = _OPTIMISER.update(gradient_of(change), moments)
-        change = optax.apply_updates(change, updates)
+        change, moments = step(change, moments)
 
     kernel = np.asarray(change["kernel"]) / spread
     bias = np.asarray(change["bias"]) - centre @ kernel
