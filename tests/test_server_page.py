@@ -19,6 +19,7 @@ from protolens_jax.serve.batching import Batcher, BusyError
 
 NASTY = '<img src=x onerror="document.title=1">'
 TEXT = "filthy broken sink. We went to town"
+QUICKER_TIMERS = "const real = setTimeout; window.setTimeout = (work, wait) => real(work, wait / 5);"
 
 
 @contextlib.contextmanager
@@ -99,6 +100,7 @@ def test_each_fault_gets_a_message_beside_the_box_until_its_cause_has_gone(chrom
 
     with serving(app) as port:
         page = opened(chromium, f"http://127.0.0.1:{port}/", width)
+        page.execute_script(QUICKER_TIMERS)
         for name, limit in (("runtime.inputs.MAX_CHARACTERS", 500), ("serve.schemas.MAX_BODY_BYTES", 500)):
             paste(page, TEXT)
             explained(page, "town")

@@ -9,7 +9,7 @@ from synthetic import ROOT
 FILES = sorted(path for folder in ("protolens_jax", "benchmarks", "examples") for path in (ROOT / folder).rglob("*.py"))
 LONGEST_PAIR = 60
 """An assignment such as `low, high = 0, 1` reads well if it is this short."""
-DIVIDING_COMMENT = re.compile(r"(?<=\n\n)(?:# .*\n)+\n")
+DIVIDING_COMMENT = re.compile(r"(?<=\n\n)(?:# .*\n)+(?:\n|\Z)")
 
 
 def is_packed(node):
@@ -40,6 +40,7 @@ def faults_in(source):
         "print(size := 3)",
         "sign = 1 if up else -1 if down else 0",
         "one = 1\n\n# The other half.\n\ntwo = 2\n",
+        "one = 1\n\n# The half that has moved.\n",
     ],
 )
 def test_each_kind_of_fault_is_found(source):

@@ -164,6 +164,3 @@ DEFAULTS: Mapping[str, Any] = {name: field.default for name, field in SETTINGS.i
 
 MIN_USAGE = 0.01
 """Pruning drops the prototypes that are used in a smaller share of the texts."""
-
-
-# Settings that have no effect beside the others, and the notice that a user gets for giving one.

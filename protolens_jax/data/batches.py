@@ -81,6 +81,3 @@ def plan_epoch(sizes: np.ndarray, batch_size: int, multiple: int, rng: np.random
             lengths = bucket(sizes[indices].max(axis=0)).tolist()
             plan.append(Planned(indices, (round_up(rows, multiple), *lengths)))
     return [plan[index] for index in rng.permutation(len(plan))]
-
-
-# Plan batches for a transformer that runs inside the step, where a padded token costs as much as a real one.

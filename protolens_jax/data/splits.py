@@ -202,6 +202,3 @@ def folds_of(rows: Examples, n: int, seed: int) -> np.ndarray:
     shuffled = np.random.default_rng(seed).permutation(len(firsts))
     by_class = shuffled[np.argsort(strata(rows.labels)[firsts][shuffled], kind="stable")]
     return (np.argsort(by_class) % n)[groups]
-
-
-# Texts kept in a temporary file, so that memory does not grow with the data set.

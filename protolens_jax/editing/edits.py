@@ -173,6 +173,3 @@ def add_prototype(model: Model, phrase: str, owner: int, name: str | None) -> Mo
     prototype = StoredPrototype(model.next_id, owner, (Example(phrase, 1.0),), name=name, typed=True)
     added = keep_prototypes(model, list(range(len(model.prototypes))), [prototype])
     return _note_edit(added, "add", id=prototype.id, phrase=phrase, label=model.classes[owner].item())
-
-
-# Make a model skip boilerplate from now on. Training on afterwards lets it learn what the boilerplate hid.

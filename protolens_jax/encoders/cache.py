@@ -162,6 +162,3 @@ def _last_places(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
 def within(ordered: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Whether each of `keys` is in the sorted array `ordered`."""
     return np.searchsorted(ordered, keys, "right") > np.searchsorted(ordered, keys, "left")
-
-
-# Name an encoder's local folder without giving its path away, since a model is made to be handed on.

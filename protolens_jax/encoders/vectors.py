@@ -112,6 +112,3 @@ class VectorEncoder(CuttingEncoder):
 
             vectors, places = self._vectors(parts(), workers)
         return vector_rows(vectors, np.concatenate(counts), places, np.concatenate(offsets))
-
-
-# A student as an `Encoder`, for the networks that the runtime cannot run.

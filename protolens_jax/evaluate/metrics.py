@@ -80,6 +80,3 @@ def measure(targets: Targets, logits: np.ndarray, labels: np.ndarray, classes: n
 
 def metrics_of(model: Model, logits: np.ndarray, examples: Examples) -> dict[str, Any]:
     return measure(model.targets, logits, examples.labels, model.classes)
-
-
-# Which classes a model mistakes for which, and in which rows.

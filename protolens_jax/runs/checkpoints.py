@@ -89,6 +89,3 @@ class Checkpoints:
 
     def _read_phrases(self, notes: Mapping[str, Any]) -> list[str]:
         return list(notes["phrases"])
-
-
-# The monitor that keeps a run's checkpoints and curves.

@@ -74,6 +74,3 @@ def cost_of(config: Config, encoder: VectorEncoder, train: Sequence[str], others
         disk=weight_bytes + n_unseen * bytes_per_text,
         cached=(n_texts - n_unseen) * flops_per_text,
     )
-
-
-# The sample that a preset takes of its data where the whole would be too slow without an accelerator.

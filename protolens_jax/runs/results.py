@@ -73,6 +73,3 @@ def read_metrics(workdir: Path) -> dict[str, Any]:
         raise ProtoLensError(
             f"{workdir / METRICS} is damaged. Delete it and run train.py again to rewrite it."
         ) from error
-
-
-# Several finished runs in one table.

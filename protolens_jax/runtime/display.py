@@ -257,6 +257,3 @@ def influence(prototype: Prototype) -> float:
 def leading(prototypes: list[Prototype], n: int = 8) -> list[Prototype]:
     """The `n` prototypes with the most influence."""
     return sorted(prototypes, key=influence, reverse=True)[:n]
-
-
-# An explanation as text for a terminal.

@@ -31,6 +31,3 @@ def notify(notices: Iterable[str]) -> None:
     """Issue each notice as a `ProtoLensWarning`."""
     for notice in notices:
         warnings.warn(notice, ProtoLensWarning, stacklevel=4)
-
-
-# Make a user's text safe to show: nothing in it may steer a terminal or reorder a page.

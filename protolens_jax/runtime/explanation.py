@@ -320,6 +320,3 @@ class Explanation:
 
     def _repr_html_(self) -> str | None:
         return None if self._parts.html is None else self._parts.html(self)
-
-
-# Find the words that a reason depends on: leave each out, read the rest again, and see how far its support falls.

@@ -199,6 +199,3 @@ class Model:
             "prototypes": len(self.prototypes),
             **json.loads(json.dumps(self.provenance.described())),
         }
-
-
-# Read a model's folder. docs/architecture.md gives the format.

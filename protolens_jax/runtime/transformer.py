@@ -79,6 +79,3 @@ def relative_position_buckets(length: int, buckets: int) -> np.ndarray:
     octaves = np.log2(np.maximum(distance, exact) / exact) / np.log2(128 / exact)
     far = np.minimum(exact + (octaves * (half - exact)).astype(int), half - 1)
     return (offset > 0) * half + np.where(distance < exact, distance, far)
-
-
-# Strings as a transformer's tokens.

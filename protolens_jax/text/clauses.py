@@ -213,6 +213,3 @@ def extend_to_negation(words: Words, edges: np.ndarray, firsts: np.ndarray) -> n
     is_free = (gaps.ties() == 0) & ~(gaps.pairs & gaps.inside)
     last_free_gap = np.maximum.accumulate(np.where(is_free, np.arange(len(is_free)), 0))
     return np.maximum(last_free_gap[firsts], firsts - _REACH)
-
-
-# Cut a text into windows of whole words, and say what an encoder reads for each.

@@ -53,6 +53,3 @@ def round_up(number: int, multiple: int) -> int:
 def padded(values: np.ndarray, rows: int) -> np.ndarray:
     """Append zeros to `values` until it has `rows` rows."""
     return np.concatenate([values, np.zeros((rows - len(values), *values.shape[1:]), values.dtype)])
-
-
-# Work on many texts a run at a time, so that memory does not grow with their number.

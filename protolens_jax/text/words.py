@@ -83,6 +83,3 @@ def without_surrogates(text: str) -> str:
 def tidy(blanked: str) -> str:
     """Prepare a stretch of text for a tokenizer, with single spaces and valid, composed Unicode."""
     return _composed(" ".join(without_surrogates(blanked).split()))
-
-
-# Tell copies of a text from other texts.

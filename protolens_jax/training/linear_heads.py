@@ -103,6 +103,3 @@ def fit_competing(task: HeadTask) -> CompetingHead:
     for flat in _solve_for_each(loss, usual, _PENALTIES[:5], Bounds(MIN_WEIGHT), task):
         kernels.append((own * flat[:, None]).astype(np.float32))
     return min((CompetingHead(even._replace(kernel=kernel)) for kernel in kernels), key=task.error)
-
-
-# A decision tree over the prototypes' scores.

@@ -169,6 +169,3 @@ def leak_notices(split: Split | None, held_out: Examples) -> list[str]:
     if np.isin(text_keys(held_out.texts), split.train).any():
         return [f"The model has trained on all of these texts, so its scores on them are too high. {advice}"]
     return []
-
-
-# Refuse, before any long work, a user's network or head that could not be explained or saved.

@@ -31,6 +31,3 @@ class Progress:
     history: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     shortcuts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     """For `Provenance.shortcuts`."""
-
-
-# What the loop tells the world, and asks of it.

@@ -164,6 +164,3 @@ def encode_task(setup: Setup, encoder: Encoder, network_type: type[BaseNetwork],
         validation_rows=read_rows(encoder, setup.validation.texts, devices),
         verbose=verbose,
     )
-
-
-# The windows of the training texts, or of as many as are enough, as the encoder gives them.
