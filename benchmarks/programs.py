@@ -193,7 +193,7 @@ class _Tracer:
 
     def scoring(self, module: Any, inputs: Any) -> Any:
         network, params = self._build_network(Config(), module, inputs)
-        return _forward.trace(network, self.copied(params), self.by_row(inputs), self.counts)
+        return _forward.trace(network, True, self.copied(params), self.by_row(inputs), self.counts)
 
     def encoding(self, inputs: Packed, method: str) -> Any:
         module = Transformer(self.architecture, self.dtype)

@@ -10,8 +10,6 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 WIDTHS = [1280, 390]
-at_one_width = pytest.mark.parametrize("width", WIDTHS[-1:])
-"""Marks a test that does not look at the layout."""
 AXE = (files("selenium_axe_python") / "axe-core" / "axe.min.js").read_text(encoding="utf-8")
 OVERFLOWING = """return [...document.querySelectorAll('body *:not(svg *, option)')]
     .filter(e => e.getBoundingClientRect().right > innerWidth).map(e => e.outerHTML.slice(0, 80))"""

@@ -97,7 +97,7 @@ def test_a_text_without_words_says_so(model):
 
 def test_a_very_long_row_is_scored_whole_and_pads_no_other(model, monkeypatch):
     shapes, forward = [], scoring._forward
-    monkeypatch.setattr(scoring, "_forward", lambda *args: shapes.append(args[2].shape[:2]) or forward(*args))
+    monkeypatch.setattr(scoring, "_forward", lambda *args: shapes.append(args[3].shape[:2]) or forward(*args))
     long = "we went to town " * 5000 + PHRASES["bad"]
     explanation = model.explain([*planted(1000)[0], long])[-1]
     assert explanation.label == "bad"

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import released_encoder
+from compiled import apply
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from synthetic import PHRASES, ROOT, TINY_BERT, check_reasons, planted, settings
@@ -180,7 +181,7 @@ def test_a_network_whose_windows_see_each_other_gets_a_notice():
 def test_a_fitted_models_network_parameters_and_windows_are_public(model):
     texts = [*TEXTS[:3], ""]
     inputs, counts = model.network_inputs(texts)
-    output = jax.device_get(jax.jit(pl.apply, static_argnums=0)(model.network_, model.params_, inputs, counts))
+    output = jax.device_get(apply(model.network_, model.params_, inputs, counts))
     assert_allclose(output.logits[:, 1] - output.logits[:, 0], model.decision_function(texts), atol=1e-4)
     prototypes = model.params_["prototypes"]
     for row, (offsets, vectors) in enumerate(model.embed_windows(texts)):

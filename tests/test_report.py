@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from browsing import WIDTHS, at_one_width, check_access, emulate, follow, opened, select, shown, tab_to, until
+from browsing import WIDTHS, check_access, emulate, follow, opened, select, shown, tab_to, until
 from selenium import webdriver
 from selenium.webdriver import Keys
 from synthetic import PHRASES, planted
@@ -102,7 +102,6 @@ def test_it_opens_on_what_matters_and_each_part_leads_to_its_texts(chromium, add
         page.back()
 
 
-@at_one_width
 def test_a_search_finds_whole_words_and_marks_them(page):
     tab_to(page, "[name=q]").send_keys("ANT", Keys.ENTER)
     assert (rows(page), shown(page, ".pl-hit"), shown(page, ".count")) == ([1], ["ant"], ["1 to 1 of 1 texts."])

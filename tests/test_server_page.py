@@ -9,7 +9,7 @@ import threading
 import httpx
 import pytest
 import uvicorn
-from browsing import WIDTHS, at_one_width, check_access, follow, opened, select, shown, until
+from browsing import WIDTHS, check_access, follow, opened, select, shown, until
 from selenium.webdriver import Keys
 from synthetic import PHRASES
 
@@ -121,7 +121,6 @@ def test_each_fault_gets_a_message_beside_the_box_until_its_cause_has_gone(chrom
         assert shown(page, "#message") == [""]
 
 
-@at_one_width
 def test_a_text_that_is_too_long_cannot_be_pinned(page):
     paste(page, "word ", 100_001)
     assert not select(page, "#pin")[0].is_enabled()
@@ -129,7 +128,6 @@ def test_a_text_that_is_too_long_cannot_be_pinned(page):
     explained(page, "town")
 
 
-@at_one_width
 def test_a_text_that_needs_review_says_why_and_markup_stays_text(page):
     paste(page, f"{NASTY} Zimmer leider ziemlich schmutzig gewesen")
     explained(page, NASTY)
@@ -143,7 +141,6 @@ def test_only_a_text_with_reasons_on_both_sides_is_said_to_pull_both_ways(transf
     assert ("both ways" in opposed, "both ways" in agreed) == (True, False)
 
 
-@at_one_width
 def test_a_search_of_the_prototypes_reads_their_phrases_alone(page, transformer):
     follow(page, "nav a[href$=prototypes]")
     for word in ("usage", transformer.prototypes()[0].text.split()[1]):

@@ -38,10 +38,11 @@ _BATCHES_OF_SHARES_IN_FLIGHT = 4
 """It runs fewer ahead where each window's shares are fetched, since those are large."""
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _forward(network: BaseNetwork, params: Params, inputs: Any, counts: jax.Array) -> Any:
-    """Give the scores, and all that an explanation needs. One compilation thus serves both."""
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
+def _forward(network: BaseNetwork, detail: bool, params: Params, inputs: Any, counts: jax.Array) -> Any:
     output, inner = apply_with_inner(network, params, inputs, counts)
+    if not detail:
+        return output.scores
     extents = inner["extents"] if "extents" in inner else closest_windows(output.curve, counts)
     return output.scores, output.similarity, extents, inner["shares"], output.curve
 
@@ -100,19 +101,15 @@ class Scorer(NamedTuple):
 
     def scores(self, rows: Rows) -> np.ndarray:
         """Give the prototypes' scores, [N, K]."""
-
-        def work(*arguments: Any) -> Any:
-            batch_scores, *_ = _forward(self.network, *arguments)
-            return batch_scores
-
         scores = np.empty((len(rows.sizes), self.network.config.n_prototypes), np.float32)
+        work = functools.partial(_forward, self.network, False)
         for indices, batch_scores in self._run(work, rows, self._plan(rows), _BATCHES_IN_FLIGHT):
             scores[indices] = batch_scores
         return scores
 
     def predictions(self, rows: Rows, head: Head, reader: str) -> Iterator[tuple[np.ndarray, Prediction]]:
         """Yield some of the texts at a time, in any order: their places, and their prediction with no offsets."""
-        work = functools.partial(_forward, self.network)
+        work = functools.partial(_forward, self.network, True)
         for indices, results in self._run(work, rows, self._plan(rows), _BATCHES_OF_SHARES_IN_FLIGHT):
             scores, similarity, extents, shares, curve = results
             counts = rows.sizes[indices, 0]
