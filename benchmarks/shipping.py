@@ -11,11 +11,11 @@ import argparse
 import json
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -87,22 +87,29 @@ def dask(saved: Path, texts: list[str], scratch: Path, arguments: argparse.Names
         print_row([workers, *output(sys.executable, scratch / "job.py", workers, scratch, env=environment).split()])
 
 
-def command(saved: Path, texts: list[str], *_: object) -> None:
-    def one_text() -> tuple[float, float]:
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        cost = measured("-P", "-c", COMMAND, "explain", saved, "--text", TEXT)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.gigabytes
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
-    seconds, gigabytes = map(statistics.median, zip(*(one_text() for _ in range(3)), strict=True))
+
+def command(saved: Path, texts: list[str], *_: object) -> None:
+    def explain_one_text() -> tuple[float, float]:
+        before = cpu_seconds_of_children()
+        cost = measured("-P", "-c", COMMAND, "explain", saved, "--text", TEXT)
+        return cpu_seconds_of_children() - before, cost.gigabytes
+
+    seconds, gigabytes = np.median([explain_one_text() for _ in range(3)], axis=0)
     model = ProtoLensClassifier.load(saved)
     model.predict(texts[:20])
+    seconds_for_200, _ = timed(lambda: model.predict(texts[:200]))
     print_row(["CPU seconds for one text", "GB", "texts/s once loaded"], header=True)
-    print_row([f"{seconds:.2f}", f"{gigabytes:.2f}", f"{200 / timed(lambda: model.predict(texts[:200]))[0]:.1f}"])
+    print_row([f"{seconds:.2f}", f"{gigabytes:.2f}", f"{200 / seconds_for_200:.1f}"])
 
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("part", choices=["wheel", "dask", "command"])
+    parts: dict[str, Callable[..., None]] = {"wheel": wheel, "dask": dask, "command": command}
+    flags.add_argument("part", choices=parts)
     flags.add_argument("run", metavar="NAME=MODEL")
     flags.add_argument("--python", default=sys.executable, help="for the wheel")
     flags.add_argument("--rows", type=int, default=1_000_000, help="for Dask")
@@ -110,7 +117,7 @@ def main() -> None:
     name, saved = arguments.run.split("=")
     texts = read_split(arguments.data / name, "test")[0]
     with tempfile.TemporaryDirectory() as scratch:
-        globals()[arguments.part](Path(saved).resolve(), texts, Path(scratch), arguments)
+        parts[arguments.part](Path(saved).resolve(), texts, Path(scratch), arguments)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from sklearn.cluster import KMeans
 from protolens_jax import ProtoLensClassifier
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.runtime.arithmetic import normalised
+from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.text.traits import FILLER_WORDS
 
 JUDGE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -43,6 +44,18 @@ def from_pause_to_pause(phrase: str, corpus: str) -> bool:
     return False
 
 
+def f1_of_complaints(explanations: Sequence[Explanation]) -> dict[str, float]:
+    """Give, for each of a hotel's `SUBJECTS`, the F1 of the one prototype that best gathers its complaints."""
+    reasons = [reason for explanation in explanations for reason in explanation.reasons]
+    complaints = [reason for reason in reasons if reason.contributions["negative"] > reason.contributions["positive"]]
+    prototypes = np.array([reason.prototype for reason in complaints])
+    scores = {}
+    for subject, words in SUBJECTS.items():
+        is_about_it = np.array([bool(re.search(words, reason.text, re.IGNORECASE)) for reason in complaints])
+        scores[subject] = best_f1(prototypes, is_about_it)
+    return scores
+
+
 def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
     texts, _ = read_split(folder, "test")
     training_texts, _ = read_split(folder, "train")
@@ -60,15 +73,7 @@ def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
         ),
     }
     if folder.name == "hotel":
-        complaints = [
-            r for e in explanations for r in e.reasons if r.contributions["negative"] > r.contributions["positive"]
-        ]
-        groups = np.array([reason.prototype for reason in complaints])
-        about = {
-            name: [bool(re.search(words, r.text, re.IGNORECASE)) for r in complaints]
-            for name, words in SUBJECTS.items()
-        }
-        scores = {name: round(best_f1(groups, np.array(truth)), 2) for name, truth in about.items()}
+        scores = {subject: round(f1, 2) for subject, f1 in f1_of_complaints(explanations).items()}
         tails = ["More" in r.phrase for e in explanations for r in e.reasons if r.text == "More"]
         found |= {"subject F1": np.mean(list(scores.values())), "by subject": scores, "More as itself": np.mean(tails)}
     return found

@@ -11,7 +11,27 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from harness import COMMAND, ROOT, measured, parser, print_row
+from harness import COMMAND, ROOT, Cost, measured, parser, print_row
+
+
+def input_arguments(case: str, data: Path, scratch: Path) -> list[object]:
+    """Give the arguments of `protolens train` that name a case's tables. A few rows are written to `scratch`."""
+    name, _, rest = case.partition(":")
+    rows_of_a_class, _, unlabelled = rest.partition(":")
+    table = next((data / name).resolve().glob("train.*"))
+    if not rows_of_a_class:
+        return [table]
+    few = scratch / "few.csv"
+    pd.read_csv(table).groupby("label").head(int(rows_of_a_class)).to_csv(few, index=False)
+    return [few, "--unlabelled", table] if unlabelled else [few]
+
+
+def measure_training(case: str, data: Path, checkout: Path) -> Cost:
+    code = f"import sys; sys.path.insert(0, {str(checkout.resolve())!r}); {COMMAND}"
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        command = ["train", *input_arguments(case, data, scratch), "--out", scratch / "model"]
+        return measured("-c", code, *command, JAX_COMPILATION_CACHE_DIR=str(scratch / "compiled"))
 
 
 def main() -> None:
@@ -22,24 +42,10 @@ def main() -> None:
     arguments = flags.parse_args()
     print_row(["case", "checkout", "seconds", "GB"], header=True)
     for case in arguments.cases:
-        name, *more = case.split(":")
-        table = next((arguments.data / name).resolve().glob("train.*"))
         for checkout in (ROOT, *arguments.beside):
-            with tempfile.TemporaryDirectory() as scratch:
-                rows = Path(scratch, "few.csv") if more else table
-                if more:
-                    pd.read_csv(table).groupby("label").head(int(more[0])).to_csv(rows, index=False)
-                code = f"import sys; sys.path.insert(0, {str(checkout.resolve())!r}); {COMMAND}"
-                command = [
-                    "train",
-                    rows,
-                    *["--unlabelled", table] * len(more[1:]),
-                    "--overwrite",
-                    "--out",
-                    f"{scratch}/m",
-                ]
-                for turn in range(2 - arguments.cached):
-                    cost = measured("-c", code, *command, JAX_COMPILATION_CACHE_DIR=f"{scratch}/compiled-{turn}")
+            if not arguments.cached:
+                measure_training(case, arguments.data, checkout)
+            cost = measure_training(case, arguments.data, checkout)
             print_row([case, checkout.resolve().name, f"{cost.seconds:.0f}", f"{cost.gigabytes:.2f}"])
 
 

@@ -12,7 +12,7 @@ from synthetic import write_csv
 from protolens_jax import ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
 from protolens_jax.report.summary_sections import Section
-from protolens_jax.summary.changes import changes_of
+from protolens_jax.summary.changes import find_changes
 from protolens_jax.summary.closeness import _least_closeness
 from protolens_jax.summary.costs import estimate_costs, read_ratings
 from protolens_jax.summary.naming import _tidy
@@ -124,7 +124,7 @@ def test_only_the_new_complaint_has_changed(rated):
     ],
 )
 def test_a_key_point_has_the_start_of_its_latest_change(counts, group, rose):
-    changes = changes_of(np.array([counts]), np.full(5, 200), in_order=True)
+    changes = find_changes(np.array([counts]), np.full(5, 200), in_order=True)
     (found,) = change_columns(changes, 1, range(5), in_order=True).itertuples()
     assert (found.group, found.change > 0, found.significant) == (group, rose, counts[0] == 0)
 

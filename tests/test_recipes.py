@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import pytest
 from synthetic import check_reasons, planted, settings
 
-from protolens_jax import ProtoLensClassifier, ProtoLensError
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.model.networks import NETWORKS
 from protolens_jax.recipes.choosing import RECIPES, configure, recipe_of
@@ -73,3 +73,5 @@ def test_a_loaded_model_names_its_recipe_and_outlives_it(monkeypatch, tmp_path):
     loaded = ProtoLensClassifier.load(tmp_path / "m")
     assert (loaded.recipe, loaded.info()["recipe"]) == (None, "third")
     check_reasons(loaded.explain(["we went to the filthy broken sink"])[0])
+    with pytest.warns(ProtoLensWarning, match="recipe, 'third', is not among this program's, so 'default' takes"):
+        assert recipe_of(loaded._model) is RECIPES["default"]

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from synthetic import finish, planted
 
-from protolens_jax.cli import shipping as serving
+from protolens_jax.cli import serving
 from protolens_jax.cli.main import main
 from protolens_jax.runtime.abandoning import AbandonedError
 from protolens_jax.serve import schemas
@@ -180,5 +180,5 @@ def test_the_socket_is_asked_for_as_a_stream(monkeypatch):
         return [(socket.AF_INET, type, 0, "", (host, port))]
 
     monkeypatch.setattr(socket, "getaddrinfo", as_on_windows)
-    with serving._bound("127.0.0.1", 0) as listener:
+    with serving._bind("127.0.0.1", 0) as listener:
         assert listener.type == socket.SOCK_STREAM

@@ -13,7 +13,7 @@ from synthetic import FIXTURES, PHRASES, planted, planted_several, write_csv
 from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning, summarise
 from protolens_jax.cli.main import main
 from protolens_jax.data.masking import find_details
-from protolens_jax.summary.changes import changes_of
+from protolens_jax.summary.changes import find_changes
 from protolens_jax.summary.groups import read_groups
 from protolens_jax.summary.subjects import read_subjects
 from protolens_jax.text.details import masked
@@ -81,17 +81,17 @@ def test_one_text_or_identical_ones_are_summarised(transformer, texts):
 
 def test_changes_are_fishers_tests_with_few_false_discoveries():
     counts, sizes = np.array([[10, 12, 30], [20, 20, 21], [0, 0, 0]]), np.array([100, 100, 100])
-    found = changes_of(counts, sizes, in_order=True)
+    found = find_changes(counts, sizes, in_order=True)
     assert (found.themes[0], found.groups[0], found.shares[0], found.shares_before[0]) == (0, 2, 0.3, 0.11)
     assert found.significant.tolist() == [fisher_exact([[30, 70], [22, 178]]).pvalue < 0.02 / 4, False, False, False]
     rng = np.random.default_rng(0)
     alarms = [
-        changes_of(rng.binomial(400, 0.1, (40, 2)), np.full(2, 400), in_order=False).significant.any()
+        find_changes(rng.binomial(400, 0.1, (40, 2)), np.full(2, 400), in_order=False).significant.any()
         for _ in range(100)
     ]
     assert sum(alarms) <= 4
     among_rare_ones = np.vstack([[20, 50], np.tile([1, 2], (2000, 1))])
-    assert changes_of(among_rare_ones, np.full(2, 400), in_order=False).significant.sum() == 1
+    assert find_changes(among_rare_ones, np.full(2, 400), in_order=False).significant.sum() == 1
 
 
 @pytest.mark.parametrize(

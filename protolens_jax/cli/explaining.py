@@ -1,4 +1,4 @@
-"""`protolens explain` and `protolens prototypes`."""
+"""`protolens explain`: show why a model decides as it does."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ import itertools
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from protolens_jax.cli.flags import INPUT, add_columns, add_command, add_model
-from protolens_jax.cli.shell import Parser
-from protolens_jax.data.files import is_stream
+from protolens_jax.cli.output_formats import FORMATS, add_output, choose_format
 from protolens_jax.runtime.errors import ProtoLensError, notify
 
 if TYPE_CHECKING:
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from protolens_jax.runtime.display import Case
     from protolens_jax.runtime.model import Model
 
-_FORMATS = {".txt": "text", ".jsonl": "jsonl", ".html": "html", ".htm": "html"}
 _TABLES = dict.fromkeys([".csv", ".tsv", ".xlsx"], "csv")
 _OURS = {
     "row", "label", "reader", "probabilities", "logits", "baseline", "reasons", "bias", "evidence", "path",
@@ -31,22 +29,6 @@ _OURS = {
 }  # fmt: skip
 _MOST_ON_A_PAGE = 5000
 """A browser becomes slow with more texts than this."""
-
-
-def _add_output(parser: Parser, endings: str, formats: list[str]) -> None:
-    parser.add_argument("--out", type=Path, metavar="FILE", help=f"a {endings} file (default: stdout)")
-    parser.add_argument("--format", choices=formats, help="default: by the ending of --out, or text")
-
-
-def _choose_format(arguments: argparse.Namespace, formats: Mapping[str, str] = _FORMATS) -> str:
-    if arguments.format or arguments.out is None:
-        return arguments.format or "text"
-    ending = arguments.out.suffix.lower()
-    if ending in formats:
-        return formats[ending]
-    if is_stream(arguments.out):
-        return "text"
-    raise ProtoLensError(f"Cannot tell what to write to {arguments.out}. End its name in one of {', '.join(formats)}.")
 
 
 def _truth_reader(model: Model, table: Table, column: int | None) -> Callable[[Record], Any]:
@@ -230,7 +212,7 @@ def add_explain(commands: Any) -> None:
     )
     parser.add_argument("--compact", action="store_true", help="in JSON, only the reasons and the leading classes")
     add_columns(parser)
-    _add_output(parser, ".txt, .jsonl, .csv, .xlsx or .html", ["text", "jsonl", "html", "csv"])
+    add_output(parser, ".txt, .jsonl, .csv, .xlsx or .html", ["text", "jsonl", "html", "csv"])
 
 
 def explain(arguments: argparse.Namespace) -> None:
@@ -239,7 +221,7 @@ def explain(arguments: argparse.Namespace) -> None:
     from protolens_jax.report.terminal import wants_colour
 
     outputs.check_output(arguments.out)
-    kind = _choose_format(arguments, _FORMATS | _TABLES)
+    kind = choose_format(arguments, FORMATS | _TABLES)
     if arguments.compact and kind != "jsonl":
         raise ProtoLensError("--compact is a form of JSON. Add --format jsonl, or an --out that ends in .jsonl.")
     model = inputs.open_model(arguments)
@@ -258,33 +240,3 @@ def explain(arguments: argparse.Namespace) -> None:
         else:
             for case in cases:
                 print(_as_text(case, colour=wants_colour(file)), file=file)
-
-
-def add_prototypes(commands: Any) -> None:
-    parser = add_command(
-        commands,
-        "prototypes",
-        prototypes,
-        "List a model's prototypes.",
-        ["prototypes model", "prototypes model --out prototypes.html"],
-    )
-    add_model(parser)
-    _add_output(parser, ".txt, .jsonl or .html", ["text", "jsonl", "html"])
-
-
-def prototypes(arguments: argparse.Namespace) -> None:
-    from protolens_jax.cli import inputs, outputs
-    from protolens_jax.report.html import report, source_of
-    from protolens_jax.report.model_text import prototypes_text
-
-    outputs.check_output(arguments.out)
-    kind = _choose_format(arguments)
-    model = inputs.open_model(arguments)
-    listed = model.public_prototypes()
-    with outputs.output(arguments.out) as file:
-        if kind == "jsonl":
-            file.writelines(json.dumps(prototype.to_dict()) + "\n" for prototype in listed)
-        elif kind == "html":
-            print(report(listed, source_of(model, arguments.model)), file=file)
-        else:
-            print(prototypes_text(listed), file=file)

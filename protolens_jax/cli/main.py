@@ -6,14 +6,19 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from protolens_jax import __version__
+from protolens_jax.cli.auditing import add_audit
+from protolens_jax.cli.describing import add_info
 from protolens_jax.cli.editing import add_edit
-from protolens_jax.cli.explaining import add_explain, add_prototypes
+from protolens_jax.cli.explaining import add_explain
 from protolens_jax.cli.flags import examples_text
-from protolens_jax.cli.label_help import add_audit, add_suggest
+from protolens_jax.cli.listing import add_prototypes
+from protolens_jax.cli.packaging import add_package
 from protolens_jax.cli.predicting import add_predict
-from protolens_jax.cli.scoring import add_evaluate, add_info
+from protolens_jax.cli.scoring import add_evaluate
+from protolens_jax.cli.serving import add_serve
 from protolens_jax.cli.shell import Parser, run_command
-from protolens_jax.cli.shipping import add_package, add_serve, add_speed_up
+from protolens_jax.cli.speeding_up import add_speed_up
+from protolens_jax.cli.suggesting import add_suggest
 from protolens_jax.cli.summarising import add_summarise
 from protolens_jax.cli.training import add_train
 from protolens_jax.data.modes import mode_bits_to_clear, restrict_stdout, restricted_modes

@@ -1,18 +1,28 @@
 """The columns that `protolens predict` adds to a table. A worker imports this, so it imports little."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from protolens_jax.config.config import Config
 from protolens_jax.inference.predictors import explainer_of, predictor_of
 from protolens_jax.report.tables import label_cell
+from protolens_jax.runtime.display import Explained
 from protolens_jax.runtime.explainer import Explanations
 from protolens_jax.runtime.explanation import Explanation
 from protolens_jax.runtime.model import Model
+from protolens_jax.runtime.records import Reason
 from protolens_jax.runtime.review import assess, review_thresholds
 from protolens_jax.runtime.targets import Rating
+
+
+def _reasons_by_rank(views: Sequence[Explained]) -> Iterator[tuple[Any, Reason]]:
+    """Yield labels with their reasons. Every label's strongest reason comes before any label's second."""
+    for of_one_rank in itertools.zip_longest(*(view.reasons for view in views)):
+        for view, reason in zip(views, of_one_rank, strict=True):
+            if reason is not None:
+                yield view.label, reason
 
 
 class PredictionColumns:
@@ -36,11 +46,13 @@ class PredictionColumns:
             kinds = {"predicted_label": "labels" if model.targets.several else "label"}
             kinds |= {f"probability_{name}": "number" for name in model.classes.tolist()}
         if self._thresholds:
-            kinds |= {} if self._rates else {"confidence": "number"}
+            if not self._rates:
+                kinds["confidence"] = "number"
             kinds |= {"familiarity": "number", "needs_review": "flag"}
         for n in range(1, self._reasons + 1):
             kinds |= {f"reason_{n}": "text", f"reason_{n}_support": "number", f"reason_{n}_phrase": "text"}
-            kinds |= {f"reason_{n}_label": "label"} if model.targets.several else {}
+            if model.targets.several:
+                kinds[f"reason_{n}_label"] = "label"
         return kinds
 
     def arrow_types(self) -> list[Any]:
@@ -52,13 +64,16 @@ class PredictionColumns:
         return [types.get(kind) for kind in self._kinds().values()]
 
     def _reason_cells(self, explanation: Explanation) -> list[Any]:
-        """With several labels, every label's strongest reason comes before any label's second."""
+        """Give the cells of a text's reasons. Those that it lacks are empty."""
+        several = self._model.targets.several
         views = [view for view in explanation.views if self._rates or view.label in explanation.logits]
-        ranks = itertools.zip_longest(*(view.reasons[: self._reasons] for view in views))
-        pairs = [(view, r) for rank in ranks for view, r in zip(views, rank, strict=True) if r][: self._reasons]
-        width = 4 if self._model.targets.several else 3
-        cells = [x for view, r in pairs for x in (r.text, round(r.support, 4), r.phrase, view.label)[:width]]
-        return cells + [None] * (width * self._reasons - len(cells))
+        cells: list[Any] = []
+        for label, reason in itertools.islice(_reasons_by_rank(views), self._reasons):
+            cells += [reason.text, round(reason.support, 4), reason.phrase]
+            if several:
+                cells.append(label)
+        n_cells = self._reasons * (4 if several else 3)
+        return cells + [None] * (n_cells - len(cells))
 
     def _columns(self, texts: Sequence[str]) -> list[Sequence[Any]]:
         model, targets = self._model, self._model.targets
@@ -83,6 +98,7 @@ class PredictionColumns:
     def cells(self, texts: Sequence[str]) -> list[Sequence[Any]]:
         """Give each text's cells. A blank text gets no prediction, and needs review."""
         filled = [text for text in texts if text]
-        rows = zip(*self._columns(filled) if filled else (), strict=True)
-        blank = [name == "needs_review" or None for name in self.names]
-        return [next(rows) if text else blank for text in texts]
+        columns = self._columns(filled) if filled else []
+        rows = zip(*columns, strict=True)
+        blank_row = [True if name == "needs_review" else None for name in self.names]
+        return [next(rows) if text else blank_row for text in texts]

@@ -1,4 +1,4 @@
-"""`protolens eval` and `protolens info`."""
+"""`protolens eval`: score a model on a labelled table."""
 
 from __future__ import annotations
 
@@ -170,19 +170,3 @@ def evaluate(arguments: argparse.Namespace) -> None:
         cases = review.cases(masked=is_model(arguments.report.resolve().parent))
         write_text(arguments.report, review.page(source, cases, {"test": metrics} if metrics["rows"] else {}))
         say(f"Wrote {arguments.report}.")
-
-
-def add_info(commands: Any) -> None:
-    parser = add_command(
-        commands, "info", info, "Show a model's scores, data, date, version and edits.", ["info model"]
-    )
-    add_model(parser)
-    parser.add_argument("--json", action="store_true", help="write JSON")
-
-
-def info(arguments: argparse.Namespace) -> None:
-    from protolens_jax.cli import inputs
-    from protolens_jax.report.model_text import info_text
-
-    found = inputs.open_model(arguments).info()
-    print(json.dumps(found, indent=1) if arguments.json else info_text(found))

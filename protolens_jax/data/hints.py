@@ -49,14 +49,19 @@ def as_hints(unlabelled: Any, descriptions: Any) -> Hints:
     return Hints(texts, {name: _check_sentences(name, own) for name, own in given.items()})
 
 
-def description_phrases(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) -> list[tuple[str, int]]:
-    """Each sentence, with the number of its class."""
-    places = {label_key(name): at for at, name in enumerate(classes.tolist())}
-    if unknown := [name for name in descriptions if label_key(name) not in places]:
+def check_described_classes(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) -> None:
+    """Refuse a description of something that is not one of the `classes`."""
+    known = {label_key(name) for name in classes.tolist()}
+    if unknown := [name for name in descriptions if label_key(name) not in known]:
         raise ProtoLensError(
             f"There are descriptions of {listing(unknown)}, but the classes are {listing(classes.tolist())}. Correct "
             "the name, give the class a row, or train on from a model that has it."
         )
+
+
+def description_phrases(descriptions: Mapping[Any, Sequence[str]], classes: np.ndarray) -> list[tuple[str, int]]:
+    """Give each sentence, with the number of its class."""
+    places = {label_key(name): at for at, name in enumerate(classes.tolist())}
     return [(sentence, places[label_key(name)]) for name, own in descriptions.items() for sentence in own]
 
 

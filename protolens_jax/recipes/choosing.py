@@ -10,7 +10,7 @@ from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.model.networks import NETWORKS
 from protolens_jax.recipes.default import DefaultRecipe
 from protolens_jax.recipes.paper import PaperRecipe
-from protolens_jax.runtime.errors import ProtoLensError
+from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.training.recipe import Recipe
 
@@ -44,8 +44,12 @@ def recipe_for(config: Config, name: str | None = None) -> Recipe:
 
 
 def recipe_of(model: Model) -> Recipe:
-    """Give the recipe that trains a finished model further."""
-    return recipe_for(Config.of(model.settings), model.provenance.recipe)
+    """Give the recipe that trains a finished model further, and say so if that is not the one that made it."""
+    name = model.provenance.recipe
+    recipe = recipe_for(Config.of(model.settings), name)
+    if name and name not in RECIPES:
+        notify([f"The model's recipe, {name!r}, is not among this program's, so {recipe.name!r} takes its place."])
+    return recipe
 
 
 def configure(

@@ -30,15 +30,15 @@ FEW_CLASSES = 3
 """Up to this many classes have a fixed order on a page, as negative, neutral and positive do."""
 
 
-def _name(label: Any) -> Markup:
+def _as_class_name(label: Any) -> Markup:
     """A class's name, which breaks between its words, and within one only if that could not fit."""
     words = re.split(r"(?<=[_/.,])(?=[^\W\d])|(?<=[a-z])(?=[A-Z])", visible(label))
-    long = any(len(part) > _LONGEST_WORD for word in words for part in word.split())
-    style = "name long" if long else "name"
+    has_a_long_word = any(len(part) > _LONGEST_WORD for word in words for part in word.split())
+    style = "name long" if has_a_long_word else "name"
     return Markup('<bdi class="{}">{}</bdi>').format(style, Markup("<wbr>").join(words))
 
 
-def _keys(keys: Mapping[str, Any]) -> str:
+def _keys_as_json(keys: Mapping[str, Any]) -> str:
     return json.dumps({name: list(map(visible, as_list(own))) for name, own in keys.items()}, separators=(",", ":"))
 
 
@@ -70,7 +70,13 @@ def _templates() -> jinja2.Environment:
     )
     functions = (account_of, resemblance, key_word_parts, label_text, columns_text, origin, edit_text, plus_sign)
     environment.globals |= {function.__name__: function for function in functions}
-    environment.filters |= {"name": _name, "keys": _keys, "shown": visible, "one_line": one_line, "zip": zip}
+    environment.filters |= {
+        "name": _as_class_name,
+        "keys": _keys_as_json,
+        "shown": visible,
+        "one_line": one_line,
+        "zip": zip,
+    }
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     return environment
 

@@ -22,16 +22,16 @@ _WIDEST_NAME = 64
 _MOST_TOTALS = 12
 
 
-def _verdicts(section: Section) -> list[str]:
+def _verdict_lines(section: Section) -> list[str]:
     return [
         f"General: {point.texts:,} text(s) also or only {section.general_doing}, such as {one_line(point.name, 40)!r}"
         for point in section.general.head(1).itertuples()
     ]
 
 
-def _section(summary: Any, section: Section, n: int) -> list[str]:
+def _section_lines(summary: Any, section: Section, n: int) -> list[str]:
     if section.common.empty:
-        return [f"{section.title}: {section.why_none_leads}.", *_verdicts(section)]
+        return [f"{section.title}: {section.why_none_leads}.", *_verdict_lines(section)]
     rows = []
     for point in section.in_view(n).itertuples():
         cells = {section.title: one_line(point.name, _WIDEST_NAME), "texts": f"{point.texts:,}"}
@@ -44,37 +44,36 @@ def _section(summary: Any, section: Section, n: int) -> list[str]:
         rows.append(cells)
     header = list(rows[0])
     lines = aligned([header, *(list(row.values()) for row in rows)], left=(0, len(header) - 1))
-    return lines + _verdicts(section)
+    return lines + _verdict_lines(section)
 
 
-def _changes(summary: Any) -> list[str]:
+def _change_lines(summary: Any) -> list[str]:
     title = "What changed" if summary.groups.in_order else "What differs"
-    rows = [
-        [
-            one_line(x.name, _WIDEST_NAME),
-            one_line(x.group, 24),
-            f"{x.share_before:.1%}",
-            f"{x.share_before + x.change:.1%}",
-        ]
-        for x in changed_points(summary).head(_FEW).itertuples()
-    ]
-    for x in summary.changes[summary.changes.significant].head(_FEW).itertuples():
-        name = f"Subject: {one_line(x.subject, 30)} ({one_line(x.label, 20)})"
-        rows.append([name, one_line(x.group, 24), f"{x.share_before:.1%}", f"{x.share:.1%}"])
+    rows = []
+    for point in changed_points(summary).head(_FEW).itertuples():
+        name = one_line(point.name, _WIDEST_NAME)
+        share = point.share_before + point.change
+        rows.append([name, one_line(point.group, 24), f"{point.share_before:.1%}", f"{share:.1%}"])
+    for theme in summary.changes[summary.changes.significant].head(_FEW).itertuples():
+        name = f"Subject: {one_line(theme.subject, 30)} ({one_line(theme.label, 20)})"
+        rows.append([name, one_line(theme.group, 24), f"{theme.share_before:.1%}", f"{theme.share:.1%}"])
     if not rows:
         return [f"{title}: nothing, by more than chance would give."]
-    return aligned([[title, "in", "before" if summary.groups.in_order else "others", "share"], *rows], left=(0, 1))
+    header = [title, "in", "before" if summary.groups.in_order else "others", "share"]
+    return aligned([header, *rows], left=(0, 1))
 
 
-def _totals(summary: Any) -> list[str]:
+def _total_lines(summary: Any) -> list[str]:
     totals = summary.overall_totals
     rows = []
     largest = totals.nlargest(_MOST_TOTALS, "predicted")
     if len(totals) > _MOST_TOTALS:
         largest = largest[: max((largest.predicted > 0).sum(), 1)]
-    for x in largest.itertuples():
-        corrected = [] if summary.totals_caveat else [f"{x.estimate:,.0f}", f"{x.low:,.0f} to {x.high:,.0f}"]
-        rows.append([one_line(x.label, 40), f"{x.predicted:,}", *corrected])
+    for total in largest.itertuples():
+        cells = [one_line(total.label, 40), f"{total.predicted:,}"]
+        if not summary.totals_caveat:
+            cells += [f"{total.estimate:,.0f}", f"{total.low:,.0f} to {total.high:,.0f}"]
+        rows.append(cells)
     header = ["Texts of each class", "predicted", "corrected", "95% interval"][: len(rows[0])]
     lines = aligned([header, *rows])
     if totals.no_match.iloc[0]:
@@ -84,7 +83,7 @@ def _totals(summary: Any) -> list[str]:
     return lines
 
 
-def _subjects(summary: Any) -> list[str]:
+def _subject_lines(summary: Any) -> list[str]:
     lines = [f"Of {len(summary.texts):,} texts, {summary.without_subject:,} have no subject."]
     rows = []
     for name, _, texts, share, *counts, _ in summary.subjects.head(_LEADING).itertuples(index=False):
@@ -100,12 +99,12 @@ def _subjects(summary: Any) -> list[str]:
 
 def summary_text(summary: Any) -> str:
     sections = sections_of(summary) if summary.is_english else []
-    blocks = [_section(summary, section, _FEW if place else _LEADING) for place, section in enumerate(sections)]
+    blocks = [_section_lines(summary, section, _FEW if place else _LEADING) for place, section in enumerate(sections)]
     if len(summary.compared) > 1:
-        blocks.insert(sum(section.mood != "praise" for section in sections), _changes(summary))
+        blocks.insert(sum(section.mood != "praise" for section in sections), _change_lines(summary))
     if len(summary.overall_totals):
-        blocks.append(_totals(summary))
-    blocks.append(_subjects(summary))
+        blocks.append(_total_lines(summary))
+    blocks.append(_subject_lines(summary))
     notes = list(caveats(summary))
     if summary.ratings is not None:
         notes.append(ASSOCIATION)

@@ -6,7 +6,8 @@ from typing import Any
 
 from protolens_jax.config.settings import DataConfig
 from protolens_jax.data.labels import NO_SEPARATOR
-from protolens_jax.runtime.display import Explained, account_of
+from protolens_jax.runtime.display import Account, Explained, account_of
+from protolens_jax.runtime.records import Reason
 
 REASON_COLUMNS = (
     "text", "predicted_label", "probability", "compared_with", "rank", "reason", "support", "start", "end",
@@ -14,29 +15,33 @@ REASON_COLUMNS = (
 )  # fmt: skip
 
 
+def _reason_cells(reason: Reason) -> list[Any]:
+    key_words = ", ".join(word.text for word in reason.key_words)
+    span = [reason.text, round(reason.support, 4), reason.start, reason.end, key_words]
+    match = [reason.prototype, reason.phrase, round(reason.similarity, 4)]
+    return span + match
+
+
+def _rest_of_the_margin(account: Account) -> Iterator[tuple[str, float]]:
+    """Yield the name and the support of each part of a margin that is no listed reason."""
+    if account.unlisted:
+        yield f"({account.unlisted} weaker)", account.rest
+    yield "(baseline)", account.baseline
+    if account.clipped:
+        yield "(clipped)", account.clipped
+
+
 def reason_rows(explanation: Explained) -> Iterator[list[Any]]:
-    """Rows of `REASON_COLUMNS`. With the weaker reasons and the baseline, a label's supports give its margin."""
+    """Yield rows of `REASON_COLUMNS`. With the weaker reasons and the baseline, a label's supports give its margin."""
     for view in explanation.views:
-        summary = account_of(view)
-        verdict = [view.text, view.label, None if view.scale else round(view.probabilities[view.label], 6), view.rival]
-        for rank, r in enumerate(summary.rows, 1):
-            words = ", ".join(word.text for word in r.key_words)
-            yield [
-                *verdict,
-                rank,
-                r.text,
-                round(r.support, 4),
-                r.start,
-                r.end,
-                words,
-                r.prototype,
-                r.phrase,
-                round(r.similarity, 4),
-            ]
-        rest = {f"({summary.unlisted} weaker)": summary.rest} if summary.unlisted else {}
-        rest |= {"(baseline)": summary.baseline} | ({"(clipped)": summary.clipped} if summary.clipped else {})
-        for name, support in rest.items():
-            yield [*verdict, None, name, round(support, 4), *[None] * 6]
+        account = account_of(view)
+        probability = None if view.scale else round(view.probabilities[view.label], 6)
+        verdict = [view.text, view.label, probability, view.rival]
+        for rank, reason in enumerate(account.rows, 1):
+            yield [*verdict, rank, *_reason_cells(reason)]
+        for name, support in _rest_of_the_margin(account):
+            row = [*verdict, None, name, round(support, 4)]
+            yield row + [None] * (len(REASON_COLUMNS) - len(row))
 
 
 def label_cell(label: Any, model_data: DataConfig, out: Path | None) -> Any:

@@ -27,7 +27,7 @@ class Changes(NamedTuple):
         return Changes(*(column[places] for column in self))
 
 
-def _discoveries(p: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
+def _mark_discoveries(p: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
     """Apply Benjamini and Hochberg's procedure, with more weight on the tests of more texts (Genovese et al. 2006).
 
     Most key points are in too few texts to show a change, and would otherwise make the others' harder to find.
@@ -39,27 +39,28 @@ def _discoveries(p: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
     return np.asarray(false_discovery_control(weighted) <= FALSE_DISCOVERY_RATE)
 
 
-def changes_of(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
+def find_changes(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
     """Test which themes have a share in one group that chance would not give. `counts` are of texts, [themes, groups].
 
     A period is compared with all before it, the second of two groups with the first, and any other with the rest.
     The test is Fisher's, two-sided, and the rate of false discoveries is bounded.
     """
-    first = int(in_order or len(sizes) <= 2)
-    if first:
+    has_others = np.ones(len(sizes), bool)
+    if in_order or len(sizes) <= 2:
         others = np.cumsum(counts, axis=1) - counts
         their_sizes = np.cumsum(sizes) - sizes
+        has_others[:1] = False
     else:
         others = counts.sum(axis=1, keepdims=True) - counts
         their_sizes = sizes.sum() - sizes
-    themes, groups = np.nonzero((counts + others > 0) & (np.arange(len(sizes)) >= first))
+    themes, groups = np.nonzero((counts + others > 0) & has_others)
     own = counts[themes, groups]
     rest = others[themes, groups]
     size = sizes[groups]
     their_size = their_sizes[groups]
     chance = hypergeom(size + their_size, own + rest, size)
     p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
-    significant = _discoveries(p, own + rest)
+    significant = _mark_discoveries(p, own + rest)
     shares = own / size
     before = rest / their_size
     order = np.lexsort((-np.abs(shares - before), p, ~(significant & (shares > before))))

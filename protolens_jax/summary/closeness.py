@@ -58,7 +58,7 @@ def _least_closeness(closeness: np.ndarray, claims: float, large: float) -> floa
 
 
 @dataclasses.dataclass(frozen=True)
-class Candidates:
+class ClausePool:
     """Some `clauses` of one label: their `strings`, `rows` and centred `vectors`, and the `doubts` about the label."""
 
     clauses: np.ndarray
@@ -106,9 +106,9 @@ def distinct_places(strings: Sequence[str]) -> np.ndarray:
     return np.random.default_rng(0).permutation(one_of_each(strings))
 
 
-def candidates_of(clauses: Clauses, numbers: np.ndarray, strengths: np.ndarray, origin: np.ndarray) -> Candidates:
+def pool_clauses(clauses: Clauses, numbers: np.ndarray, strengths: np.ndarray, origin: np.ndarray) -> ClausePool:
     vectors = normalised(clauses.point_vectors(numbers) - origin)
     strings = [clauses.strings[number] for number in numbers.tolist()]
     n_words = [len(string.split()) for string in strings]
     doubts = (_SURE - strengths).clip(0, _MOST_DOUBT) + np.interp(n_words, _SHORT_AND_LONG, [0, _DOUBT_OF_LENGTH])
-    return Candidates(numbers, strings, clauses.labelled.texts[numbers], vectors, doubts)
+    return ClausePool(numbers, strings, clauses.labelled.texts[numbers], vectors, doubts)

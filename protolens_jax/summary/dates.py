@@ -2,9 +2,10 @@
 
 import calendar
 import datetime
+import functools
 import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,7 @@ _LIKELY_DAYS = ("1990-01-01", "2100-01-01")
 
 Matches = dict[Any, re.Match[str]]
 """The date that is written in each cell."""
+DateReader = Callable[[re.Match[str]], datetime.date | None]
 
 
 class Dates(NamedTuple):
@@ -205,24 +207,26 @@ def _check_not_half_converted(converted: Sequence[datetime.date], left: Sequence
         )
 
 
-def _read_form(form: str, found: Matches, order: str | None) -> tuple[dict[Any, datetime.date | None], str]:
-    written = list(found.values())
+def _read_month_and_year(written: re.Match[str]) -> datetime.date | None:
+    month = written[0][:3]
+    return _parse(f"1 {month} {written['number']}", dayfirst=True)
+
+
+def _choose_reader(form: str, written: Sequence[re.Match[str]], order: str | None) -> tuple[DateReader, str]:
+    """Decide how all dates of one form are read, and say so in a few words. Refuse them if that is ambiguous."""
     if form == "no year":
         raise ProtoLensError(f"Dates such as {written[0][0]!r} have no year. {_WRITE_IT_OUT}")
     if form == "month and number":
         _check_years(written)
-        months = {cell: _parse(f"1 {one[0][:3]} {one['number']}", dayfirst=True) for cell, one in found.items()}
-        return months, "months and years"
+        return _read_month_and_year, "months and years"
     if form == "numbers":
         order = order or _infer_order(written)
-        return {
-            cell: _read_in_order(one, order) for cell, one in found.items()
-        }, f"dates with the {_ORDERS[order]} first"
+        return functools.partial(_read_in_order, order=order), f"dates with the {_ORDERS[order]} first"
     if form == "month's name":
         if order is None:
             _check_day_comes_first(written)
-        return {cell: _parse(one[0], yearfirst=order == "ymd") for cell, one in found.items()}, "dates"
-    return {cell: _parse(one[0].replace(".", "-")) for cell, one in found.items()}, "dates"
+        return lambda one: _parse(one[0], yearfirst=order == "ymd"), "dates"
+    return lambda one: _parse(one[0].replace(".", "-")), "dates"
 
 
 def _sort_by_form(cells: Sequence[Any]) -> tuple[dict[Any, datetime.date], dict[str, Matches]]:
@@ -257,7 +261,8 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
     ways = ["dates"]
     for form, found in forms.items():
         if found:
-            parsed, how = _read_form(form, found, order)
+            read, how = _choose_reader(form, list(found.values()), order)
+            parsed = {cell: read(written) for cell, written in found.items()}
             dates |= {cell: date for cell, date in parsed.items() if date}
             ways.append(how)
     converted = [date for cell, date in dates.items() if cell in forms["year first"] or not isinstance(cell, str)]

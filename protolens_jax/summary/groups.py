@@ -13,7 +13,7 @@ from protolens_jax.data.labels import MISSING, label_key
 from protolens_jax.runtime.errors import ProtoLensError, listing, notify
 from protolens_jax.runtime.inputs import as_column, is_blank
 from protolens_jax.runtime.visible import one_line
-from protolens_jax.summary.dates import MONTHS, numbers_as_dates, read_dates
+from protolens_jax.summary.dates import MONTHS, Dates, numbers_as_dates, read_dates
 
 MAX_GROUPS = 200
 """More groups than this mostly mean that the wrong column was chosen."""
@@ -60,9 +60,12 @@ def _are_versions(names: Sequence[Any]) -> bool:
     """Numbers with one dot are amounts, unless one of them ends as "1.10" does and another as "1.9"."""
     if not all(isinstance(name, str) and (_VERSION.fullmatch(name) or name.isdecimal()) for name in names):
         return False
+    if not all(re.fullmatch(r"\d+(\.\d+)?", name) for name in names):
+        return True
     decimals = [name.partition(".")[2] for name in names]
-    ragged = any(re.fullmatch(r"[1-9]0", x) for x in decimals) and any(len(x) == 1 for x in decimals)
-    return ragged or not all(re.fullmatch(r"\d+(\.\d+)?", name) for name in names)
+    one_ends_in_zero = any(re.fullmatch(r"[1-9]0", digits) for digits in decimals)
+    one_is_shorter = any(len(digits) == 1 for digits in decimals)
+    return one_ends_in_zero and one_is_shorter
 
 
 def _first_month(months: Sequence[int]) -> int:
@@ -117,6 +120,54 @@ def _advice_on_dates(distinct: list[Any]) -> str:
     return ""
 
 
+class _Grouping(NamedTuple):
+    """The name of each distinct cell's group, and what `Groups` says of the groups."""
+
+    name_of: dict[Any, Any]
+    names: list[Any]
+    in_order: bool
+    reading: str
+    advice: str = ""
+
+
+def _check_all_are_dates(cells: Sequence[Any], dates: Dates, rows: Sequence[int]) -> None:
+    for row, cell in zip(rows, cells, strict=True):
+        if cell is not None and cell not in dates.of:
+            raise ProtoLensError(f"{one_line(cell, 60)!r} in row {row} is not a date. Correct it, or leave it blank.")
+
+
+def _group_by_period(dates: Dates, period: str | None) -> _Grouping:
+    periods: list[str] = []
+    if dates.of:
+        periods, period = _gather_into_periods(list(dates.of.values()), period)
+    name_of = dict(zip(dates.of, periods, strict=True))
+    return _Grouping(name_of, sorted(set(periods)), in_order=True, reading=f"{dates.how}, by {period}")
+
+
+def _group_by_name(distinct: list[Any], cells: Sequence[Any], given: Any) -> _Grouping:
+    """Cells that differ only in their spelling are one group, which takes the first spelling."""
+    spellings: dict[str, Any] = {}
+    name_of = {cell: spellings.setdefault(label_key(cell), cell) for cell in distinct}
+    names, in_order, reading = _put_in_order(list(spellings.values()), cells, given)
+    reading += ", in their order" if in_order else ", in no order"
+    return _Grouping(name_of, names, in_order, reading, _advice_on_dates(distinct))
+
+
+def _number_cells(cells: Sequence[Any], grouping: _Grouping) -> Groups:
+    """Give each cell its group's number. Blank cells make a last group."""
+    names = grouping.names
+    place = {name: at for at, name in enumerate(names)}
+    numbers = np.array([len(names) if cell is None else place[grouping.name_of[cell]] for cell in cells], np.intp)
+    if len(names) < 2:
+        shown = listing([one_line(name, 60) for name in names]) or "all are blank"
+        notify([f"There is no second group to compare with, so there are no changes: {shown}."])
+    missing = int((numbers == len(names)).sum())
+    if missing:
+        notify([f"{missing:,} texts have no group or date. They count as {NO_GROUP}, and take no part in the changes."])
+        names = [*names, NO_GROUP]
+    return Groups(numbers, names, grouping.in_order, grouping.reading, grouping.advice)
+
+
 def read_groups(
     by: Any, n_texts: int, period: str | None = None, rows: Sequence[int] | None = None, date_order: str | None = None
 ) -> Groups:
@@ -127,36 +178,18 @@ def read_groups(
         return Groups(np.zeros(n_texts, np.intp), [])
     cells = _read_cells(by, n_texts)
     distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
-    expected = bool(period or date_order)
-    advice = ""
-    dates, how = read_dates(distinct, expected=expected, order=date_order)
-    if expected or dates:
-        if odd := [cell for cell in distinct if cell not in dates]:
-            row = (rows or range(n_texts))[cells.index(odd[0])]
-            raise ProtoLensError(f"{one_line(odd[0], 60)!r} in row {row} is not a date. Correct it, or leave it blank.")
-        periods: list[str] = []
-        if dates:
-            periods, period = _gather_into_periods(list(dates.values()), period)
-        name_of = dict(zip(dates, periods, strict=True))
-        names = sorted(set(periods))
-        in_order = True
-        reading = f"{how}, by {period}"
+
+    expects_dates = bool(period or date_order)
+    dates = read_dates(distinct, expected=expects_dates, order=date_order)
+    if expects_dates or dates.of:
+        _check_all_are_dates(cells, dates, rows or range(n_texts))
+        grouping = _group_by_period(dates, period)
     else:
-        spellings: dict[str, Any] = {}
-        name_of = {cell: spellings.setdefault(label_key(cell), cell) for cell in distinct}
-        names, in_order, reading = _put_in_order(list(spellings.values()), cells, by)
-        reading += ", in their order" if in_order else ", in no order"
-        advice = _advice_on_dates(distinct)
-    if len(names) > MAX_GROUPS:
+        grouping = _group_by_name(distinct, cells, by)
+
+    if len(grouping.names) > MAX_GROUPS:
         raise ProtoLensError(
-            f"There are {len(names):,} groups, and the limit is {MAX_GROUPS}. Give coarser ones.{advice}"
+            f"There are {len(grouping.names):,} groups, and the limit is {MAX_GROUPS}. "
+            f"Give coarser ones.{grouping.advice}"
         )
-    place = {name: at for at, name in enumerate(names)}
-    numbers = np.array([len(names) if cell is None else place[name_of[cell]] for cell in cells], np.intp)
-    if len(names) < 2:
-        shown = listing([one_line(name, 60) for name in names]) or "all are blank"
-        notify([f"There is no second group to compare with, so there are no changes: {shown}."])
-    if missing := int((numbers == len(names)).sum()):
-        notify([f"{missing:,} texts have no group or date. They count as {NO_GROUP}, and take no part in the changes."])
-        names = [*names, NO_GROUP]
-    return Groups(numbers, names, in_order, reading, advice)
+    return _number_cells(cells, grouping)

@@ -6,7 +6,7 @@ import numpy as np
 
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.summary.clauses import NONE, Clauses
-from protolens_jax.summary.closeness import Candidates, Points
+from protolens_jax.summary.closeness import ClausePool, Points
 from protolens_jax.summary.grouping import MOST_LINKED, centres_of, link_by_mean, members_of
 from protolens_jax.summary.labelling import join_parts
 from protolens_jax.summary.naming import Namer
@@ -48,15 +48,15 @@ _ROUNDS = {
 """These depend on the fewest texts that a key point needs. Two clauses that are loosely alike are too little."""
 
 
-def _link(candidates: Candidates, free: np.ndarray, rules: _Round) -> list[np.ndarray]:
+def _link(pool: ClausePool, free: np.ndarray, rules: _Round) -> list[np.ndarray]:
     """Group the clauses that are `free`, and give the members of each group, the largest first."""
-    distinct = candidates.distinct
-    linked = candidates.vectors[distinct[free[distinct]][:MOST_LINKED]]
+    distinct = pool.distinct
+    linked = pool.vectors[distinct[free[distinct]][:MOST_LINKED]]
     groups = members_of(link_by_mean(linked, rules.linked_from))
     groups = [members for members in groups if len(members) >= rules.fewest_wordings]
     near_copies = members_of(link_by_mean(centres_of(linked, groups), rules.near_copies))
     groups = [np.concatenate([groups[place] for place in places]) for places in near_copies]
-    nearest, closeness = candidates.nearest(centres_of(linked, groups))
+    nearest, closeness = pool.nearest(centres_of(linked, groups))
     is_a_member = free & (closeness >= IN_A_GROUP)
     return sorted(members_of(np.where(is_a_member, nearest, NONE)), key=len, reverse=True)
 
@@ -68,32 +68,32 @@ class Finder(NamedTuple):
     namer: Namer
     fewest_texts: int
 
-    def name(self, candidates: Candidates, members: np.ndarray) -> Points:
+    def name(self, pool: ClausePool, members: np.ndarray) -> Points:
         """Make one key point of these clauses, or none if they are too few or none is short enough to name it."""
-        none = Points.none(candidates.vectors.shape[1])
-        if not self._is_common_enough(candidates, members):
+        none = Points.none(pool.vectors.shape[1])
+        if not self._is_common_enough(pool, members):
             return none
-        (centre,) = centres_of(candidates.vectors, [members])
-        closeness = candidates.vectors[members] @ centre - candidates.doubts[members]
-        name = self.namer.choose(candidates.clauses[members], closeness)
+        (centre,) = centres_of(pool.vectors, [members])
+        closeness = pool.vectors[members] @ centre - pool.doubts[members]
+        name = self.namer.choose(pool.clauses[members], closeness)
         if name is None:
             return none
-        vector = normalised((1 - _NAME_SHARE) * centre + _NAME_SHARE * candidates.vectors[members[name.place]])
+        vector = normalised((1 - _NAME_SHARE) * centre + _NAME_SHARE * pool.vectors[members[name.place]])
         return Points(np.array([name.text], object), vector[None], np.array([name.unshared_claims]))
 
-    def _is_common_enough(self, candidates: Candidates, members: np.ndarray) -> bool:
-        return len(np.unique(candidates.rows[members])) >= self.fewest_texts
+    def _is_common_enough(self, pool: ClausePool, members: np.ndarray) -> bool:
+        return len(np.unique(pool.rows[members])) >= self.fewest_texts
 
-    def find(self, candidates: Candidates) -> Points:
-        points = Points.none(candidates.vectors.shape[1])
+    def find(self, pool: ClausePool) -> Points:
+        points = Points.none(pool.vectors.shape[1])
         for rules in _ROUNDS[self.fewest_texts]:
-            owners, _ = candidates.share_out(points)
-            for members in _link(candidates, owners == NONE, rules):
-                point = self.name(candidates, members)
+            owners, _ = pool.share_out(points)
+            for members in _link(pool, owners == NONE, rules):
+                point = self.name(pool, members)
                 if len(point.names) and (points.vectors @ point.vectors.T < rules.near_copies).all():
                     points = join_parts([points, point])
 
-            owners, _ = candidates.share_out(points)
-            kept = [owners[members[0]] for members in members_of(owners) if self._is_common_enough(candidates, members)]
+            owners, _ = pool.share_out(points)
+            kept = [owners[members[0]] for members in members_of(owners) if self._is_common_enough(pool, members)]
             points = points.take(kept)
         return points

@@ -7,9 +7,9 @@ import numpy as np
 
 from protolens_jax.summary.clauses import NONE, Clauses
 from protolens_jax.summary.closeness import (
-    Candidates,
-    candidates_of,
+    ClausePool,
     distinct_places,
+    pool_clauses,
     where_close_enough,
     with_label,
 )
@@ -46,11 +46,11 @@ def _fewest_texts(n_texts: int) -> int:
     return 2 if n_texts < 1000 else 3
 
 
-def _are_verdicts(centres: np.ndarray, particulars: Candidates, verdicts: Candidates) -> np.ndarray:
+def _are_verdicts(centres: np.ndarray, particulars: ClausePool, verdicts: ClausePool) -> np.ndarray:
     """Say whether most clauses near each centre are bare verdicts. Its own are then verdicts that were misread."""
 
-    def count_near(candidates: Candidates) -> np.ndarray:
-        nearest, closeness = candidates.nearest(centres)
+    def count_near(pool: ClausePool) -> np.ndarray:
+        nearest, closeness = pool.nearest(centres)
         return np.bincount(nearest[closeness >= IN_A_GROUP], minlength=len(centres))
 
     return np.asarray(count_near(verdicts) > count_near(particulars))
@@ -73,7 +73,7 @@ class KeyPoints:
         self._labels: list[int] = []
         self._of_labels = [self._add_label(finder, label) for label in labels]
         self.labels = np.array(self._labels, np.intp)
-        self.is_general = np.isin(np.arange(len(self.names)), [space.general for space in self._of_labels])
+        self.is_general = np.isin(np.arange(len(self.names)), [of_label.general for of_label in self._of_labels])
 
     def _add(self, name: str, label: int) -> int:
         self.names.append(name)
@@ -85,11 +85,11 @@ class KeyPoints:
         numbers, strengths = with_label(clauses, label, clauses.is_particular)
         distinct = distinct_places([clauses.strings[number] for number in numbers.tolist()])
         origin = clauses.point_vectors(numbers[distinct]).sum(axis=0) / (len(distinct) + _HALF_CENTRED)
-        particulars = candidates_of(clauses, numbers, strengths, origin)
+        particulars = pool_clauses(clauses, numbers, strengths, origin)
         points = finder.find(particulars)
         _, least = particulars.share_out(points)
 
-        verdicts = candidates_of(clauses, *with_label(clauses, label, clauses.is_verdict), origin)
+        verdicts = pool_clauses(clauses, *with_label(clauses, label, clauses.is_verdict), origin)
         typical = finder.name(verdicts, np.arange(len(verdicts.rows)))
         general = self._add(typical.names[0], label) if len(typical.names) else NONE
         are_general = _are_verdicts(points.vectors, particulars, verdicts) & (general != NONE)
@@ -100,13 +100,14 @@ class KeyPoints:
         """Give the clauses that have a key point, that key point, and their closeness to it."""
         found = [(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
         is_verdict = clauses.is_verdict
-        for space in self._of_labels:
-            candidates = candidates_of(clauses, *with_label(clauses, space.label, clauses.is_particular), space.origin)
-            nearest, closeness = candidates.nearest(space.centres)
-            matched = where_close_enough(nearest, closeness, space.least) != NONE
-            found.append((candidates.clauses[matched], space.numbers[nearest[matched]], closeness[matched]))
-            if space.general != NONE:
-                verdicts, strengths = with_label(clauses, space.label, is_verdict)
-                found.append((verdicts, np.full(len(verdicts), space.general), strengths))
+        for of_label in self._of_labels:
+            particulars, strengths = with_label(clauses, of_label.label, clauses.is_particular)
+            pool = pool_clauses(clauses, particulars, strengths, of_label.origin)
+            nearest, closeness = pool.nearest(of_label.centres)
+            matched = where_close_enough(nearest, closeness, of_label.least) != NONE
+            found.append((pool.clauses[matched], of_label.numbers[nearest[matched]], closeness[matched]))
+            if of_label.general != NONE:
+                verdicts, strengths = with_label(clauses, of_label.label, is_verdict)
+                found.append((verdicts, np.full(len(verdicts), of_label.general), strengths))
         numbers, points, closeness = map(np.concatenate, zip(*found, strict=True))
         return numbers, points, closeness

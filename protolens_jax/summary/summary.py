@@ -16,7 +16,7 @@ from protolens_jax.runtime.predictor import Predictor
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.visible import one_line
 from protolens_jax.summary.answers import answered_rows
-from protolens_jax.summary.changes import Changes, changes_of
+from protolens_jax.summary.changes import Changes, find_changes
 from protolens_jax.summary.clauses import NONE, ClauseReader
 from protolens_jax.summary.costs import read_ratings
 from protolens_jax.summary.counting import Findings, MentionCounter, Mentions
@@ -206,7 +206,7 @@ class Summary:
         theme_counts = self.by_theme.counts_to_compare()
         compared = slice(len(self.compared))
         counts = np.vstack([theme_counts, point_counts])[:, compared]
-        found = changes_of(counts, self.sizes[compared], in_order=self.groups.in_order)
+        found = find_changes(counts, self.sizes[compared], in_order=self.groups.in_order)
         of_points = found.take(found.themes >= len(theme_counts))
         of_points = of_points._replace(themes=of_points.themes - len(theme_counts))
         return found.take(found.themes < len(theme_counts)), of_points

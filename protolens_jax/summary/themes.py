@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from protolens_jax.runtime.training_words import TrainingVocabulary, words_of
-from protolens_jax.summary.changes import Changes, changes_of
+from protolens_jax.summary.changes import Changes, find_changes
 from protolens_jax.summary.counting import Mentions
 from protolens_jax.summary.groups import Groups
 from protolens_jax.summary.masked import MaskedTexts
@@ -25,7 +25,7 @@ _FEWEST_EMERGING = 5
 
 def _rose_sharply(counts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Whether each subject became several times as common in some period, by more than chance would give."""
-    found = changes_of(counts, sizes, in_order=True)
+    found = find_changes(counts, sizes, in_order=True)
     rose = found.significant & (found.shares >= _TIMES_AS_COMMON * found.shares_before)
     return np.isin(np.arange(len(counts)), found.themes[rose])
 

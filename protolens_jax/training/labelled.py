@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.config.config import Config
-from protolens_jax.data.hints import NO_HINTS, Hints, description_phrases
+from protolens_jax.data.hints import NO_HINTS, Hints, check_described_classes
 from protolens_jax.data.labels import Labels
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import pretrained_of
@@ -51,7 +51,7 @@ def fit_labelled(
     """Check and split rows as the user gave them, and then train. With an `earlier` model, this is an update."""
     targets, classes, numbers = number_given_labels(config, labels, hints, earlier, rating=rating)
     recipe.check_labels(targets, hints)
-    description_phrases(hints.descriptions, classes)  # It refuses an unknown class before the encoder is loaded.
+    check_described_classes(hints.descriptions, classes)
     earlier_split = None if earlier is None else earlier.provenance.split
     rows = Examples(texts, numbers, weights)
     train, validation = split_rows(recipe, config, rows, classes, extensions, earlier_split)
