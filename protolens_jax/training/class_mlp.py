@@ -20,7 +20,6 @@ from protolens_jax.model.losses import label_loss
 from protolens_jax.model.nearest import pool_matches
 from protolens_jax.model.similarity import unit
 from protolens_jax.model.space import CLASS_MLP_WIDTH, ClassMlp, guide_log_leaning, reader_verdicts
-from protolens_jax.runtime import moods
 from protolens_jax.runtime.space import centred
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
@@ -37,13 +36,9 @@ _FEWEST_STEPS = 220
 """The fewest steps for two classes. Fewer leave a small data set unlearned."""
 _MOST_STEPS = 2200
 """The most steps, which bounds the time on a large data set."""
-_NOISE_MARGIN = 192
-"""A step's run of noise ends at least this many rows before the last. Another number would only draw other noise."""
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
-_NOISE = 7.0
+_NOISE = 3.5
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
-_NOISE_BESIDE_A_READER = 0.5
-"""Beside the opinion reader, this share of the noise is enough, since the MLP is then only partly trusted."""
 _NOISE_ROWS = 4096
 """Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
 _SCARCE = 16
@@ -51,8 +46,6 @@ _SCARCE = 16
 _FLATTENING = 0.37
 """Among many classes the logits are scaled down by this power of the bits, so that a runner-up still matches."""
 
-_GAIN = 0.7
-"""Roughly the match with a prototype that a window gets for each unit of its class probability."""
 _RATING_GAIN_BESIDE_A_READER = 0.7
 """The reader keeps every sure opinion matching. With all of a rating's gain, "good" then rates as high as "amazing"."""
 _BEST_MATCH_GAIN = 5.0
@@ -87,7 +80,7 @@ def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) 
     if targets.several:
         best = jnp.maximum(jax.ops.segment_max(logs[:, :-1], texts, count), -30.0)
         return label_loss(fixed.prior_logits + _BEST_MATCH_GAIN * jnp.exp(0.5 * best), batch.labels, targets)
-    evidence = pool_matches(_GAIN * leanings, texts, count, targets)
+    evidence = pool_matches(leanings, texts, count, targets)
     if isinstance(targets, Rating) and fixed.reader is not None:
         evidence *= _RATING_GAIN_BESIDE_A_READER
 
@@ -224,8 +217,6 @@ def run_steps(
     reader = space.get("reader")
     if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
         reader = reader | {"mlp_trust": np.float32(1)}
-    if moods.reader_leads(space):
-        dropout *= _NOISE_BESIDE_A_READER
     fixed = _Fixed(
         centre=space["centre"],
         noise=_draw_noise(sample, members, space["centre"], dropout, rng),
@@ -237,7 +228,7 @@ def run_steps(
     fixed, state = jax.device_put((fixed, state), may_alias=False)
 
     n_steps = _count_steps(sample, weights, n_classes)
-    latest_start = _NOISE_ROWS - _choose_batch_size(sample) - _NOISE_MARGIN
+    latest_start = _NOISE_ROWS - _choose_batch_size(sample)
     for done, batch in enumerate(itertools.islice(_draw_batches(sample, labels, weights, rng), n_steps)):
         noise_start = np.int32(rng.integers(latest_start))
         rate = np.float32(cosine_rate((done + 0.5) / n_steps))

@@ -45,8 +45,6 @@ _FEWEST_HELD_OUT = 200
 """Fewer validation rows cannot show whether tuning helped."""
 _SCALE = 20.0
 """The cosine classifier's logits are its cosines times this."""
-_SMOOTHING = 0.05
-"""Label smoothing, which keeps the tuned embeddings from collapsing onto their classes."""
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(4e-4, weight_decay=0.01))
 
 
@@ -94,8 +92,8 @@ def _step(architecture: Architecture, state: Any, batch: _Batch, rate: Any) -> A
             x, _ = BertLayer(architecture, "float32").apply({"params": layer}, x, bias)
         embeddings = unit(members @ x)
         logits = _SCALE * unit(embeddings - params["centre"]) @ unit(params["classes"]).T
-        wanted = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), _SMOOTHING)
-        return optax.softmax_cross_entropy(logits, wanted) @ batch.weights / batch.weights.sum()
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+        return losses @ batch.weights / batch.weights.sum()
 
     params, opt_state = state
     updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
