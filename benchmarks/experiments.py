@@ -50,7 +50,14 @@ class Experiment:
     def key(self) -> str:
         parts = self.settings | {"explained": self.explained or None, "lime": self.lime_samples or None}
         shown = (f"{name}={value}" for name, value in sorted(parts.items()) if value is not None)
-        return " ".join([self.data, "/".join(str(count or "all") for count in self.rows), self.model, *shown])
+        rows = "/".join(str(count or "all") for count in self.rows)
+        return " ".join([self.data, rows, self.model, *shown])
+
+
+def _take_first(split: Split, n_rows: int) -> Split:
+    """Zero takes all the rows."""
+    texts, labels = split
+    return (texts[:n_rows], labels[:n_rows]) if n_rows else split
 
 
 @functools.lru_cache(maxsize=1)
@@ -61,7 +68,7 @@ def splits(folder: Path, rows: tuple[int, int]) -> tuple[Split, Split]:
         whole = [(list(part.texts), part.labels.tolist()) for part in shuffled]
     else:
         whole = [read_split(folder, split) for split in ("train", "test")]
-    train, test = ((texts[: n or None], labels[: n or None]) for (texts, labels), n in zip(whole, rows, strict=True))
+    train, test = map(_take_first, whole, rows)
     return train, test
 
 
@@ -85,7 +92,8 @@ def _score_protolens(
         "cosine": float(np.mean([card.examples[0].similarity for card in model.prototypes])),
     }
     if experiment.explained:
-        long = [at for at, text in enumerate(test[0]) if len(text.split()) >= LONG_REVIEW][: experiment.explained]
+        long = [at for at, text in enumerate(test[0]) if len(text.split()) >= LONG_REVIEW]
+        long = long[: experiment.explained]
         figures["faithfulness"] = faithfulness(
             predictor, [test[0][at] for at in long], labels[long], top=5, lime_samples=experiment.lime_samples
         )

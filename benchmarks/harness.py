@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -73,8 +74,12 @@ def timed(work: Callable[[], Any]) -> tuple[float, Any]:
 
 def side_by_side(jobs: Mapping[str, Callable[[], Any]], rounds: int = 3) -> dict[str, float]:
     """Each job's median seconds, taking turns so that a noisy machine slows all alike."""
-    seconds = [{name: timed(job)[0] for name, job in jobs.items()} for _ in range(rounds)]
-    return {name: sorted(turn[name] for turn in seconds)[rounds // 2] for name in jobs}
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            taken, _ = timed(job)
+            seconds[name].append(taken)
+    return {name: statistics.median_high(times) for name, times in seconds.items()}
 
 
 # A child starts with its parent's peak memory on record, so a small process in between does the measuring.
@@ -106,7 +111,9 @@ def train_command(preset: str, workdir: Path, settings: Mapping[str, object]) ->
 
 def print_row(cells: Sequence[object], *, header: bool = False) -> None:
     """One row of a Markdown table, at once, so that a stopped run still shows what it measured."""
-    print("| " + " | ".join(map(str, cells)) + " |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if header:
+        print("|---" * len(cells) + "|", flush=True)
 
 
 def port_of(server: "subprocess.Popen[str]") -> int:

@@ -52,8 +52,10 @@ def write_distinct(path: Path, texts: list[str], count: int) -> None:
         writer = csv.writer(file)
         writer.writerow(["id", "text"])
         while len(seen) < count:
-            start, end = rng.choices(sentences, k=2)
-            text = " ".join(start[: (len(start) + 1) // 2] + end[(len(end) + 1) // 2 :])
+            one, other = rng.choices(sentences, k=2)
+            first_half = one[: (len(one) + 1) // 2]
+            second_half = other[(len(other) + 1) // 2 :]
+            text = " ".join(first_half + second_half)
             if hash(text) not in seen:
                 seen.add(hash(text))
                 writer.writerow([len(seen), text])

@@ -63,7 +63,9 @@ def labelled(count: int, seed: int) -> list[tuple[str, str]]:
     for row in range(count):
         own = filler[row * SENTENCES : (row + 1) * SENTENCES]
         for place in rng.permutation(SENTENCES)[: SENTENCES // 4]:
-            own[place] = f"{WORDS[rng.integers(len(WORDS))]} {telling[rng.integers(3) * 2 + row % 2]}"
+            first_word = WORDS[rng.integers(len(WORDS))]
+            of_its_class = telling[row % 2 :: 2]
+            own[place] = f"{first_word} {of_its_class[rng.integers(3)]}"
         rows.append(("\n\n".join(own), ("even", "odd")[row % 2]))
     return rows
 

@@ -96,7 +96,8 @@ def main() -> None:
         }
         answers = others | {key: cached(model).predict for key, model in ours.items()}
         rates = speeds(ours, others, texts)
-        points = {key: (rates[key], np.mean(np.array(predict(texts)) == labels)) for key, predict in answers.items()}
+        accuracies = {key: np.mean(np.array(predict(texts)) == labels) for key, predict in answers.items()}
+        points = {key: (rates[key], accuracy) for key, accuracy in accuracies.items()}
         print_row([name, "accuracy", "texts/s", "over TF-IDF", "over the transformer", "explain's time"], header=True)
         for key, (rate, accuracy) in points.items():
             ratios = (rate / rates.get(other, np.nan) for other in ("TF-IDF", "transformer", f"{key}, explained"))

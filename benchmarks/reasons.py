@@ -71,7 +71,8 @@ def people(model: ProtoLensClassifier) -> dict[str, Any]:
     for frame, listed in written("people"):
         words = listed.split(",")
         is_seen = any(re.search(rf"\b{re.escape(word.lower())}\b", learned) for word in words)
-        moves["seen" if is_seen else "unseen"].append(np.ptp(positive(model, [frame.format(word) for word in words])))
+        probabilities = positive(model, [frame.format(word) for word in words])
+        moves["seen" if is_seen else "unseen"].append(np.ptp(probabilities))
     found: dict[str, Any] = {
         f"the most that a person moves it, in {len(own)} frames of {kind} words": max(own)
         for kind, own in moves.items()

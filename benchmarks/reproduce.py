@@ -8,11 +8,13 @@ Each finished experiment goes into --results and is not run again, and windows s
 same command goes on after a stop. A figure that another version of the code produced is measured again.
 """
 
+import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from experiments import Experiment, Results, run
 from harness import parser, print_row
 from matplotlib.figure import Figure
@@ -92,8 +94,11 @@ def accuracy_cell(runs: list[dict[str, Any] | None]) -> str:
     values = [figures["accuracy"] for figures in runs if figures]
     if not runs or len(values) < len(runs):
         return "not run"
-    spread = f" ± {stats.t.ppf(0.975, len(values) - 1) * stats.sem(values):.3f}" if len(values) > 1 else ""
-    return f"{statistics.mean(values):.3f}{spread}"
+    mean = f"{statistics.mean(values):.3f}"
+    if len(values) == 1:
+        return mean
+    half_width = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return f"{mean} ± {half_width:.3f}"
 
 
 def accuracy_rows(table: Table, results: Results) -> Iterator[list[str]]:
@@ -119,8 +124,10 @@ def plot_sweeps(table: Table, results: Results, path: Path) -> None:
     for axes, (name, cells) in zip(figure.subplots(1, len(table), sharey=True), table.items(), strict=True):
         figures = {int(value): results.get(experiment) for value, (experiment,) in cells.items()}
         done = {value: found for value, found in figures.items() if found}
-        errors = [(found["accuracy"] * (1 - found["accuracy"]) / found["test"]) ** 0.5 for found in done.values()]
-        axes.errorbar(list(done), [found["accuracy"] for found in done.values()], errors, marker="o", capsize=3)
+        accuracies = np.array([found["accuracy"] for found in done.values()])
+        n_rows = np.array([found["test"] for found in done.values()])
+        errors = np.sqrt(accuracies * (1 - accuracies) / n_rows)
+        axes.errorbar(list(done), accuracies, errors, marker="o", capsize=3)
         axes.set(xlabel=name, xticks=list(done))
         axes.grid(alpha=0.3)
     figure.supylabel("Amazon test accuracy", size="medium")
@@ -147,7 +154,8 @@ def main() -> None:
     keep_compiled_code()
     for part in arguments.parts or tables:
         table = tables[part]
-        for experiment in (one for cells in table.values() for cell in cells.values() for one in cell):
+        cells = [cell for row in table.values() for cell in row.values()]
+        for experiment in itertools.chain.from_iterable(cells):
             is_wanted = not arguments.only or experiment.data in arguments.only
             if is_wanted and not arguments.show and not results.get(experiment):
                 results.put(experiment, run(experiment, arguments.data, arguments.dtype))

@@ -7,8 +7,9 @@ that have just one, and is scored on the subjects that people marked.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,21 +57,24 @@ def f1_of_complaints(explanations: Sequence[Explanation]) -> dict[str, float]:
     return scores
 
 
+def sum_error(explanation: Explanation, name: Any) -> float:
+    """Say how far a class's logit is from the sum of its baseline and its reasons."""
+    of_reasons = sum(reason.contributions[name] for reason in explanation.reasons)
+    return abs(explanation.baseline[name] + of_reasons - explanation.logits[name])
+
+
 def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
     texts, _ = read_split(folder, "test")
     training_texts, _ = read_split(folder, "train")
     corpus = "\n".join(["", *training_texts, ""])
     explanations = list(model.explain(texts[: 902 if folder.name == "hotel" else 150]))
-    pairs = [text for e in explanations[:150] for reason in e.reasons[:3] for text in (reason.text, reason.phrase)]
+    top_reasons = [reason for explanation in explanations[:150] for reason in explanation.reasons[:3]]
+    pairs = [text for reason in top_reasons for text in (reason.text, reason.phrase)]
     vectors = normalised(load_pretrained(JUDGE).encode(pairs))
     found: dict[str, object] = {
         "MiniLM cosine of the top three reasons": (vectors[::2] * vectors[1::2]).sum(axis=1).mean(),
         "phrases from pause to pause": np.mean([from_pause_to_pause(p.text, corpus) for p in model.prototypes()]),
-        "sum error": max(
-            abs(e.baseline[name] + sum(reason.contributions[name] for reason in e.reasons) - logit)
-            for e in explanations
-            for name, logit in e.logits.items()
-        ),
+        "sum error": max(sum_error(one, name) for one in explanations for name in one.logits),
     }
     if folder.name == "hotel":
         scores = {subject: round(f1, 2) for subject, f1 in f1_of_complaints(explanations).items()}
@@ -79,11 +83,17 @@ def reviews(model: ProtoLensClassifier, folder: Path) -> dict[str, object]:
     return found
 
 
+def only_one(values: Iterable[str]) -> str:
+    """Give the value that all have, or nothing if they differ."""
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else ""
+
+
 def polar_sentences(folder: Path, split: str) -> pd.DataFrame:
-    """Those with one subject that is not a catch-all, and a clear `mood`."""
+    """Read the sentences that have one clear `mood`, with their `subject` if they have only one."""
     table = pd.read_json(folder / f"{split}.jsonl.gz", lines=True)
-    table["mood"] = [next(iter(x.values())) if len(set(x.values())) == 1 else "" for x in table.polarity]
-    table["subject"] = [own[0] if len(own) == 1 else "" for own in table.label]
+    table["mood"] = [only_one(polarities.values()) for polarities in table.polarity]
+    table["subject"] = [only_one(subjects) for subjects in table.label]
     return table[table.mood.isin(["positive", "negative"])]
 
 

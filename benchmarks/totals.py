@@ -28,7 +28,8 @@ def try_totals(model: ProtoLensClassifier, texts: list[str], labels: np.ndarray)
     """Each trial is one group of a single summary. Give its row of `totals` for the class that was moved."""
     rng = np.random.default_rng(0)
     moved = rng.choice(model.classes_, TRIALS)
-    trials = [draw_rows(labels == label, (3, 1 / 3)[trial % 2], rng) for trial, label in enumerate(moved)]
+    factors = np.resize([3, 1 / 3], TRIALS)
+    trials = [draw_rows(labels == label, factor, rng) for label, factor in zip(moved, factors, strict=True)]
     groups = np.repeat(np.arange(TRIALS), [len(rows) for rows in trials])
     subjects = {"subject": ["any"], "words": ["any"]}
     totals = model.summarise([texts[row] for row in np.concatenate(trials)], groups, subjects=subjects).totals

@@ -36,7 +36,7 @@ def audit(arguments: argparse.Namespace) -> None:
     from protolens_jax.data.splits import row_numbers
     from protolens_jax.data.writing import check_fits
     from protolens_jax.report.tables import label_cell
-    from protolens_jax.runtime.display import as_list
+    from protolens_jax.runtime.display import are_the_same_labels
     from protolens_jax.training.auditing import SuspectLabel, suspect_labels
 
     extensions = inputs.read_extensions(arguments)
@@ -56,5 +56,5 @@ def audit(arguments: argparse.Namespace) -> None:
     # The row's number, the two labels and the score keep their types. The last two columns are text.
     types = [pyarrow.array([row[at] for row in rows]).type for at in range(4)]
     outputs.write_rows(out, SuspectLabel._fields, [rows], types=[*types, None, None])
-    disputed = sum(set(as_list(doubt.label)) != set(as_list(doubt.suggested)) for doubt in doubts)
+    disputed = sum(not are_the_same_labels(doubt.label, doubt.suggested) for doubt in doubts)
     say(f"The models disagree with {disputed:,} of the {len(doubts):,} labels. The most doubtful rows come first.")

@@ -50,7 +50,8 @@ def suggest(arguments: argparse.Namespace) -> None:
     table = inputs.open_table(arguments.data, arguments, inputs.data_config(model))
     texts = table.texts()
     others = [at for at in range(len(table.names)) if at not in table.text_columns]
-    names = [*ours, *outputs.distinct_names([table.names[at] or f"column_{at + 1}" for at in others], ours)]
+    given_names = [table.names[at] or f"column_{at + 1}" for at in others]
+    names = [*ours, *outputs.distinct_names(given_names, ours)]
     if out is not None:
         check_fits(out, names, ((record.number, record.cells) for record in table.records(notices=False)))
     numbers = row_numbers(texts).tolist()

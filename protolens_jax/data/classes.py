@@ -66,7 +66,8 @@ def _check_not_joined(distinct: Sequence[Any]) -> None:
 def _check_not_continuous(distinct: Sequence[Any]) -> None:
     """Refuse labels that are amounts. In a file, a few labels such as "3.5" may be versions or half stars."""
     fractions = [label for label in distinct if isinstance(label, float) and not label.is_integer()]
-    if len(distinct) > _MOST_STEPS_OF_A_SCALE and all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(x)) for x in distinct):
+    are_numbers = all(re.fullmatch(r"[-+]?\d+([.,]\d+)?", str(label)) for label in distinct)
+    if are_numbers and len(distinct) > _MOST_STEPS_OF_A_SCALE:
         fractions += [label for label in distinct if re.search(r"[.,]\d*[1-9]", str(label))]
     if fractions:
         raise ProtoLensError(
@@ -85,7 +86,8 @@ def _sort_classes(distinct: Sequence[Any]) -> np.ndarray:
     spellings = collections.defaultdict(list)
     for label in distinct:
         spellings[label_key(label)].append(label)
-    if clashes := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+    clashes = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
+    if clashes:
         raise ProtoLensError(
             f"Some labels differ only in case, spaces or form: {'; '.join(clashes[:10])}. Spell each one way."
         )
@@ -159,8 +161,13 @@ def number_labels(labels: Labels, classes: np.ndarray, *, allow_unseen: bool = F
             f"Labels that were not in the training data: {listing(unseen)}. The classes are {listing(known)}."
         )
     spelled = {label: known[number] for label, number in found.items() if number != UNSEEN}
-    if odd := [f"{a!r} as {b!r}" for a, b in spelled.items() if isinstance(a, str) and isinstance(b, str) and a != b]:
-        warnings.warn(f"Reading the label {', '.join(odd[:10])}.", ProtoLensWarning, stacklevel=2)
+    respelled = [
+        f"{given!r} as {name!r}"
+        for given, name in spelled.items()
+        if isinstance(given, str) and isinstance(name, str) and given != name
+    ]
+    if respelled:
+        warnings.warn(f"Reading the label {', '.join(respelled[:10])}.", ProtoLensWarning, stacklevel=2)
     if not has_several(labels):
         return np.array([found[label] for label in labels], np.int64)
     matrix = np.zeros((len(labels), len(known)), np.int8 if unseen else bool)

@@ -34,5 +34,8 @@ def column_types(rows: Iterable[Sequence[Any]], width: int) -> list[Any]:
                 huge |= {at for cell in cells if isinstance(cell, int) and abs(cell) > 2**53}
         if all(kind is None for kind in types):
             break
-    lossy = (kind == pyarrow.null() or (at in huge and kind == pyarrow.float64()) for at, kind in enumerate(types))
-    return [None if bad else kind for kind, bad in zip(types, lossy, strict=True)]
+    for at, kind in enumerate(types):
+        would_lose_digits = at in huge and kind == pyarrow.float64()
+        if would_lose_digits or kind == pyarrow.null():
+            types[at] = None
+    return types

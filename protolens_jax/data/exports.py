@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import json
+import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -29,8 +30,9 @@ def chosen_labels(cell: Any) -> list[Any] | None:
         return None
     if isinstance(cell.get("taxonomy"), list):
         return [" > ".join(map(str, path)) for path in cell["taxonomy"]]
-    if numbers := [cell[kind] for kind in ("rating", "number") if isinstance(cell.get(kind), int | float)]:
-        return numbers[:1]
+    for kind in ("rating", "number"):
+        if isinstance(cell.get(kind), int | float):
+            return [cell[kind]]
     return cell["choices"] if isinstance(cell.get("choices"), list) else None
 
 
@@ -44,14 +46,17 @@ def _in_one_form(cell: Any) -> Any:
     return cell if labels is None else _as_a_cell(labels)
 
 
+def _comparable(answer: Any) -> str:
+    """Write an answer so that the order of its labels makes no difference."""
+    return repr(sorted(answer, key=str) if isinstance(answer, list) else answer)
+
+
 def _majority(answers: Iterable[Any]) -> Any:
-    """The commonest answer that is not blank. A tie gives none."""
+    """Give the commonest answer that is not blank. A tie gives none."""
     given = [answer for answer in answers if not is_blank(answer) and answer != []]
-    keys = [repr(sorted(answer, key=str) if isinstance(answer, list) else answer) for answer in given]
-    counts = collections.Counter(keys).most_common(2)
-    if not counts or (len(counts) > 1 and counts[0][1] == counts[1][1]):
-        return None
-    return given[keys.index(counts[0][0])]
+    keys = list(map(_comparable, given))
+    commonest = statistics.multimode(keys)
+    return given[keys.index(commonest[0])] if len(commonest) == 1 else None
 
 
 def label_studio_answers(task: Mapping[str, Any]) -> dict[str, Any]:
@@ -80,7 +85,10 @@ def _merge_by_majority(grid: RawTable, names: list[str], text_columns: Sequence[
             return cells[0]
         return _majority(map(_in_one_form, cells))
 
-    merged = [Row(rows[0].number, [answer(rows, at) for at in range(len(names))]) for rows in tasks.values()]
+    merged = []
+    for rows in tasks.values():
+        answers = [answer(rows, at) for at in range(len(names))]
+        merged.append(Row(rows[0].number, answers))
     notices = list(grid.notices)
     if any(len(rows) > 1 for rows in tasks.values()):
         notices.append(

@@ -48,7 +48,8 @@ def shape(cell: Any) -> str:
 
 
 def _filled_cells(rows: Sequence[Sequence[Any]], column: int) -> list[str]:
-    return [str(row[column])[:200] for row in rows if column < len(row) and not is_blank(row[column])]
+    cells = [row[column] for row in rows if column < len(row)]
+    return [str(cell)[:200] for cell in cells if not is_blank(cell)]
 
 
 def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
@@ -57,33 +58,56 @@ def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
     return [_filled_cells(below, column) for column in columns]
 
 
+def _has_a_number(row: Sequence[Any]) -> bool:
+    return "number" in map(shape, row)
+
+
 def _contrasts(rows: Sequence[Sequence[Any]], at: int) -> set[str]:
-    """The usual shapes of the columns in which this row's cell has another."""
-    pairs = zip(rows[at], _columns_below(rows, at), strict=False)
-    return {
-        statistics.mode(map(shape, cells)) for cell, cells in pairs if cells and shape(cell) not in map(shape, cells)
-    }
+    """Give the usual shapes of the columns in which this row's cell has another."""
+    usual_shapes = set()
+    for cell, cells_below in zip(rows[at], _columns_below(rows, at), strict=False):
+        shapes_below = list(map(shape, cells_below))
+        if shapes_below and shape(cell) not in shapes_below:
+            usual_shapes.add(statistics.mode(shapes_below))
+    return usual_shapes
+
+
+def _mean_bytes(cells: Sequence[str]) -> float:
+    return statistics.mean(len(cell.encode("utf-8", "replace")) for cell in cells)
+
+
+def _is_a_phrase(cell: Any) -> bool:
+    """It has several words, or is in a script with no capitals, which may have no spaces either."""
+    return len(str(cell).split()) > 1 or shape(cell) == "Lo"
 
 
 def _is_data(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
     """Whether a word such as "message" is a value here: its row is like the others, and has a number or is no text."""
+    row = rows[at]
     columns = _columns_below(rows, at)
     if _contrasts(rows, at) or column >= len(columns) or not columns[column]:
         return False
-    whole = ([str(own), *cells] for own, cells in zip(rows[at], columns, strict=False))
-    sizes = [statistics.mean(len(cell.encode("utf-8", "replace")) for cell in cells) for cells in whole]
-    among_labels = max(len(cell.split()) for cell in columns[column]) <= 3 and sizes[column] < max(sizes)
-    phrase = any(len(str(cell).split()) > 1 or shape(cell) == "Lo" for cell in rows[at])
-    return (among_labels and phrase) or (plain_name(rows[at][column]) != "text" and "number" in map(shape, rows[at]))
+    if _has_a_number(row) and plain_name(row[column]) != "text":
+        return True
+    sizes = [_mean_bytes([str(own), *cells]) for own, cells in zip(row, columns, strict=False)]
+    most_words = max(len(cell.split()) for cell in columns[column])
+    stands_among_labels = most_words <= 3 and sizes[column] < max(sizes)
+    return stands_among_labels and any(map(_is_a_phrase, row))
 
 
 def _is_title(rows: Sequence[Sequence[Any]], at: int, column: int) -> bool:
     """Whether the next row looks like the header: it is wider than a lone first cell, or it stands over numbers."""
-    after = next((place for place in range(at + 1, len(rows)) if filled(rows[place]) > 1), None)
-    if after is None or "number" in map(shape, rows[after]) or plain_name(rows[at][column]) == "text":
+    row = rows[at]
+    wide_rows_below = [place for place in range(at + 1, len(rows)) if filled(rows[place]) > 1]
+    if not wide_rows_below or plain_name(row[column]) == "text":
         return False
-    numbers = [cells and set(map(shape, cells)) == {"number"} for cells in _columns_below(rows, after)]
-    return (filled(rows[at]) == 1 < len(rows[at]) and column == 0) or any(numbers[column : column + 1])
+    after = wide_rows_below[0]
+    if _has_a_number(rows[after]):
+        return False
+    is_a_lone_first_cell = column == 0 and filled(row) == 1 and len(row) > 1
+    columns = _columns_below(rows, after)
+    shapes_below = set(map(shape, columns[column])) if column < len(columns) else set()
+    return is_a_lone_first_cell or shapes_below == {"number"}
 
 
 def doubt_of(rows: Sequence[Sequence[Any]], at: int, other: str) -> str:
@@ -96,23 +120,36 @@ def doubt_of(rows: Sequence[Sequence[Any]], at: int, other: str) -> str:
 
 
 class _Candidate(NamedTuple):
-    """A row that could be the header. The fields come in the order of their importance."""
+    """A row that could be the header, and the `column` in which it names the texts.
 
-    complete: bool
+    Attributes:
+        wide: It has several cells, and is set off from what is above it or stands over numbers.
+        sure: Its name for the texts is one that a title or a value would hardly be.
+        labelled: It names the labels too.
+    """
+
+    place: int
+    column: int
     wide: bool
     sure: bool
     labelled: bool
-    place: int
+
+    @property
+    def merits(self) -> tuple[bool, ...]:
+        """What speaks for it, in the order of importance."""
+        return self.sure and self.labelled, self.wide, self.sure, self.labelled
+
+    def rivals(self, best: "_Candidate") -> bool:
+        return self.merits == best.merits or (self.sure and not best.sure)
 
 
-def _candidates(
-    rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest
-) -> Iterator[tuple[_Candidate, int]]:
-    """Each row that names the text column and stands where a header might, with that column."""
+def _candidates(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Iterator[_Candidate]:
+    """Yield each row that names the text column and stands where a header might."""
     sizes = list(map(filled, rows))
-    for at, row in enumerate(rows):
+    as_lists = list(map(list, rows))
+    for at, row in enumerate(as_lists):
         found, sure = match_names(row, text)
-        if not found or any(list(row) == list(earlier) for earlier in rows[:at]):
+        if not found or row in as_lists[:at]:
             continue
         labelled = bool(names_in(row, label))
         above = [size for size in sizes[:at] if size]
@@ -120,37 +157,47 @@ def _candidates(
         # Where lone cells stand above and below, the table has one column and this is a text with a comma in it.
         widens_the_table = max(above, default=0) < sizes[at] and max(below, default=2) > 1
         set_off = not above or not sizes[at - 1] or widens_the_table
-        may_contrast = sure and len(above) <= 3 and "number" not in map(shape, row)
+        may_contrast = sure and len(above) <= 3 and not _has_a_number(row)
         contrasts = _contrasts(rows, at) if may_contrast else set()
         if set_off or labelled or (contrasts and sizes[at] > 1):
             wide = sizes[at] > 1 and (set_off or "number" in contrasts)
-            yield _Candidate(sure and labelled, wide, sure, labelled, at), found[0][0]
+            yield _Candidate(at, found[0][0], wide, sure, labelled)
+
+
+def _width(row: Sequence[Any]) -> int:
+    """Count the cells up to the last one that is filled."""
+    return max((number for number, cell in enumerate(row, 1) if not is_blank(cell)), default=0)
 
 
 def _first_wide_row(rows: Sequence[Sequence[Any]]) -> int:
     """Find the first row that reaches as far to the right as most do. A title does not, and a header may have gaps."""
-    widths = [max((at + 1 for at, cell in enumerate(row) if not is_blank(cell)), default=0) for row in rows]
+    widths = list(map(_width, rows))
     usual = statistics.median_low([width for width in widths if width] or [0])
-    return max(range(len(rows)), key=lambda at: (filled(rows[at]) > 1, widths[at] >= usual))
+    merits = [(filled(row) > 1, width >= usual) for row, width in zip(rows, widths, strict=True)]
+    return merits.index(max(merits))
 
 
-def find_header(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Header:
-    """The row that names the text column. A title or a row of data can hold a word such as "comment" too."""
-    found = dict(_candidates(rows, text, label))
-    if not found:
-        return Header(_first_wide_row(rows), False)
-    best, *others = sorted(found, key=lambda one: (one[:-1], -one.place), reverse=True)
-    rivals = [one for one in others if filled(rows[one.place]) > 1 and (one[:-1] == best[:-1] or one.sure > best.sure)]
-    doubt = ""
-    if not (best.labelled or text.given):
-        if _is_data(rows, best.place, found[best]):
-            doubt = doubt_of(rows, best.place, "data")
-        elif _is_title(rows, best.place, found[best]):
-            doubt = doubt_of(rows, best.place, "a title")
-        elif rivals:
-            first, second = sorted([best.place + 1, rivals[0].place + 1])
-            doubt = (
+def _find_doubt(rows: Sequence[Sequence[Any]], best: _Candidate, others: Sequence[_Candidate]) -> str:
+    """Say why the user must decide whether the `best` candidate is the header, if there is a reason."""
+    if _is_data(rows, best.place, best.column):
+        return doubt_of(rows, best.place, "data")
+    if _is_title(rows, best.place, best.column):
+        return doubt_of(rows, best.place, "a title")
+    for other in others:
+        if other.rivals(best) and filled(rows[other.place]) > 1:
+            first, second = sorted([best.place + 1, other.place + 1])
+            return (
                 f"rows {first} and {second} could each be the header. Delete the rows above it, or name the column "
                 "with --text-column."
             )
-    return Header(best.place, True, best.sure or best.labelled, doubt)
+    return ""
+
+
+def find_header(rows: Sequence[Sequence[Any]], text: ColumnRequest, label: ColumnRequest) -> Header:
+    """Find the row that names the text column. A title or a row of data can hold a word such as "comment" too."""
+    candidates = sorted(_candidates(rows, text, label), key=lambda candidate: candidate.merits, reverse=True)
+    if not candidates:
+        return Header(_first_wide_row(rows), names_text=False)
+    best, *others = candidates
+    doubt = "" if best.labelled or text.given else _find_doubt(rows, best, others)
+    return Header(best.place, names_text=True, sure=best.sure or best.labelled, doubt=doubt)

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from protolens_jax.data.columns import ColumnRequest, names_in
@@ -32,8 +32,9 @@ def _is_json_lines(source: Source) -> bool:
     """Whether a whole object stands on the first line, and more follows."""
     with source.open() as file:
         lines = filter(str.strip, iter(lambda: file.readline(_MAX_DOCUMENT), ""))
-        first, *more = list(itertools.islice(lines, 2)) or [""]
-    return bool(more) and first.lstrip().startswith("{") and first.rstrip().endswith("}")
+        first = next(lines, "").strip()
+        more_follows = next(lines, None) is not None
+    return more_follows and first.startswith("{") and first.endswith("}")
 
 
 def _read_document(source: Source) -> Any:
@@ -66,26 +67,51 @@ def _look_up(record: Any, name: str) -> Any:
     return record
 
 
-def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]:
-    if not isinstance(document, dict) or is_label_studio_task(document):
-        return document if isinstance(document, list) else [document]
+def _are_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _records_from_pandas(document: dict[str, Any], text_names: Sequence[str]) -> list[Any] | None:
+    """Read a table in one of the forms that pandas calls split, index, columns and list. Give None for any other."""
+    parts = list(document.values())
+    kinds = set(map(type, parts))
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
-        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
-    columns = names_in(list(document), text)
-    kinds = set(map(type, document.values()))
-    if kinds == {dict} and len({tuple(part) for part in document.values()}) == 1:
-        if not columns:
-            return list(document.values())
-        return [{name: cells[row] for name, cells in document.items()} for row in document[columns[0]]]
-    if columns and kinds == {list} and not any(isinstance(cell, dict) for cell in document[columns[0]]):
-        return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
-    if any(isinstance(document[name], str) for name in columns):
-        return [document]
-    lists = {name: x for name, x in _leaves(document) if isinstance(x, list) and x and isinstance(x[0], dict)}
-    lists = {name: rows for name, rows in lists.items() if names_in(list(rows[0]), text)} or lists
+        names = list(map(str, document["columns"]))
+        return [dict(zip(names, row, strict=True)) for row in document["data"]]
+
+    have_the_same_keys = kinds == {dict} and len(set(map(tuple, parts))) == 1
+    if not text_names:
+        return parts if have_the_same_keys else None
+    texts = document[text_names[0]]
+    if have_the_same_keys:
+        return [{name: cells[row] for name, cells in document.items()} for row in texts]
+    if kinds == {list} and not any(isinstance(cell, dict) for cell in texts):
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    return None
+
+
+def _nested_records(document: dict[str, Any], source: Source, text: ColumnRequest) -> list[Any]:
+    """Find the one list of objects in a document, or of several the one with texts. With none, it is itself a row."""
+    lists = {name: value for name, value in _leaves(document) if _are_objects(value)}
+    with_texts = {name: rows for name, rows in lists.items() if names_in(list(rows[0]), text)}
+    lists = with_texts or lists
     if len(lists) > 1:
         raise ProtoLensError(f"{source} has rows under several keys: {listing(list(lists))}. Save one of them alone.")
     return next(iter(lists.values()), [document])
+
+
+def _records_in(document: Any, source: Source, text: ColumnRequest) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict) or is_label_studio_task(document):
+        return [document]
+    text_names = names_in(list(document), text)
+    records = _records_from_pandas(document, text_names)
+    if records is not None:
+        return records
+    if any(isinstance(document[name], str) for name in text_names):
+        return [document]
+    return _nested_records(document, source, text)
 
 
 def _flatten_task(task: dict[str, Any], answers: dict[str, Any], *, has_one_question: bool) -> dict[str, Any]:
@@ -136,7 +162,9 @@ def _tabulate(source: Source, items: Records, unit: str, *wanted: ColumnRequest)
 
 def read_json(source: Source, text: ColumnRequest, label: ColumnRequest) -> RawTable:
     def lines() -> Iterator[tuple[int, Any]]:
-        return ((at + 1, _parse(source, line.rstrip(), at)) for at, line in enumerate(source.lines()) if line.strip())
+        for lines_before, line in enumerate(source.lines()):
+            if line.strip():
+                yield lines_before + 1, _parse(source, line.rstrip(), lines_before)
 
     if source.ending in (".jsonl", ".ndjson"):
         next(source.lines(), None)  # A line that is too long is refused before all of it is read.

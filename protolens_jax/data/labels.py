@@ -3,10 +3,11 @@
 import ast
 import contextlib
 import functools
+import itertools
 import numbers
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,19 +87,31 @@ def in_one_type(labels: list[Any]) -> list[Any]:
     return list(map(as_text, labels))
 
 
+def _are_zeros_and_ones(cells: Iterable[Any]) -> bool:
+    return all(isinstance(cell, numbers.Real | np.bool_) and cell in (0, 1) for cell in cells)
+
+
+def _table_as_matrix(values: Any) -> LabelMatrix:
+    table = values.to_pandas() if hasattr(values, "to_pandas") else values
+    array = np.asarray(table.toarray() if hasattr(table, "toarray") else table)
+    if not _are_zeros_and_ones(set(array.ravel().tolist())):
+        raise ProtoLensError("A matrix of labels must hold only 0 and 1. For names, give a list for each text.")
+    names = list(table.columns) if hasattr(table, "columns") else None
+    return LabelMatrix(array.astype(bool), names)
+
+
 def as_matrix(values: Any) -> LabelMatrix | None:
     """Read `values` as a matrix of labels, if they are a table of several columns or equal lists of only 0 and 1."""
-    if len(getattr(values, "shape", ())) == 2 and values.shape[1] > 1:
-        table = values.to_pandas() if hasattr(values, "to_pandas") else values
-        array = np.asarray(table.toarray() if hasattr(table, "toarray") else table)
-        if not all(isinstance(x, numbers.Real | np.bool_) and x in (0, 1) for x in set(array.ravel().tolist())):
-            raise ProtoLensError("A matrix of labels must hold only 0 and 1. For names, give a list for each text.")
-        return LabelMatrix(array.astype(bool), list(table.columns) if hasattr(table, "columns") else None)
+    shape: tuple[int, ...] = getattr(values, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
+        return _table_as_matrix(values)
     rows = as_column(values, "labels")
-    if all(isinstance(row, list | tuple | np.ndarray) for row in rows) and len({len(row) for row in rows}) == 1:
-        cells = [cell for row in rows for cell in row]
-        if len(rows[0]) > 1 and all(isinstance(x, numbers.Real | np.bool_) and x in (0, 1) for x in cells):
-            return LabelMatrix(np.array(rows, bool), None)
+    if not all(isinstance(row, list | tuple | np.ndarray) for row in rows):
+        return None
+    widths = set(map(len, rows))
+    is_rectangular = len(widths) == 1 and min(widths) > 1
+    if is_rectangular and _are_zeros_and_ones(itertools.chain.from_iterable(rows)):
+        return LabelMatrix(np.array(rows, bool), None)
     return None
 
 
@@ -137,7 +150,8 @@ def split_labels(cell: str, separator: str) -> list[Any]:
 def distinct_labels(labels: Labels) -> list[Any]:
     if isinstance(labels, LabelMatrix):
         return labels.names or list(range(labels.values.shape[1]))
-    return list(dict.fromkeys(name for label in labels for name in (label if isinstance(label, tuple) else [label])))
+    as_tuples = (label if isinstance(label, tuple) else (label,) for label in labels)
+    return list(dict.fromkeys(itertools.chain.from_iterable(as_tuples)))
 
 
 def targets_for(labels: Labels) -> Targets:

@@ -86,9 +86,10 @@ def _is_plainly_a_header(names: Sequence[str], rows: Sequence[Sequence[Any]], co
     """
     if not names[column] or names[column].rstrip().endswith((".", "!")):
         return False
-    if any(shape(name) == "number" or name in _cells_of(rows, at) for at, name in enumerate(names) if name):
+    named_columns = [(name, _cells_of(rows, at)) for at, name in enumerate(names) if name]
+    if any(shape(name) == "number" or name in cells for name, cells in named_columns):
         return False
-    stands_over_numbers = any(_are_numbers(_cells_of(rows, at)) for at, name in enumerate(names) if name)
+    stands_over_numbers = any(_are_numbers(cells) for _, cells in named_columns)
     names_labels = any(names_in(names, ColumnRequest(role)) for role in ("label", "rating"))
     return stands_over_numbers or names_labels or ("_" in names[column] and names[column].isidentifier())
 

@@ -13,38 +13,55 @@ from protolens_jax.runtime.errors import ProtoLensError
 Cells = Sequence[Sequence[str]]
 
 
+def _count_line_breaks(cell: str) -> int:
+    return cell.count("\n") + cell.count("\r")
+
+
+def _fits_its_column(part: str, at: int, cells: Sequence[str], sample: Cells) -> bool:
+    """Whether a `part` of a line is one of its column's values, or else one word or number of the same shape."""
+    values = {row[at] for row in [cells, *sample] if len(row) == len(cells)}
+    if part.strip() in values:
+        return True
+    # In a script with no capitals there may be no spaces, so that a whole sentence would pass for one word.
+    is_one_word = part.strip().replace("_", "").isalnum() and shape(part) != "Lo"
+    return is_one_word and shape(part) == shape(cells[at])
+
+
 def _are_rows(lines: Sequence[str], cells: Sequence[str], separator: re.Pattern[str], sample: Cells) -> bool:
     """Whether each line that went into a row has, around the long cell, others that fit their columns."""
-
-    def fits(part: str, at: int) -> bool:
-        values = {cells[at], *(row[at] for row in sample if len(row) == len(cells))}
-        plain = part.strip().replace("_", "").isalnum() and shape(part) == shape(cells[at]) and shape(part) != "Lo"
-        return plain or part.strip() in values
-
     split_lines = [separator.split(line) for line in lines if line.strip()]
     if any(len(parts) < len(cells) for parts in split_lines):
         return False
-    long = max(range(len(cells)), key=lambda at: cells[at].count("\n") + cells[at].count("\r"))
+    line_breaks = list(map(_count_line_breaks, cells))
+    long = line_breaks.index(max(line_breaks))
+    # The long cell may hold separators, so the cells after it are counted from the line's end.
     others = [*range(long), *range(long + 1 - len(cells), 0)]
-    numbers = [at for at in others if shape(cells[at]) == "number"]
-    return all(
-        all(fits(parts[at], at) for at in others) or any(shape(parts[at]) == "number" for at in numbers)
-        for parts in split_lines
-    )
+    of_numbers = [at for at in others if shape(cells[at]) == "number"]
+
+    def is_a_row(parts: Sequence[str]) -> bool:
+        all_fit = all(_fits_its_column(parts[at], at, cells, sample) for at in others)
+        return all_fit or any(shape(parts[at]) == "number" for at in of_numbers)
+
+    return all(map(is_a_row, split_lines))
 
 
 def _are_texts(lines: Sequence[str], sample: Cells) -> bool:
     """Say whether the lines of a one-column row are separate texts: each starts as others do, and is no greeting."""
     starts = {shape(line.lstrip('"')) for line in lines}
+    starts |= {shape(row[0]) for row in sample[:3] if row}
     ends = {line.rstrip('"\r\n ')[-1:] for line in lines}
-    return len(starts | {shape(row[0]) for row in sample[:3] if row}) == 1 and not ends & {"", ",", ":"}
+    return len(starts) == 1 and ends.isdisjoint({"", ",", ":"})
 
 
 def _is_quoted_by_a_program(lines: Sequence[str]) -> bool:
-    """Whether a whole cell is in quotes that it needs, or all are, and no line lacks quotes that it would need."""
-    whole = [line.strip() for line in lines if re.fullmatch(r'"(?:[^"]|"")*"\s*', line)]
-    needed = any("," in line or '""' in line for line in whole) or lines[0].startswith('"')
-    return needed or sum(line.count('"') % 2 for line in lines) >= len(lines) / 4 > 2
+    """Whether a cell is in quotes that it needs, or even the header is, or many cells are quoted across lines."""
+    quoted_lines = [line.strip() for line in lines if re.fullmatch(r'"(?:[^"]|"")*"\s*', line)]
+    if any("," in line or '""' in line for line in quoted_lines):
+        return True
+    if lines[0].startswith('"'):
+        return True
+    n_unbalanced = sum(line.count('"') % 2 for line in lines)
+    return len(lines) > 8 and n_unbalanced >= len(lines) / 4
 
 
 def read_rows(source: Source, skipped: int, first: int, width: int, options: dict[str, Any]) -> Iterator[Row]:
@@ -67,10 +84,12 @@ def read_rows(source: Source, skipped: int, first: int, width: int, options: dic
                 raise csv.Error(f"it is over the limit of {MAX_LINE:,} characters")
             yield line
 
+    def look_like_rows(joined: Sequence[str], cells: Sequence[str]) -> bool:
+        return _are_rows(joined, cells, bare, sample) if width > 1 else _are_texts(joined, sample)
+
     try:
         for number, cells in enumerate(csv.reader(lines(), strict=True, **options), first):
-            joins = doubted and len(taken) > 1
-            if joins and (_are_rows(taken, cells, bare, sample) if width > 1 else _are_texts(taken, sample)):
+            if doubted and len(taken) > 1 and look_like_rows(taken, cells):
                 raise ProtoLensError(
                     f"In row {number} of {source}, quotation marks join {len(taken)} lines that each look like a row. "
                     "If each line is a row, pass --quotes text (data.quotes). If they are one text, pass --quotes csv."
@@ -91,9 +110,11 @@ def read_rows(source: Source, skipped: int, first: int, width: int, options: dic
 def joins_lines(read: Callable[[], Iterator[Row]]) -> bool | None:
     """Whether a cell holds a tab and a line break, or None if the quotation marks are not well formed."""
     try:
-        return bool(sum("\t" in cell and "\n" in cell for row in read() for cell in row.cells))
+        # Every row is read, since a later one may be ill formed.
+        n_joined = sum("\t" in cell and "\n" in cell for row in read() for cell in row.cells)
     except ProtoLensError:
         return None
+    return n_joined > 0
 
 
 def head(source: Source) -> list[str]:

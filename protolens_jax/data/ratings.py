@@ -30,6 +30,10 @@ _SPREAD = 8.0
 """The range of the labels that the network sees, which suits the size of its weights."""
 
 
+def _read_decimal(written: str | None) -> float | None:
+    return float(written.replace(",", ".")) if written else None
+
+
 def _read_rating(label: Any) -> tuple[float, float | None] | None:
     """The number, and any top of the scale that is written with it."""
     if isinstance(label, numbers.Real) and not isinstance(label, bool):
@@ -42,8 +46,11 @@ def _read_rating(label: Any) -> tuple[float, float | None] | None:
     found = _WRITTEN.fullmatch(" ".join(label.split())) if len(label) <= _LONGEST_RATING else None
     if not found:
         return None
-    number, top = (float(x.replace(",", ".")) if x else None for x in (found["number"], found["top"]))
-    return None if number is None or number > (top or number) else (number, top)
+    number = _read_decimal(found["number"])
+    top = _read_decimal(found["top"])
+    if number is None or (top and number > top):
+        return None
+    return number, top
 
 
 def as_ratings(labels: Any, scale: Rating | None = None) -> np.ndarray:
@@ -66,11 +73,16 @@ def _refuse_strays(ratings: np.ndarray, scale: Rating | None) -> None:
     """Refuse a rating far outside a scale of a few steps. It is a total, or a code for "no answer"."""
     if len(ratings) < _FEWEST_TO_COMPARE and scale is None:
         return
-    ordered = np.sort(ratings)
-    spare = len(ratings) // 10 + 1
-    low, high = (scale.low, scale.high) if scale else (ordered[spare], ordered[-1 - spare])
-    # Most ratings can lie on one or two steps, and the scale still has five or ten.
-    reach = 1.5 * (high - low) if scale else 3 * max(high - low, min(abs(high), 4.0))
+    if scale:
+        low, high = scale.low, scale.high
+        reach = 1.5 * (high - low)
+    else:
+        ordered = np.sort(ratings)
+        spare = len(ratings) // 10 + 1
+        low, high = ordered[spare], ordered[-1 - spare]
+        # Most ratings can lie on one or two steps, and the scale still has five or ten.
+        least_range = min(abs(high), 4.0)
+        reach = 3 * max(high - low, least_range)
     strays = np.abs(ratings - (low + high) / 2) > reach
     if strays.any() and reach and (scale or len(np.unique(ratings[~strays])) <= _MOST_STEPS):
         if scale is None:

@@ -44,7 +44,10 @@ def with_few_token_shapes(sizes: np.ndarray) -> np.ndarray:
 
 def _plan_batch(sizes: np.ndarray, indices: np.ndarray, rows: int) -> Planned:
     most = sizes[indices].max(axis=0)
-    return Planned(indices, (rows, int(bucket(most[0])), int(padded_length(most[1])), *bucket(most[2:]).tolist()))
+    n_windows = int(bucket(most[0]))
+    n_tokens = int(padded_length(most[1]))
+    further_sizes = bucket(most[2:]).tolist()
+    return Planned(indices, (rows, n_windows, n_tokens, *further_sizes))
 
 
 def plan_scoring_of_tokens(sizes: np.ndarray, budget: int, multiple: int) -> Iterator[Planned]:

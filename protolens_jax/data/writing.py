@@ -90,8 +90,10 @@ def _write_parquet(path: Path, names: Sequence[str], chunks: Chunks, types: Sequ
     )
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for chunk in chunks:
-            columns = zip(zip(*chunk, strict=True), types, strict=True)
-            arrays = [list(map(_as_text, cells) if kind is None else cells) for cells, kind in columns]
+            columns = zip(*chunk, strict=True)
+            arrays = []
+            for cells, kind in zip(columns, types, strict=True):
+                arrays.append(list(map(_as_text, cells) if kind is None else cells))
             writer.write_table(pyarrow.table(arrays, schema=schema))
 
 
@@ -157,10 +159,13 @@ def check_fits(path: Path, names: Sequence[str], rows: Iterable[tuple[int, Seque
         raise ProtoLensError(f"Cannot tell what to write to {path}. Its name must end in one of {', '.join(ENDINGS)}.")
     if ending in (".jsonl", ".parquet") and len(set(names)) < len(names):
         raise ProtoLensError(f"Columns share a name, which {ending} cannot hold. Rename them, or write .csv.")
-    if ending == ".xlsx" and len(names) > _XLSX_COLUMNS:
+    if ending != ".xlsx":
+        return
+    if len(names) > _XLSX_COLUMNS:
         raise ProtoLensError(f"There are more columns than .xlsx holds, {_XLSX_COLUMNS:,}. Write .csv instead.")
-    for count, (number, cells) in enumerate(rows if ending == ".xlsx" else ()):
-        if count == XLSX_ROWS or any(len(_as_text(cell) or "") > _XLSX_CHARACTERS for cell in cells):
+    for count, (number, cells) in enumerate(rows):
+        lengths = (len(_as_text(cell) or "") for cell in cells)
+        if count == XLSX_ROWS or max(lengths, default=0) > _XLSX_CHARACTERS:
             raise ProtoLensError(
                 f"Row {number} does not fit in .xlsx, which holds {XLSX_ROWS:,} rows and "
                 f"{_XLSX_CHARACTERS:,} characters in a cell. Write .csv or .parquet instead."

@@ -7,7 +7,7 @@ import numpy as np
 
 from protolens_jax.data.splits import Examples
 from protolens_jax.inference.predictors import predictor_of
-from protolens_jax.runtime.display import as_list, label_text
+from protolens_jax.runtime.display import are_the_same_labels, label_text
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
 from protolens_jax.runtime.visible import one_line
@@ -69,7 +69,7 @@ def changed_rows(old: Model, new: Model, given: Examples) -> list[ChangedRow]:
     if isinstance(new.targets, Rating):
         differs = old.targets.correct(old_logits, given.labels) != right
     else:
-        differs = np.array([set(as_list(a)) != set(as_list(b)) for a, b in zip(before, after, strict=True)], bool)
+        differs = ~np.fromiter(map(are_the_same_labels, before, after), bool)
     labels = new.targets.named(given.labels, new.classes)
     numbers = given.rows().tolist()
     return [

@@ -17,7 +17,7 @@ from protolens_jax.inference.predictors import as_validated, predictor_of
 from protolens_jax.reader.reader import WEIGHTS
 from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.recipes.choosing import recipe_of
-from protolens_jax.runtime.display import as_list
+from protolens_jax.runtime.display import are_the_same_labels
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.targets import Rating
@@ -66,7 +66,7 @@ def _accuracy_before(old: Model, fitted: Fitted) -> float:
         return float(old.targets.correct(logits, held.labels).mean())
     answers = old.targets.named(old.targets.decide(logits), old.classes)
     truths = fitted.model.targets.named(held.labels, fitted.model.classes)
-    return float(np.mean([set(as_list(a)) == set(as_list(b)) for a, b in zip(answers, truths, strict=True)]))
+    return float(np.mean(list(map(are_the_same_labels, answers, truths))))
 
 
 def update(

@@ -15,9 +15,13 @@ def _find_phrase(text: str, phrase: str) -> list[Span]:
     """Every place where `phrase` stands as whole tokens, in any letter case and spacing."""
     pattern = r"\s+".join(re.sub("['\u2019]", "['\u2019]", re.escape(piece)) for piece in phrase.split())
     inside = {at for start, end in token_spans(blank_markup(text)) for at in range(start + 1, end)}
+
+    def splits_a_word(span: Span) -> bool:
+        return any(edge in inside and text[edge].isalnum() for edge in span)
+
     for searched in (text, blank_markup(text)):
         found = [match.span() for match in re.finditer(pattern, searched, re.IGNORECASE)]
-        whole = [span for span in found if not any(at in inside and text[at].isalnum() for at in span)]
+        whole = [span for span in found if not splits_a_word(span)]
         if whole:
             return whole
     return []

@@ -18,7 +18,10 @@ _ACCURACIES = (0.9, 0.95, 0.98, 0.99)
 
 def _auc(truth: np.ndarray, scores: np.ndarray) -> float:
     """Compute the AUC from ranks, which is many times faster than scikit-learn's checks on each of many classes."""
-    return float((rankdata(scores)[truth].mean() - (truth.sum() + 1) / 2) / (~truth).sum())
+    mean_rank = rankdata(scores)[truth].mean()
+    mean_rank_among_themselves = (truth.sum() + 1) / 2
+    negatives_below = mean_rank - mean_rank_among_themselves
+    return float(negatives_below / (~truth).sum())
 
 
 def _of_ratings(scale: Rating, logits: np.ndarray, labels: np.ndarray) -> dict[str, Any]:

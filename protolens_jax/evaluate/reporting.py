@@ -92,5 +92,9 @@ def commonest_confusions(
     pairs = collections.defaultdict(list)
     for place in np.flatnonzero(predicted != labels).tolist():
         pairs[labels[place], predicted[place]].append(place)
-    commonest = sorted(pairs.items(), key=lambda item: (-len(item[1]), item[0]))[:PAIRS_SHOWN]
-    return [Confusion(names[a], names[b], places, [int(rows[at]) for at in places]) for (a, b), places in commonest]
+    commonest = sorted(pairs, key=lambda pair: (-len(pairs[pair]), pair))
+    confusions = []
+    for truth, mistake in commonest[:PAIRS_SHOWN]:
+        places = pairs[truth, mistake]
+        confusions.append(Confusion(names[truth], names[mistake], places, rows[places].tolist()))
+    return confusions

@@ -153,7 +153,8 @@ def flat_blocks(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Runs of texts whose batches are embeddings: their places, and their windows' embeddings end to end."""
     counts = rows.sizes[:, 0].tolist()
     for block in chunks(range(len(counts)), _WINDOWS_PER_BLOCK, _WINDOWS_PER_BLOCK, counts.__getitem__):
-        yield np.array(block), np.concatenate([rows.take(np.array([at]), (1, counts[at]))[0] for at in block])
+        batches_of_one = [rows.take(np.array([at]), (1, counts[at])) for at in block]
+        yield np.array(block), np.concatenate(batches_of_one, axis=1)[0]
 
 
 class HostScorer(NamedTuple):

@@ -68,7 +68,9 @@ def _is_filler(word: str, following: str) -> bool:
 
 def _without_filler(words: Sequence[str], run: range) -> range:
     """`run` from its first word that is not filler. The last word always stays."""
-    start = next((at for at in run[:-1] if not _is_filler(words[at], words[at + 1])), run[-1])
+    start = run.start
+    while start < run[-1] and _is_filler(words[start], words[start + 1]):
+        start += 1
     return range(start, run.stop)
 
 
@@ -81,10 +83,11 @@ def _clauses(words: Sequence[str], length: int, *, tight: bool) -> list[range]:
     costs = [0.0, *(_cut_cost(a, b, tight=tight) for a, b in itertools.pairwise(map(str.lower, words)))]
     # The square favours parts of even length.
     of_size = [_FRAGMENT_COST * max(_SHORTEST - size, 0) + 0.5 * (size / length) ** 2 for size in range(length + 1)]
-    best = [(0.0, 0)]
+    best = [(0.0, 0)]  # For each end: the least cost up to it, and where its last run then starts.
     for end in range(1, len(words) + 1):
         starts = range(max(end - length, 0), end)
-        best.append(min((best[start][0] + costs[start] + of_size[end - start], start) for start in starts))
+        totals = [best[start][0] + costs[start] + of_size[end - start] for start in starts]
+        best.append(min(zip(totals, starts, strict=True)))
     runs = []
     end = len(words)
     while end:

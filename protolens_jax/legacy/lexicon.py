@@ -78,9 +78,11 @@ class Lexicon:
 
 def count_terms(encoder: Encoder, texts: Sequence[str], labels: np.ndarray, n_classes: int) -> Lexicon:
     """The lexicon of the commonest terms that two or more of `texts` hold. They are at most `MAX_TEXTS`."""
-    groups = [np.fromiter(set().union(*map(_terms, windows)), np.uint32) for windows in _windows(encoder, texts)]
+    terms_of_texts = (set().union(*map(_terms, windows)) for windows in _windows(encoder, texts))
+    groups = [np.fromiter(of_a_text, np.uint32) for of_a_text in terms_of_texts]
     terms, spread = np.unique(np.concatenate(groups), return_counts=True)
-    commonest = np.argsort(-spread, kind="stable")[: min((spread > 1).sum(), _MAX_CELLS // n_classes)]
+    n_kept = min((spread > 1).sum(), _MAX_CELLS // n_classes)
+    commonest = np.argsort(-spread, kind="stable")[:n_kept]
     terms = np.sort(terms[commonest])
     counts = np.zeros((1, len(terms), n_classes), np.uint16)
     for label, group in zip(labels, groups, strict=True):

@@ -3,7 +3,7 @@
 import itertools
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,10 +86,16 @@ def _vary_case(stretches: TaggedText, rng: random.Random) -> TaggedText:
     def stress_some_words(text: str) -> str:
         return _CONTENT_WORDS.sub(lambda words: words[0].title() if rng.random() < 0.3 else words[0], text)
 
-    changes = {str: 72, stress_some_words: 14, str.lower: 8, str.upper: 3, str.title: 3}
+    changes: dict[Callable[[str], str], int] = {
+        str: 72,
+        stress_some_words: 14,
+        str.lower: 8,
+        str.upper: 3,
+        str.title: 3,
+    }
     (change,) = rng.choices(list(changes), list(changes.values()))
-    lowers_details = rng.random() < 0.04
-    return [(text.lower() if tag and lowers_details else change(text), tag) for text, tag in stretches]  # type: ignore[operator]
+    change_of_details = str.lower if rng.random() < 0.04 else change
+    return [(change_of_details(text) if tag else change(text), tag) for text, tag in stretches]
 
 
 def _draw_text(frames: Frames, fillers: Fillers, rng: random.Random) -> TaggedText:

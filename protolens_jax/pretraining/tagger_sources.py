@@ -75,8 +75,13 @@ def _jumble_other_languages(lines: Sequence[str]) -> list[str]:
     frames = []
     for _ in range(_JUMBLED):
         drawn = [_new_word(words, rng) for _ in range(rng.randint(4, 18))]
-        drawn.insert(rng.randint(1, len(drawn)), rng.choice(["{name}", "{name}", "{place}", *rng.choices(words, k=3)]))
-        drawn.insert(rng.randint(1, len(drawn)), rng.choice([str(rng.randrange(10 ** rng.randint(1, 4))), "-", "", ""]))
+        place = rng.randint(1, len(drawn))
+        slots_and_words = ["{name}", "{name}", "{place}", *rng.choices(words, k=3)]
+        drawn.insert(place, rng.choice(slots_and_words))
+
+        place = rng.randint(1, len(drawn))
+        number = rng.randrange(10 ** rng.randint(1, 4))
+        drawn.insert(place, rng.choice([str(number), "-", "", ""]))
         frame = " ".join(drawn)
         frames.append(frame[0].upper() + frame[1:])
     return frames
@@ -128,6 +133,6 @@ def gather_frames(
 
 def split_frames(frames: Frames) -> tuple[Frames, Frames]:
     """Give the frames for training, and those for validation."""
-    training = Frames(*([frame for frame in own if not is_held_out(frame)] for own in frames))
-    validation = Frames(*([frame for frame in own if is_held_out(frame)] for own in frames))
-    return training, validation
+    training = [list(itertools.filterfalse(is_held_out, of_a_kind)) for of_a_kind in frames]
+    validation = [list(filter(is_held_out, of_a_kind)) for of_a_kind in frames]
+    return Frames(*training), Frames(*validation)

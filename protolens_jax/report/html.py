@@ -64,9 +64,10 @@ def source_of(model: Model, name: object, data: object = "", rows: int = 0) -> P
 def _gallery(prototypes: Sequence[Prototype], source: PageSource, fired: collections.Counter[int]) -> dict[str, Any]:
     """What `prototypes.html` needs. `fired` counts the page's texts in which each is a reason."""
     ranked = sorted(prototypes, key=influence, reverse=True)
+    greatest_influence = influence(ranked[0]) or 1
     classes = list(prototypes[0].weights)
     return {
-        "ranked": [(prototype, influence(prototype) / (influence(ranked[0]) or 1)) for prototype in ranked],
+        "ranked": [(prototype, influence(prototype) / greatest_influence) for prototype in ranked],
         "classes": classes,
         "minus_class": classes[0] if len(classes) <= FEW_CLASSES and not source.several_labels else None,
         "fired": fired,
@@ -79,9 +80,8 @@ def _chart(history: Sequence[Mapping[str, float]], series: Mapping[str, str]) ->
     low = values.min()
     high = max(values.max(), low + 0.01)
     xs = np.linspace(0, 1, len(history))
-    lines = {
-        name: list(zip(xs, (row - low) / (high - low), strict=True)) for name, row in zip(series, values, strict=True)
-    }
+    heights = (values - low) / (high - low)
+    lines = {name: list(zip(xs, ys, strict=True)) for name, ys in zip(series, heights, strict=True)}
     return {"low": low, "high": high, "epochs": len(history), "lines": lines}
 
 

@@ -28,7 +28,11 @@ def _confusion_lines(metrics: Mapping[str, Any], confusions: Sequence[Confusion]
 
     room = max((width - 36) // 2, 24)
     rows = {(pair.truth, pair.predicted): listing(pair.rows, _ROWS_OF_A_PAIR) for pair in confusions}
-    cells = [(n, names[i], names[j]) for i, row in enumerate(matrix) for j, n in enumerate(row) if n and i != j]
+    cells = []
+    for truth, counts in zip(names, matrix, strict=True):
+        for predicted, count in zip(names, counts, strict=True):
+            if count and predicted != truth:
+                cells.append((count, truth, predicted))
     table = [["commonest mistakes: true", "predicted", "texts", "rows" if rows else ""]]
     for count, truth, predicted in sorted(cells, key=lambda cell: -cell[0])[:PAIRS_SHOWN]:
         table.append([one_line(truth, room), one_line(predicted, room), str(count), rows.get((truth, predicted), "")])

@@ -68,7 +68,8 @@ def _texts(summary: Any, points: Any) -> list[list[Any]]:
         place = [int(summary.row_numbers[row]), int(summary.groups.numbers[row])]
         rating = f"{summary.ratings[row]:g}" if is_rated else ""
         shown = text.encode("utf-8", "replace").decode()
-        texts.append([*place, rating, shown, clauses[: len(of_points)].tolist(), clauses[len(of_points) :].tolist()])
+        of_points, of_themes = np.split(clauses, [len(of_points)])
+        texts.append([*place, rating, shown, of_points.tolist(), of_themes.tolist()])
     return texts
 
 

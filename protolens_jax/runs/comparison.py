@@ -23,10 +23,11 @@ def _list_differences(workdirs: Sequence[Path], stored: Sequence[Mapping[str, An
     for workdir, metrics in zip(workdirs, stored, strict=True):
         runs.append(open_work_folder(workdir).config().flat() | metrics.get("extensions", {}))
     names = [name for name in dict.fromkeys(itertools.chain(*runs)) if not name.startswith(_NOT_OF_THE_RESULT)]
-    return [
-        " ".join(f"{name}={run.get(name, 'built-in')}" for name in names if run.get(name) != runs[0].get(name))
-        for run in runs
-    ]
+    lines = []
+    for run in runs:
+        differing = [name for name in names if run.get(name) != runs[0].get(name)]
+        lines.append(" ".join(f"{name}={run.get(name, 'built-in')}" for name in differing))
+    return lines
 
 
 def comparison(

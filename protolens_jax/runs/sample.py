@@ -46,7 +46,9 @@ def _choose_sizes(
         return 0, 0
     chosen = 0, 0
     for rows in (size for size in _SIZES if size < total):
-        test_rows = min(int(rows * _TEST_SHARE), len(data.test)) if "data.max_test" in may_sample else len(data.test)
+        test_rows = len(data.test)
+        if "data.max_test" in may_sample:
+            test_rows = min(int(rows * _TEST_SHARE), test_rows)
         chosen = rows, (test_rows if test_rows < len(data.test) else 0)
         cost = _cost_of_a_sample(recipe, config, pretrained, data, rows, test_rows)
         if cost.flops + cost.cached <= budget:  # What one run has cached must not enlarge the next one.
@@ -76,7 +78,8 @@ def sample_notice(whole: Config, sampled: Config, workdir: Path) -> str:
     before = whole.flat()
     after = sampled.flat()
     names = [name for name in SAMPLED if before[name] != after[name]]
-    rows = " and ".join(f"{after[name]:,} {'training' if name == SAMPLED[0] else 'test'} rows" for name in names)
+    splits = dict(zip(SAMPLED, ("training", "test"), strict=True))
+    rows = " and ".join(f"{after[name]:,} {splits[name]} rows" for name in names)
     flags = " ".join(f"--config.{name}={before[name]}" for name in names)
     return (
         f"This run takes a sample of {rows}, since all of the data would take over an hour without an accelerator.\n"

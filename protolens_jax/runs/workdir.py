@@ -105,7 +105,8 @@ class WorkFolder:
         """Refuse a folder that holds anything but this same run. `fingerprint` stands for its data and encoder."""
         path = self.path
         if self.record is None:
-            if path.exists() and (not path.is_dir() or any(not file.name.startswith(".") for file in path.iterdir())):
+            is_empty_folder = path.is_dir() and all(file.name.startswith(".") for file in path.iterdir())
+            if path.exists() and not is_empty_folder:
                 raise ProtoLensError(f"{path} exists and is not a ProtoLens run. Pass a new or empty --workdir.")
             return
         self.refuse_changes(self.settings(), config.flat())

@@ -81,6 +81,11 @@ def as_list(label: Any) -> list[Any]:
     return [] if label is None else [label]
 
 
+def are_the_same_labels(one: Any, other: Any) -> bool:
+    """Compare two answers, each a label or a list of them in any order."""
+    return set(as_list(one)) == set(as_list(other))
+
+
 def label_text(label: Any) -> str:
     """A label, or a list of them."""
     return ", ".join(map(one_line, as_list(label))) or "no label"

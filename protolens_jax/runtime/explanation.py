@@ -282,7 +282,9 @@ class Explanation:
         The `compact` form has the three likeliest classes and the reasons that count for them, and no `evidence`.
         """
         classes = self.leading_classes() if compact else list(self.logits)
-        reasons = [r for r in self.reasons if not compact or any(r.contributions[name] for name in classes)]
+        reasons = list(self.reasons)
+        if compact:
+            reasons = [reason for reason in reasons if any(reason.contributions[name] for name in classes)]
         plain = {
             "text": self.text,
             "label": self.label,

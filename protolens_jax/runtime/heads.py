@@ -138,7 +138,9 @@ class LinearHead(Head):
 
     def rescaled(self, scale: float, shift: float) -> Self:
         kernel, bias, mean_score = self.layer
-        return type(self)(Linear(kernel * np.float32(scale), bias * np.float32(scale) + np.float32(shift), mean_score))
+        kernel = kernel * np.float32(scale)
+        bias = bias * np.float32(scale) + np.float32(shift)
+        return type(self)(Linear(kernel, bias, mean_score))
 
     def summary(self, n_prototypes: int) -> Linear:
         return self.layer

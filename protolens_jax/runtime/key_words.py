@@ -40,16 +40,21 @@ class _Trial(NamedTuple):
     strings: list[str]
 
 
+def _words_to_try(text: str, start: int, end: int, cutter: Cutter) -> Iterator[KeyWord]:
+    """Yield the words of a window without their punctuation, but for those that only glue others together."""
+    for word_start, word_end in cutter.word_spans(text[start:end]):
+        for word in _WITHOUT_PUNCTUATION.finditer(text, start + word_start, start + word_end):
+            if not _GLUE.fullmatch(word[0]):
+                yield KeyWord(word.start(), word.end(), word[0])
+
+
 def _plan_trials(explanation: Explanation, cutter: Cutter) -> Iterator[_Trial]:
     text = explanation.text
     n_listed = sum(len(listed_reasons(view)) for view in explanation.views)
     count = min(max(n_listed, TOP), _MOST_REASONS)
     for rank, reason in enumerate(explanation.reasons[:count]):
         start, end = explanation.strongest_window(rank)
-        spans = cutter.word_spans(text[start:end])
-        cores = (core for a, b in spans for core in _WITHOUT_PUNCTUATION.finditer(text, start + a, start + b))
-        words = [KeyWord(core.start(), core.end(), core[0]) for core in cores if not _GLUE.fullmatch(core[0])]
-        words = words[:_MOST_WORDS_TRIED]
+        words = list(_words_to_try(text, start, end, cutter))[:_MOST_WORDS_TRIED]
         if reason.support and words:
             shortened = (text[start : word.start] + text[word.end : end].lstrip() for word in words)
             yield _Trial(rank, words, [text[start:end], *shortened])
@@ -65,10 +70,10 @@ def _pick_key_words(explanation: Explanation, trial: _Trial, margins: np.ndarray
 def _add_key_words(predictor: Predictor, explanations: Sequence[Explanation]) -> Iterator[Explanation]:
     """Read all the shortened windows of these explanations in one pass."""
     cutter = predictor.model.cutter
-    trials = {
-        view: list(_plan_trials(view, cutter)) for one in explanations for view in one.with_label_views().values()
-    }
-    strings = list(dict.fromkeys(string for trial in itertools.chain(*trials.values()) for string in trial.strings))
+    views = [view for one in explanations for view in one.with_label_views().values()]
+    trials = {view: list(_plan_trials(view, cutter)) for view in views}
+    all_trials = itertools.chain.from_iterable(trials.values())
+    strings = list(dict.fromkeys(string for trial in all_trials for string in trial.strings))
     scores = predictor.scores(strings)
     rows = {string: row for row, string in enumerate(strings)}
 

@@ -255,11 +255,13 @@ class Matcher:
 
     def __call__(self, codes: np.ndarray, edges: np.ndarray, *, detail: bool) -> MatchResult:
         """Score the texts whose windows lie between `edges`, a block at a time."""
-        blocks = (edges[:-1] + np.arange(len(edges) - 1)) * self._members.size // _COSINES_PER_BLOCK
+        work_before = edges[:-1] + np.arange(len(edges) - 1)  # Each text counts as one window more.
+        blocks = work_before * self._members.size // _COSINES_PER_BLOCK
         cuts = [0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(blocks)]
-        parts = [
-            self._block(codes[edges[first] : edges[stop]], edges[first : stop + 1] - edges[first], detail)
-            for first, stop in itertools.pairwise(cuts)
-        ]
+        parts = []
+        for first, stop in itertools.pairwise(cuts):
+            own_codes = codes[edges[first] : edges[stop]]
+            own_edges = edges[first : stop + 1] - edges[first]
+            parts.append(self._block(own_codes, own_edges, detail))
         tables, *arrays = zip(*parts, strict=True)
         return MatchResult(Matches.joined(tables, np.diff(cuts).tolist()), *map(np.concatenate, arrays))

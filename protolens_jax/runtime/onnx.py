@@ -181,10 +181,14 @@ class OnnxEngine:
             rows = max(_TOKENS_PER_BATCH // length, 1)
             batches += np.split(numbers, range(rows, len(numbers), rows))
         starts = np.cumsum(tokens.sizes) - tokens.sizes
-        ids = (tokens.ids[starts[batch, None] + np.arange(tokens.sizes[batch[0]])] for batch in batches)
+
+        def ids_of(batch: np.ndarray) -> np.ndarray:
+            length = tokens.sizes[batch[0]]
+            return tokens.ids[starts[batch, None] + np.arange(length)]
+
         pool = ThreadPoolExecutor(core_count())
         try:
-            for batch, found in zip(batches, pool.map(work, ids), strict=True):
+            for batch, found in zip(batches, pool.map(work, map(ids_of, batches)), strict=True):
                 stop_if_abandoned()
                 yield batch, found
         finally:

@@ -14,7 +14,10 @@ _ATTRIBUTES: dict[type, tuple[int, int]] = {float: (2, 1), int: (3, 2), list: (8
 
 def _varint(number: int) -> bytes:
     number %= 1 << 64
-    return bytes([number]) if number < 128 else bytes([number % 128 + 128]) + _varint(number >> 7)
+    rest, low_bits = divmod(number, 128)
+    if not rest:
+        return bytes([low_bits])
+    return bytes([128 + low_bits]) + _varint(rest)
 
 
 def _field(number: int, value: Any) -> bytes:

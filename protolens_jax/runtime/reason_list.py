@@ -55,7 +55,10 @@ class Reasons(Sequence[Reason]):
         return len(self._stretches.places)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._build(index) if isinstance(index, slice) and "_all" not in vars(self) else self._all[index]
+        all_are_built = "_all" in vars(self)
+        if isinstance(index, slice) and not all_are_built:
+            return self._build(index)
+        return self._all[index]
 
     def __iter__(self) -> Iterator[Reason]:
         return iter(self._all)

@@ -12,7 +12,8 @@ from .tensors import Params
 
 def _descend(nodes: Params, at: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Where each text goes from the node that it is `at`."""
-    above = scores[np.arange(len(scores)), nodes["prototype"][at]] > nodes["threshold"][at]
+    asked_about = nodes["prototype"][at]
+    above = scores[np.arange(len(scores)), asked_about] > nodes["threshold"][at]
     return nodes["children"][at, above.astype(np.int32)]
 
 

@@ -65,7 +65,8 @@ _LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini")
 def _probe(model: Model) -> list[float]:
     """What the model makes of a few of its phrases, alone and together. By this a user's code is known again."""
     phrases = [prototype.phrase for prototype in model.prototypes]
-    joined = ["\n\n".join(phrases[start::step][:_PROBE_TEXTS]) for step in (1, 2, 3) for start in range(step)]
+    selections = [phrases[start::step] for step in (1, 2, 3) for start in range(step)]
+    joined = ["\n\n".join(selection[:_PROBE_TEXTS]) for selection in selections]
     found = predictor_of(model).predict(phrases[:_PROBE_TEXTS] + joined, detail=True)
     return [value for array in (found.logits, found.similarity) for value in array.ravel().round(4).tolist()]
 

@@ -39,6 +39,15 @@ def _mark_discoveries(p: np.ndarray, n_texts: np.ndarray) -> np.ndarray:
     return np.asarray(false_discovery_control(weighted) <= FALSE_DISCOVERY_RATE)
 
 
+def _fishers_p(own: np.ndarray, size: np.ndarray, rest: np.ndarray, their_size: np.ndarray) -> np.ndarray:
+    """Give the two-sided p-value of each count in a group, beside the count in the others."""
+    if not len(own):
+        return np.empty(0)
+    chance = hypergeom(size + their_size, own + rest, size)
+    smaller_tail = np.minimum(chance.cdf(own), chance.sf(own - 1))
+    return np.asarray(np.minimum(2 * smaller_tail, 1.0))
+
+
 def find_changes(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Changes:
     """Test which themes have a share in one group that chance would not give. `counts` are of texts, [themes, groups].
 
@@ -58,8 +67,7 @@ def find_changes(counts: np.ndarray, sizes: np.ndarray, *, in_order: bool) -> Ch
     rest = others[themes, groups]
     size = sizes[groups]
     their_size = their_sizes[groups]
-    chance = hypergeom(size + their_size, own + rest, size)
-    p = np.minimum(2 * np.minimum(chance.cdf(own), chance.sf(own - 1)), 1.0) if len(own) else np.empty(0)
+    p = _fishers_p(own, size, rest, their_size)
     significant = _mark_discoveries(p, own + rest)
     shares = own / size
     before = rest / their_size

@@ -33,7 +33,9 @@ class Mentions(NamedTuple):
 
     @classmethod
     def of(cls, *columns: np.ndarray) -> "Mentions":
-        return cls._make([*(column.astype(np.int32) for column in columns[:-1]), columns[-1].astype(np.float32)])
+        *whole_numbers, last = columns
+        narrowed = [column.astype(np.int32) for column in whole_numbers]
+        return cls._make([*narrowed, last.astype(np.float32)])
 
     def take(self, places: np.ndarray) -> "Mentions":
         return Mentions(*(column[places] for column in self))

@@ -129,7 +129,9 @@ def _could_start_with_the_year(written: Sequence[re.Match[str]]) -> bool:
         return False
     firsts = _parts(written, "first")
     lasts = _parts(written, "last")
-    if 2000 + max(firsts) > datetime.date.today().year + 1 or min(lasts) < 1 or max(lasts) > 31:
+    firsts_can_be_years = 2000 + max(firsts) <= datetime.date.today().year + 1
+    lasts_can_be_days = all(1 <= last <= 31 for last in lasts)
+    if not (firsts_can_be_years and lasts_can_be_days):
         return False
     else_all_before_2010 = max(lasts) < 10
     return else_all_before_2010 or _spread(firsts) <= max(_spread(lasts), _FEW_YEARS)
@@ -177,9 +179,11 @@ def _infer_order(written: Sequence[re.Match[str]]) -> str:
 def _read_in_order(written: re.Match[str], order: str) -> datetime.date | None:
     """Read a date's three numbers in this order and in no other, which the parser would try by itself."""
     parts = dict(zip(order, written.group("first", "second", "last"), strict=True))
-    if len(parts["y"]) == 1 or not 1 <= int(parts["m"]) <= 12 or not 1 <= int(parts["d"]) <= 31:
+    day, month, year = parts["d"], int(parts["m"]), parts["y"]
+    is_possible = 1 <= int(day) <= 31 and 1 <= month <= 12 and len(year) > 1
+    if not is_possible:
         return None
-    return _parse(f"{parts['d']} {calendar.month_abbr[int(parts['m'])]} {parts['y']}", dayfirst=True)
+    return _parse(f"{day} {calendar.month_abbr[month]} {year}", dayfirst=True)
 
 
 def _check_years(written: Sequence[re.Match[str]]) -> None:
@@ -256,7 +260,8 @@ def read_dates(cells: Sequence[Any], *, expected: bool, order: str | None = None
         return counted
     dates, forms = _sort_by_form(cells)
     n_written = sum(not _is_in_a_code(one) for found in forms.values() for one in found.values())
-    if not expected and (len(dates) + n_written <= len(cells) / 2 or _are_versions_and_not_dates(cells)):
+    most_hold_one = len(dates) + n_written > len(cells) / 2
+    if not expected and (not most_hold_one or _are_versions_and_not_dates(cells)):
         return Dates({}, "")
     ways = ["dates"]
     for form, found in forms.items():

@@ -53,8 +53,11 @@ _HAVING_A_MASK = -0.5
 
 
 def _count_oddities(words: Sequence[str]) -> int:
-    capitals = sum(word[0].isupper() and not traits_of(word) & PRONOUN_I for word in words[1:])
-    return capitals + sum(word.endswith(",") for word in words[:-1])
+    """Count the capitals and the commas inside a clause."""
+    capitalised = [word for word in words[1:] if word[0].isupper()]
+    n_capitals = sum(not traits_of(word) & PRONOUN_I for word in capitalised)
+    n_commas = sum(word.endswith(",") for word in words[:-1])
+    return n_capitals + n_commas
 
 
 def _quick_worth(clauses: Clauses, members: np.ndarray) -> np.ndarray:

@@ -50,7 +50,9 @@ def _lemma_of(word: str) -> str:
 def _respell(term: Term) -> list[Term]:
     """Write a term such as "check-in" as "check in" and as "checkin"."""
     parts = [_JOINT.split(word) for word in term]
-    return [tuple(part for own in parts for part in own), tuple(map("".join, parts))]
+    apart = tuple(part for of_a_word in parts for part in of_a_word)
+    joined = tuple(map("".join, parts))
+    return [apart, joined]
 
 
 class Found(NamedTuple):
@@ -70,7 +72,8 @@ class TermFinder:
     """
 
     def __init__(self, subjects: Mapping[Term, int], likeness: Callable[[str, str], float]) -> None:
-        subjects = {other: number for term, number in subjects.items() for other in _respell(term)} | dict(subjects)
+        respelled = {other: number for term, number in subjects.items() for other in _respell(term)}
+        subjects = respelled | dict(subjects)
         self._subjects = subjects
         self._likeness = likeness
         self._listed_forms: dict[str, list[str]] = {}
@@ -93,13 +96,12 @@ class TermFinder:
         return [word, *alike] if word in listed else alike
 
     def _longest_term(self, forms: Sequence[list[str]], first: int) -> Term:
-        fitting = [
-            term
-            for form in forms[first]
-            for term in self._starting_with.get(form, [])
-            if first + len(term) <= len(forms) and all(word in forms[first + at] for at, word in enumerate(term))
-        ]
-        return max(fitting, key=len, default=())
+        def stands_here(term: Term) -> bool:
+            has_room = first + len(term) <= len(forms)
+            return has_room and all(word in forms[at] for at, word in enumerate(term, first))
+
+        terms = [term for form in forms[first] for term in self._starting_with.get(form, [])]
+        return max(filter(stands_here, terms), key=len, default=())
 
     def _within(self, word: str) -> list[int]:
         """Give the subjects of the parts of a word such as "bed/pillows", or of those parts as one word."""

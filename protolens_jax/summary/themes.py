@@ -76,8 +76,9 @@ class Themes:
         clauses = self._masked.parts(clearest.rows.tolist(), clearest.starts.tolist(), clearest.ends.tolist())
         words = [set(words_in(clause)) for clause in clauses]
         uses = collections.Counter(word for some in words for word in some)
-        shared = [sum(uses[word] - 1 for word in some) / (len(some) + 3) for some in words]
-        return clauses[np.argmax(shared)] if clauses else ""
+        uses_by_others = np.array([sum(uses[word] - 1 for word in some) for some in words])
+        sizes = np.array([len(some) for some in words])
+        return clauses[np.argmax(uses_by_others / (sizes + 3))] if clauses else ""
 
     def subject_table(self) -> pd.DataFrame:
         table = self._subjects.as_table()
@@ -139,13 +140,16 @@ class Themes:
 
     def _new_since_training(self, vocabulary: TrainingVocabulary, sample: Sequence[str]) -> np.ndarray:
         """A model keeps only the counts of its training texts' words, so the `sample` is counted by words too."""
-        n_rows = vocabulary.texts_with([])[1]
+        _, n_rows = vocabulary.texts_with([])
         of_texts = [words_of(text) for text in sample]
         counts = []
         for name, listed in self._subjects.words.items():
             terms = [term for term in map(words_of, [*name.split(","), *listed]) if term]
             # A run of words was in no more training texts than its rarest word was.
-            before = sum(vocabulary.texts_with(sorted(term))[0].min() for term in set(map(frozenset, terms)))
+            before = 0
+            for term in set(map(frozenset, terms)):
+                of_each_word, _ = vocabulary.texts_with(sorted(term))
+                before += of_each_word.min()
             now = sum(any(term <= words for term in terms) for words in of_texts)
             counts.append([min(before, n_rows), now])
         return _rose_sharply(np.array(counts).reshape(-1, 2), np.array([n_rows, len(sample)]))

@@ -110,18 +110,20 @@ class Gaps:
         return firsts + (starts_with_and & has_more_words)
 
 
+def _size_cost(size: int, length: int) -> float:
+    too_short = _FRAGMENT_COST * max(_SHORTEST - size, 0)
+    unevenness = 0.5 * (size / length) ** 2  # The square favours parts of even length.
+    too_long = _OVERFLOW_COST * max(size - length, 0)
+    return too_short + unevenness + too_long
+
+
 @functools.cache
 def _size_costs(length: int) -> np.ndarray:
-    """Tabulate the cost of a run of each size, from twice `length` down, with a row for each longest size allowed.
-
-    The squared term favours parts of even length.
-    """
+    """Tabulate the cost of a run of each size, from twice `length` down, with a row for each longest size allowed."""
     sizes = np.arange(2 * length, 0, -1)
-    costs = [
-        _FRAGMENT_COST * max(_SHORTEST - size, 0) + 0.5 * (size / length) ** 2 + _OVERFLOW_COST * max(size - length, 0)
-        for size in sizes.tolist()
-    ]
-    return np.where(sizes <= np.arange(2 * length + 1)[:, None], costs, np.inf)
+    costs = [_size_cost(size, length) for size in sizes.tolist()]
+    longest_allowed = np.arange(2 * length + 1)[:, None]
+    return np.where(sizes <= longest_allowed, costs, np.inf)
 
 
 def _longest_runs(ties: np.ndarray, edges: np.ndarray, length: int) -> np.ndarray:

@@ -35,9 +35,14 @@ def with_plain_bullets(text: str) -> str:
     return _ARROW_LINES.sub(_without_arrows, text) if ">" in text else text
 
 
+def _as_spaces_unless_blank_line(gap: re.Match[str]) -> str:
+    has_a_blank_line = "\n" in gap[0][1:]
+    return gap[0] if has_a_blank_line else " " * len(gap[0])
+
+
 def unwrapped(text: str) -> str:
     """Replace each line break by spaces, unless it belongs to a blank line. The text keeps its length."""
-    return _LINE_BREAKS.sub(lambda gap: gap[0] if "\n" in gap[0][1:] else " " * len(gap[0]), text)
+    return _LINE_BREAKS.sub(_as_spaces_unless_blank_line, text)
 
 
 def _dangles(line: str) -> bool:
@@ -66,7 +71,8 @@ def _wraps(lines: Sequence[str]) -> list[bool]:
     """For each line of a paragraph but the last, whether it only ended because the next word did not fit."""
     width = max(map(len, lines))
     pairs = list(itertools.pairwise(lines))
-    full = [len(line) + 1 + len(after.split(None, 1)[0]) > _NEARLY_FULL * width for line, after in pairs]
+    with_the_next_word = [f"{line} {after.split(maxsplit=1)[0]}" for line, after in pairs]
+    full = [len(longer) > _NEARLY_FULL * width for longer in with_the_next_word]
     runs_on = [_dangles(line) and not after[0].isupper() for line, after in pairs]
     if all(full) and (any(runs_on) or _is_prose(lines)):
         return full
@@ -83,7 +89,8 @@ def _list_numbers(text: str) -> Iterator[tuple[int, int]]:
     """The numbers or letters of lists that count up from one, and start on a line of their own or after a colon."""
     run: list[re.Match[str]] = []
     for found in _LIST_NUMBER.finditer(text):
-        value = int(found[1]) if found[1].isdigit() else ord(found[1]) - ord("a") + 1
+        mark = found[1]
+        value = int(mark) if mark.isdigit() else ord(mark) - ord("a") + 1
         before = text[max(found.start() - 12, 0) : found.start()].rstrip(" \t")
         if value == 1 and before[-1:] in ("", "\n", ":"):
             yield from (one.span() for one in run if len(run) > 1)
@@ -95,8 +102,11 @@ def _list_numbers(text: str) -> Iterator[tuple[int, int]]:
 
 def _may_have_numbers(text: str) -> bool:
     """Look for the marks of a list's first two items. A single character is by far the fastest thing to look for."""
-    has_first = ("1" in text and "1." in text) or (")" in text and ("1)" in text or "a)" in text))
-    return has_first and (not text.isascii() or any(mark in text for mark in ("2.", "2)", "b.", "b)")))
+    starts_with_a_dot = "1" in text and "1." in text
+    starts_with_a_bracket = ")" in text and ("1)" in text or "a)" in text)
+    if not (starts_with_a_dot or starts_with_a_bracket):
+        return False
+    return not text.isascii() or any(mark in text for mark in ("2.", "2)", "b.", "b)"))
 
 
 def _with_numbers_as_breaks(text: str) -> str:

@@ -47,4 +47,6 @@ def _pattern(clause: str) -> str:
 @functools.lru_cache(maxsize=16)
 def any_of(lines: str) -> regex.Pattern[str]:
     """Compile a pattern whose full match is a copy of any of the clauses in `lines`."""
-    return regex.compile("|".join(_pattern(line) for line in lines.splitlines() if letters_of(line)) or "(?!)")
+    patterns = [_pattern(line) for line in lines.splitlines() if letters_of(line)]
+    matches_nothing = "(?!)"
+    return regex.compile("|".join(patterns) or matches_nothing)

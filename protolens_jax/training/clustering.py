@@ -41,7 +41,9 @@ def find_typical(
         means = _cluster(vectors[members], clusters, seed)
         distances = np.linalg.norm(vectors[members] - means.cluster_centers_[means.labels_], axis=1)
         order = np.argsort(distances, kind="stable")
-        kept += [members[order[means.labels_[order] == number][: config.per_cluster]] for number in range(clusters)]
+        for number in range(clusters):
+            nearest_first = order[means.labels_[order] == number]
+            kept.append(members[nearest_first[: config.per_cluster]])
     return np.sort(np.concatenate(kept))
 
 

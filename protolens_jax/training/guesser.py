@@ -50,7 +50,9 @@ def _mark_surest(sureness: np.ndarray, groups: np.ndarray, allowed: np.ndarray) 
     sure = np.zeros(len(groups), bool)
     for group in np.unique(groups):
         own = np.flatnonzero(allowed & (groups == group))
-        sure[own[np.argsort(-sureness[own])[: round(_SUREST_SHARE * len(own))]]] = True
+        surest_first = own[np.argsort(-sureness[own])]
+        n_kept = round(_SUREST_SHARE * len(own))
+        sure[surest_first[:n_kept]] = True
     return sure
 
 
@@ -96,7 +98,8 @@ class Guesser:
         n = len(space)
         k = min(_NEIGHBOURS, self._near.shape[1])
         blocks = np.array_split(np.arange(n), n // 64 + 1)
-        cosines = np.vstack([(space[self._near[rows]] @ space[rows, :, None])[..., 0] for rows in blocks])
+        products = [space[self._near[rows]] @ space[rows, :, None] for rows in blocks]
+        cosines = np.vstack(products)[..., 0]
         best = np.argpartition(cosines, -k)[:, -k:]
         weights = np.take_along_axis(cosines.clip(1e-3) ** 3, best, axis=1).ravel()
         places = np.take_along_axis(self._near, best, axis=1).ravel()

@@ -74,7 +74,8 @@ def _written_opinions(teacher: Model, count: int) -> list[str]:
     """Draw up to `count` windows of the package's own opinions. The order is fixed, so that models share the cache."""
     sentences = [one for name in ("fields", "kinds") for one in read_written_opinions(SHIPPED / "opinions" / name)]
     texts = [sentence.text for sentence in sentences if "{" not in sentence.text]
-    drawn = [texts[at] for at in np.random.default_rng(0).permutation(len(texts))[:count]]
+    order = np.random.default_rng(0).permutation(len(texts))
+    drawn = [texts[at] for at in order[:count]]
     windows = (window for batch in batches(drawn) for window in teacher.cutter.strings_of(batch))
     return list(dict.fromkeys(windows))[:count]
 

@@ -62,6 +62,7 @@ def split_rows(
     if rows.weights is not None:
         rows = rows.take(np.flatnonzero(rows.weights))
     # One row for each class will do, unless the labels look like the rows' own numbers or texts.
-    if len(rows) == len(classes) > _MOST_UNNAMED and len(class_name_phrases(classes)) < len(classes) / 2:
+    are_many_lone_rows = len(rows) == len(classes) and len(rows) > _MOST_UNNAMED
+    if are_many_lone_rows and len(class_name_phrases(classes)) < len(classes) / 2:
         raise ProtoLensError(f"Each of the {len(rows):,} texts has a label of its own. Check the label column.")
     return stratified_sample(rows, config.data.max_train, config.train.seed), rows.none()

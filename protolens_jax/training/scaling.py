@@ -42,11 +42,15 @@ def confidence_map(confidence: np.ndarray, correct: np.ndarray) -> tuple[float, 
     """
     odds = logit(confidence.clip(1e-9, 1 - 1e-9))
 
-    def loss(x: np.ndarray) -> float:
-        mapped = math.exp(x[0]) * odds + x[1]
-        return float(-log_expit(np.where(correct, mapped, -mapped)).sum() + np.square(x / (2 * _SPREAD)).sum() / 2)
+    def loss(parameters: np.ndarray) -> float:
+        log_slope, shift = parameters
+        mapped = math.exp(log_slope) * odds + shift
+        log_likelihood = log_expit(np.where(correct, mapped, -mapped)).sum()
+        penalty = np.square(parameters / (2 * _SPREAD)).sum() / 2
+        return float(penalty - log_likelihood)
 
     best = minimize(loss, np.zeros(2))
     if loss(np.zeros(2)) - best.fun <= _BEYOND_CHANCE:
         return 1.0, 0.0
-    return math.exp(best.x[0]), float(best.x[1])
+    log_slope, shift = best.x
+    return math.exp(log_slope), float(shift)

@@ -57,8 +57,10 @@ def _spread_out(subjects: np.ndarray, doubts: np.ndarray, known: np.ndarray, n: 
         best = int(gains.argmax())
         chosen.append(best)
         moved = np.flatnonzero(alike[best] > cover)
-        gains -= (np.minimum(alike[:, moved], alike[best, moved]) - cover[moved]).clip(0) @ doubts[moved]
-        cover[moved] = alike[best, moved]
+        new_cover = alike[best, moved]
+        no_longer_a_gain = (np.minimum(alike[:, moved], new_cover) - cover[moved]).clip(0)
+        gains -= no_longer_a_gain @ doubts[moved]
+        cover[moved] = new_cover
     return chosen
 
 

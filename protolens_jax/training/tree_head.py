@@ -57,8 +57,10 @@ def _slopes(tree: Params, visits: Any, scores: np.ndarray) -> np.ndarray:
     moments = visits.T @ centred
     slopes = np.zeros((scores.shape[1], tree["logits"].shape[1]))
     for node, (prototype, children) in enumerate(zip(tree["prototype"], tree["children"], strict=True)):
-        slopes[prototype] += moments[children, prototype] @ (tree["logits"][children] - tree["logits"][node])
-    return (slopes / np.maximum(np.square(centred).sum(axis=0), 1e-12)[:, None]).astype(np.float32)
+        changes = tree["logits"][children] - tree["logits"][node]
+        slopes[prototype] += moments[children, prototype] @ changes
+    sums_of_squares = np.maximum(np.square(centred).sum(axis=0), 1e-12)
+    return (slopes / sums_of_squares[:, None]).astype(np.float32)
 
 
 def fit_tree(task: HeadTask) -> TreeHead:
