@@ -30,6 +30,7 @@ Figures = dict[str, Any]
 
 TURNED_OFF = {
     "class_mlp._NOISE": 0.0,
+    "class_mlp._NOISE_BESIDE_A_READER": 1.0,
     "class_mlp._SCARCE": 0.0,
     "class_mlp._FLATTENING": 0.0,
     "class_mlp._RATING_GAIN_BESIDE_A_READER": 1.0,
@@ -55,7 +56,7 @@ SIZES = {
     "hotel": (2400, 1200),
     "amazon": (2500, 1500),
     "ag_news": (3000, 2000),
-    "banking77": (4000, 2000),
+    "banking77": (8000, 2000),
     "yelp_stars": (2000, 1000),
     "steam": (12_000, 6000),
 }
@@ -137,8 +138,11 @@ def guesses(folder: Path, seed: int, each: int, strangers: str | None = None) ->
         return score_labels(cached(fit(few, seed, unlabelled=unlabelled)), scored)
     strange = read_rows(folder.parent / strangers)
     model = cached(fit(few, seed, unlabelled=unlabelled[:1000] + strange.train.text[:1000].tolist()))
-    confidence = model.predict_proba(strange.scored.text).max(axis=1).mean()
-    return score_labels(model, scored) | {"confidence in strangers": confidence}
+    own_texts = "\n".join(train.text)
+    strange_texts = "\n".join(strange.train.text)
+    phrases = [prototype.text for prototype in model.prototypes()]
+    are_strange = [phrase in strange_texts and phrase not in own_texts for phrase in phrases]
+    return score_labels(model, scored) | {"phrases of strangers": np.mean(are_strange)}
 
 
 @functools.cache
@@ -188,7 +192,7 @@ TRIALS = {
         "banking77", functools.partial(topics, each=5), ("class_mlp._SCARCE", "class_mlp._FLATTENING")
     ),
     "stars": Trial("yelp_stars", rating, ("class_mlp._RATING",)),
-    "banking77_guessed": Trial("banking77", functools.partial(guesses, each=5), ("guesser",), n_seeds=4),
+    "banking77_guessed": Trial("banking77", functools.partial(guesses, each=5), ("guesser",), n_seeds=3),
     "ag_news_guessed": Trial("ag_news", functools.partial(guesses, each=8, strangers="banking77"), ("guesser",)),
     "student": Trial("amazon", student, ("student._MATCH", "student._CHOICE"), n_seeds=2),
     "light": Trial("steam", light, ("student._LABEL", "student_data"), n_seeds=2),

@@ -20,6 +20,7 @@ from protolens_jax.model.losses import label_loss
 from protolens_jax.model.nearest import pool_matches
 from protolens_jax.model.similarity import unit
 from protolens_jax.model.space import CLASS_MLP_WIDTH, ClassMlp, guide_log_leaning, reader_verdicts
+from protolens_jax.runtime import moods
 from protolens_jax.runtime.space import centred
 from protolens_jax.runtime.targets import Rating, Targets
 from protolens_jax.runtime.tensors import Params
@@ -37,8 +38,10 @@ _FEWEST_STEPS = 220
 _MOST_STEPS = 2200
 """The most steps, which bounds the time on a large data set."""
 _OPTIMISER = optax.adamw(3e-3, weight_decay=0.01)
-_NOISE = 3.5
+_NOISE = 7.0
 """The variance of the noise on a unit embedding, in units of `model.dropout`."""
+_NOISE_BESIDE_A_READER = 0.5
+"""Beside the opinion reader, this share of the noise is enough, since the MLP is then only partly trusted."""
 _NOISE_ROWS = 4096
 """Noise is drawn once, and each step takes a run of it. Drawing it anew would take longer than the step."""
 _SCARCE = 16
@@ -217,6 +220,8 @@ def run_steps(
     reader = space.get("reader")
     if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
         reader = reader | {"mlp_trust": np.float32(1)}
+    if moods.reader_leads(space):
+        dropout *= _NOISE_BESIDE_A_READER
     fixed = _Fixed(
         centre=space["centre"],
         noise=_draw_noise(sample, members, space["centre"], dropout, rng),
