@@ -19,12 +19,14 @@ from unittest import mock
 import jax
 import numpy as np
 import pandas as pd
-from harness import cached, parser
+from harness import cached, embeddings, parser
 from sklearn.metrics import log_loss
 from subjects import f1_of_complaints
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor
 from protolens_jax.cli.compiled_code import keep_compiled_code
+from protolens_jax.runtime.arithmetic import normalised
+from protolens_jax.training.guesser import Guesser
 
 Figures = dict[str, Any]
 
@@ -129,20 +131,23 @@ def rating(folder: Path, seed: int) -> Figures:
     return {"mean error": errors.abs().mean(), '"amazing" over "good"': np.mean(amazing - good)}
 
 
-def guesses(folder: Path, seed: int, each: int, strangers: str | None = None) -> Figures:
-    """Learn from a few labelled rows, with the rest unlabelled. `strangers` names a data set of texts of no class."""
+def guesses(folder: Path, seed: int, each: int) -> Figures:
+    """Learn from a few labelled rows, with the rest unlabelled."""
     train, scored = read_rows(folder)
     few = draw_few(train, each, seed)
-    unlabelled = train.drop(few.index).text.tolist()
-    if strangers is None:
-        return score_labels(cached(fit(few, seed, unlabelled=unlabelled)), scored)
-    strange = read_rows(folder.parent / strangers)
-    model = cached(fit(few, seed, unlabelled=unlabelled[:1000] + strange.train.text[:1000].tolist()))
-    own_texts = "\n".join(train.text)
-    strange_texts = "\n".join(strange.train.text)
-    phrases = [prototype.text for prototype in model.prototypes()]
-    are_strange = [phrase in strange_texts and phrase not in own_texts for phrase in phrases]
-    return score_labels(model, scored) | {"phrases of strangers": np.mean(are_strange)}
+    return score_labels(cached(fit(few, seed, unlabelled=train.drop(few.index).text)), scored)
+
+
+def strangers(folder: Path, seed: int) -> Figures:
+    """Mix a bank's requests into the unlabelled texts, and count those that get a guess although they have no class."""
+    train, _ = read_rows(folder)
+    few = draw_few(train, 8, seed)
+    own = train.drop(few.index).text[:1000]
+    strange = read_rows(folder.parent / "banking77").train.text[:1000]
+    vectors = normalised(embeddings([*few.text, *own, *strange]))
+    guesser = Guesser(vectors, np.zeros(len(vectors), bool), several=False)
+    found = guesser.guess(np.arange(len(few)), pd.get_dummies(few.label).to_numpy(np.float32))
+    return {"strangers with a guess": found.sure[-len(strange) :].mean()}
 
 
 @functools.cache
@@ -193,7 +198,7 @@ TRIALS = {
     ),
     "stars": Trial("yelp_stars", rating, ("class_mlp._RATING",)),
     "banking77_guessed": Trial("banking77", functools.partial(guesses, each=5), ("guesser",), n_seeds=3),
-    "ag_news_guessed": Trial("ag_news", functools.partial(guesses, each=8, strangers="banking77"), ("guesser",)),
+    "strangers": Trial("ag_news", strangers, ("guesser._STRANGE",)),
     "student": Trial("amazon", student, ("student._MATCH", "student._CHOICE"), n_seeds=2),
     "light": Trial("steam", light, ("student._LABEL", "student_data"), n_seeds=2),
 }
