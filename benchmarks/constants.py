@@ -20,7 +20,7 @@ import jax
 import numpy as np
 import pandas as pd
 from harness import cached, embeddings, parser
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, top_k_accuracy_score
 from subjects import f1_of_complaints
 
 from protolens_jax import ProtoLensClassifier, ProtoLensRegressor
@@ -86,12 +86,15 @@ def draw_few(rows: pd.DataFrame, each: int, seed: int) -> pd.DataFrame:
     return rows.sample(frac=1, random_state=seed).groupby("label").head(each)
 
 
-def score_labels(model: ProtoLensClassifier, rows: pd.DataFrame) -> Figures:
-    probabilities = model.predict_proba(rows.text)
+def score_probabilities(probabilities: np.ndarray, classes: np.ndarray, rows: pd.DataFrame) -> Figures:
     return {
-        "accuracy": np.mean(model.classes_[probabilities.argmax(axis=1)] == rows.label),
-        "log loss": log_loss(rows.label, probabilities, labels=model.classes_),
+        "accuracy": np.mean(classes[probabilities.argmax(axis=1)] == rows.label),
+        "log loss": log_loss(rows.label, probabilities, labels=classes),
     }
+
+
+def score_labels(model: ProtoLensClassifier, rows: pd.DataFrame) -> Figures:
+    return score_probabilities(model.predict_proba(rows.text), model.classes_, rows)
 
 
 def score_sentences(model: ProtoLensClassifier, data: Path) -> Figures:
@@ -116,9 +119,8 @@ def topics(folder: Path, seed: int, each: int | None = None) -> Figures:
     train, scored = read_rows(folder)
     model = cached(fit(draw_few(train, each, seed) if each else train, seed))
     probabilities = model.predict_proba(scored.text)
-    leading = model.classes_[np.argsort(-probabilities, axis=1)[:, :3]]
-    in_top_three = (leading == scored.label.to_numpy()[:, None]).any(axis=1)
-    return score_labels(model, scored) | {"top three": in_top_three.mean()}
+    in_top_three = top_k_accuracy_score(scored.label, probabilities, k=3, labels=model.classes_)
+    return score_probabilities(probabilities, model.classes_, scored) | {"top three": in_top_three}
 
 
 def rating(folder: Path, seed: int) -> Figures:

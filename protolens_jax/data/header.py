@@ -47,15 +47,19 @@ def shape(cell: Any) -> str:
     return unicodedata.category(text[0]) if text else ""
 
 
-def _filled_cells(rows: Sequence[Sequence[Any]], column: int) -> list[str]:
+def filled_cells(rows: Sequence[Sequence[Any]], column: int) -> list[Any]:
     cells = [row[column] for row in rows if column < len(row)]
-    return [str(cell)[:200] for cell in cells if not is_blank(cell)]
+    return [cell for cell in cells if not is_blank(cell)]
+
+
+def _starts_of_cells(rows: Sequence[Sequence[Any]], column: int) -> list[str]:
+    return [str(cell)[:200] for cell in filled_cells(rows, column)]
 
 
 def _columns_below(rows: Sequence[Sequence[Any]], at: int) -> list[list[str]]:
     below = [row for row in rows[at + 1 :] if list(row) != list(rows[at])]
     columns = range(min(len(rows[at]), _COLUMNS_COMPARED))
-    return [_filled_cells(below, column) for column in columns]
+    return [_starts_of_cells(below, column) for column in columns]
 
 
 def _has_a_number(row: Sequence[Any]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import regex
 
 from protolens_jax.data.columns import ColumnRequest, find_columns, names_in, no_such_column
-from protolens_jax.data.header import shape
+from protolens_jax.data.header import filled_cells, shape
 from protolens_jax.data.source import RawTable
 from protolens_jax.runtime.errors import listing, notify
 from protolens_jax.runtime.inputs import is_blank
@@ -27,10 +27,6 @@ _PERHAPS_PROSE_WORDS = 2.0
 """A column with this many may hold short answers, or else names and places."""
 _FEW_CHOICES = 10
 """A long column with fewer distinct cells than this holds choices from a list."""
-
-
-def _cells_of(rows: Sequence[Sequence[Any]], column: int) -> list[Any]:
-    return [row[column] for row in rows if column < len(row) and not is_blank(row[column])]
 
 
 def _sampled_rows(grid: RawTable) -> Iterator[list[Any]]:
@@ -64,7 +60,7 @@ def _mean_words(cells: Sequence[Any]) -> float:
 
 def _likely_columns(rows: Sequence[Sequence[Any]], width: int) -> dict[int, float]:
     """The columns that may hold prose, each with the mean words in its cells. The wordiest comes first."""
-    words = {column: _mean_words(_cells_of(rows, column)) for column in range(width)}
+    words = {column: _mean_words(filled_cells(rows, column)) for column in range(width)}
     ranked = sorted(words, key=words.__getitem__, reverse=True)
     return {column: words[column] for column in ranked if words[column] >= _PERHAPS_PROSE_WORDS}
 
@@ -86,7 +82,7 @@ def _is_plainly_a_header(names: Sequence[str], rows: Sequence[Sequence[Any]], co
     """
     if not names[column] or names[column].rstrip().endswith((".", "!")):
         return False
-    named_columns = [(name, _cells_of(rows, at)) for at, name in enumerate(names) if name]
+    named_columns = [(name, filled_cells(rows, at)) for at, name in enumerate(names) if name]
     if any(shape(name) == "number" or name in cells for name, cells in named_columns):
         return False
     stands_over_numbers = any(_are_numbers(cells) for _, cells in named_columns)
