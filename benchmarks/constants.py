@@ -43,6 +43,7 @@ TURNED_OFF = {
     "moods._MOST_MLP_TRUST": 1.0,
     "moods._ROWS_FOR_HALF_TRUST": 0.0,
     "cover._CLEAR_LEANING": 0.0,
+    "tuning._SMOOTHING": 0.0,
     "guesser._GUESSED_WEIGHT": 1.0,
     "guesser._SUREST_SHARE": 1.0,
     "guesser._SMOOTHING": 0.0,
@@ -123,6 +124,11 @@ def topics(folder: Path, seed: int, each: int | None = None) -> Figures:
     return score_probabilities(probabilities, model.classes_, scored) | {"top three": in_top_three}
 
 
+def tuned(folder: Path, seed: int) -> Figures:
+    train, scored = read_rows(folder)
+    return score_labels(fit(train, seed, settings={}), scored)
+
+
 def rating(folder: Path, seed: int) -> Figures:
     train, scored = read_rows(folder)
     model = cached(ProtoLensRegressor(random_state=seed).fit(train.text, train.label))
@@ -198,6 +204,7 @@ TRIALS = {
     "banking77_few": Trial(
         "banking77", functools.partial(topics, each=5), ("class_mlp._SCARCE", "class_mlp._FLATTENING")
     ),
+    "banking77_tuned": Trial("banking77", tuned, ("tuning",), n_seeds=4),
     "stars": Trial("yelp_stars", rating, ("class_mlp._RATING",)),
     "banking77_guessed": Trial("banking77", functools.partial(guesses, each=5), ("guesser",), n_seeds=3),
     "strangers": Trial("ag_news", strangers, ("guesser._STRANGE",)),

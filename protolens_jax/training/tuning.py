@@ -39,12 +39,14 @@ _PASSES = 3
 """The passes over the texts."""
 _FEWEST_STEPS = 300
 """A small data set gets more passes, up to this many steps."""
-_MOST_FLOP = {"cpu": 3e13}
+_MOST_FLOP_ON_CPU = 3e13
 """Tuning may take a few minutes on two cores. An accelerator is allowed a hundred times the work."""
 _FEWEST_HELD_OUT = 200
 """Fewer validation rows cannot show whether tuning helped."""
 _SCALE = 20.0
 """The cosine classifier's logits are its cosines times this."""
+_SMOOTHING = 0.05
+"""Label smoothing, which keeps the tuned embeddings from collapsing onto their classes."""
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(4e-4, weight_decay=0.01))
 
 
@@ -92,7 +94,8 @@ def _step(architecture: Architecture, state: Any, batch: _Batch, rate: Any) -> A
             x, _ = BertLayer(architecture, "float32").apply({"params": layer}, x, bias)
         embeddings = unit(members @ x)
         logits = _SCALE * unit(embeddings - params["centre"]) @ unit(params["classes"]).T
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+        wanted = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), _SMOOTHING)
+        losses = optax.softmax_cross_entropy(logits, wanted)
         return losses @ batch.weights / batch.weights.sum()
 
     params, opt_state = state
@@ -160,9 +163,12 @@ def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
     if not (suits_the_rows and suits_the_encoder and is_a_plain_run):
         return 0
     count = min(config.encoder.tuned_layers, architecture.layers - 1)
-    tokens_per_text = np.mean([len(ids) for ids in source.tokenizer(list(sample_texts(setup.train.texts)))])
-    flop = 3 * _PASSES * tokens_per_text * len(setup.train) * architecture.flops_per_token * count / architecture.layers
-    return count if flop <= _MOST_FLOP.get(jax.default_backend(), 100 * _MOST_FLOP["cpu"]) else 0
+    sample = source.tokenizer(list(sample_texts(setup.train.texts)))
+    n_tokens = np.mean([len(ids) for ids in sample]) * len(setup.train)
+    forward_flop = n_tokens * architecture.flops_per_token * count / architecture.layers
+    flop = 3 * _PASSES * forward_flop  # The backward pass costs twice as much as the forward one.
+    most_flop = _MOST_FLOP_ON_CPU if jax.default_backend() == "cpu" else 100 * _MOST_FLOP_ON_CPU
+    return count if flop <= most_flop else 0
 
 
 def tune_top_layers(setup: Setup, *, progress: bool) -> Setup:
