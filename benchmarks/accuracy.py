@@ -33,7 +33,8 @@ def audit(model: ProtoLensClassifier, train: list[str], test: list[str]) -> list
         for name, logit in explanation.logits.items():
             evidence = sum(item.contributions[name] for item in explanation.evidence)
             sum_error = max(sum_error, abs(explanation.bias[name] + evidence - logit))
-    assert all(s.text == e.text[s.start : s.end] for e in explanations for item in e.evidence for s in item.spans)
+        spans = [span for item in explanation.evidence for span in item.spans]
+        assert all(span.text == explanation.text[span.start : span.end] for span in spans)
     one_at_a_time = np.array([model.decision_function([text])[0] for text in test])
     drift = np.abs(one_at_a_time - model.decision_function(test)).max()
     return [

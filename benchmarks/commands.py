@@ -217,7 +217,8 @@ def main() -> None:
             sizes = SIZES if name in JOBS else (0,)
             kept[name] = [[way(job, model, size) for size in sizes] for way in (bench.command, bench.call, bench.route)]
             record.write_text(json.dumps(kept))
-        print_row([name, *(", ".join(map(shown, way)) if any(way) else "" for way in kept[name])])
+        cells = [", ".join(map(shown, times)) if any(times) else "" for times in kept[name]]
+        print_row([name, *cells])
 
 
 if __name__ == "__main__":

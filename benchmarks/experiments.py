@@ -114,7 +114,8 @@ def run(experiment: Experiment, data: Path, dtype: str) -> dict[str, Any]:
         figures = _score_protolens(experiment, recipe, config, train, test)
     if experiment.model != "tfidf":
         figures["dtype"] = dtype
-    return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": round(time.perf_counter() - began)}
+    seconds = round(time.perf_counter() - began)
+    return figures | {"train": len(train[0]), "test": len(test[0]), "seconds": seconds}
 
 
 def code_digest() -> str:

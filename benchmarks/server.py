@@ -53,7 +53,8 @@ def main() -> None:
     model.predict_proba(texts[:20])
     distinct = texts[: len(test)]
     library = len(distinct) / timed(lambda: model.predict_proba(distinct))[0]
-    single = np.median([timed(functools.partial(model.predict_proba, [text]))[0] for text in texts[:50]])
+    single_calls = [functools.partial(model.predict_proba, [text]) for text in texts[:50]]
+    single = np.median([seconds for seconds, _ in map(timed, single_calls)])
 
     command = [sys.executable, "-c", COMMAND, "serve", folder, "--port=0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:

@@ -118,14 +118,17 @@ def ratings(folder: Path) -> None:
     new, new_labels = read_split(folder, "test")
     stars = np.array(labels, float)
     truth = np.array(new_labels, float)
-    found = {
-        "ProtoLens": lambda: cached(ProtoLensRegressor().fit(texts, stars)).predict(new),
-        "TF-IDF": lambda: make_pipeline(tfidf()[0], Ridge()).fit(texts, stars).predict(new),
-        "whole text": lambda: RidgeCV(np.logspace(-3, 1, 9)).fit(embeddings(texts), stars).predict(embeddings(new)),
-    }
-    for name, predict in found.items():
-        predicted = predict().clip(stars.min(), stars.max())
-        print_row([name, f"{np.abs(predicted - truth).mean():.4f}"])
+
+    def print_error(name: str, predicted: np.ndarray) -> None:
+        errors = predicted.clip(stars.min(), stars.max()) - truth
+        print_row([name, f"{np.abs(errors).mean():.4f}"])
+
+    model = cached(ProtoLensRegressor().fit(texts, stars))
+    print_error("ProtoLens", model.predict(new))
+    on_words = make_pipeline(tfidf()[0], Ridge()).fit(texts, stars)
+    print_error("TF-IDF", on_words.predict(new))
+    on_embeddings = RidgeCV(np.logspace(-3, 1, 9)).fit(embeddings(texts), stars)
+    print_error("whole text", on_embeddings.predict(embeddings(new)))
 
 
 def main() -> None:

@@ -571,7 +571,8 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits, [texts, classes]. For two classes, as in scikit-learn, the second less the first, [texts]."""
         logits = self._predictor.logits(self._texts_to_score(X))
-        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 and not self._fitted.targets.several else logits
+        is_binary = logits.shape[1] == 2 and not self._fitted.targets.several
+        return logits[:, 1] - logits[:, 0] if is_binary else logits
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of texts whose labels are all right. A label that the model never saw counts as a mistake."""

@@ -180,6 +180,10 @@ def number_labels(labels: Labels, classes: np.ndarray, *, allow_unseen: bool = F
     return matrix
 
 
+def _is_a_positive_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and 0 < float(value) < np.inf
+
+
 def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A weight for each class, from None, "balanced" or a mapping, scaled so that an average label weighs one."""
     counts = class_counts(labels, len(classes))
@@ -187,7 +191,7 @@ def weigh_classes(choice: Any, labels: np.ndarray, classes: np.ndarray) -> np.nd
         counts = np.ones(len(classes))
     weights = np.ones(len(classes))
     if isinstance(choice, Mapping):
-        if not all(isinstance(weight, numbers.Real) and 0 < float(weight) < np.inf for weight in choice.values()):
+        if not all(map(_is_a_positive_number, choice.values())):
             raise ProtoLensError(f"class_weight must hold positive numbers, not {dict(choice)}.")
         weights[number_labels(list(choice), classes)] = list(choice.values())
     elif choice == "balanced":

@@ -65,7 +65,8 @@ def try_separators(source: Source, lines: Sequence[str], text: ColumnRequest, la
             header = find_header(rows, text, label)
         else:
             header = Header(next((at for at, row in enumerate(rows) if filled(row)), 0), names_text=False)
-        bare = [len(_compile_bare(separator).findall(lines[start])) for start in starts[:-1]]
+        bare_separator = _compile_bare(separator)
+        bare = [len(bare_separator.findall(lines[start])) for start in starts[:-1]]
         readings.append(Trial(separator, rows, starts, header, bare))
 
     sniffed = None if any(reading.header.names_text for reading in readings) else _sniff_separator(lines)
@@ -103,7 +104,8 @@ def table_of(source: Source, lines: Sequence[str], readings: Sequence[Trial], te
     place = reading.header.settled(source)
     names = reading.rows[place]
     if not has_header:
-        names = numbered(len(names) if reading.bare[place] or reading.is_even() else 1)
+        has_columns = reading.bare[place] or reading.is_even()
+        names = numbered(len(names) if has_columns else 1)
     elif len(names) == 1 and reading.header.names_text and not text.given:
         _refuse_a_possible_title(source, readings)
 

@@ -31,7 +31,8 @@ NO_HINTS = Hints()
 
 def _check_sentences(name: Any, given: Any) -> list[str]:
     sentences = list(given) if isinstance(given, list | tuple) else [given]
-    if not sentences or any(not isinstance(one, str) or not re.search(r"\w", one) for one in sentences):
+    all_have_words = all(isinstance(one, str) and re.search(r"\w", one) for one in sentences)
+    if not (sentences and all_have_words):
         raise ProtoLensError(
             f"The description of {name!r} is empty, or is not text. Write a sentence, or leave it out."
         )
@@ -65,12 +66,16 @@ def description_phrases(descriptions: Mapping[Any, Sequence[str]], classes: np.n
     return [(sentence, places[label_key(name)]) for name, own in descriptions.items() for sentence in own]
 
 
+def _means_something(word: str) -> bool:
+    return word.isalpha() and len(word.encode()) > 2 and word not in _SAYS_NOTHING
+
+
 def class_name_phrases(classes: np.ndarray) -> list[tuple[str, int]]:
     """Each name that means something, in words, with the number of its class."""
     found = []
     for at, name in enumerate(classes.tolist()):
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name if isinstance(name, str) else "")
         words = spaced.lower().split()
-        if any(word.isalpha() and len(word.encode()) > 2 and word not in _SAYS_NOTHING for word in words):
+        if any(map(_means_something, words)):
             found.append((mask(" ".join(words)), at))
     return found

@@ -20,9 +20,12 @@ from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels, Targets
 @functools.lru_cache(maxsize=4096, typed=True)
 def label_key(label: Any) -> str:
     """What is left of a label when case, spaces, Unicode form, a final full stop and its type are ignored."""
-    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    key = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", text).casefold())).replace(" ", "")
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".") or key
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
+    folded = unicodedata.normalize("NFKC", str(label)).casefold()
+    key = "".join(filter(str.isprintable, folded)).replace(" ", "")
+    without_zero_decimals = re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+    return without_zero_decimals.rstrip(".") or key
 
 
 NO_SEPARATOR = "none"
@@ -51,7 +54,8 @@ def has_several(labels: Labels) -> bool:
 def as_label(cell: Any, where: str) -> Any:
     """A plain string, number or boolean, or a tuple of them with no repeat."""
     if isinstance(cell, list | tuple | Set | np.ndarray):
-        items = [as_label(item, where) for item in (sorted(cell, key=str) if isinstance(cell, Set) else cell)]
+        in_order = sorted(cell, key=str) if isinstance(cell, Set) else cell
+        items = [as_label(item, where) for item in in_order]
         if any(isinstance(item, tuple) or is_blank(item) for item in items):
             raise ProtoLensError(f"{where} has a blank or a list within its list of labels. For no label, give [].")
         return tuple(dict.fromkeys(items))
@@ -125,7 +129,8 @@ def as_labels(values: Any, n_texts: int) -> Labels:
     if matrix:
         return matrix
     labels = [as_label(cell, f"Row {row} (counting from 0)") for row, cell in enumerate(cells)]
-    if blank := [row for row, label in enumerate(labels) if is_blank(label) or label_key(label) in MISSING]:
+    blank = [row for row, label in enumerate(labels) if is_blank(label) or label_key(label) in MISSING]
+    if blank:
         raise ProtoLensError(f"Labels are missing in rows {listing(blank)} (counting from 0). Fill or drop those rows.")
     check_one_form(labels, lambda row: f"row {row} (counting from 0)")
     return labels

@@ -126,7 +126,8 @@ class Source:
     def unzipped(self) -> list["Source"]:
         """Unpack a zip file, and give a source for each file in it."""
         with zipfile.ZipFile(self.path) as archive:
-            parts = [x for x in archive.infolist() if not x.is_dir() and not Path(x.filename).name.startswith(".")]
+            files = [entry for entry in archive.infolist() if not entry.is_dir()]
+            parts = [file for file in files if not Path(file.filename).name.startswith(".")]
             if sum(part.file_size for part in parts) > _MOST_UNZIPPED:
                 raise ProtoLensError(f"{self} unpacks to over {_MOST_UNZIPPED / 1e9:.0f} GB. Unpack it first.")
             if len(parts) > _MOST_ZIPPED_FILES:

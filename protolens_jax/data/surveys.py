@@ -37,6 +37,7 @@ def without_survey_rows(grid: RawTable) -> RawTable:
         return itertools.filterfalse(is_preview, itertools.islice(grid.rows(), headers, None))
 
     notices = [f"skipped the survey's {headers} further header row(s)."] if headers else []
-    if previews := sum(map(is_preview, grid.rows() if marks else ())):
+    previews = sum(map(is_preview, grid.rows())) if marks else 0
+    if previews:
         notices.append(f"skipped {previews:,} row(s) that are previews of the survey.")
     return grid._replace(rows=rows, notices=[*grid.notices, *notices]) if notices else grid

@@ -88,7 +88,8 @@ def packed_rows(parts: Iterable[TokenLayout]) -> Rows:
         by_text = zip(
             split(tokens.sizes, window_edges), split(starts, window_edges), split(tokens.ids, token_edges), strict=True
         )
-        file.write(np.concatenate([field for text in by_text for field in text], dtype=np.int32).tobytes())
+        fields = [field for text in by_text for field in text]
+        file.write(np.concatenate(fields, dtype=np.int32).tobytes())
         bytes_so_far = 4 * (2 * window_edges + token_edges)[1:]
         sizes_by_part.append(part_sizes)
         ends_by_part.append(ends_by_part[-1][-1] + bytes_so_far)

@@ -86,7 +86,8 @@ class LightEncoder(Encoder):
         return self._rows(list(map(self.vocabulary.encode, texts)))
 
     def read_phrases(self, phrases: Sequence[str]) -> Rows:
-        return self._rows([self.vocabulary.encode(phrase)[: len(self.weights["kernel"])] for phrase in phrases])
+        width = len(self.weights["kernel"])
+        return self._rows([self.vocabulary.encode(phrase)[:width] for phrase in phrases])
 
     def stored(self) -> Stored:
         return Stored({}, {ENCODER: tensor_bytes(self.weights), LIGHT_WORDS: json_bytes(self.vocabulary.words)})

@@ -33,7 +33,8 @@ _A_WORD = re.compile(r"\w")
 def _quotes(text: str, shown: str) -> Iterator[Span]:
     elements = list(cited(text)) if "<" in text else []
     yield from elements
-    yield from (found.span() for found in _MARKED_LINES.finditer(shown if ">" in shown else ""))
+    if ">" in shown:
+        yield from (marked.span() for marked in _MARKED_LINES.finditer(shown))
     at = 0
     is_attributed = any(word in shown for word in _WROTE)
     while is_attributed:

@@ -138,5 +138,5 @@ def reader_batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer, rows
     targets = np.array([_target(part) for sentence in sentences for part in sentence.parts])
     is_mood_only = np.array([part.is_mood_only for sentence in sentences for part in sentence.parts])
     choices = np.isin(list(Kind), MOODS) | ~is_mood_only[:, None]
-    for at in range(len(ids)):
-        yield ReaderBatch(ids[at], own_sentences[at], parts[at], changes[at], targets[parts[at]], choices[parts[at]])
+    for at, own_parts in enumerate(parts):
+        yield ReaderBatch(ids[at], own_sentences[at], own_parts, changes[at], targets[own_parts], choices[own_parts])

@@ -39,7 +39,8 @@ def _as_class_name(label: Any) -> Markup:
 
 
 def _keys_as_json(keys: Mapping[str, Any]) -> str:
-    return json.dumps({name: list(map(visible, as_list(own))) for name, own in keys.items()}, separators=(",", ":"))
+    shown = {name: [visible(key) for key in as_list(own)] for name, own in keys.items()}
+    return json.dumps(shown, separators=(",", ":"))
 
 
 def plus_sign(explanation: Explained, label: Any = None, rival: Any = None) -> int:

@@ -43,7 +43,8 @@ def _section_lines(summary: Any, section: Section, n: int) -> list[str]:
         cells[""] = change_text(point, in_order=summary.groups.in_order)
         rows.append(cells)
     header = list(rows[0])
-    lines = aligned([header, *(list(row.values()) for row in rows)], left=(0, len(header) - 1))
+    body = [list(row.values()) for row in rows]
+    lines = aligned([header, *body], left=(0, len(header) - 1))
     return lines + _verdict_lines(section)
 
 

@@ -97,7 +97,9 @@ class WorkFolder:
         return config.updated(sample, chosen)
 
     def refuse_changes(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> None:
-        if changed := [name for name in now if now[name] != then[name] and not name.startswith(FREE_TO_CHANGE)]:
+        fixed = [name for name in now if not name.startswith(FREE_TO_CHANGE)]
+        changed = [name for name in fixed if now[name] != then[name]]
+        if changed:
             details = "; ".join(f"{name} was {then[name]!r} and is now {now[name]!r}" for name in changed[:4])
             raise ProtoLensError(f"{self.path} holds a run with a different config: {details}. {_ELSEWHERE}")
 

@@ -71,7 +71,8 @@ def find_contrasts(predictor: Predictor, texts: Sequence[str], found: Prediction
     for reader in set(found.readers):
         rows = [row for row, sentence in sentences.items() if sentence and found.readers[row] == reader]
         if rows:
-            contrasted[rows] = _contradicts(predictor.by(reader), [str(sentences[row]) for row in rows], slopes[rows])
+            own_sentences = [str(sentences[row]) for row in rows]
+            contrasted[rows] = _contradicts(predictor.by(reader), own_sentences, slopes[rows])
     return divided, contrasted
 
 

@@ -40,4 +40,6 @@ def coverage(confidence: np.ndarray, correct: np.ndarray, accuracy: float) -> Co
     if not enough.any():
         return Coverage(accuracy, 0.0, None)
     last = np.flatnonzero(enough)[-1]
-    return Coverage(accuracy, float((last + 1) / len(order)), float(confidence[order[last]]))
+    share = (last + 1) / len(order)
+    least_confidence = confidence[order[last]]
+    return Coverage(accuracy, float(share), float(least_confidence))

@@ -83,7 +83,9 @@ class Explanations(Sequence[Explanation]):
 
     def __getitem__(self, index: Any) -> Any:
         rows = range(len(self))[index]
-        return list(self._explain_rows(rows)) if isinstance(rows, range) else self._explain_block([rows])[0]
+        if isinstance(rows, range):
+            return list(self._explain_rows(rows))
+        return self._explain_block([rows])[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (list(self),)

@@ -184,7 +184,8 @@ class Model:
         """The mood of each class, if the model started from the opinion reader."""
         if "reader" not in self.params:
             return None
-        return [MOOD_NAMES[mood] for mood in self.params["reader"]["moods"][:-1].argmax(axis=1)]
+        moods_of_classes = self.params["reader"]["moods"][:-1]
+        return [MOOD_NAMES[mood] for mood in moods_of_classes.argmax(axis=1)]
 
     def info(self) -> dict[str, Any]:
         """Describe the model and its `Provenance` in plain JSON values."""

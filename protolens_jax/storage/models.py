@@ -68,7 +68,9 @@ def _probe(model: Model) -> list[float]:
     selections = [phrases[start::step] for step in (1, 2, 3) for start in range(step)]
     joined = ["\n\n".join(selection[:_PROBE_TEXTS]) for selection in selections]
     found = predictor_of(model).predict(phrases[:_PROBE_TEXTS] + joined, detail=True)
-    return [value for array in (found.logits, found.similarity) for value in array.ravel().round(4).tolist()]
+    logits = found.logits.ravel().round(4).tolist()
+    similarities = found.similarity.ravel().round(4).tolist()
+    return logits + similarities
 
 
 def model_files(model: Model) -> dict[str, bytes]:

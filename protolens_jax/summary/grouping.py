@@ -47,8 +47,11 @@ def link_by_variance(vectors: np.ndarray, most_groups: int, free_distance: float
 def members_of(groups: np.ndarray) -> list[np.ndarray]:
     """Give the places of each group's members, in the order of the groups' numbers. `NONE` is no group."""
     places = np.flatnonzero(groups != NONE)
+    if not len(places):
+        return []
     places = places[np.argsort(groups[places], kind="stable")]
-    return np.split(places, np.flatnonzero(np.diff(groups[places])) + 1) if len(places) else []
+    later_starts = np.flatnonzero(np.diff(groups[places])) + 1
+    return np.split(places, later_starts)
 
 
 def centres_of(vectors: np.ndarray, members: list[np.ndarray]) -> np.ndarray:

@@ -112,7 +112,8 @@ def masked_in_place(
         bounds = [start, *inner_cuts.tolist(), end]
         parts += [PersonalDetail(a, b, kind) for a, b in itertools.pairwise(bounds) if text[a:b].strip()]
     ends = np.array([part.end for part in parts], np.intp)
-    growth = np.cumsum([0, *(len(mask_of(part)) - (part.end - part.start) for part in parts)])
+    added_lengths = [len(mask_of(part)) - (part.end - part.start) for part in parts]
+    growth = np.cumsum([0, *added_lengths])
 
     def move(offsets: np.ndarray) -> np.ndarray:
         return offsets + growth[np.searchsorted(ends, offsets, "right")]

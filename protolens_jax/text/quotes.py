@@ -89,12 +89,18 @@ def without(text: str, spans: Iterable[Span]) -> str:
     return "".join(parts) + text[done:]
 
 
+def _touches(shown: str, quote: Span, next_start: int) -> bool:
+    _, end = quote
+    return next_start <= end or shown[end:next_start].isspace()
+
+
 def merged_quotes(shown: str, found: Iterable[Span]) -> list[Span]:
     """Sort the quotes, and join those that touch. Nothing is a quote if nothing else would be left to read."""
     spans: list[Span] = []
     for start, end in sorted(found):
-        if spans and (start <= spans[-1][1] or shown[spans[-1][1] : start].isspace()):
-            spans[-1] = spans[-1][0], max(end, spans[-1][1])
+        if spans and _touches(shown, spans[-1], start):
+            last_start, last_end = spans[-1]
+            spans[-1] = last_start, max(end, last_end)
         else:
             spans.append((start, end))
     return spans if spans and _A_WORD.search(without(shown, spans)) else []

@@ -43,7 +43,9 @@ def _first_equals(low: np.ndarray, high: np.ndarray, hashes: np.ndarray) -> np.n
     same_as = table.take(slots)
     clashes = np.flatnonzero((low != low.take(same_as)) | (high != high.take(same_as)))
     if len(clashes):
-        same_as[clashes] = clashes[_first_equals(low[clashes], high[clashes], hashes[clashes] * _MIXERS[0])]
+        new_hashes = hashes[clashes] * _MIXERS[0]
+        among_clashes = _first_equals(low[clashes], high[clashes], new_hashes)
+        same_as[clashes] = clashes[among_clashes]
     return same_as
 
 
