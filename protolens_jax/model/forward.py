@@ -86,8 +86,17 @@ def without_encoder(network: BaseNetwork, **changes: Any) -> BaseNetwork:
 _jitted_init = jax.jit(init, static_argnums=0)
 
 
+def _one_window(network: BaseNetwork) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs and counts of the smallest batch."""
+    return np.zeros((1, 1, network.dim), np.float32), np.ones(1, np.int32)
+
+
 def random_params(network: BaseNetwork, seed: int) -> Params:
     """Draw parameters for all but the encoder, which has its own."""
-    inputs = np.zeros((1, 1, network.dim), np.float32)
-    counts = np.ones(1, np.int32)
-    return jax.device_get(_jitted_init(without_encoder(network), jax.random.key(seed), inputs, counts))
+    params = _jitted_init(without_encoder(network), jax.random.key(seed), *_one_window(network))
+    return jax.device_get(params)
+
+
+def param_shapes(network: BaseNetwork) -> Params:
+    """The shapes of what `random_params` would draw."""
+    return _jitted_init.eval_shape(without_encoder(network), jax.random.key(0), *_one_window(network))

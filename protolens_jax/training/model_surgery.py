@@ -1,6 +1,5 @@
 """What an edit or an update needs of a finished model's network."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +11,13 @@ from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.networks import network_of
 from protolens_jax.inference.scorers import phrase_shape
-from protolens_jax.model.forward import embed, init, without_encoder
+from protolens_jax.model.forward import embed, param_shapes, without_encoder
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.heads import Linear
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.tensors import Params
+
+_embed = jax.jit(embed, static_argnums=0)
 
 
 def resize_params(model: Model, places: Sequence[int], added: int, n_classes: int) -> Params:
@@ -27,9 +28,7 @@ def resize_params(model: Model, places: Sequence[int], added: int, n_classes: in
     network, _ = network_of(model, encoder_of(model))
 
     def shapes_with(n_prototypes: int) -> Any:
-        bare = without_encoder(network, n_prototypes=n_prototypes)
-        inputs = np.zeros((1, 1, network.dim), np.float32)
-        shapes = jax.eval_shape(functools.partial(init, bare), jax.random.key(0), inputs, np.ones(1, np.int32))
+        shapes = param_shapes(without_encoder(network, n_prototypes=n_prototypes))
         # A model keeps the constants that it was stored with, which need not be today's.
         return {name: shape for name, shape in shapes.items() if name != "constants"}
 
@@ -62,5 +61,6 @@ def encode_phrases(model: Model, phrases: Sequence[str]) -> np.ndarray:
 
 def place_vectors(model: Model, vectors: np.ndarray) -> np.ndarray:
     """Vectors from `encode_phrases`, in the prototypes' space."""
-    network = without_encoder(network_of(model, encoder_of(model))[0])
-    return np.asarray(embed(network, model.params, vectors[:, None]))[:, 0]
+    network, _ = network_of(model, encoder_of(model))
+    placed = _embed(without_encoder(network), model.params, vectors[:, None])
+    return np.asarray(placed)[:, 0]
