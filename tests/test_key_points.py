@@ -284,3 +284,9 @@ def test_back_returns_to_the_same_place(written, chromium):
     page.back()
     until(page, link.is_displayed)
     assert page.execute_script("return scrollY") == on_the_summary > 0
+
+
+def test_a_complaint_that_always_refers_back_is_named_with_what_it_refers_to():
+    texts = ["We had the soup. It was disgusting.", "I ordered the soup. It was awful.", "The staff were lovely."]
+    first = summarise(texts, verbose=False).key_points.iloc[0]
+    assert (first["name"], first.texts) in {(text, 2) for text in texts[:2]}

@@ -177,6 +177,7 @@ class NearestMixture(nn.Module):
     ) -> Matched:
         won, excess = compete(curve, counts, owners, threshold=self.threshold, soft=training)
         matches = won * excess
+        # A match fades in from the threshold, so that the score has no jump there.
         onset = jnp.minimum(excess * owners.shape[1] / constants["onset"], 1.0)
 
         # Eq 3 reads a match, and its neighbours' matches with the same prototype. It runs once for each class.
@@ -192,15 +193,15 @@ class NearestMixture(nn.Module):
         widths = component_widths(width_logits - 2.0, max_width=self.max_width) @ owners.T
         hazards = jax.nn.softplus(fraction_logits + constants["first_log_odds"]) @ owners.T
 
-        # Eq 7. `kept` is a match's weight beside the others over its weight alone, so a lone match counts in full.
+        # Eq 7. A match keeps the ratio of its weight among the others to its weight alone. A lone one counts in full.
         active_hazards = hazards * onset * won
-        per_hazard = weight_per_hazard(active_hazards.sum(axis=1, keepdims=True))
-        kept = per_hazard / weight_per_hazard(active_hazards)
+        among_others = weight_per_hazard(active_hazards.sum(axis=1, keepdims=True))
+        alone = weight_per_hazard(active_hazards)
+        kept = among_others / alone
 
         # Eq 8.
-        grown = grow_spans(
-            active_hazards * per_hazard, widths, won * onset, ramp=self.ramp, reach=reach(self.ramp, self.max_width)
-        )
+        active_weights = active_hazards * among_others
+        grown = grow_spans(active_weights, widths, won * onset, ramp=self.ramp, reach=reach(self.ramp, self.max_width))
         matches *= onset * (kept + grown)
         shares = average_matches(matches, constants) if self.rating else damp_by_crowd(matches, owners, constants)
 

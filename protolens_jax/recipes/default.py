@@ -63,7 +63,6 @@ class DefaultRecipe(Recipe):
 
     name = "default"
     network = Network
-    settings: ClassVar[Mapping[str, object]] = {}
     ignored_settings: ClassVar[UnusedSettings] = {
         "with model.score=nearest": (
             "model.cutoff", "loss.pull", "loss.diversity",
@@ -168,9 +167,8 @@ class DefaultRecipe(Recipe):
         """A user who sets the epochs, or changes what they train, always gets them."""
         is_plain = config.model.adapter and config.model.head == "linear" and config.encoder.kind != "light"
         has_own_parts = bool(extensions.names(training=True).keys() - {"encoder"})
-        return is_plain and not (
-            config.train.epochs or config.encoder.fine_tune or has_own_parts or self.own_terms(config)
-        )
+        asks_for_epochs = config.train.epochs or config.encoder.fine_tune
+        return is_plain and not (asks_for_epochs or has_own_parts or self._adds_to_the_loss(config))
 
     def choose_reader(
         self, config: Config, encoder: Pretrained, weights: Path, rows: Examples, targets: Targets, n_classes: int
@@ -221,9 +219,13 @@ class DefaultRecipe(Recipe):
     def check_labels(self, targets: Targets, hints: Hints) -> None:
         """It learns from every kind."""
 
+    def _adds_to_the_loss(self, config: Config) -> bool:
+        """A term of weight zero is only logged, and leaves the training as it was."""
+        return any(term.weight for term in self.own_terms(config))
+
     def _freezes_class_mlp(self, task: Task) -> bool:
         """The class MLP goes on learning only beside a further loss, a user's network or a fine-tuned encoder."""
-        has_further_loss = task.extensions.extra_loss or self.own_terms(task.config)
+        has_further_loss = task.extensions.extra_loss or self._adds_to_the_loss(task.config)
         return not (has_further_loss or task.extensions.changes_the_network or task.config.encoder.fine_tune)
 
     def _has_fixed_vectors(self, task: Task) -> bool:

@@ -50,11 +50,13 @@ def _least_closeness(closeness: np.ndarray, claims: float, large: float) -> floa
     """
     lowest, highest = _LEAST_CLOSENESS
     highest += _FOR_EACH_CLAIM * min(claims, _MOST_CLAIMS)
-    ordered = np.sort(closeness)[::-1]
-    needed = np.interp(np.sqrt(np.arange(len(ordered)) / large), [0, 1], [lowest, highest])
-    n_kept = max((ordered >= needed).sum(), 1)
-    first_left_out = ordered[n_kept] if n_kept < len(ordered) else -1
-    return float(max(needed[n_kept - 1], first_left_out + 1e-6))
+    closest_first = np.sort(closeness)[::-1]
+    ranks = np.arange(len(closeness))
+    bars = np.interp(np.sqrt(ranks / large), [0, 1], [lowest, highest])
+    n_kept = max((closest_first >= bars).sum(), 1)
+    last_bar_passed = bars[n_kept - 1]
+    first_left_out = closest_first[n_kept] if n_kept < len(closeness) else -1
+    return float(max(last_bar_passed, first_left_out + 1e-6))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -40,12 +40,12 @@ _FIRST_ROUNDS = (
 """The first links tightly, which keeps a dirty carpet apart from a dirty bathroom where many speak of each."""
 _LOOSE_ROUND = _Round(linked_from=0.38, fewest_wordings=1, near_copies=0.85)
 _TIGHT_ROUND = _Round(linked_from=0.52, fewest_wordings=1, near_copies=0.7)
-_ROUNDS = {
+_ROUNDS_BY_FEWEST_TEXTS = {
     1: (_TIGHT_ROUND, _TIGHT_ROUND, _TIGHT_ROUND),
     2: (*_FIRST_ROUNDS, _TIGHT_ROUND, _TIGHT_ROUND),
     3: (*_FIRST_ROUNDS, _LOOSE_ROUND, _LOOSE_ROUND),
 }
-"""These depend on the fewest texts that a key point needs. Two clauses that are loosely alike are too little."""
+"""Where a key point needs under three texts, links are tight. Two clauses that are loosely alike are too little."""
 
 
 def _link(pool: ClausePool, free: np.ndarray, rules: _Round) -> list[np.ndarray]:
@@ -86,7 +86,7 @@ class Finder(NamedTuple):
 
     def find(self, pool: ClausePool) -> Points:
         points = Points.none(pool.vectors.shape[1])
-        for rules in _ROUNDS[self.fewest_texts]:
+        for rules in _ROUNDS_BY_FEWEST_TEXTS[self.fewest_texts]:
             owners, _ = pool.share_out(points)
             for members in _link(pool, owners == NONE, rules):
                 point = self.name(pool, members)

@@ -67,7 +67,7 @@ def _quick_worth(clauses: Clauses, members: np.ndarray) -> np.ndarray:
     is_a_sentence = np.array([string[:1].isupper() and string[-1:] in ".!" for string in strings])
     reaches = clauses.topics.reaches[members].astype(np.float32)
     fewest, most = _GOOD_LENGTH
-    worth = (
+    return np.asarray(
         _STANDING_ALONE * (reaches[:, Reach.HEADLINE] + reaches[:, Reach.JUDGEMENT])
         + _ONLY_JUDGING * reaches[:, Reach.JUDGEMENT]
         + _BEING_A_SENTENCE * is_a_sentence
@@ -75,7 +75,19 @@ def _quick_worth(clauses: Clauses, members: np.ndarray) -> np.ndarray:
         + _EACH_WORD_TOO_MANY * (n_words - most).clip(0)
         + _EACH_WORD_TOO_FEW * (fewest - n_words).clip(0)
     )
-    return np.where((n_words <= LONGEST_NAME) & (clauses.antecedents[members] == NONE), worth, -np.inf)
+
+
+def _can_name(clauses: Clauses, members: np.ndarray) -> np.ndarray:
+    """Say which are short enough to be the name. One that needs its antecedent serves only if no other does."""
+
+    def words_in_quote(member: int) -> int:
+        antecedent = clauses.antecedents[member]
+        first = member if antecedent == NONE else antecedent
+        return sum(len(string.split()) for string in clauses.strings[first : member + 1])
+
+    is_short = np.array([words_in_quote(member) <= LONGEST_NAME for member in members.tolist()])
+    stands_alone = is_short & (clauses.antecedents[members] == NONE)
+    return stands_alone if stands_alone.any() else is_short
 
 
 @functools.lru_cache(maxsize=100_000)
@@ -114,6 +126,7 @@ class Namer:
 
     def __init__(self, clauses: Clauses, masked_texts: MaskedTexts) -> None:
         self._clauses = clauses
+        self._starts = clauses.starts
         self._masked_texts = masked_texts
         self._claims_in = functools.lru_cache(_REMEMBERED)(self._find_claims)
         self._pairs_in = functools.lru_cache(_REMEMBERED)(self._find_pairs)
@@ -145,7 +158,7 @@ class Namer:
 
     def choose(self, members: np.ndarray, closeness: np.ndarray) -> Name | None:
         """Give the one of the `members` that names them best, unless none is short enough."""
-        worth = _quick_worth(self._clauses, members)
+        worth = np.where(_can_name(self._clauses, members), _quick_worth(self._clauses, members), -np.inf)
         shortfall = closeness[np.isfinite(worth)].max(initial=0) - closeness
         worth += _CLOSENESS * closeness + _BEING_OFF_THE_POINT * (shortfall - _NEARLY_AS_CLOSE).clip(0)
         places = np.argsort(-worth, kind="stable")[:_CANDIDATES]
@@ -155,7 +168,8 @@ class Namer:
 
         candidates = members[places]
         labelled = self._clauses.labelled
-        starts, ends = labelled.offsets[candidates].T.tolist()
+        starts = self._starts[candidates].tolist()
+        ends = labelled.offsets[candidates, 1].tolist()
         shown = self._masked_texts.parts(labelled.texts[candidates].tolist(), starts, ends)
         has_a_mask = np.array(["[" in clause for clause in shown])
         claims = self._unshared_claims(candidates, members)

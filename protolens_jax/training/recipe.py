@@ -53,17 +53,23 @@ class Recipe(abc.ABC):
 
     Attributes:
         name: As in `recipe="paper"`, `--recipe paper` and `--config=configs/yelp.py:paper`.
-        settings: Its changes to the settings' defaults. The user's own lie over them.
+        settings: Its changes to the settings' defaults, which lie over its parent's. The user's own lie over both.
         network: The one that `model.score` names in `model/networks.py`. `own_terms` add to its `loss_terms`.
         ignored_settings: Those that it does not read. A user who sets one gets a notice.
         relative_rates: The learning rate of any part of the network that has its own, over the usual rate.
     """
 
     name: ClassVar[str]
-    settings: ClassVar[Mapping[str, object]]
+    settings: ClassVar[Mapping[str, object]] = {}
     network: ClassVar[type[BaseNetwork]]
     ignored_settings: ClassVar[UnusedSettings]
     relative_rates: ClassVar[Mapping[str, float]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            raise TypeError(f"The recipe {cls.__name__} needs a `name` of its own, or it would replace its parent.")
+        inherited = getattr(super(cls, cls), "settings", {})
+        cls.settings = {**inherited, **cls.settings}
 
     @abc.abstractmethod
     def check_settings(self, config: Config, extensions: Extensions) -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from protolens_jax.config.settings import LossConfig
 from protolens_jax.model.base import CONSTANTS, BaseNetwork, LossInputs, Output, Term
 from protolens_jax.model.forward import apply, embed
 from protolens_jax.model.losses import label_loss
+from protolens_jax.runtime.errors import ProtoLensError
 from protolens_jax.runtime.targets import ONE_LABEL, Targets
 from protolens_jax.runtime.tensors import Params
 
@@ -83,6 +84,13 @@ class Objective:
     targets: Targets = ONE_LABEL
     own_terms: tuple[OwnTerm, ...] = ()
 
+    @property
+    def further_terms(self) -> tuple[OwnTerm, ...]:
+        """All that are added to the network's own: the recipe's, and then `extra`."""
+        if self.extra is None:
+            return self.own_terms
+        return (*self.own_terms, OwnTerm("extra", 1.0, self.extra))
+
 
 def init_state(
     params: Params,
@@ -118,6 +126,16 @@ def init_state(
     return TrainState(jnp.zeros((), jnp.int32), trained, frozen, optimizer.init(trained), anchors, signs, key)
 
 
+def _check_term(name: str, shape: tuple[int, ...], n_texts: int, taken: Collection[str]) -> None:
+    """Refuse a further term that would replace another, or that broadcasting would count many times."""
+    if name in taken:
+        raise ProtoLensError(f"The loss already has a term named {name!r}. Give yours another name.")
+    if shape not in ((), (1,), (n_texts,)):
+        raise ProtoLensError(
+            f"The loss term {name!r} must give one number, or one for each of {n_texts} texts. Its shape is {shape}."
+        )
+
+
 def total_loss(
     objective: Objective, params: Params, batch: Batch, *, anchors: Any = None, key: Array | None = None
 ) -> tuple[Float[Array, ""], Mapping[str, Array]]:
@@ -143,10 +161,10 @@ def total_loss(
     label_losses = label_loss(output.logits, batch.labels, objective.targets)
     inputs = LossInputs(label_losses, output, batch.counts, params["prototypes"], phrases, key)
     terms = network.loss_terms(inputs, objective.weights)
-    for name, weight, function in objective.own_terms:
-        terms[name] = Term(weight, function(params, output, batch))
-    if objective.extra is not None:
-        terms["extra"] = Term(1.0, objective.extra(params, output, batch))
+    for name, weight, function in objective.further_terms:
+        value = function(params, output, batch)
+        _check_term(name, jnp.shape(value), len(batch.weights), taken={*terms, "loss", "accuracy"})
+        terms[name] = Term(weight, value)
 
     def batch_mean(values: Array) -> Array:
         return (values * batch.weights).sum() / jnp.maximum(batch.weights.sum(), 1e-12)
