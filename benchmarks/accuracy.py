@@ -59,7 +59,7 @@ def main() -> None:
         stem = name if (ROOT / "configs" / f"{name}.py").exists() else "hotel"
         preset = f"{stem}.py{colon}{variant}"
         settings = dict(pair.split("=") for pair in arguments.set)
-        workdir = arguments.out / "-".join([choice.replace(":", "-"), *settings.values()])
+        workdir = arguments.out / "accuracy" / "-".join([choice.replace(":", "-"), *settings.values()])
         if name != "quickstart":
             settings["data.path"] = (arguments.data / name).resolve()
             settings.setdefault("data.max_train", 0)
