@@ -1,37 +1,68 @@
-"""Train with the pure functions alone, on random windows of which one gives the class away."""
+"""Train with the pure functions in a loop of your own, and make the result a model that explains and saves.
+
+python examples/own_loop.py
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 import optax
 
+from protolens_jax import ProtoLensClassifier
 from protolens_jax import functional as pl
 
-init = jax.jit(pl.init, static_argnums=0)
-embed = jax.jit(pl.embed, static_argnums=0)
+BATCH_SIZE = 32
 
 
-def train(steps: int = 100) -> list[float]:
-    """The cross-entropy at each step."""
+def train(start: ProtoLensClassifier, texts: Sequence[str], labels: Sequence[str], steps: int = 200) -> dict[str, Any]:
+    """Train a new class MLP and the weights together, with Lion, and give all the parameters."""
+    inputs, counts = start.network_inputs(texts)
+    numbers = np.searchsorted(start.classes_, labels)
+    # With anchors, each prototype stays the vector of its phrase while the space around it is trained.
+    anchors, _ = start.network_inputs([prototype.text for prototype in start.prototypes()])
+
     key = jax.random.key(0)
-    labels = jnp.arange(64) % 2
-    windows = jax.random.normal(key, (64, 10, 16)).at[:, 3].add(8 * jax.nn.one_hot(labels, 16))
-    batch = pl.Batch(inputs=windows, counts=jnp.full(64, 10), labels=labels, weights=jnp.ones(64))
+    drawn = jax.jit(pl.init, static_argnums=0)(start.network_, key, inputs[:1], counts[:1])
+    params = start.params_ | {"leaning": drawn["leaning"]}
 
-    network = pl.Network(pl.ModelConfig(n_prototypes=4), n_classes=2, dim=16)
-    objective = pl.Objective(network)
-    optimizer = optax.adam(1e-2)
-    params = init(network, key, batch.inputs, batch.counts)
-    state = pl.init_state(params, optimizer, key)
-    losses = []
+    objective = pl.Objective(start.network_)
+    optimizer = optax.lion(3e-4)
+    state = pl.init_state(params, optimizer, key, anchors=anchors[:, :1])
+    rng = np.random.default_rng(0)
     for step in range(steps):
+        rows = rng.choice(len(texts), BATCH_SIZE)
+        batch = pl.Batch(inputs[rows], counts[rows], numbers[rows], weights=np.ones(BATCH_SIZE, np.float32))
         state, terms = pl.train_step(objective, optimizer, state, batch)
-        losses.append(float(terms["cross_entropy"]))
-        if step == steps // 2:
-            candidates = embed(network, state.params | state.frozen, windows).reshape(-1, 16)
-            aligned = pl.align(state.params["prototypes"], candidates, top=3, threshold=0.5, sharpness=10.0)
-            state = state._replace(params=state.params | {"prototypes": aligned})
-    return losses
+        if step % 50 == 0:
+            print(f"Step {step}: the cross-entropy is {terms['cross_entropy']:.3f}.")
+    return state.params | state.frozen
+
+
+def make_up_requests(days: Sequence[str]) -> tuple[list[str], list[str]]:
+    questions = {
+        "billing": ["Can I pay for the {} by card?", "Please send the {}'s invoice.", "What does the {} cost?"],
+        "delivery": ["Where is my {} now?", "Please leave the {} next door.", "Has the {} been sent?"],
+    }
+    texts = []
+    labels = []
+    for label, of_label in questions.items():
+        for day, thing, question in itertools.product(days, ["lamp", "desk", "kettle", "rug"], of_label):
+            texts.append(f"I ordered on {day}. {question.format(thing)}")
+            labels.append(label)
+    return texts, labels
 
 
 if __name__ == "__main__":
-    print(train()[::10])
+    texts, labels = make_up_requests(["Monday", "Tuesday", "Wednesday", "Thursday"])
+    held_out = make_up_requests(["Friday"])
+
+    # A first fit chooses the encoder, the windows and the classes.
+    start = ProtoLensClassifier(n_prototypes=8).fit(texts, labels)
+    params = train(start, texts, labels)
+    model = start.with_params(params, texts, labels, validation=held_out)
+
+    model.save("runs/own_loop")
+    print(ProtoLensClassifier.load("runs/own_loop").explain(["I bought a chair. Has the courier left yet?"])[0])

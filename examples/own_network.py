@@ -9,7 +9,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from protolens_jax.functional import Network
+from protolens_jax.functional import Network, unit
 
 
 def gaussian(windows: jax.Array, prototypes: jax.Array) -> jax.Array:
@@ -23,8 +23,7 @@ class Rescaled(Network):
         self.scale = self.param("scale", nn.initializers.ones, (self.dim,))
 
     def embed(self, inputs: Any, *, training: bool = False) -> jax.Array:
-        scaled = super().embed(inputs, training=training) * self.scale
-        return scaled * jax.lax.rsqrt(jnp.square(scaled).sum(axis=-1, keepdims=True) + 1e-12)
+        return unit(super().embed(inputs, training=training) * self.scale)
 
 
 def get_extensions() -> dict[str, Any]:

@@ -28,6 +28,7 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.editing import edits
 from protolens_jax.editing.changes import Edit, changed_rows, changes_text
 from protolens_jax.editing.ignoring import ignore_phrases
+from protolens_jax.editing.own_params import adopt_params
 from protolens_jax.editing.refit import refit_and_compare
 from protolens_jax.editing.update import update
 from protolens_jax.encoders.base import Encoder
@@ -214,8 +215,12 @@ class ProtoLens(TransformerMixin, BaseEstimator):
             model, texts, as_labels(y, len(texts)), verbose=bool(self.verbose), class_weight=self.class_weight,
             weights=as_weights(sample_weight, len(texts)), extra_loss=self.extra_loss, before=self._fitted, hints=hints,
         )  # fmt: skip
-        new = self._twin(fitted.model)
-        changes = fitted.model.provenance.edits[-1]
+        return self._twin_after_edit(fitted.model)
+
+    def _twin_after_edit(self, model: Model) -> Self:
+        """Hold `model` in a new estimator, and print what its last edit changed."""
+        new = self._twin(model)
+        changes = model.provenance.edits[-1]
         new.edit_ = Edit(*(changes[name] for name in Edit._fields))
         print(edit_text(changes), file=sys.stderr)
         return new
@@ -306,6 +311,26 @@ class ProtoLens(TransformerMixin, BaseEstimator):
         rows = encoder_of(self._fitted).read(as_texts(X))
         shape = (len(rows.sizes), *rows.sizes.max(axis=0, initial=1).tolist())
         return read_batch(rows, shape, np.arange(shape[0]), shape[0])
+
+    def with_params(self, params: dict[str, Any], X: Any, y: Any, *, validation: tuple[Any, Any]) -> Self:
+        """A new model with parameters from your own loop, and with this one's encoder, windows and classes.
+
+        Each prototype gets the nearest phrase of its class, and in the default network moves onto it. The head is
+        calibrated. It prints the accuracy before and after those two steps.
+
+        Args:
+            params: All the parameters of `network_`, or of that network with another number of prototypes.
+            X: The texts that they were trained on, which supply the phrases.
+            y: Their labels.
+            validation: Texts and labels that neither your loop nor `fit` was given, to calibrate and score it on.
+
+        Returns:
+            The new model, with those figures in `edit_`. It has none of this one's edits, and this one is unchanged.
+        """
+        rows = self._examples(X, y)
+        model = adopt_params(self._fitted, params, rows, self._examples(*validation), verbose=bool(self.verbose))
+        new = self._twin_after_edit(model)
+        return new.set_params(n_prototypes=new.n_prototypes_)
 
     def embed_windows(self, X: Any) -> list[EmbeddedWindows]:
         """Each text's windows, in the space of `params_["prototypes"]`.

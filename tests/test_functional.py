@@ -157,8 +157,3 @@ def test_example_extra_loss():
         *planted(240), {"encoder.name": TINY_BERT, "windows.length": 3, "model.n_prototypes": 6}
     )
     assert short < 0.65 * plain
-
-
-def test_example_own_loop():
-    losses = runpy.run_path(ROOT / "examples" / "own_loop.py")["train"]()
-    assert losses[-1] < losses[0] / 2

@@ -109,6 +109,14 @@ def test_a_subclass_keeps_its_parents_settings_and_needs_its_own_name():
         type("Nameless", (DefaultRecipe,), {})
 
 
+def test_a_recipe_may_read_a_setting_that_its_network_ignores(monkeypatch):
+    monkeypatch.setitem(RECIPES, "third", ThirdRecipe())
+    with pytest.raises(ProtoLensError, match="would change nothing in the 'third' recipe"):
+        configure("third", {"loss.diversity": 0.5})
+    monkeypatch.setattr(ThirdRecipe, "also_reads", ("loss.diversity",))
+    assert configure("third", {"loss.diversity": 0.5})[1].loss.diversity == 0.5
+
+
 def test_a_third_recipe_is_never_replaced_by_another(monkeypatch):
     monkeypatch.setitem(RECIPES, "third", ThirdRecipe())
     with pytest.raises(ProtoLensError, match="'third' trains Network"):

@@ -1,20 +1,21 @@
 """Recipes, the user's own settings over them, retired settings, and notices."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
 from synthetic import ROOT, planted
 
-from protolens_jax import ProtoLensClassifier, ProtoLensWarning
+from protolens_jax import ProtoLensClassifier, ProtoLensError, ProtoLensWarning
 from protolens_jax.cli.train_script import train_main
 from protolens_jax.cli.user_files import read_preset
 from protolens_jax.config.config import Config, Defaults
 from protolens_jax.config.settings import SETTINGS
 from protolens_jax.data.splits import Examples
-from protolens_jax.recipes.choosing import configure
+from protolens_jax.recipes.choosing import RECIPES, configure
 from protolens_jax.recipes.default import DefaultRecipe
-from protolens_jax.recipes.paper import PaperRecipe
+from protolens_jax.recipes.paper import PaperRecipe, _choose_prototype_count
 from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.text.cutter import Cutter
 from protolens_jax.training.preparing import fill_in_epochs
@@ -40,7 +41,6 @@ def test_the_users_settings_come_last_in_any_order():
 @pytest.mark.parametrize(
     ("changes", "notice"),
     [
-        ({"model.cutoff": 0.3}, "model.cutoff has no effect with model.score=nearest"),
         ({"model.tree_depth": 3}, "without model.head=tree"),
         ({"encoder.learning_rate": 1e-3}, "without encoder.fine_tune"),
         ({"windows.stride": 2, "windows.tight": False}, "windows.tight has no effect on sliding windows"),
@@ -52,6 +52,50 @@ def test_a_setting_with_no_effect_gets_one_notice(changes, notice):
     with pytest.warns(ProtoLensWarning, match=notice) as caught:
         ProtoLensClassifier(settings=changes)._configure()[1]
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("recipe", "changes", "message"),
+    [
+        (None, {"loss.diversity": 0}, "loss.diversity would change nothing in the 'default' recipe"),
+        (None, {"model.cutoff": 0.3, "align.snap": False}, "model.cutoff, align.snap would change nothing"),
+        ("paper", {"model.match_threshold": 0.5}, "in the 'paper' recipe"),
+        (None, {"model.score": "rms", "encoder.tuned_layers": 1}, "in the 'paper' recipe"),
+    ],
+)
+def test_a_setting_that_the_recipe_ignores_is_refused_before_any_work(recipe, changes, message):
+    with pytest.raises(ProtoLensError, match=message):
+        ProtoLensClassifier(recipe=recipe, settings=changes).fit([], [])
+
+
+def test_a_run_with_a_setting_that_its_recipe_ignores_is_refused(tmp_path, capsys):
+    flags = [f"--config={ROOT / 'configs' / 'hotel.py'}", f"--workdir={tmp_path / 'run'}", "--config.loss.diversity=0"]
+    assert train_main(flags) == 1
+    assert "loss.diversity would change nothing" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_docs_list_the_settings_that_each_recipe_ignores():
+    page = (ROOT / "docs" / "configuration.md").read_text()
+    for recipe in RECIPES.values():
+        (row,) = (line for line in page.splitlines() if line.startswith(f"| `{recipe.name}` | "))
+        assert set(re.findall(r"`(\w+\.\w+)`", row.split("|")[-2])) == {
+            *recipe.ignored_settings, *recipe.network.ignored_settings,
+        }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("preset", "count"), [("imdb", 40), ("amazon", 50), ("yelp", 50), ("hotel", 20), ("ag_news", 30)]
+)
+def test_the_papers_recipe_takes_each_data_sets_own_k(preset, count):
+    _, config = configure_preset(f"{ROOT / 'configs' / preset}.py:paper")
+    assert _choose_prototype_count(config, Examples(["text"] * 900, np.arange(900) % 2)) == count
+
+
+def test_only_sliding_windows_may_be_very_long():
+    assert configure("paper", {"windows.length": 300, "windows.stride": 300})[1].windows.length == 300
+    with pytest.raises(ProtoLensError, match="at most 64, unless"):
+        configure(None, {"windows.length": 65})
 
 
 def test_a_recipes_own_values_get_no_notice():  # The tests turn notices into errors.

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from protolens_jax.config.settings import (
+    LONGEST_CLAUSE,
     SECTIONS,
     AlignConfig,
     DataConfig,
@@ -106,6 +107,9 @@ def _check_together(config: Config) -> None:
             ),
             f"windows.stride ({windows.stride}) must not exceed windows.length ({windows.length}), "
             "or words would be skipped.": 0 < windows.length < windows.stride,
+            f"windows.length must be at most {LONGEST_CLAUSE}, unless windows.stride is set.": (
+                windows.length > LONGEST_CLAUSE and not windows.stride
+            ),
             "model.n_prototypes must be at least 2, or 0 to choose it from the data.": config.model.n_prototypes == 1,
             "train.accumulate must not exceed train.batch_size.": config.train.accumulate > config.train.batch_size,
             "distributed.rank must be below distributed.processes.": cluster.rank >= cluster.processes,

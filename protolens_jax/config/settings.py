@@ -16,6 +16,10 @@ MAX_TREE_DEPTH = 100
 """A deeper tree could not be read as an explanation."""
 MAX_PROTOTYPES = 2000
 """Every window is compared with every prototype, so this bounds the time and the memory."""
+LONGEST_CLAUSE = 64
+"""The most words in a window that is cut at clauses. The search for the cuts grows with it."""
+_LONGEST = 300
+"""The most words in a sliding window. Few texts of this length have more tokens than a transformer reads."""
 
 
 def setting(default: Any, meaning: str, *, low: float = 0, high: float = math.inf, among: str = "") -> Any:
@@ -65,9 +69,11 @@ class EncoderConfig:
 @dataclasses.dataclass(frozen=True)
 class WindowConfig:
     length: int = setting(
-        0, "Words in a window; 0 takes the average text's, kept from 5 to 12, or 20 for moods", high=64
+        0, "Words in a window; 0 takes the average text's, kept from 5 to 12, or 20 for moods", high=_LONGEST
     )
-    stride: int = setting(0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=64)
+    stride: int = setting(
+        0, "0 cuts at clauses; otherwise, most words from one window's start to the next", high=_LONGEST
+    )
     within_sentences: bool = setting(True, "Keep each window inside one sentence")
     tight: bool = setting(True, 'Cut clauses at every pause, and skip a leading "and"')
     rules: int = setting(
@@ -130,6 +136,7 @@ class AlignConfig:
     threshold: float = setting(0.5, "Tau of Eq 9")
     sharpness: float = setting(10.0, "Gamma of Eq 9")
     snap: bool = setting(True, "Finish by moving prototypes onto distinct candidates")
+    every: int = setting(1, "Training goes on from the aligned prototypes once in this many epochs", low=1)
 
 
 @dataclasses.dataclass(frozen=True)

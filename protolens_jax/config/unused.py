@@ -1,12 +1,12 @@
-"""Settings that have no effect beside the others, and the notice that a user gets for giving one."""
+"""Settings that would have no effect. One that is never read is refused, and one that others turn off gets a notice."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from protolens_jax.config.config import Config, sort_layers
 from protolens_jax.config.settings import DEFAULTS
-from protolens_jax.runtime.errors import ProtoLensWarning
+from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 
 UnusedSettings = Mapping[str, Sequence[str]]
 """Names of settings, by the end of the sentence "It has no effect ..."."""
@@ -16,6 +16,7 @@ OUTSIDE_A_RUN: UnusedSettings = {
         "distributed.coordinator", "distributed.processes", "distributed.rank",
     )
 }  # fmt: skip
+_OF_THE_ALIGNMENT = ["align.top", "align.threshold", "align.sharpness", "align.every"]
 
 
 def unused_settings(config: Config, *others: UnusedSettings) -> dict[str, str]:
@@ -27,7 +28,7 @@ def unused_settings(config: Config, *others: UnusedSettings) -> dict[str, str]:
         (not config.model.adapter, "without model.adapter", ["model.dropout"]),
         (config.model.head != "tree", "without model.head=tree", ["model.tree_depth"]),
         (not config.loss.gmm, "with loss.gmm=0", ["loss.sparsity", "loss.temperature"]),
-        (not config.align.enabled, "without align.enabled", ["align.top", "align.threshold", "align.sharpness"]),
+        (not config.align.enabled, "without align.enabled", _OF_THE_ALIGNMENT),
     ]
     reasons = {name: reason for applies, reason, names in rules if applies for name in names}
     for unused in others:
@@ -35,10 +36,25 @@ def unused_settings(config: Config, *others: UnusedSettings) -> dict[str, str]:
     return reasons
 
 
-def warn_of_unused(layers: Sequence[Mapping[str, Any]], reasons: Mapping[str, str]) -> None:
-    """Give a notice for each of the user's own changes that has no effect, for one of these `reasons`."""
+def _changed_settings(layers: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Name the settings to which the user has given another value than they would have had."""
     defaults, own = sort_layers(layers)
     usual = {**DEFAULTS, **defaults}
-    for name, value in own.items():
-        if name in reasons and value != usual[name]:
+    return [name for name, value in own.items() if value != usual[name]]
+
+
+def refuse_ignored(layers: Sequence[Mapping[str, Any]], ignored: Collection[str], trained: str) -> None:
+    """Refuse the user's own changes to the `ignored` settings. `trained` names what would ignore them."""
+    names = [name for name in _changed_settings(layers) if name in ignored]
+    if names:
+        raise ProtoLensError(
+            f"{', '.join(names)} would change nothing in {trained}. "
+            "docs/configuration.md lists the settings that each recipe ignores."
+        )
+
+
+def warn_of_unused(layers: Sequence[Mapping[str, Any]], reasons: Mapping[str, str]) -> None:
+    """Give a notice for each of the user's own changes that has no effect, for one of these `reasons`."""
+    for name in _changed_settings(layers):
+        if name in reasons:
             warnings.warn(f"The setting {name} has no effect {reasons[name]}.", ProtoLensWarning, stacklevel=5)

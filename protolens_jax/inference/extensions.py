@@ -112,16 +112,19 @@ class Extensions:
             }
         )
 
-    def build_network(
-        self, base: "type[BaseNetwork]", config: ModelConfig, n_classes: int, encoder: Encoder, targets: Targets
-    ) -> "BaseNetwork":
-        """Build a network of the type `base`, with any of these parts in it."""
+    def network_type(self, base: "type[BaseNetwork]") -> "type[BaseNetwork]":
+        """Give the class that has any steps of the user's own in place of those of `base`."""
         from protolens_jax.model.networks import combine_networks
 
         kinds: list[Any] = [self.network] if self.network else []
         kinds += [*map(pkgutil.resolve_name, self.bases), base]
-        kind = combine_networks(*kinds)
-        return kind(
+        return combine_networks(*kinds)
+
+    def build_network(
+        self, base: "type[BaseNetwork]", config: ModelConfig, n_classes: int, encoder: Encoder, targets: Targets
+    ) -> "BaseNetwork":
+        """Build a network of the type `base`, with any of these parts in it."""
+        return self.network_type(base)(
             config,
             n_classes,
             encoder.dim,

@@ -1,8 +1,8 @@
 """What the networks share: their inputs and outputs, and the steps up to the similarity curve."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 from jaxtyping import Array, Float, Int
@@ -65,7 +65,7 @@ class LossInputs(NamedTuple):
         label_losses: The cross-entropy of each text, or its like for other kinds of label.
         output: The forward pass.
         counts: The windows in each text.
-        prototypes: The prototypes that the pass used.
+        params: The parameters that the pass used.
         phrases: The vector of each prototype's own phrase, or None if the prototypes are free.
         key: The pass's random key, in training.
     """
@@ -73,7 +73,7 @@ class LossInputs(NamedTuple):
     label_losses: Float[Array, " B"]
     output: Output
     counts: Int[Array, " B"]
-    prototypes: Float[Array, "K D"]
+    params: Params
     phrases: Float[Array, "K D"] | None
     key: Array | None
 
@@ -90,7 +90,12 @@ class BaseNetwork(nn.Module):
         similarity_fn: Takes the place of the cosine: `(windows [B, T, D], prototypes [K, D]) -> [B, T, K]`.
         several_labels: Whether each class is a label of its own.
         rating: Whether the two classes are the sides of a scale.
+        defaults: Settings that suit a subclass, by dotted name. They lie over the recipe's, and under the user's.
+        ignored_settings: Those that it does not read. A user who sets one is refused.
     """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    ignored_settings: ClassVar[tuple[str, ...]] = ()
 
     config: ModelConfig
     n_classes: int

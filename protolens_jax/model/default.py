@@ -9,7 +9,7 @@ It departs from the paper's in four ways:
 """
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -44,6 +44,8 @@ class Network(BaseNetwork):
 
     A subclass may change `embed`, `compare` or `match`, and add parameters in `setup`. Its explanations stay exact.
     """
+
+    ignored_settings: ClassVar[tuple[str, ...]] = ("model.cutoff", "loss.pull", "loss.diversity")
 
     @property
     def width(self) -> int:
@@ -104,7 +106,7 @@ class Network(BaseNetwork):
     @nn.nowrap
     def loss_terms(self, inputs: LossInputs, weights: LossConfig) -> dict[str, Term]:
         """Eq 15. Phrases were chosen to differ, and Eq 14 could only make them lean less, so they are spared it."""
-        diversity = diversity_loss(inputs.prototypes) if inputs.phrases is None else jnp.zeros(())
+        diversity = diversity_loss(inputs.params["prototypes"]) if inputs.phrases is None else jnp.zeros(())
         return {
             "cross_entropy": Term(1.0, inputs.label_losses),
             "gmm": Term(weights.gmm, sampled_gmm_loss(inputs, weights)),

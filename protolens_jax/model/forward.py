@@ -83,6 +83,7 @@ def without_encoder(network: BaseNetwork, **changes: Any) -> BaseNetwork:
     return network.clone(encoder=None, config=dataclasses.replace(network.config, **changes))
 
 
+jitted_embed = jax.jit(embed, static_argnums=0)
 _jitted_init = jax.jit(init, static_argnums=0)
 
 

@@ -8,7 +8,7 @@ Eq 15 (Eq 12-15). `PaperNetwork`, at the end, puts these together. docs/method.m
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -312,6 +312,8 @@ class PaperNetwork(BaseNetwork):
     literal Eq 1, the `encoder` also maps inputs and a keyword `weights`, [B, T, K], to spans, [B, K, D].
     """
 
+    ignored_settings: ClassVar[tuple[str, ...]] = ("model.match_threshold",)
+
     def setup_space(self) -> None:
         self.adapter = Adapter(self.config.dropout)
 
@@ -340,14 +342,15 @@ class PaperNetwork(BaseNetwork):
     @nn.nowrap
     def loss_terms(self, inputs: LossInputs, weights: LossConfig) -> dict[str, Term]:
         """Eq 15: the cross-entropy, plus alpha times Eq 13, plus beta times Eq 14. The paper has no pull."""
+        prototypes = inputs.params["prototypes"]
         terms = {
             "cross_entropy": Term(1.0, inputs.label_losses),
             "gmm": Term(weights.gmm, sampled_gmm_loss(inputs, weights)),
-            "diversity": Term(weights.diversity, diversity_loss(inputs.prototypes)),
+            "diversity": Term(weights.diversity, diversity_loss(prototypes)),
         }
         if weights.pull and inputs.phrases is not None:
             scale = _PULL_WITH_SEVERAL_LABELS if self.several_labels else 1.0
-            terms["pull"] = Term(weights.pull * scale, pull_loss(inputs.prototypes, inputs.phrases))
+            terms["pull"] = Term(weights.pull * scale, pull_loss(prototypes, inputs.phrases))
         return terms
 
     @nn.nowrap

@@ -1,10 +1,11 @@
 """From what a user asked for to a recipe and its settings."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from protolens_jax.config.config import Config, Defaults
-from protolens_jax.config.unused import OUTSIDE_A_RUN, UnusedSettings, unused_settings, warn_of_unused
+from protolens_jax.config.unused import OUTSIDE_A_RUN, UnusedSettings, refuse_ignored, unused_settings, warn_of_unused
 from protolens_jax.encoders.own import own_settings
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.model.networks import NETWORKS
@@ -52,32 +53,51 @@ def recipe_of(model: Model) -> Recipe:
     return recipe
 
 
+def _default_layers(recipe: Recipe, extensions: Extensions) -> list[Defaults]:
+    """Give the settings beneath the user's own: the recipe's, and over them those of any parts of the user's own."""
+    of_the_network = extensions.network.defaults if extensions.network else {}
+    of_the_encoder, _ = own_settings(extensions.encoder)
+    return [Defaults(recipe.settings), Defaults(of_the_network), of_the_encoder]
+
+
+def _ignored_settings(recipe: Recipe, extensions: Extensions) -> set[str]:
+    """Name the settings that neither the recipe's stages nor the network read."""
+    of_the_network = set(extensions.network_type(recipe.network).ignored_settings)
+    return {*recipe.ignored_settings, *(of_the_network - set(recipe.also_reads))}
+
+
 def configure(
     recipe_name: str | None,
     *layers: Mapping[str, Any],
     extensions: Extensions = BUILT_IN,
     unused: Sequence[UnusedSettings] = (),
 ) -> tuple[Recipe, Config]:
-    """Lay the user's settings over a recipe's, and check them. One that has no effect gets a notice.
+    """Lay the user's settings over a recipe's, and check them.
 
-    `unused` are further settings that have none where the config is going.
+    One that the recipe ignores is refused. One that has no effect beside the others gets a notice, and so do the
+    `unused`, which have none where the config is going.
     """
-    encoder_defaults, unread = own_settings(extensions.encoder)
-    layers = (Defaults(recipe_named(recipe_name).settings), encoder_defaults, *layers)
+    layers = (*_default_layers(recipe_named(recipe_name), extensions), *layers)
     config = Config().updated(*layers)
     recipe = recipe_for(config, recipe_name)
     recipe.check_settings(config, extensions)
     extensions.check(config)
-    warn_of_unused(layers, unused_settings(config, recipe.ignored_settings, *unused, unread))
+
+    with_own_network = f" with {extensions.network.__name__}" if extensions.network else ""
+    refuse_ignored(layers, _ignored_settings(recipe, extensions), f"the {recipe.name!r} recipe{with_own_network}")
+    _, unread = own_settings(extensions.encoder)
+    warn_of_unused(layers, unused_settings(config, *unused, unread))
     return recipe, config
 
 
 def settings_to_repeat(model: Model, chosen: Mapping[str, Any]) -> dict[str, Any]:
     """Give the settings with which a new model trains as this one did, beside its recipe's and the `chosen` ones."""
     config = Config.of({**model.settings, **model.retraining.settings})
-    encoder_defaults, unread = own_settings(model.extensions.encoder)
-    recipe_defaults = Defaults(RECIPES.get(model.provenance.recipe or "", RECIPES["default"]).settings)
-    usual = Config().updated(recipe_defaults, encoder_defaults, chosen).flat()
-    ignored = recipe_for(config, model.provenance.recipe).ignored_settings
-    unused = {*unused_settings(config, ignored, OUTSIDE_A_RUN, unread), "windows.rules"}
-    return {name: value for name, value in config.flat().items() if value != usual[name] and name not in unused}
+    extensions = dataclasses.replace(model.extensions, bases=())
+    named = RECIPES.get(model.provenance.recipe or "", RECIPES["default"])
+    usual = Config().updated(*_default_layers(named, extensions), chosen).flat()
+
+    _, unread = own_settings(extensions.encoder)
+    ignored = _ignored_settings(recipe_for(config, model.provenance.recipe), extensions)
+    left_out = {*ignored, *unused_settings(config, OUTSIDE_A_RUN, unread), "windows.rules"}
+    return {name: value for name, value in config.flat().items() if value != usual[name] and name not in left_out}

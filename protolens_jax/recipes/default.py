@@ -15,7 +15,6 @@ import numpy as np
 
 from protolens_jax.config.config import Config, refuse_first_fault
 from protolens_jax.config.settings import MAX_PROTOTYPES
-from protolens_jax.config.unused import UnusedSettings
 from protolens_jax.data.hints import Hints
 from protolens_jax.data.splits import Examples, Origin
 from protolens_jax.encoders.rows import Rows, some_rows
@@ -63,12 +62,7 @@ class DefaultRecipe(Recipe):
 
     name = "default"
     network = Network
-    ignored_settings: ClassVar[UnusedSettings] = {
-        "with model.score=nearest": (
-            "model.cutoff", "loss.pull", "loss.diversity",
-            "align.candidates", "align.clusters", "align.per_cluster", "align.snap",
-        )
-    }  # fmt: skip
+    ignored_settings = ("align.candidates", "align.clusters", "align.per_cluster", "align.snap", "align.every")
     # Where the class MLP goes on learning, it has been trained already, and gets worse at the full rate.
     relative_rates: ClassVar[Mapping[str, float]] = {"leaning": 0.25}
 
@@ -210,7 +204,7 @@ class DefaultRecipe(Recipe):
                 ),
                 f"model.span_embedding={model.span_embedding} needs model.score=rms.": model.span_embedding != "mean",
                 "windows.parts needs model.adapter=true.": config.windows.parts and not model.adapter,
-                "A PaperNetwork needs the paper's recipe, or model.score=rms.": (
+                "A PaperNetwork or a WindowNetwork needs the paper's recipe, or model.score=rms.": (
                     not issubclass(extensions.network or Network, Network)
                 ),
             }

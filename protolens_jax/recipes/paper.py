@@ -14,7 +14,6 @@ from typing import ClassVar
 import numpy as np
 
 from protolens_jax.config.config import Config, refuse_first_fault
-from protolens_jax.config.unused import UnusedSettings
 from protolens_jax.data.hints import Hints
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.rows import Rows
@@ -36,6 +35,8 @@ from protolens_jax.training.sampled_phrases import sample_phrases
 from protolens_jax.training.sizing import check_prototype_count, windows_per_text
 from protolens_jax.training.task import HEAD_SAMPLE, Task
 
+PROTOTYPES: Mapping[str, int] = {"imdb": 40, "amazon": 50, "yelp": 50, "hotel": 20, "steam": 50}
+"""K for each `data.name`, from the paper's section 4.5. It gives none for Steam, whose K won on validation rows."""
 _WINDOWS_TO_TRAIN_ON = 500_000
 """With `train.epochs=0`, it trains on about this many windows over all its epochs."""
 _FEWEST_EPOCHS = 3
@@ -72,13 +73,11 @@ class PaperRecipe(Recipe):
         "train.learning_rate": 1e-4,
         "train.schedule": "steps",
     }
-    ignored_settings: ClassVar[UnusedSettings] = {
-        "with model.score=rms": ("model.match_threshold", "encoder.tuned_layers")
-    }
+    ignored_settings = ("encoder.tuned_layers",)
 
     def start(self, task: Task) -> Progress:
         """Put the prototypes on the candidates nearest to the centres of k-means, under a head that fits them."""
-        wanted = task.config.model.n_prototypes or _choose_prototype_count(task.train)
+        wanted = task.config.model.n_prototypes or _choose_prototype_count(task.config, task.train)
         phrases = sample_phrases(task, wanted)
         wanted = min(wanted, len(phrases.phrases))
         check_prototype_count(wanted, task.config.model.n_prototypes, len(task.train.classes()))
@@ -99,7 +98,9 @@ class PaperRecipe(Recipe):
         vectors = task.embed(params, candidates)
         moved = align_on_devices(prototypes, vectors, config) if config.enabled else prototypes
         chosen = assign_candidates(prototypes, progress.owners, vectors, progress.candidates)
-        return Alignment(chosen, to_train=moved, final=vectors[chosen] if config.snap else moved)
+        is_due = (progress.epoch + 1) % config.every == 0
+        to_train = moved if is_due else prototypes
+        return Alignment(chosen, to_train, final=vectors[chosen] if config.snap else moved)
 
     def finish_head(self, task: Task, params: Params, owners: np.ndarray) -> Head:
         """Keep the head that was trained, unless the prototypes have since been snapped to candidates."""
@@ -140,7 +141,9 @@ class PaperRecipe(Recipe):
         )
 
 
-def _choose_prototype_count(train: Examples) -> int:
-    """Choose K: the root of the number of rows, from 24 to 64, and at least three for each class."""
+def _choose_prototype_count(config: Config, train: Examples) -> int:
+    """Choose K: the paper's own, or else the root of the number of rows from 24 to 64, and at least three a class."""
+    if config.data.name in PROTOTYPES:
+        return max(PROTOTYPES[config.data.name], 3 * len(train.classes()))
     by_rows = int(np.clip(math.isqrt(len(train)), 24, 64))
     return max(by_rows, 3 * len(train.classes()))

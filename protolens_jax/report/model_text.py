@@ -73,6 +73,8 @@ def edit_text(edit: Mapping[str, Any]) -> str:
             text = f"Set the weight of prototype {edit['id']} to {edit['weight']:g}"
         case "update":
             text = _update_text(edit)
+        case "own parameters":
+            text = "Made from parameters that were trained elsewhere"
         case "speed up":
             text = _speed_up_text(edit)
         case _:

@@ -11,13 +11,11 @@ from protolens_jax.encoders.building import encoder_of
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.networks import network_of
 from protolens_jax.inference.scorers import phrase_shape
-from protolens_jax.model.forward import embed, param_shapes, without_encoder
+from protolens_jax.model.forward import jitted_embed, param_shapes, without_encoder
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.heads import Linear
 from protolens_jax.runtime.model import Model
 from protolens_jax.runtime.tensors import Params
-
-_embed = jax.jit(embed, static_argnums=0)
 
 
 def resize_params(model: Model, places: Sequence[int], added: int, n_classes: int) -> Params:
@@ -62,5 +60,5 @@ def encode_phrases(model: Model, phrases: Sequence[str]) -> np.ndarray:
 def place_vectors(model: Model, vectors: np.ndarray) -> np.ndarray:
     """Vectors from `encode_phrases`, in the prototypes' space."""
     network, _ = network_of(model, encoder_of(model))
-    placed = _embed(without_encoder(network), model.params, vectors[:, None])
+    placed = jitted_embed(without_encoder(network), model.params, vectors[:, None])
     return np.asarray(placed)[:, 0]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array
 
 from protolens_jax.model.base import CONSTANTS, BaseNetwork, Output
-from protolens_jax.model.forward import apply_with_inner, embed, random_params, without_encoder
+from protolens_jax.model.forward import apply_with_inner, jitted_embed, random_params, without_encoder
 from protolens_jax.runtime.errors import ProtoLensError, ProtoLensWarning
 from protolens_jax.runtime.heads import Head, Linear
 from protolens_jax.runtime.targets import Targets
@@ -19,7 +19,6 @@ _TEXTS = 3
 _WINDOWS = 6
 """The longest has this many windows."""
 _apply = jax.jit(apply_with_inner, static_argnums=0)
-_embed = jax.jit(embed, static_argnums=0)
 
 
 def check_network(network: BaseNetwork) -> None:
@@ -31,7 +30,7 @@ def check_network(network: BaseNetwork) -> None:
     params = random_params(bare, 0)
     moved = {name: value for name, value in params.items() if name not in CONSTANTS}
     params |= jax.tree.map(lambda x: x + rng.normal(scale=0.3 / bare.dim**0.5, size=x.shape).astype(x.dtype), moved)
-    vectors = np.asarray(_embed(bare, params, windows)).reshape(-1, bare.width)
+    vectors = np.asarray(jitted_embed(bare, params, windows)).reshape(-1, bare.width)
     params["prototypes"] = np.resize(vectors, (bare.config.n_prototypes, bare.width))  # So that windows match.
     output, inner = _apply(bare, params, windows, counts)
     if fault := _find_fault(output, inner, Linear.of(params), counts):

@@ -12,7 +12,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from protolens_jax.config.config import Config
-from protolens_jax.config.unused import UnusedSettings
 from protolens_jax.data.hints import Hints
 from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.rows import Rows
@@ -55,14 +54,16 @@ class Recipe(abc.ABC):
         name: As in `recipe="paper"`, `--recipe paper` and `--config=configs/yelp.py:paper`.
         settings: Its changes to the settings' defaults, which lie over its parent's. The user's own lie over both.
         network: The one that `model.score` names in `model/networks.py`. `own_terms` add to its `loss_terms`.
-        ignored_settings: Those that it does not read. A user who sets one gets a notice.
+        ignored_settings: Those that its stages do not read, beside its network's own. A user who sets one is refused.
+        also_reads: Settings that its network ignores and it does not, such as the weight of one of its `own_terms`.
         relative_rates: The learning rate of any part of the network that has its own, over the usual rate.
     """
 
     name: ClassVar[str]
     settings: ClassVar[Mapping[str, object]] = {}
     network: ClassVar[type[BaseNetwork]]
-    ignored_settings: ClassVar[UnusedSettings]
+    ignored_settings: ClassVar[tuple[str, ...]] = ()
+    also_reads: ClassVar[tuple[str, ...]] = ()
     relative_rates: ClassVar[Mapping[str, float]] = {}
 
     def __init_subclass__(cls) -> None:

@@ -159,7 +159,7 @@ def total_loss(
     output = apply(network, params, batch.inputs, batch.counts, key=key)
 
     label_losses = label_loss(output.logits, batch.labels, objective.targets)
-    inputs = LossInputs(label_losses, output, batch.counts, params["prototypes"], phrases, key)
+    inputs = LossInputs(label_losses, output, batch.counts, params, phrases, key)
     terms = network.loss_terms(inputs, objective.weights)
     for name, weight, function in objective.further_terms:
         value = function(params, output, batch)
