@@ -24,7 +24,6 @@ from protolens_jax.model.base import BaseNetwork
 from protolens_jax.model.forward import init
 from protolens_jax.model.networks import NETWORKS
 from protolens_jax.model.paper import WithContext
-from protolens_jax.model.space import ClassMlp
 from protolens_jax.model.student import WORD_DIM, StudentNetwork, StudentTokens
 from protolens_jax.pretraining import (
     curriculum,
@@ -43,7 +42,7 @@ from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.tagger.network import Spellings
 from protolens_jax.tagger.spelling import MOST_GRAMS, MOST_PIECES
-from protolens_jax.training import class_mlp, student, student_data, tuning
+from protolens_jax.training import adapter, class_mlp, student, student_data, tuning
 from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
 from protolens_jax.training.moods import GUIDANCE
@@ -114,18 +113,21 @@ class _Tracer:
         copied = NamedSharding(self.mesh, PartitionSpec())
         return _step_in_place.trace(objective, optimiser, state, anchors, batch, np.float32(1), copied)
 
+    def _fixed_beside_a_reader(self) -> class_mlp.Fixed:
+        guide = {name: _floats(*np.shape(value)) for name, value in GUIDANCE.items()}
+        guide |= {"kernel": _floats(self.dim, len(Kind)), "bias": _floats(len(Kind)), "moods": _floats(3, 3)}
+        guide["mlp_trust"] = _floats()
+        return class_mlp.Fixed(_floats(self.dim), _floats(2), guide)
+
     def class_mlp_step(self) -> Any:
         dim = self.dim
         params = class_mlp.first_params(dim, 2, 0)
         state = params, jax.eval_shape(class_mlp._OPTIMISER.init, params)
         size = ROWS * WINDOWS
-        batch = class_mlp._Batch(_array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size))
-        guide = {name: _floats(*np.shape(value)) for name, value in GUIDANCE.items()}
-        guide |= {"kernel": _floats(dim, len(Kind)), "bias": _floats(len(Kind)), "moods": _floats(3, 3)}
-        guide["mlp_trust"] = _floats()
-        fixed = class_mlp._Fixed(_floats(dim), _floats(class_mlp._NOISE_ROWS, dim), _floats(2), guide)
-        arguments = self.on_one_device(state, batch, fixed, _array(), _floats())
-        return class_mlp._step.trace(ClassMlp(2), ONE_LABEL, *arguments)
+        batch = class_mlp.WindowBatch(_array(size, dim, dtype=np.float16), _array(size), _array(size), _floats(size))
+        noise = _floats(class_mlp._NOISE_ROWS, dim)
+        arguments = self.on_one_device(state, batch, self._fixed_beside_a_reader(), noise, _array(), _floats())
+        return class_mlp._step.trace(ONE_LABEL, *arguments)
 
     def student_step(self) -> Any:
         example = StudentTokens(_floats(1, WORD_DIM), _array(1))
@@ -146,10 +148,25 @@ class _Tracer:
         teacher = student._Teacher(_floats(PROTOTYPES, self.dim), _floats(PROTOTYPES, 2), _floats())
         return student._student_step.trace(ONE_LABEL, *self.on_one_device(state, batch, teacher, _floats()))
 
-    def tuning_step(self) -> Any:
+    def _one_layer(self) -> tuple[Architecture, Any]:
         plain = dataclasses.replace(self.architecture, relative_buckets=0)
         layers = jax.eval_shape(Transformer(plain, "float32").init, KEY, _packed(1, 1, 16))["params"]["layers"]
-        layer = jax.tree.map(lambda stacked: _floats(*stacked.shape[1:]), layers)
+        return plain, jax.tree.map(lambda stacked: _floats(*stacked.shape[1:]), layers)
+
+    def adapter_step(self) -> Any:
+        plain, layer = self._one_layer()
+        factors = adapter._draw_adapter(layer, np.random.default_rng(0))
+        weights = {"adapters": [factors, factors], "leaning": class_mlp.first_params(self.dim, 2, 0)}
+        state = weights, jax.eval_shape(adapter._OPTIMISER.init, weights)
+        frozen = [layer, layer], self._fixed_beside_a_reader()
+        lines = adapter._LINES, adapter.LENGTH
+        size = adapter._LINES * adapter.WINDOWS_PER_LINE
+        batch = class_mlp.WindowBatch(None, _array(size), _array(size), _floats(size))
+        inputs = self.by_row((_array(*lines, self.dim, dtype=np.float16), _array(*lines), batch))
+        return adapter._step.trace(plain, self.dtype, ONE_LABEL, self.copied(frozen), self.copied(state), inputs, 1.0)
+
+    def tuning_step(self) -> Any:
+        plain, layer = self._one_layer()
         params = {"centre": _floats(self.dim), "classes": _floats(PROTOTYPES, self.dim), "layers": [layer, layer]}
         state = params, jax.eval_shape(tuning._OPTIMISER.init, params)
         lines = tuning._LINES, tuning._LENGTH
@@ -236,6 +253,7 @@ def programs(devices: Sequence[Any], architecture: Architecture, dtype: str) -> 
         "step, class MLP": trace.class_mlp_step,
         "step, student": trace.student_step,
         "step, top layers": trace.tuning_step,
+        "step, adapter": trace.adapter_step,
         "step, opinion reader": trace.reader_step,
         "step, reader of windows": trace.window_step,
         "step, tagger": trace.tagger_step,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -34,7 +35,7 @@ def train(start: ProtoLensClassifier, texts: Sequence[str], labels: Sequence[str
     rng = np.random.default_rng(0)
     for step in range(steps):
         rows = rng.choice(len(texts), BATCH_SIZE)
-        batch = pl.Batch(inputs[rows], counts[rows], numbers[rows], weights=np.ones(BATCH_SIZE, np.float32))
+        batch = pl.Batch(inputs[rows], jnp.array(counts[rows]), jnp.array(numbers[rows]), weights=jnp.ones(BATCH_SIZE))
         state, terms = pl.train_step(objective, optimizer, state, batch)
         if step % 50 == 0:
             print(f"Step {step}: the cross-entropy is {terms['cross_entropy']:.3f}.")

@@ -61,7 +61,9 @@ class ProtoryNet(WindowNetwork):
     def share(self, curve: jax.Array, counts: jax.Array) -> jax.Array:
         is_nearest = jax.nn.one_hot(curve.argmax(axis=2), curve.shape[2])
         trajectory = is_nearest * jnp.exp(-distance(curve) / SPREAD)
-        logit_so_far = self.verdict(self.upper(self.lower(trajectory)))
+        states: Any = self.lower(trajectory)
+        states = self.upper(states)
+        logit_so_far = self.verdict(states)
         return is_nearest * jnp.diff(logit_so_far, axis=1, prepend=0.0)
 
     @nn.nowrap

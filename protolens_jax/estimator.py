@@ -509,7 +509,7 @@ class ProtoLensClassifier(ClassifierMixin, ProtoLens):
 
     Args:
         n_prototypes: How many prototypes to learn. None chooses from the number of rows and classes.
-        recipe: "paper" trains the model as the paper gives it. None is the default model.
+        recipe: "large" puts accuracy first, and "paper" is the model as the paper gives it. None is the default.
         encoder: "light" for a small student alone, a transformer's hub name or folder, or a `WindowEncoder` or
             `Encoder` of your own. None is `intfloat/e5-small-v2`, or a multilingual one if the texts need it.
         epochs: Passes over the data. None takes the recipe's default.

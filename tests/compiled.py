@@ -29,7 +29,7 @@ def suit_tiny_models(patch):
 
     # This step alone runs so often that optimising it saves time.
     options = COMPILER_OPTIONS | {"xla_backend_optimization_level": 2}
-    step = jax.jit(CLASS_MLP_STEP.__wrapped__, static_argnums=(0, 1), donate_argnums=2, compiler_options=options)
+    step = jax.jit(CLASS_MLP_STEP.__wrapped__, static_argnums=0, donate_argnums=1, compiler_options=options)
     patch.setattr(class_mlp, "_step", step)
 
     # Most models are trained on the same texts.

@@ -64,7 +64,7 @@ def test_it_lowers_for_gpus_and_tpus(name):
     if name.endswith("frozen"):
         assert "scatter" not in text
         assert not others
-    if name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader", "of windows")):
+    if name.endswith(("frozen", "streaming", "fine-tuning", "literal", "opinion reader", "of windows", "adapter")):
         assert of_the_transformer == {"bf16"}
     else:
         assert "bf16" not in text

@@ -1,5 +1,6 @@
 """The command that trains the shipped models, on a tiny encoder and a few sentences."""
 
+import dataclasses
 import itertools
 import shutil
 
@@ -10,7 +11,8 @@ from synthetic import PHRASES, ROOT, TINY_BERT, planted
 
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.pretraining import main
-from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.config.settings import LARGE
+from protolens_jax.encoders.hub import PINNED, load_pretrained
 from protolens_jax.encoders.packing import PAD
 from protolens_jax.pretraining import (
     curriculum,
@@ -155,7 +157,8 @@ def test_the_command_trains_every_model(sources, monkeypatch, capsys):
     monkeypatch.setattr(curriculum, "FIRST_SCHEDULE", curriculum.FIRST_SCHEDULE._replace(rows=4, learning_rate=1e-2))
     monkeypatch.setattr(run, "_TAGGER_STEPS", 120)
     monkeypatch.setattr(window_reader, "SCHEDULE", window_reader.SCHEDULE._replace(rows=1, learning_rate=3e-2))
-    monkeypatch.setattr(run, "_LARGE", TINY_BERT)
+    monkeypatch.setattr(run, "_E5_LARGE", TINY_BERT)
+    monkeypatch.setattr(run, "LARGE", TINY_BERT)
     monkeypatch.setattr(run, "_TEACHERS", [TINY_BERT] * 2)
     monkeypatch.setattr(mood_teacher, "_SCHEDULE", mood_teacher._SCHEDULE._replace(rows=4, learning_rate=1e-2))
     monkeypatch.setattr("protolens_jax.pretraining.tagger_sources._JUMBLED", 100)
@@ -176,6 +179,9 @@ def test_the_command_trains_every_model(sources, monkeypatch, capsys):
     of_windows = load_window_reader(encoder, work / "reader.safetensors")
     vectors = normalised(of_windows.encoder.encode([f"we went to the {PHRASES[label]}" for label in ("bad", "good")]))
     assert reader_verdicts(vectors, of_windows.head).argmax(axis=1).tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
+    large = load_window_reader(dataclasses.replace(encoder, revision=PINNED[LARGE]), work / "reader.safetensors")
+    vectors = normalised(large.encoder.encode([f"we went to the {PHRASES[label]}" for label in ("bad", "good")]))
+    assert reader_verdicts(vectors, large.head).argmax(axis=1).tolist() == [Kind.NEGATIVE, Kind.POSITIVE]
     tagger = Tagger(read_tensors((work / "tagger.safetensors").read_bytes()))
     assert tagger.are_placeholders(["n/a 7", "we went to the market"]).tolist() == [True, False]
     topic_reader = TopicReader(encoder, read_tensors((work / "topics.safetensors").read_bytes()))

@@ -124,7 +124,7 @@ def test_a_finished_run_is_never_overwritten(finished, flags, data_folder, tmp_p
         ({"data__path": "/no/such/folder"}, "not a folder"),
         ({"data__path": ROOT / "docs"}, "one train table"),
         ({"preset": "nothing.py"}, "no config file"),
-        ({"preset": "hotel.py:papre"}, "must be 'default' or 'paper'"),
+        ({"preset": "hotel.py:papre"}, "must be 'default' or 'paper' or 'large'"),
     ],
 )
 def test_bad_input_gets_one_message_and_leaves_nothing(flags, tmp_path, capsys, changes, message):

@@ -70,7 +70,9 @@ def _train(arguments: argparse.Namespace, unknown: Sequence[str]) -> None:
 def train_main(argv: Sequence[str] | None = None) -> int:
     usage = "python train.py --config=FILE [--workdir=DIR] [--config.SECTION.NAME=VALUE ...]"
     parser = Parser("python train.py", usage, "Train ProtoLens, test it, and write a report.", _TRAIN_EXAMPLES)
-    parser.add_argument("--config", required=True, metavar="FILE", help="a preset; add :paper for the paper's recipe")
+    parser.add_argument(
+        "--config", required=True, metavar="FILE", help="a preset; add :large or :paper for those recipes"
+    )
     parser.add_argument("--workdir", type=Path, metavar="DIR", help="where the run goes (default: runs/PRESET)")
     add_extensions(parser)
     settings = parser.add_argument_group("settings, with their defaults before any recipe or preset")

@@ -44,7 +44,9 @@ def add_training_options(parser: Parser) -> None:
         metavar="NAME",
         help="`light`, or a transformer's hub name or folder (default: chosen by the texts' language)",
     )
-    parser.add_argument("--recipe", metavar="NAME", help="`paper` trains the model as the paper gives it")
+    parser.add_argument(
+        "--recipe", metavar="NAME", help="`large` puts accuracy first, and `paper` is the model as the paper gives it"
+    )
     parser.add_argument("--prototypes", metavar="K", help="number of prototypes (default: chosen from the data)")
     parser.add_argument("--epochs", metavar="N", help="passes over the data")
     parser.add_argument(

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 ENGLISH = "intfloat/e5-small-v2"
+LARGE = "intfloat/e5-base-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TOPICS = "sentence-transformers/all-MiniLM-L6-v2"
 """Summaries group clauses by this encoder. Groups of E5's vectors gather mood and wording instead."""
@@ -63,7 +64,9 @@ class EncoderConfig:
     mode: str = setting("auto", "Encode windows once, to disk, or inside each step", among="auto cached streaming")
     fine_tune: bool = setting(False, "Train the transformer too")
     learning_rate: float = setting(3e-5, "Peak learning rate of a fine-tuned transformer", low=1e-12)
-    tuned_layers: int = setting(4, "Top layers to tune on short requests, if that is affordable and wins", high=12)
+    tuned_layers: int = setting(
+        4, "Top layers to tune on short requests if that wins, or with `large` on any texts", high=12
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -40,7 +40,7 @@ def _shapes_by_name(params: Params) -> dict[str, tuple[int, ...]]:
 
 def _check_params(model: Model, params: Params) -> None:
     """Refuse parameters that are not those of the model's network. The number of prototypes may differ."""
-    if not isinstance(params, dict) or np.ndim(params.get("prototypes")) != 2:
+    if not isinstance(params, dict) or np.ndim(params.get("prototypes", ())) != 2:
         raise ProtoLensError("params must be a dict like `params_`. From a TrainState, give `params | frozen`.")
     network, _ = network_of(model, encoder_of(model))
     wanted = _shapes_by_name(param_shapes(without_encoder(network, n_prototypes=len(params["prototypes"]))))

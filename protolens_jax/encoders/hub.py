@@ -11,7 +11,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download, snapshot_download
 from huggingface_hub.utils import disable_progress_bars
 
-from protolens_jax.config.settings import ENGLISH, MULTILINGUAL, TOPICS
+from protolens_jax.config.settings import ENGLISH, LARGE, MULTILINGUAL, TOPICS
 from protolens_jax.encoders.families import FAMILIES, Family
 from protolens_jax.encoders.local_names import LOCAL
 from protolens_jax.encoders.precision import fastest_dtype
@@ -21,6 +21,7 @@ from protolens_jax.runtime.pretrained import Pretrained
 
 PINNED = {
     ENGLISH: "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    LARGE: "f52bf8ec8c7124536f0efb74aca902b2995e5bcd",
     MULTILINGUAL: "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     TOPICS: "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from protolens_jax.config.config import Config
-from protolens_jax.config.settings import ENGLISH, MULTILINGUAL
+from protolens_jax.config.settings import ENGLISH, LARGE, MULTILINGUAL
 from protolens_jax.data.splits import sample_texts
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.text.cutter import Cutter
@@ -105,7 +105,7 @@ def language_notices(name: str, pretrained: Pretrained, texts: Sequence[str]) ->
     unread = unread_share(pretrained, sample_texts(texts))
     if unread >= _MUCH_UNREAD:
         return [f"{name} cannot read {unread:.0%} of the words in these texts. {advice}."]
-    if name == ENGLISH:
+    if name in (ENGLISH, LARGE):
         foreign, _ = foreign_share(texts)
         if foreign >= MANY_FOREIGN:
             return [f"{name} is for English, and {foreign:.0%} of these texts are not. {advice}."]

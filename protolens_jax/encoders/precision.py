@@ -16,6 +16,14 @@ def has_vnni() -> bool:
     return flags.exists() and "vnni" in flags.read_text()
 
 
+def has_bfloat16_products() -> bool:
+    """Say whether JAX's device multiplies faster in bfloat16 than in float32."""
+    if has_accelerator():
+        return not lacks_bfloat16()
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "bf16" in flags.read_text()
+
+
 def has_accelerator() -> bool:
     """Say whether JAX has a GPU or a TPU. Without a plug-in there is none, and JAX need not be imported."""
     plug_ins = map(importlib.util.find_spec, ("jax_plugins", "libtpu"))

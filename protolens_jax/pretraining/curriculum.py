@@ -20,6 +20,9 @@ _PASSES = 3
 _HARD_REPEATS = 7
 _REVISED = 0.2
 """The last stage repeats this share of the first one's sentences, which alone show requests, replies and the like."""
+_REVIEWS_FOR_A_HEAD = 15_000
+_WRITTEN_FOR_A_HEAD = 30_000
+"""A linear head needs no more sentences than these."""
 
 
 class Lessons(NamedTuple):
@@ -73,6 +76,17 @@ def plan_stages(lessons: Lessons, fillers: Fillers) -> list[Stage]:
 def plan_windows(last: Stage, lessons: Lessons, fillers: Fillers) -> list[Sentence]:
     """Give the reader of windows the last stage's sentences, and those about people once more."""
     return [*last.sentences, *_one_pass(lessons.people, [], fillers, random.Random(0))]
+
+
+def plan_large_head(lessons: Lessons, fillers: Fillers) -> list[tuple[list[Sentence], float]]:
+    """Give the large encoder's head some sentences of each sort, with their weight in all. It is only linear."""
+    rng = random.Random(0)
+    draw_name = functools.partial(fillers.draw, "name", rng)
+    reviews = rng.sample(lessons.reviews, min(_REVIEWS_FOR_A_HEAD, len(lessons.reviews)))
+    written = rng.sample(lessons.written, min(_WRITTEN_FOR_A_HEAD, len(lessons.written)))
+    written = [vary(sentence, draw_name, rng) for sentence in written]
+    people = [vary(sentence, draw_name, rng) for sentence in lessons.people]
+    return [(written, 0.4), (reviews, 0.3), (lessons.hard, 0.2), (people, 0.1)]
 
 
 def plan_window_head(

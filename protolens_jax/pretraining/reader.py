@@ -13,11 +13,11 @@ from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.encoders.transformer import Transformer
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import ReaderBatch, as_stored, first_weights, reader_loss, token_logits
-from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params
+from protolens_jax.training.resuming import file_for, train_resumably
 
 _WARM_UP = 0.05
 """The learning rate rises over this share of the steps, and then falls to zero."""

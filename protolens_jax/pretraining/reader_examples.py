@@ -75,7 +75,7 @@ def drop_words(sentence: Sentence, rng: random.Random) -> Sentence:
     return sentence._replace(parts=tuple(parts))
 
 
-def _target(part: Part) -> np.ndarray:
+def target_of(part: Part) -> np.ndarray:
     """Take the teachers' blend, or else smooth the label towards the moods, which are what people disagree about."""
     target = np.zeros(len(Kind), np.float32)
     if part.moods:
@@ -135,7 +135,7 @@ def reader_batches(sentences: Sequence[Sentence], tokenizer: WordTokenizer, rows
     own_sentences = in_batches(owners, PAD)
     parts = of_words(part_of_word)
     changes = of_words(_changes(part_of_word, kinds, words))
-    targets = np.array([_target(part) for sentence in sentences for part in sentence.parts])
+    targets = np.array([target_of(part) for sentence in sentences for part in sentence.parts])
     is_mood_only = np.array([part.is_mood_only for sentence in sentences for part in sentence.parts])
     choices = np.isin(list(Kind), MOODS) | ~is_mood_only[:, None]
     for at, own_parts in enumerate(parts):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from protolens_jax.config.settings import TOPICS
-from protolens_jax.pretraining.curriculum import Lessons, plan_stages, plan_window_head, plan_windows
+from protolens_jax.config.settings import LARGE, TOPICS
+from protolens_jax.pretraining.curriculum import Lessons, plan_large_head, plan_stages, plan_window_head, plan_windows
 from protolens_jax.pretraining.fillers import Fillers
+from protolens_jax.pretraining.large_head import fit_large_reader, validate_window_reader
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher
 from protolens_jax.pretraining.people import read_people
 from protolens_jax.pretraining.reader import train_reader
-from protolens_jax.pretraining.resuming import file_for, save_arrays
 from protolens_jax.pretraining.sources import read_public_opinions
 from protolens_jax.pretraining.tagger import train_tagger
 from protolens_jax.pretraining.tagger_sources import gather_frames, read_texts_without_names, split_frames
@@ -22,17 +22,18 @@ from protolens_jax.pretraining.validation import validate_reader, validate_tagge
 from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, quantise_adapter
-from protolens_jax.reader.reader import CUTTER, default_encoder, load_for_onnx, load_reader
+from protolens_jax.reader.reader import CUTTER, WEIGHTS, default_encoder, load_for_onnx, load_reader
 from protolens_jax.reader.sentences import Sentence, read_written_opinions
 from protolens_jax.reader.windows import load_window_reader
 from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.topics.heads import Reach
 from protolens_jax.topics.reader import WordEncoder
+from protolens_jax.training.resuming import file_for, save_arrays
 
-_LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
+_E5_LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"
 """This encoder gives the tagger what it knows of words."""
-_TEACHERS = (_LARGE, "FacebookAI/roberta-large@722cf37b1afa9454edce342e7895e588b6ff1d59")
+_TEACHERS = (_E5_LARGE, "FacebookAI/roberta-large@722cf37b1afa9454edce342e7895e588b6ff1d59")
 """These two err on different sentences, so together they are better than either."""
 _RANK = 32
 """With this rank, the reader's weights are 2.7 MB."""
@@ -88,7 +89,7 @@ def make_tagger(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
     )
     training, validation = split_frames(frames)
     stored = train_tagger(
-        load_for_onnx(_LARGE), training, Fillers(sources.folder, held_out=False), _TAGGER_STEPS, folder
+        load_for_onnx(_E5_LARGE), training, Fillers(sources.folder, held_out=False), _TAGGER_STEPS, folder
     )
     save_arrays(stored, weights)
     return validate_tagger(Tagger(stored), validation, Fillers(sources.folder, held_out=True))
@@ -96,6 +97,11 @@ def make_tagger(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
 
 def _for_training(sentences: Sequence[Sentence]) -> list[Sentence]:
     return [sentence for sentence in sentences if not sentence.is_held_out]
+
+
+def _held_out(sources: Sources) -> list[Sentence]:
+    ordinary = sources.public + sources.fields + sources.kinds
+    return [sentence for sentence in ordinary if sentence.is_held_out] + sources.held_out_people
 
 
 def _prepare_lessons(sources: Sources, folder: Path) -> Lessons:
@@ -133,8 +139,32 @@ def make_reader(sources: Sources, folder: Path, weights: Path) -> dict[str, floa
     windows = train_window_reader(default_encoder(), dequantise_adapter(adapter), sentences, of_people, folder)
     save_arrays(trained | {"adapter": adapter, "windows": windows}, weights)
     _refit_window_head(sources, folder, weights)
-    held_out = [sentence for sentence in sources.public + sources.fields + sources.kinds if sentence.is_held_out]
-    return validate_reader(load_reader(default_encoder(), weights), held_out + sources.held_out_people, folder)
+    return validate_reader(load_reader(default_encoder(), weights), _held_out(sources), folder)
+
+
+def make_large_head(sources: Sources, folder: Path, weights: Path) -> dict[str, float]:
+    """Add the large encoder's head to the reader's `weights`, or else to a copy of the package's. Give its figures.
+
+    That reader is its teacher.
+    """
+    of_the_reader = weights if weights.exists() else WEIGHTS
+    teachers = [load_reader(default_encoder(), of_the_reader)]
+    public = _for_training(sources.public)
+    lessons = Lessons(
+        written=_for_training(sources.fields + sources.kinds),
+        reviews=label_sentences_of([one for one in public if one.source in _REVIEWS], teachers, folder),
+        hard=soften_labels([one for one in public if one.is_hard], teachers, folder),
+        rated=[],
+        people=sources.people,
+    )
+    groups = plan_large_head(lessons, Fillers(sources.folder, held_out=False))
+    reader = fit_large_reader(load_for_onnx(LARGE), groups, folder)
+    (written, _), (reviews, _), _, (people, _) = groups
+    reader = reader._replace(head=refit_head(reader, people, written + reviews, folder))
+
+    stored = read_tensors(of_the_reader.read_bytes())
+    save_arrays(stored | {"large": {"head": reader.head, "mood_axes": reader.mood_axes}}, weights)
+    return validate_window_reader(reader, _held_out(sources), folder)
 
 
 def _clauses_for_topics(sources: Sources) -> list[str]:

@@ -13,7 +13,6 @@ from sklearn.decomposition import PCA
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.pretraining.fillers import Fillers
-from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.pretraining.tagger_examples import Frames, TaggerBatch, tagger_batch
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.quantise import quantise
@@ -21,6 +20,7 @@ from protolens_jax.runtime.tensors import Params
 from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.tagger.network import DILATIONS, Spellings, Tag, tag_logits, word_vectors
 from protolens_jax.tagger.spelling import GRAM_BUCKETS, SHAPES, Speller
+from protolens_jax.training.resuming import file_for, train_resumably
 
 _EMBEDDING_DIM = 640
 _PIECE_DIM = 48

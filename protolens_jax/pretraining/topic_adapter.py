@@ -24,10 +24,10 @@ from protolens_jax.model.similarity import unit
 from protolens_jax.pretraining.reader import Schedule, make_optimiser
 from protolens_jax.pretraining.reader_examples import ROW_LENGTH
 from protolens_jax.pretraining.reader_loss import first_weights, token_states
-from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.pretraining.topic_sentences import Point
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params
+from protolens_jax.training.resuming import file_for, train_resumably
 
 SCHEDULE = Schedule(rows=16, optimiser="muon", learning_rate=2e-3)
 STEPS = 2400

@@ -20,6 +20,7 @@ from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.windows import WindowReader
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.moods import reader_verdicts
+from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params
 
 _PEOPLE_WEIGHT = 7.0
@@ -28,12 +29,12 @@ _STEPS = 300
 _OPTIMISER = optax.adam(optax.cosine_decay_schedule(0.1, _STEPS))
 
 
-def _encode(reader: WindowReader, windows: Sequence[Sentence], cache: Path) -> np.ndarray:
-    encoder = VectorEncoder(CUTTER, reader.encoder).cached(str(cache))
+def encode_windows(source: Pretrained, windows: Sequence[Sentence], cache: Path) -> np.ndarray:
+    encoder = VectorEncoder(CUTTER, source).cached(str(cache))
     return normalised(encoder.encode([window.text for window in windows]).astype(np.float32))
 
 
-def _fit_head(head: Params, vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Params:
+def fit_head(head: Params, vectors: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Params:
     """Minimise the weighted cross-entropy, by a change to `head` that is learned on standardised vectors."""
     centre = vectors.mean(axis=0)
     spread = np.sqrt(vectors.var(axis=0).sum())
@@ -63,7 +64,7 @@ def refit_head(reader: WindowReader, people: Sequence[Sentence], others: Sequenc
     """Give a head that calls the plain facts among `people` neutral, and keeps the reader's verdicts on all else."""
     of_people = as_windows(people)
     of_others = as_windows(others)
-    vectors = _encode(reader, of_people + of_others, cache)
+    vectors = encode_windows(reader.encoder, of_people + of_others, cache)
 
     targets = reader_verdicts(vectors, reader.head)
     facts = [at for at, window in enumerate(of_people) if window.parts[0].kind == Kind.NEUTRAL]
@@ -71,4 +72,4 @@ def refit_head(reader: WindowReader, people: Sequence[Sentence], others: Sequenc
 
     counts = np.array([len(of_people), len(of_others)])
     weights = np.repeat(np.array([_PEOPLE_WEIGHT, 1]) / counts, counts)
-    return _fit_head(reader.head, vectors, targets, weights.astype(np.float32))
+    return fit_head(reader.head, vectors, targets, weights.astype(np.float32))

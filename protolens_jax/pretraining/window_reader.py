@@ -25,7 +25,6 @@ from protolens_jax.model.similarity import unit
 from protolens_jax.pretraining.reader import Schedule, make_optimiser
 from protolens_jax.pretraining.reader_examples import reader_batches
 from protolens_jax.pretraining.reader_loss import ReaderBatch, kinds_loss, token_states
-from protolens_jax.pretraining.resuming import file_for, train_resumably
 from protolens_jax.reader.adapter import merge_adapter, mix_adapter
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
@@ -34,6 +33,7 @@ from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params, tensor_bytes
+from protolens_jax.training.resuming import file_for, train_resumably
 
 SCHEDULE = Schedule(rows=16, optimiser="adamw", learning_rate=1e-2)
 _STRENGTH = 0.5

@@ -10,13 +10,14 @@ from protolens_jax.encoders.own import own_settings
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.model.networks import NETWORKS
 from protolens_jax.recipes.default import DefaultRecipe
+from protolens_jax.recipes.large import LargeRecipe
 from protolens_jax.recipes.paper import PaperRecipe
 from protolens_jax.runtime.errors import ProtoLensError, notify
 from protolens_jax.runtime.model import Model
 from protolens_jax.training.recipe import Recipe
 
 _BUILT_IN: tuple[Recipe, ...] = (DefaultRecipe(), PaperRecipe())
-_FURTHER: tuple[Recipe, ...] = ()
+_FURTHER: tuple[Recipe, ...] = (LargeRecipe(),)
 """To add a recipe, put an instance of it here."""
 RECIPES: Mapping[str, Recipe] = {recipe.name: recipe for recipe in (*_BUILT_IN, *_FURTHER)}
 

@@ -59,7 +59,7 @@ _NEUTRAL_CREDIT = 0.2
 """In that loss, being neutral is worth this much beside leaning to the text's own class."""
 
 
-class _Batch(NamedTuple):
+class WindowBatch(NamedTuple):
     """Windows end to end, and the text of each. Padding belongs to a text past the last."""
 
     embeddings: Any
@@ -68,14 +68,22 @@ class _Batch(NamedTuple):
     weights: Any
 
 
-class _Fixed(NamedTuple):
+class Fixed(NamedTuple):
+    """What the loss needs and no step changes."""
+
     centre: Any
-    noise: Any
     prior_logits: Any
     reader: Params | None
 
+    @classmethod
+    def of(cls, space: Params, prior_logits: np.ndarray) -> "Fixed":
+        reader = space.get("reader")
+        if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
+            reader = reader | {"mlp_trust": np.float32(1)}
+        return cls(space["centre"], prior_logits.astype(np.float32), reader)
 
-def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) -> jax.Array:
+
+def _text_loss(logs: jax.Array, batch: WindowBatch, targets: Targets, fixed: Fixed) -> jax.Array:
     """Give each text's loss under a plain form of the model's score."""
     leanings = jnp.exp(logs[:, :-1])
     texts = batch.texts
@@ -102,25 +110,29 @@ def _text_loss(logs: jax.Array, batch: _Batch, targets: Targets, fixed: _Fixed) 
     return label_loss(logits, batch.labels, targets) + _WINDOW_WEIGHT * of_windows
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=COMPILER_OPTIONS)
-def _step(module: ClassMlp, targets: Targets, state: Any, batch: _Batch, fixed: _Fixed, start: Any, rate: Any) -> Any:
-    params, opt_state = state
+def batch_loss(params: Params, batch: WindowBatch, targets: Targets, fixed: Fixed, noise: Any = 0.0) -> jax.Array:
+    """Give the mean loss of a batch under the class MLP's `params`. No gradient passes through a reader's verdicts."""
     embeddings = batch.embeddings.astype("float32")
-    x = unit(embeddings - fixed.centre) + jax.lax.dynamic_slice_in_dim(fixed.noise, start, len(embeddings))
+    module = ClassMlp(len(fixed.prior_logits))
+    logs: Any = module.apply({"params": params}, unit(embeddings - fixed.centre) + noise)
+    if fixed.reader is not None:
+        verdicts = reader_verdicts(jax.lax.stop_gradient(embeddings), fixed.reader)
+        logs = guide_log_leaning(logs, verdicts, fixed.reader)
+    return _text_loss(logs, batch, targets, fixed) @ batch.weights / batch.weights.sum()
 
-    def loss(params: Params) -> jax.Array:
-        logs: Any = module.apply({"params": params}, x)
-        if fixed.reader is not None:
-            logs = guide_log_leaning(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
-        return _text_loss(logs, batch, targets, fixed) @ batch.weights / batch.weights.sum()
 
-    updates, opt_state = _OPTIMISER.update(jax.grad(loss)(params), opt_state, params)
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
+def _step(targets: Targets, state: Any, batch: WindowBatch, fixed: Fixed, noise: Any, start: Any, rate: Any) -> Any:
+    params, opt_state = state
+    own_noise = jax.lax.dynamic_slice_in_dim(noise, start, len(batch.embeddings))
+    gradients = jax.grad(batch_loss)(params, batch, targets, fixed, own_noise)
+    updates, opt_state = _OPTIMISER.update(gradients, opt_state, params)
     return optax.tree.add_scale(params, rate, updates), opt_state
 
 
 def _draw_batches(
     sample: WindowSample, labels: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-) -> Iterator[_Batch]:
+) -> Iterator[WindowBatch]:
     """Yield batches without end, in shuffled passes over the rows that have weight.
 
     A long text gives only its start.
@@ -134,7 +146,7 @@ def _draw_batches(
             fitting = np.searchsorted(np.cumsum(counts[order[:size]]), size, "right")
             rows, order = order[:fitting], order[fitting:]
             windows, texts = runs(firsts[rows], counts[rows])
-            yield _Batch(
+            yield WindowBatch(
                 padded(sample.embeddings[windows], size),
                 np.append(texts, np.full(size - len(texts), size)).astype(np.int32),
                 padded(labels[rows], size),
@@ -217,27 +229,20 @@ def run_steps(
         return params
 
     rng = np.random.default_rng(seed)
-    reader = space.get("reader")
-    if reader is not None:  # If it were trusted only partly while it learned, the MLP would make up for that.
-        reader = reader | {"mlp_trust": np.float32(1)}
     if moods.reader_leads(space):
         dropout *= _NOISE_BESIDE_A_READER
-    fixed = _Fixed(
-        centre=space["centre"],
-        noise=_draw_noise(sample, members, space["centre"], dropout, rng),
-        prior_logits=targets.prior_logits(labels, weights, n_classes).astype(np.float32),
-        reader=reader,
-    )
+    noise = _draw_noise(sample, members, space["centre"], dropout, rng)
+    fixed = Fixed.of(space, targets.prior_logits(labels, weights, n_classes))
     moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(_OPTIMISER.init, params))
     state = jax.tree.map(np.array, (params, moments))  # Copies, because a step gives up its input's memory.
-    fixed, state = jax.device_put((fixed, state), may_alias=False)
+    fixed, noise, state = jax.device_put((fixed, noise, state), may_alias=False)
 
     n_steps = _count_steps(sample, weights, n_classes)
     latest_start = _NOISE_ROWS - _choose_batch_size(sample)
     for done, batch in enumerate(itertools.islice(_draw_batches(sample, labels, weights, rng), n_steps)):
         noise_start = np.int32(rng.integers(latest_start))
         rate = np.float32(cosine_rate((done + 0.5) / n_steps))
-        state = _step(ClassMlp(n_classes), targets, state, batch, fixed, noise_start, rate)
+        state = _step(targets, state, batch, fixed, noise, noise_start, rate)
 
     trained = jax.tree.map(np.array, state[0])
     scale = np.float32(1 if targets.several else math.log2(n_classes) ** -_FLATTENING)

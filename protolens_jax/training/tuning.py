@@ -15,8 +15,14 @@ from tqdm import tqdm
 
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, sample_texts
-from protolens_jax.encoders.bert import BertLayer
-from protolens_jax.encoders.engines import engine_of
+from protolens_jax.encoders.top_layers import (
+    can_be_split,
+    entering_states,
+    lower_layers,
+    run_top_layers,
+    top_layers,
+    with_top_layers,
+)
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.model.similarity import unit
 from protolens_jax.runtime.arithmetic import normalised
@@ -85,14 +91,8 @@ def _pack_batches(
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1, compiler_options=COMPILER_OPTIONS)
 def _step(architecture: Architecture, state: Any, batch: _Batch, rate: Any) -> Any:
-    bias = jnp.where(batch.texts[:, None, None, :, None] == batch.texts[:, None, None, None, :], 0.0, -1e9)
-    members = jax.nn.one_hot(batch.texts.ravel(), _SLOTS).T
-
     def loss(params: Params) -> jax.Array:
-        x: Any = batch.states.astype("float32").reshape(-1, architecture.dim)
-        for layer in params["layers"]:
-            x, _ = BertLayer(architecture, "float32").apply({"params": layer}, x, bias)
-        embeddings = unit(members @ x)
+        embeddings = run_top_layers(architecture, "float32", params["layers"], batch.states, batch.texts, _SLOTS)
         logits = _SCALE * unit(embeddings - params["centre"]) @ unit(params["classes"]).T
         wanted = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), _SMOOTHING)
         losses = optax.softmax_cross_entropy(logits, wanted)
@@ -110,25 +110,12 @@ def _fit_probe(train: np.ndarray, rows: Examples) -> tuple[LogisticRegression, n
     return LogisticRegression(C=30, tol=1e-3).fit(normalised(train - centre), rows.labels), centre
 
 
-def _states_below(source: Pretrained, count: int, tokens: Tokens) -> list[np.ndarray]:
-    """Work out each text's token states as they enter the top `count` layers."""
-    architecture = dataclasses.replace(source.architecture, layers=source.architecture.layers - count)
-    params = source.params | {"layers": _take_layers(source.params["layers"], slice(-count))}
-    engine = engine_of(dataclasses.replace(source, architecture=architecture, params=params))
-    states = []
-    for texts in np.array_split(np.arange(len(tokens.sizes)), len(tokens.sizes) // 2000 + 1):
-        states += [own[:_LENGTH].astype(np.float16) for own in engine.token_states(tokens.take(texts))]
-    return states
-
-
 def _train_layers(
     setup: Setup, source: Pretrained, tokens: Tokens, first: Params, count: int, progress: bool
 ) -> Pretrained:
     """Train the top `count` layers of `source` under a cosine classifier that starts as `first`."""
-    layers = source.params["layers"]
-    states = _states_below(source, count, tokens)
-    top_layers = [_take_layers(layers, at) for at in range(-count, 0)]
-    params = jax.tree.map(jnp.array, first | {"layers": top_layers})
+    states = entering_states(lower_layers(source, count), tokens, _LENGTH)
+    params = jax.tree.map(jnp.array, first | {"layers": top_layers(source, count)})
     state = (params, _OPTIMISER.init(params))
 
     rng = np.random.default_rng(setup.config.train.seed)
@@ -140,15 +127,7 @@ def _train_layers(
         rate = np.float32(cosine_rate((done + 0.5) / steps))
         state = jax.block_until_ready(_step(source.architecture, state, batch, rate))
 
-    def replace_top(old: np.ndarray, *tuned: np.ndarray) -> np.ndarray:
-        return np.concatenate([old[:-count], np.stack(tuned).astype(np.float16)])
-
-    stacked = jax.tree.map(replace_top, layers, *state[0]["layers"])
-    return dataclasses.replace(source, params=source.params | {"layers": stacked})
-
-
-def _take_layers(layers: Params, which: slice | int) -> Any:
-    return jax.tree.map(lambda x: x[which], layers)
+    return with_top_layers(source, state[0]["layers"])
 
 
 def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
@@ -156,11 +135,10 @@ def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
     config = setup.config
     architecture = source.architecture
     suits_the_rows = config.windows.whole and not setup.targets.several and len(setup.validation) >= _FEWEST_HELD_OUT
-    suits_the_encoder = architecture.has_graph and not architecture.relative_buckets and architecture.pooling == "mean"
     is_a_plain_run = not (
         setup.earlier or config.encoder.kind == "light" or config.encoder.fine_tune or config.distributed.enabled
     )
-    if not (suits_the_rows and suits_the_encoder and is_a_plain_run):
+    if not (suits_the_rows and can_be_split(source) and is_a_plain_run):
         return 0
     count = min(config.encoder.tuned_layers, architecture.layers - 1)
     sample = source.tokenizer(list(sample_texts(setup.train.texts)))

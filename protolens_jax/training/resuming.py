@@ -33,7 +33,13 @@ def save_arrays(arrays: dict[str, Any], path: Path) -> None:
 
 
 def train_resumably(
-    step: Callable[[Any, Any], Any], state: Any, batches: Iterable[Any], steps: int, checkpoint: Path
+    step: Callable[[Any, Any], Any],
+    state: Any,
+    batches: Iterable[Any],
+    steps: int,
+    checkpoint: Path,
+    *,
+    progress: bool = True,
 ) -> Any:
     """Apply `step` to the state and each of the first `steps` batches, starting from the `checkpoint` if it exists.
 
@@ -48,7 +54,8 @@ def train_resumably(
 
     last_save = time.monotonic()
     left = itertools.islice(batches, done, steps)
-    bar = tqdm(left, f"Training the {checkpoint.parent.name}", steps, initial=done, unit="step", mininterval=10)
+    title = f"Training the {checkpoint.parent.name}"
+    bar = tqdm(left, title, steps, initial=done, unit="step", mininterval=10, disable=not progress)
     losses = collections.deque[float](maxlen=_LOSSES_SHOWN)
     for batch in bar:
         state, loss = step(state, batch)
