@@ -1,0 +1,1 @@
+"""The parts of `reproduce.py`. `plan.py` says what is measured, and `figures.jsonl` holds what we measured."""

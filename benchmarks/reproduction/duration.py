@@ -1,0 +1,115 @@
+"""Reckon how long the experiments will take, before any encoder is downloaded. It may be out by half."""
+
+import statistics
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from protolens_jax.data.devices import on_cpu
+from protolens_jax.data.splits import sample_texts
+from protolens_jax.encoders.precision import has_vnni
+from reproduction.data import DataSets
+from reproduction.plan import Experiment
+
+
+class ModelCost(NamedTuple):
+    """What a model costs.
+
+    Attributes:
+        reading: Models with the same one share their embeddings.
+        token_flop: The work of its transformer for one token.
+        word_flop: The work on a CPU that takes as long as training does, for each word of its rows.
+        start_seconds: Loading and compiling, which is the same on any device.
+    """
+
+    reading: str
+    token_flop: float
+    word_flop: float
+    start_seconds: float
+
+
+_MPNET = 170e6
+_COSTS = {
+    "bag of words": ModelCost("none", 0, 0.4e6, 0),
+    "mpnet": ModelCost("texts", _MPNET, 1e6, 5),
+    "prosenet": ModelCost("texts", _MPNET, 5e6, 15),
+    "protorynet": ModelCost("sentences", _MPNET, 20e6, 25),
+    "paper": ModelCost("n-grams", _MPNET, 35e6, 25),
+    "default": ModelCost("clauses", 42e6, 3e6, 15),
+    "large": ModelCost("long clauses", 604e6, 5e6, 30),
+}
+"""The last two figures of each were fitted to runs on two CPU cores."""
+_TOKENS_PER_WORD = 1.45
+"""This includes the two tokens that mark the ends of each window of usual length."""
+_SPEED_OF_INT8 = {True: 2.6, False: 1.4}
+"""Encoding's speed on a CPU, over that of a product in float32, by whether the CPU has VNNI."""
+_SHARE_OF_AN_ACCELERATOR = 0.25
+"""Short windows are thought to reach this share of its speed. It has not been measured."""
+_FASTEST_TRAINING = 20.0
+"""Small batches leave an accelerator idle, so training is thought to be only this many times as fast as on a CPU."""
+_CPU_FLOPS = 200e9
+
+
+def measure_flops() -> float:
+    """Time a matrix product on one device."""
+    size = 1024 if on_cpu() else 8192
+    matrix = jnp.ones((size, size), "float32" if on_cpu() else "bfloat16")
+    multiply = jax.jit(jnp.matmul)
+    seconds = []
+    for _ in range(20):
+        began = time.perf_counter()
+        multiply(matrix, matrix).block_until_ready()
+        seconds.append(time.perf_counter() - began)
+    return 2 * size**3 / statistics.median(seconds)
+
+
+def _tokens_per_word(experiment: Experiment) -> float:
+    """A word lies in n of the paper's windows, which have two more tokens each, and is also read within its text."""
+    if experiment.model != "paper":
+        return _TOKENS_PER_WORD
+    length = dict(experiment.settings)["windows.length"]
+    of_windows = 0 if length == 1 else 1.2 * length + 2
+    return float(of_windows + _TOKENS_PER_WORD)
+
+
+def _reading_of(experiment: Experiment) -> tuple[object, ...]:
+    length = dict(experiment.settings).get("windows.length")
+    return experiment.data, experiment.sampled, _COSTS[experiment.model].reading, length
+
+
+def estimate_seconds(
+    waiting: Iterable[Experiment], done: Iterable[Experiment], sets: DataSets, flops: float
+) -> dict[Experiment, float]:
+    """Reckon each experiment's time. Only the first that reads some rows in one way pays for encoding them."""
+    if on_cpu():
+        encoding_flops = flops * _SPEED_OF_INT8[has_vnni()]
+        training_flops = flops
+    else:
+        encoding_flops = flops * _SHARE_OF_AN_ACCELERATOR * jax.local_device_count()
+        training_flops = _CPU_FLOPS * _FASTEST_TRAINING
+
+    cached = set(map(_reading_of, done))
+    words: dict[tuple[str, bool], float] = {}
+    seconds = {}
+    for experiment in waiting:
+        name = experiment.data, experiment.sampled
+        if name not in words:
+            rows = sets.rows(experiment.data, sampled=experiment.sampled)
+            mean_words = statistics.mean(len(text.split()) for text in sample_texts(rows.train.texts))
+            words[name] = mean_words * (len(rows.train) + len(rows.test))
+        cost = _COSTS[experiment.model]
+        seconds[experiment] = cost.start_seconds + words[name] * cost.word_flop / training_flops
+        if _reading_of(experiment) not in cached:
+            seconds[experiment] += words[name] * _tokens_per_word(experiment) * cost.token_flop / encoding_flops
+            cached.add(_reading_of(experiment))
+    return seconds
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 90 * 60:
+        minutes = max(round(seconds / 60), 1)
+        return "a minute" if minutes == 1 else f"{minutes} minutes"
+    return f"{seconds / 3600:.1f} hours"
