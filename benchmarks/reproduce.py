@@ -113,7 +113,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.add_argument("--estimate", action="store_true", help="only say how long it would take")
     flags.add_argument(
         "--show", nargs="?", type=Path, const=RECORDED, metavar="FILE",
-        help="run nothing, and print the figures in this file (default: those in the docs)",
+        help="run nothing, and print the figures in this file (default: those that we measured)",
     )  # fmt: skip
     flags.add_argument(
         "--out", type=Path, default=ROOT / "runs" / "reproduce", metavar="DIR", help="where the figures are kept"

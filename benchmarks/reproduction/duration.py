@@ -1,4 +1,4 @@
-"""Reckon how long the experiments will take, before any encoder is downloaded. It may be out by half."""
+"""Reckon how long the experiments will take, before any encoder is downloaded."""
 
 import statistics
 import time
@@ -41,7 +41,7 @@ _COSTS = {
     "default": ModelCost("clauses", 42e6, 3e6, 15),
     "large": ModelCost("long clauses", 604e6, 5e6, 30),
 }
-"""The last two figures of each were fitted to runs on two CPU cores."""
+"""The last two figures of each are rough estimates."""
 _TOKENS_PER_WORD = 1.45
 """This includes the two tokens that mark the ends of each window of usual length."""
 _SPEED_OF_INT8 = {True: 2.6, False: 1.4}

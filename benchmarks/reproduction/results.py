@@ -19,7 +19,7 @@ from protolens_jax.runtime.threads import allowed_cores
 from reproduction.plan import Experiment
 
 RECORDED = Path(__file__).with_name("figures.jsonl")
-"""The figures in docs/results.md."""
+"""The figures that we measured."""
 _CODE = ("protolens_jax/**/*.py", "protolens_jax/**/*.safetensors", "examples/pro*net.py", "*/*/experiments.py")
 
 

@@ -82,7 +82,7 @@ def sweeps_text(plan: Plan, results: Results) -> str:
     if "steam" in plan.sets:
         sweep = plan.sweep_of_k()
         cells = [_accuracy_text(row["steam"], results, "validation_accuracy") for row in sweep.values()]
-        parts.append(_markdown(["K", *sweep], [["Steam's validation rows, which choose its K", *cells]]))
+        parts.append(_markdown(["K", *sweep], [["Steam's validation rows", *cells]]))
     return "\n\n".join(parts)
 
 

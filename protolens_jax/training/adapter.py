@@ -56,7 +56,7 @@ _LINES = 16
 _MOST_STEPS_ON_CPU = 2500
 """This bounds the time on a large data set. An accelerator is allowed ten times as many."""
 _FEWEST_ROWS = 1000
-"""Fewer labels cannot teach a transformer more than they teach the class MLP."""
+"""Fewer rows would give the adapter hardly a hundred steps."""
 _PROBED_WINDOWS = 20_000
 """The class MLP is first fitted to about this many windows."""
 _BATCHES_AT_ONCE = 64
