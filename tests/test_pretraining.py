@@ -19,7 +19,6 @@ from protolens_jax.pretraining import (
     fillers,
     mood_teacher,
     name_teacher,
-    resuming,
     run,
     tagger_examples,
     topic_adapter,
@@ -41,6 +40,7 @@ from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.topics.heads import Reach, Role
 from protolens_jax.topics.reader import TopicReader
+from protolens_jax.training import resuming
 
 SENTENCES = ROOT / "protolens_jax" / "sentences"
 
