@@ -35,6 +35,7 @@ from protolens_jax.pretraining import (
     tagger_examples,
     window_reader,
 )
+from protolens_jax.reader.adapter import draw_adapter
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.recipes.choosing import recipe_for
 from protolens_jax.recipes.paper import PaperRecipe
@@ -42,6 +43,7 @@ from protolens_jax.runtime.targets import ONE_LABEL
 from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.tagger.network import Spellings
 from protolens_jax.tagger.spelling import MOST_GRAMS, MOST_PIECES
+from protolens_jax.text.ragged import round_up
 from protolens_jax.training import adapter, class_mlp, student, student_data, tuning
 from protolens_jax.training.alignment import pmapped_alignment
 from protolens_jax.training.loop import _step_in_place
@@ -155,14 +157,16 @@ class _Tracer:
 
     def adapter_step(self) -> Any:
         plain, layer = self._one_layer()
-        factors = adapter._draw_adapter(layer, np.random.default_rng(0))
+        factors = draw_adapter(layer, adapter._RANK, np.random.default_rng(0))
         weights = {"adapters": [factors, factors], "leaning": class_mlp.first_params(self.dim, 2, 0)}
         state = weights, jax.eval_shape(adapter._OPTIMISER.init, weights)
         frozen = [layer, layer], self._fixed_beside_a_reader()
-        lines = adapter._LINES, adapter.LENGTH
-        size = adapter._LINES * adapter.WINDOWS_PER_LINE
+        n_lines = round_up(adapter._LINES, len(self.devices))
+        lines = n_lines, adapter.LENGTH
+        size = n_lines * adapter.WINDOWS_PER_LINE
         batch = class_mlp.WindowBatch(None, _array(size), _array(size), _floats(size))
-        inputs = self.by_row((_array(*lines, self.dim, dtype=np.float16), _array(*lines), batch))
+        states = _array(*lines, self.dim, dtype=np.float16)
+        inputs = self.by_row(adapter._Inputs(states, _array(*lines), batch, _array(size)))
         return adapter._step.trace(plain, self.dtype, ONE_LABEL, self.copied(frozen), self.copied(state), inputs, 1.0)
 
     def tuning_step(self) -> Any:

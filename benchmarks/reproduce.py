@@ -27,12 +27,8 @@ from reproduction.tables import TEXTS, method_text
 
 from protolens_jax import ProtoLensError
 from protolens_jax.cli.compiled_code import keep_compiled_code
-from protolens_jax.cli.shell import run_command
+from protolens_jax.cli.shell import run_command, say
 from protolens_jax.data.devices import on_cpu
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
 
 
 def choose_sets(asked: Sequence[str] | None, sets: DataSets) -> tuple[str, ...]:

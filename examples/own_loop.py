@@ -47,11 +47,13 @@ def make_up_requests(days: Sequence[str]) -> tuple[list[str], list[str]]:
         "billing": ["Can I pay for the {} by card?", "Please send the {}'s invoice.", "What does the {} cost?"],
         "delivery": ["Where is my {} now?", "Please leave the {} next door.", "Has the {} been sent?"],
     }
+    openings = ["I ordered on {day}.", "I bought a {thing}.", "We chose a new {thing} last {day}."]
+    things = ["lamp", "desk", "kettle", "rug"]
     texts = []
     labels = []
     for label, of_label in questions.items():
-        for day, thing, question in itertools.product(days, ["lamp", "desk", "kettle", "rug"], of_label):
-            texts.append(f"I ordered on {day}. {question.format(thing)}")
+        for day, thing, opening, question in itertools.product(days, things, openings, of_label):
+            texts.append(f"{opening.format(day=day, thing=thing)} {question.format(thing)}")
             labels.append(label)
     return texts, labels
 

@@ -9,10 +9,14 @@ from numpy.testing import assert_array_equal
 from synthetic import TINY_BERT, check_reasons, planted, planted_several, settings
 
 from protolens_jax import ProtoLensClassifier
+from protolens_jax.cli.train_script import train_main
 from protolens_jax.encoders.hub import load_pretrained
+from protolens_jax.reader.kinds import Kind
+from protolens_jax.reader.sentences import SHIPPED, Part, read_written_opinions
+from protolens_jax.reader.windows import WindowReader
 from protolens_jax.recipes.choosing import configure
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
-from protolens_jax.training import adapter
+from protolens_jax.training import adapter, moods, replay
 from protolens_jax.training.adapter_batches import LENGTH, WINDOWS_PER_LINE, _some_windows, plan_batches
 
 TRAIN = planted(240)
@@ -55,7 +59,7 @@ def changed_kernels(model):
 def test_it_adapts_only_its_top_layers_and_saves_them(steps, tmp_path):
     model = make(tmp_path).fit(*TRAIN)
     assert steps
-    assert changed_kernels(model) == {(1, "value"), (1, "contract")}
+    assert changed_kernels(model) == {(1, name) for name in ("query", "key", "value", "output", "expand", "contract")}
     assert model.score(TEXTS, LABELS) > 0.9
     check_reasons(model.explain(TEXTS)[0])
 
@@ -80,6 +84,60 @@ def test_no_validation_row_reaches_the_adapter(steps, tmp_path, monkeypatch):
     model = make(tmp_path).fit(*TRAIN)
     assert len(read) == len(TRAIN[0]) - model.validation_["rows"]
     assert model._model.provenance.trained_on(read, validated=True).all()
+
+
+def test_a_work_folder_keeps_the_encoder_that_its_checkpoints_belong_to(steps, flags, tmp_path):
+    def train(cache):
+        arguments = flags(tmp_path / "run", preset="hotel.py:large", encoder__cache_dir=tmp_path / cache)
+        assert train_main(arguments) == 0
+        return ProtoLensClassifier.load(tmp_path / "run" / "model").predict_proba(TEXTS)
+
+    first = train("cache")
+    assert steps
+    steps.clear()
+    (tmp_path / "run" / "metrics.json").unlink()
+    assert_array_equal(train("another cache"), first)
+    assert not steps
+
+
+def test_the_readers_sentences_are_replayed_with_their_kinds_and_count_for_no_text(steps, tmp_path, monkeypatch):
+    def choose_reader(config, encoder, *_):
+        dim = encoder.architecture.dim
+        kernel = np.random.default_rng(0).standard_normal((dim, len(Kind)), np.float32)
+        head = {"kernel": kernel, "bias": np.zeros(len(Kind), np.float32)}
+        reader = WindowReader(encoder, head, np.eye(dim, 2, dtype=np.float32))
+        return encoder, moods._as_params(reader, np.array([0, 2]), 240)
+
+    batches = []
+    step = adapter._step
+    monkeypatch.setattr(adapter, "_step", lambda *arguments: batches.append(arguments[5]) or step(*arguments))
+    monkeypatch.setattr(moods, "choose_reader", choose_reader)
+    monkeypatch.setattr(replay, "_read_parts", lambda: [Part("Please add a road.", Kind.REQUEST)])
+    make(tmp_path).fit(*TRAIN)
+    assert np.isfinite(steps).all()
+    for batch in jax.device_get(batches):
+        is_replayed = batch.kinds >= 0
+        assert set(batch.kinds[is_replayed]) == {Kind.REQUEST}
+        assert (batch.texts.texts[is_replayed] == len(batch.kinds)).all()
+        assert set(np.flatnonzero(is_replayed)) == set(batch.owners[-4:].ravel()) - {len(batch.kinds)}
+
+
+def test_no_sentence_that_measures_the_reader_is_replayed():
+    replayed = {part.text for part in replay._read_parts()}
+    written = read_written_opinions(SHIPPED / "opinions" / "fields")
+    assert len(replayed) > 50_000
+    assert replayed.isdisjoint(sentence.text for sentence in written if sentence.is_held_out)
+    assert not any("{kind}" in text or "{name}" in text for text in replayed)
+
+
+def test_the_time_of_tuning_counts_towards_a_sample_and_is_bounded():
+    recipe, config = configure("large", settings("transformer"))
+    encoder = load_pretrained(TINY_BERT)
+    texts = ["road " * 100]
+    flops = [recipe.tuning_flops(config, encoder, texts * rows) for rows in (999, 1000, 2000, 10**5, 10**6)]
+    assert flops[0] == 0
+    assert flops[2] == pytest.approx(2 * flops[1])
+    assert flops[2] < flops[3] == flops[4]
 
 
 def test_it_adapts_to_several_labels_too(steps, tmp_path):

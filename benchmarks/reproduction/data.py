@@ -1,7 +1,6 @@
 """The rows of the five data sets, from the user's folder or else as their presets download them."""
 
 import functools
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +43,7 @@ class DataSets:
         data = load_dataset(self._config(name), 0, cache_folder(""))
         if len(data.classes) != 2 or data.targets.several:
             raise ProtoLensError(f"Each of the paper's data sets has two classes, and {name} has {len(data.classes)}.")
-        return data, hashlib.sha256(data.fingerprint().encode()).hexdigest()[:12]
+        return data, data.fingerprint()[:12]
 
     def rows(self, name: str, *, sampled: bool) -> Rows:
         """A sample is stratified, and the same for every model and seed."""

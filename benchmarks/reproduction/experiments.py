@@ -11,19 +11,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from protolens_jax.config.config import Config
-from protolens_jax.data.splits import Examples
+from protolens_jax.data.devices import Devices
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extension_files import extensions_in
 from protolens_jax.inference.extensions import BUILT_IN, Extensions
 from protolens_jax.inference.predictors import explainer_of, predictor_of
-from protolens_jax.inference.scorers import flat_blocks
 from protolens_jax.recipes.choosing import configure
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.model import Model
 from protolens_jax.training.calibration import validation_metrics
 from protolens_jax.training.labelled import fit_labelled
 from protolens_jax.training.recipe import Recipe
+from protolens_jax.training.windows import text_vectors
 from reproduction.data import Rows
 from reproduction.plan import Experiment
 
@@ -53,15 +53,6 @@ def _score_bag_of_words(rows: Rows) -> Figures:
     return {"accuracy": model.score(list(rows.test.texts), rows.test.labels)}
 
 
-def _embed_texts(encoder: VectorEncoder, examples: Examples) -> np.ndarray:
-    """Give each text's unit vector. That of a long text is the mean of its pieces', and that of a blank one is zero."""
-    read = encoder.read(examples.texts)
-    vectors = np.zeros((len(examples), encoder.dim), np.float32)
-    for places, embeddings in flat_blocks(read):
-        np.add.at(vectors, np.repeat(places, read.sizes[places, 0]), embeddings)
-    return normalised(vectors)
-
-
 def _score_mpnet(experiment: Experiment, rows: Rows) -> Figures:
     """Fit a logistic regression to the frozen encoder's vectors, with a penalty that five folds choose."""
     _, config, extensions = configure_experiment(experiment)
@@ -69,8 +60,8 @@ def _score_mpnet(experiment: Experiment, rows: Rows) -> Figures:
     encoder = VectorEncoder(extensions.cutter(config), pretrained).cached("", progress=True)
     pipeline = make_pipeline(StandardScaler(), LogisticRegression(max_iter=500))
     search = GridSearchCV(pipeline, {"logisticregression__C": np.logspace(-4, 0, 9)}, scoring="neg_log_loss")
-    search.fit(_embed_texts(encoder, rows.train), rows.train.labels)
-    answers = search.predict(_embed_texts(encoder, rows.test))
+    search.fit(text_vectors(encoder, rows.train.texts, Devices()), rows.train.labels)
+    answers = search.predict(text_vectors(encoder, rows.test.texts, Devices()))
     return {"accuracy": float(np.mean(answers == rows.test.labels)), "dtype": pretrained.dtype}
 
 

@@ -12,8 +12,8 @@ SAMPLE = (2000, 1000)
 """The training and test rows of a sample. On a CPU, the models that need MPNet read no more of any set but Hotel."""
 _SWEPT_ON_A_CPU = "amazon"
 """Each length of window is encoded anew, so a CPU sweeps them on this set alone."""
-WITHOUT_SEEDS = ("bag of words", "mpnet")
-"""These models draw nothing at random."""
+_WITH_ONE_SEED = ("bag of words", "mpnet", "large")
+"""The first two draw nothing at random. Each seed of the last would tune an encoder, and encode every text again."""
 
 
 class Experiment(NamedTuple):
@@ -46,7 +46,7 @@ class Plan:
 
     def _cell(self, data: str, model: str, settings: Mapping[str, Any], *, all_rows: bool = False) -> Cell:
         sampled = not (all_rows or self.all_rows or data == "hotel")
-        seeds = SEEDS[:1] if model in WITHOUT_SEEDS else SEEDS
+        seeds = SEEDS[:1] if model in _WITH_ONE_SEED else SEEDS
         return [Experiment(data, sampled, model, tuple(sorted(settings.items())), seed) for seed in seeds]
 
     def _row(self, model: str, *, all_rows: bool = False) -> dict[str, Cell]:

@@ -91,7 +91,7 @@ TEXTS = {"table1": table_1_text, "table2": table_2_text, "all-rows": all_rows_te
 
 def method_text(plan: Plan, tables: Iterable[Table], results: Results) -> str:
     """Say what a cell is, and where the figures came from."""
-    lines = ["A cell is a test accuracy: the mean of three seeds, with their standard deviation."]
+    lines = ["A cell is a test accuracy. With ±, it is the mean of three seeds and their standard deviation."]
     if not plan.all_rows:
         lines.append(
             f"Except under 'All rows', each set but Hotel is a fixed sample of {SAMPLE[0]:,} training and "

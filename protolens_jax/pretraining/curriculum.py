@@ -79,7 +79,7 @@ def plan_windows(last: Stage, lessons: Lessons, fillers: Fillers) -> list[Senten
 
 
 def plan_large_head(lessons: Lessons, fillers: Fillers) -> list[tuple[list[Sentence], float]]:
-    """Give the large encoder's head some sentences of each sort, with their weight in all. It is only linear."""
+    """Give the large encoder's head some sentences of each sort, with their weight in all."""
     rng = random.Random(0)
     draw_name = functools.partial(fillers.draw, "name", rng)
     reviews = rng.sample(lessons.reviews, min(_REVIEWS_FOR_A_HEAD, len(lessons.reviews)))

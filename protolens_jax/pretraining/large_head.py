@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import f1_score
 
 from protolens_jax.pretraining.reader_examples import target_of
+from protolens_jax.pretraining.validation import f1_by_source
 from protolens_jax.pretraining.window_head import encode_windows, fit_head
 from protolens_jax.pretraining.window_reader import as_windows
 from protolens_jax.reader.kinds import MOODS, Kind
@@ -42,10 +42,4 @@ def validate_window_reader(reader: WindowReader, held_out: Sequence[Sentence], c
     """Give each source's macro F1 on windows."""
     windows = as_windows(held_out)
     given = reader_verdicts(encode_windows(reader.encoder, windows, cache), reader.head).argmax(axis=1)
-    truth = np.array([window.parts[0].kind for window in windows])
-    sources = np.array([window.source for window in windows])
-    figures = {}
-    for source in np.unique(sources).tolist():
-        own = sources == source
-        figures[source] = float(f1_score(truth[own], given[own], labels=np.unique(truth[own]), average="macro"))
-    return figures
+    return f1_by_source(zip(windows, given.tolist(), strict=True))

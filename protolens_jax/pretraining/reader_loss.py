@@ -10,11 +10,11 @@ from jaxtyping import Array, Float
 
 from protolens_jax.encoders.packing import PAD, Packed
 from protolens_jax.encoders.transformer import Transformer
+from protolens_jax.reader.adapter import draw_adapter
 from protolens_jax.reader.decoding import CHANGE, OUTPUTS
 from protolens_jax.reader.kinds import MOODS
 from protolens_jax.runtime.tensors import Params
 
-_ADAPTED = ("query", "key", "value", "output", "expand", "contract")
 _HEAD_SCALE = 4.0
 """The encoder's last states are small, so the head's kernel is multiplied by this, and learns that much faster."""
 _RARE = -3.0
@@ -45,11 +45,7 @@ class ReaderBatch(NamedTuple):
 
 def first_weights(encoder: Params, rank: int, rng: np.random.Generator) -> Params:
     """Draw an adapter that changes nothing yet, and a head that looks at nothing yet."""
-    adapter = {}
-    for name in _ADAPTED:
-        layers, inputs, outputs = encoder["layers"][name]["kernel"].shape
-        down = rng.normal(0, inputs**-0.5, (layers, inputs, rank))
-        adapter[name] = {"down": down.astype(np.float32), "up": np.zeros((layers, rank, outputs), np.float32)}
+    adapter = draw_adapter(encoder["layers"], rank, rng)
     kernel = np.zeros((encoder["tokens"].shape[1], OUTPUTS), np.float32)
     bias = np.full(OUTPUTS, _RARE, np.float32)
     bias[list(MOODS)] = 0

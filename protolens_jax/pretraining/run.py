@@ -9,7 +9,6 @@ from protolens_jax.pretraining.curriculum import Lessons, plan_large_head, plan_
 from protolens_jax.pretraining.fillers import Fillers
 from protolens_jax.pretraining.large_head import fit_large_reader, validate_window_reader
 from protolens_jax.pretraining.mood_teacher import label_sentences_of, soften_labels, train_teacher
-from protolens_jax.pretraining.people import read_people
 from protolens_jax.pretraining.reader import train_reader
 from protolens_jax.pretraining.sources import read_public_opinions
 from protolens_jax.pretraining.tagger import train_tagger
@@ -22,6 +21,7 @@ from protolens_jax.pretraining.validation import validate_reader, validate_tagge
 from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, quantise_adapter
+from protolens_jax.reader.people import read_people
 from protolens_jax.reader.reader import CUTTER, WEIGHTS, default_encoder, load_for_onnx, load_reader
 from protolens_jax.reader.sentences import Sentence, read_written_opinions
 from protolens_jax.reader.windows import load_window_reader

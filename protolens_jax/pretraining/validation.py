@@ -3,7 +3,7 @@
 import collections
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,18 @@ def _outline(kinds: Sequence[int]) -> list[int]:
     return [kind for kind, _ in itertools.groupby(kind for kind in kinds if kind != Kind.NEUTRAL)]
 
 
+def f1_by_source(verdicts: Iterable[tuple[Sentence, int]]) -> dict[str, float]:
+    """Give each source's macro F1, from sentences of one kind and the kind that each was given."""
+    pairs = collections.defaultdict(list)
+    for sentence, verdict in verdicts:
+        pairs[sentence.source].append((sentence.parts[0].kind, verdict))
+    figures = {}
+    for source, own_pairs in sorted(pairs.items()):
+        truth, given = np.array(own_pairs).T
+        figures[source] = float(f1_score(truth, given, labels=np.unique(truth), average="macro"))
+    return figures
+
+
 def validate_reader(reader: OpinionReader, held_out: Sequence[Sentence], cache: Path) -> dict[str, float]:
     """Give each source's macro F1 on sentences of one kind, and the share of the others whose parts are all right.
 
@@ -48,20 +60,16 @@ def validate_reader(reader: OpinionReader, held_out: Sequence[Sentence], cache: 
     for text, kind in zip(reading.texts[own].tolist(), reading.kinds[own].tolist(), strict=True):
         found[text].append(kind)
 
-    pairs = collections.defaultdict(list)
+    verdicts = []
     outlines_agree = []
     for number, sentence in enumerate(held_out):
         kinds = [part.kind for part in sentence.parts]
         if len(kinds) == 1:
-            pairs[sentence.source].append((kinds[0], _verdict(found[number])))
+            verdicts.append((sentence, _verdict(found[number])))
         else:
             outlines_agree.append(_outline(kinds) == _outline(found[number]))
 
-    figures = {}
-    for source, own_pairs in sorted(pairs.items()):
-        truth, given = np.array(own_pairs).T
-        figures[source] = float(f1_score(truth, given, labels=np.unique(truth), average="macro"))
-    return figures | {"sentences of several kinds": float(np.mean(outlines_agree))}
+    return f1_by_source(verdicts) | {"sentences of several kinds": float(np.mean(outlines_agree))}
 
 
 def _masked_characters(text: str, details: Sequence[PersonalDetail]) -> np.ndarray:

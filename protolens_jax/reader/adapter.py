@@ -1,4 +1,4 @@
-"""A low-rank adapter: how it is stored, and how it joins an encoder."""
+"""A low-rank adapter: how it starts, how it is stored, and how it joins an encoder."""
 
 import dataclasses
 
@@ -8,13 +8,30 @@ from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.quantise import quantise
 from protolens_jax.runtime.tensors import Params
 
+_ADAPTED = ("query", "key", "value", "output", "expand", "contract")
 
-def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
+
+def draw_adapter(layers: Params, rank: int, rng: np.random.Generator) -> Params:
+    """Draw the factors for one layer, or for a stack of them. Their products are zero, so they change nothing yet."""
+    adapter = {}
+    for name in _ADAPTED:
+        *stack, n_inputs, n_outputs = layers[name]["kernel"].shape
+        down = rng.normal(0, n_inputs**-0.5, (*stack, n_inputs, rank))
+        adapter[name] = {"down": down.astype(np.float32), "up": np.zeros((*stack, rank, n_outputs), np.float32)}
+    return adapter
+
+
+def merge_layers(layers: Params, adapter: Params) -> Params:
     """Add each low-rank product to its matrix, so that the adapter costs nothing to run."""
-    layers = dict(encoder.params["layers"])
+    merged = dict(layers)
     for name, factors in adapter.items():
         change = factors["down"].astype(np.float32) @ factors["up"].astype(np.float32)
-        layers[name] = layers[name] | {"kernel": layers[name]["kernel"] + change}
+        merged[name] = layers[name] | {"kernel": layers[name]["kernel"] + change}
+    return merged
+
+
+def merge_adapter(encoder: Pretrained, adapter: Params) -> Pretrained:
+    layers = merge_layers(encoder.params["layers"], adapter)
     return dataclasses.replace(encoder, params=encoder.params | {"layers": layers})
 
 

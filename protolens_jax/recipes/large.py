@@ -9,8 +9,9 @@ from typing import ClassVar
 from protolens_jax.config.config import Config
 from protolens_jax.config.settings import LARGE
 from protolens_jax.recipes.default import DefaultRecipe
+from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
-from protolens_jax.training.adapter import tune_adapter
+from protolens_jax.training.adapter import adapter_flops, tune_adapter
 from protolens_jax.training.setup import Setup
 
 _LONG_CLAUSE = 40
@@ -23,7 +24,7 @@ class LargeRecipe(DefaultRecipe):
     name = "large"
     settings: ClassVar[Mapping[str, object]] = {
         "encoder.name": LARGE,
-        "encoder.tuned_layers": 6,
+        "encoder.tuned_layers": 8,
         "windows.tight": False,
     }
 
@@ -38,3 +39,6 @@ class LargeRecipe(DefaultRecipe):
 
     def tune_encoder(self, setup: Setup, *, progress: bool) -> Setup:
         return tune_adapter(setup, progress=progress)
+
+    def tuning_flops(self, config: Config, encoder: Pretrained, texts: Sequence[str]) -> float:
+        return adapter_flops(config, encoder, texts)

@@ -12,8 +12,10 @@ from tensorboardX.proto import event_pb2
 from tensorboardX.summary import scalar
 
 from protolens_jax.runs.checkpoints import Checkpoints
+from protolens_jax.runs.tuned_encoder import restore_tuned_layers, save_tuned_layers
 from protolens_jax.training.monitor import Monitor, Stopwatch
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.setup import Setup
 
 
 class WorkdirMonitor(Monitor):
@@ -22,6 +24,7 @@ class WorkdirMonitor(Monitor):
     def __init__(self, workdir: Path, checkpoints: Checkpoints, stopwatch: Stopwatch, *, profile: bool) -> None:
         super().__init__(verbose=jax.process_index() == 0)
         self.stopwatch = stopwatch
+        self._workdir = workdir
         self._events = str(workdir / "tensorboard")
         self._checkpoints = checkpoints
         self._writer: Any = None
@@ -37,6 +40,13 @@ class WorkdirMonitor(Monitor):
 
     def save(self, progress: Progress) -> None:
         self._checkpoints.save(progress)
+
+    def restore_encoder(self, setup: Setup) -> Setup | None:
+        return restore_tuned_layers(setup, self._workdir)
+
+    def save_encoder(self, tuned: Setup) -> None:
+        if jax.process_index() == 0:
+            save_tuned_layers(tuned, self._workdir)
 
     def stop_requested(self) -> bool:
         return self._terminated

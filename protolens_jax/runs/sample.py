@@ -33,7 +33,11 @@ def _cost_of_a_sample(
     config = recipe.choose_windows(config, train.texts, len(data.classes), data.targets)
     cutter = BUILT_IN.cutter(config)
     config = fill_in_epochs(recipe, config, cutter, train)
-    return cost_of(config, VectorEncoder(cutter, pretrained), train.texts, others=rows - len(train) + test_rows)
+    cost = cost_of(config, VectorEncoder(cutter, pretrained), train.texts, others=rows - len(train) + test_rows)
+    tuning_flops = recipe.tuning_flops(config, pretrained, train.texts)
+    if not tuning_flops:
+        return cost
+    return Cost(cost.flops + cost.cached + tuning_flops, cost.disk)  # The cache has no vector of a tuned encoder.
 
 
 def _choose_sizes(

@@ -1,8 +1,8 @@
 """Tune a low-rank adapter (LoRA, Hu et al. 2022) in a transformer's top layers, on the labels of whole texts.
 
 Each window is still encoded alone. The loss is the class MLP's own, and that MLP is first fitted to the frozen encoder,
-so the adapter has only to mend what that gets wrong (Kumar et al. 2022). One pass moves the vectors little, so they
-keep their subjects. The adapter is then merged into the weights, and costs nothing to run.
+so the adapter has only to mend what that gets wrong (Kumar et al. 2022). Where the opinion reader guides it, the
+reader's own sentences are replayed too. The adapter is then merged into the weights, and costs nothing to run.
 """
 
 import dataclasses
@@ -12,28 +12,29 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
+from protolens_jax.config.config import Config
 from protolens_jax.config.settings import DistributedConfig
 from protolens_jax.data.devices import COMPILER_OPTIONS, Devices, on_cpu
-from protolens_jax.data.splits import stratified_sample
+from protolens_jax.data.splits import sample_texts, stratified_sample
 from protolens_jax.encoders.cache_location import cache_folder, writable_folder
 from protolens_jax.encoders.precision import has_bfloat16_products
 from protolens_jax.encoders.top_layers import (
-    can_be_split,
     entering_states,
     lower_layers,
     run_top_layers,
     top_layers,
-    with_top_layers,
 )
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.model.default import Network
+from protolens_jax.reader.adapter import draw_adapter, merge_layers
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.runtime.tensors import Params, tensor_bytes
@@ -41,40 +42,77 @@ from protolens_jax.runtime.tokenizer import Tokens
 from protolens_jax.runtime.transformer import Architecture
 from protolens_jax.text.ragged import padded, round_up
 from protolens_jax.training import class_mlp
-from protolens_jax.training.adapter_batches import LENGTH, WINDOWS_PER_LINE, PlannedBatch, plan_batches, tokenise_rows
+from protolens_jax.training.adapter_batches import (
+    LENGTH,
+    TOKENS_PER_TEXT,
+    WINDOWS_PER_LINE,
+    PlannedBatch,
+    plan_batches,
+    plan_with_replay,
+    tokenise_rows,
+)
 from protolens_jax.training.class_mlp import Fixed, WindowBatch
+from protolens_jax.training.replay import replay_sentences
 from protolens_jax.training.resuming import file_for, train_resumably
 from protolens_jax.training.setup import Setup
 from protolens_jax.training.sizing import windows_per_text
 from protolens_jax.training.task import encode_task
 
-_ADAPTED = ("value", "contract")
-"""These two of a layer's six matrices get an adapter, which trains a third faster than with all of them."""
 _RANK = 16
-_LINES = 16
+_LINES = 20
 """A batch has this many lines of tokens, which hold about eight reviews."""
 _MOST_STEPS_ON_CPU = 2500
 """This bounds the time on a large data set. An accelerator is allowed ten times as many."""
+_OWN_TOKENS_PER_STEP = 850
+"""A step takes about this many tokens of the texts. The rest are padding, replay and the ends of windows."""
+_FORWARD_PASSES_PER_STEP = 5
+"""On a CPU, a step takes as long as this many passes through the tuned layers would at its peak speed."""
 _FEWEST_ROWS = 1000
 """Fewer rows would give the adapter hardly a hundred steps."""
 _PROBED_WINDOWS = 20_000
 """The class MLP is first fitted to about this many windows."""
 _BATCHES_AT_ONCE = 64
 """The lower layers run on the windows of this many batches together, which is far faster."""
-_RATE = 1e-3
+_RATE = 5e-4
 _WARM_UP = 0.05
 """The learning rate rises over this share of the steps, and then falls to zero."""
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(_RATE, b2=0.98, weight_decay=0.05))
-_MLP_RATE = 0.1
+_MLP_RATE = 0.2
 """The class MLP goes on learning at this share of the rate."""
+_REPLAY_WEIGHT = 0.5
+"""The weight of the reader's loss on its own sentences."""
+_SMOOTHING = 0.05
+"""The label smoothing of that loss, as in the reader's own training."""
+
+
+class _Inputs(NamedTuple):
+    """A batch as arrays.
+
+    Attributes:
+        states: Those of its tokens as they leave the frozen layers, [lines, length, D].
+        owners: The window of each token.
+        texts: The text of each window, and the texts' labels.
+        kinds: The kind of each window that is replayed, and -1 for any other.
+    """
+
+    states: Any
+    owners: Any
+    texts: WindowBatch
+    kinds: Any
+
+
+def _replay_loss(embeddings: jax.Array, kinds: jax.Array, reader: Params) -> jax.Array:
+    logits = embeddings @ reader["kernel"] + reader["bias"]
+    wanted = optax.smooth_labels(jax.nn.one_hot(kinds, logits.shape[1]), _SMOOTHING)
+    return jnp.mean(optax.softmax_cross_entropy(logits, wanted), where=kinds >= 0)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2), compiler_options=COMPILER_OPTIONS)
 def _step(
-    architecture: Architecture, dtype: str, targets: Targets, frozen: Any, state: Any, inputs: Any, rate: Any
+    architecture: Architecture, dtype: str, targets: Targets, frozen: Any, state: Any, inputs: _Inputs, rate: Any
 ) -> Any:
     layers, fixed = frozen
-    states, owners, batch = inputs
+    states, owners, batch, kinds = inputs
 
     def loss(weights: Params) -> jax.Array:
         adapted = [
@@ -82,30 +120,16 @@ def _step(
             for layer, adapter in zip(layers, weights["adapters"], strict=True)
         ]
         embeddings = run_top_layers(architecture, dtype, adapted, states, owners, len(batch.texts))
-        return class_mlp.batch_loss(weights["leaning"], batch._replace(embeddings=embeddings), targets, fixed)
+        of_texts = class_mlp.batch_loss(weights["leaning"], batch._replace(embeddings=embeddings), targets, fixed)
+        if fixed.reader is None:
+            return of_texts
+        return of_texts + _REPLAY_WEIGHT * _replay_loss(embeddings, kinds, fixed.reader)
 
     weights, moments = state
     value, gradients = jax.value_and_grad(loss)(weights)
     updates, moments = _OPTIMISER.update(gradients, moments, weights)
     updates["leaning"] = optax.tree.scale(_MLP_RATE, updates["leaning"])
     return (optax.tree.add_scale(weights, rate, updates), moments), value
-
-
-def _draw_adapter(layer: Params, rng: np.random.Generator) -> Params:
-    """Draw the factors for one layer. Their product is zero, so they change nothing yet."""
-    adapter = {}
-    for name in _ADAPTED:
-        n_inputs, n_outputs = layer[name]["kernel"].shape
-        down = rng.normal(0, n_inputs**-0.5, (n_inputs, _RANK)).astype(np.float32)
-        adapter[name] = {"down": down, "up": np.zeros((_RANK, n_outputs), np.float32)}
-    return adapter
-
-
-def _merge(layer: Params, adapter: Params) -> Params:
-    merged = dict(layer)
-    for name, factors in adapter.items():
-        merged[name] = layer[name] | {"kernel": layer[name]["kernel"] + factors["down"] @ factors["up"]}
-    return merged
 
 
 def _fit_first_space(setup: Setup, source: Pretrained, progress: bool) -> Params:
@@ -124,33 +148,49 @@ def _fit_first_space(setup: Setup, source: Pretrained, progress: bool) -> Params
     return space | {"leaning": class_mlp.train_class_mlp(task, space)}
 
 
+def _plan_steps(setup: Setup, source: Pretrained, n_lines: int, rng: np.random.Generator) -> list[PlannedBatch]:
+    """Take one pass over the training rows, or over as many as there is time for."""
+    row_weights = setup.train.row_weights(setup.class_weights)
+    texts = tokenise_rows(setup.train, row_weights, setup.cutter, source.tokenizer, rng)
+    if setup.reader is None:
+        batches = plan_batches(texts, n_lines)
+    else:
+        batches = plan_with_replay(texts, replay_sentences(setup.cutter, source.tokenizer, rng), n_lines)
+    most_steps = _MOST_STEPS_ON_CPU if on_cpu() else 10 * _MOST_STEPS_ON_CPU
+    return list(itertools.islice(batches, most_steps))
+
+
 def _batch_reader(
     setup: Setup, lower: Pretrained, plan: Sequence[PlannedBatch], n_lines: int
-) -> Callable[[int], tuple[np.ndarray, np.ndarray, WindowBatch]]:
-    """Give a function from a batch's number to its tokens' states, each token's window, and its texts."""
+) -> Callable[[int], _Inputs]:
+    """Give a function from a batch's number to its arrays."""
     row_weights = setup.train.row_weights(setup.class_weights).astype(np.float32)
     size = n_lines * WINDOWS_PER_LINE
 
     @functools.lru_cache(maxsize=1)
     def states_of_run(run: int) -> list[list[np.ndarray]]:
         batches = plan[run * _BATCHES_AT_ONCE : (run + 1) * _BATCHES_AT_ONCE]
-        tokens = Tokens.of([window.tokens for batch in batches for window in batch.windows])
+        tokens = Tokens.of([window.tokens for batch in batches for window in batch.all_windows])
         states = iter(entering_states(lower, tokens, LENGTH))
-        return [list(itertools.islice(states, len(batch.windows))) for batch in batches]
+        return [list(itertools.islice(states, len(batch.all_windows))) for batch in batches]
 
-    def read(number: int) -> tuple[np.ndarray, np.ndarray, WindowBatch]:
-        rows, windows = plan[number]
+    def read(number: int) -> _Inputs:
+        batch = plan[number]
         run, place = divmod(number, _BATCHES_AT_ONCE)
         states = np.zeros((n_lines, LENGTH, lower.architecture.dim), np.float16)
         owners = np.full((n_lines, LENGTH), size, np.int32)
-        texts = np.full(size, size, np.int32)
-        for at, (window, own_states) in enumerate(zip(windows, states_of_run(run)[place], strict=True)):
+        for at, (window, own_states) in enumerate(zip(batch.all_windows, states_of_run(run)[place], strict=True)):
             places = window.line, slice(window.start, window.start + len(own_states))
             states[places] = own_states
             owners[places] = at
-            texts[at] = window.text
-        labels = padded(setup.train.labels[rows], size)
-        return states, owners, WindowBatch(None, texts, labels, padded(row_weights[rows], size))
+
+        n_own = len(batch.windows)
+        texts = np.full(size, size, np.int32)
+        texts[:n_own] = [window.text for window in batch.windows]
+        kinds = np.full(size, -1, np.int32)
+        kinds[n_own : n_own + len(batch.kinds)] = batch.kinds
+        labels = padded(setup.train.labels[batch.rows], size)
+        return _Inputs(states, owners, WindowBatch(None, texts, labels, padded(row_weights[batch.rows], size)), kinds)
 
     return read
 
@@ -171,18 +211,16 @@ def _checkpoint_for(setup: Setup, source: Pretrained, plan: Sequence[PlannedBatc
 
 
 def _train_top_layers(setup: Setup, source: Pretrained, count: int, progress: bool) -> list[Params]:
-    """Take one pass over the training rows, or over as many as there is time for, on this process's devices."""
+    """Train on this process's devices, and give the top `count` layers with the adapter merged in."""
     devices = Devices()
     rng = np.random.default_rng(setup.config.train.seed)
     n_lines = round_up(_LINES, devices.count)
-    most_steps = _MOST_STEPS_ON_CPU if on_cpu() else 10 * _MOST_STEPS_ON_CPU
-    row_weights = setup.train.row_weights(setup.class_weights)
-    texts = tokenise_rows(setup.train, row_weights, setup.cutter, source.tokenizer, rng)
-    plan = list(itertools.islice(plan_batches(texts, n_lines), most_steps))
+    plan = _plan_steps(setup, source, n_lines, rng)
     read_batch = _batch_reader(setup, lower_layers(source, count), plan, n_lines)
 
     layers = top_layers(source, count)
     space = _fit_first_space(setup, source, progress)
+    row_weights = setup.train.row_weights(setup.class_weights)
     prior_logits = setup.targets.prior_logits(setup.train.labels, row_weights, len(setup.classes))
     frozen = devices.replicate((layers, Fixed.of(space, prior_logits)))
     dtype = "bfloat16" if has_bfloat16_products() else "float32"
@@ -193,30 +231,38 @@ def _train_top_layers(setup: Setup, source: Pretrained, count: int, progress: bo
         inputs = devices.split(read_batch(number))
         return _step(source.architecture, dtype, setup.targets, frozen, devices.replicate(state), inputs, rate)
 
-    weights = {"adapters": [_draw_adapter(layer, rng) for layer in layers], "leaning": space["leaning"]}
+    weights = {"adapters": [draw_adapter(layer, _RANK, rng) for layer in layers], "leaning": space["leaning"]}
     checkpoint = _checkpoint_for(setup, source, plan, count)
     state = (weights, _OPTIMISER.init(weights))
     weights, _ = train_resumably(step, state, range(len(plan)), len(plan), checkpoint, progress=progress)
-    return list(map(_merge, layers, jax.device_get(weights["adapters"])))
+    return list(map(merge_layers, layers, jax.device_get(weights["adapters"])))
 
 
-def _count_layers_to_adapt(setup: Setup, source: Pretrained) -> int:
-    """There are none in an update, beside other training of the encoder, or with few rows."""
-    config = setup.config
-    is_a_plain_run = not (setup.earlier or config.encoder.kind == "light" or config.encoder.fine_tune)
-    has_enough_rows = len(setup.train) >= _FEWEST_ROWS and len(setup.validation) > 0
-    if not (is_a_plain_run and has_enough_rows and config.model.adapter and can_be_split(source)):
+def _count_layers_to_adapt(config: Config, source: Pretrained, n_rows: int) -> int:
+    if n_rows < _FEWEST_ROWS or not config.model.adapter:
         return 0
     return min(config.encoder.tuned_layers, source.architecture.layers - 1)
+
+
+def adapter_flops(config: Config, source: Pretrained, texts: Sequence[str]) -> float:
+    """Estimate the work of tuning on these `texts` with a CPU, as the FLOP that would take as long at its peak."""
+    share_of_layers = _count_layers_to_adapt(config, source, len(texts)) / source.architecture.layers
+    sample = source.tokenizer(list(sample_texts(texts)))
+    n_tokens = len(texts) * np.mean([min(len(tokens), TOKENS_PER_TEXT) for tokens in sample])
+    n_steps = min(n_tokens / _OWN_TOKENS_PER_STEP, _MOST_STEPS_ON_CPU)
+    forward_flops = _LINES * LENGTH * source.architecture.flops_per_token * share_of_layers
+    return float(n_steps * _FORWARD_PASSES_PER_STEP * forward_flops)
 
 
 def tune_adapter(setup: Setup, *, progress: bool) -> Setup:
     """Adapt the top `encoder.tuned_layers` of the transformer to the training rows. No validation row is read."""
     source = setup.pretrained
-    count = 0 if source is None else _count_layers_to_adapt(setup, source)
-    if source is None or not count:
+    if source is None or not (setup.can_tune_layers and len(setup.validation)):
+        return setup
+    count = _count_layers_to_adapt(setup.config, source, len(setup.train))
+    if not count:
         return setup
     layers = _train_top_layers(setup, source, count, progress)
     everyone = Devices(everywhere=setup.config.distributed.enabled)
     everyone.wait_for_all()
-    return dataclasses.replace(setup, pretrained=with_top_layers(source, everyone.from_process_0(layers)))
+    return setup.with_tuned_layers(everyone.from_process_0(layers))

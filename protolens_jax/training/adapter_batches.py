@@ -1,6 +1,6 @@
 """Pack whole texts' windows into batches of one shape, for tuning an adapter on the texts' labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ LENGTH = 64
 """A line has this many tokens, and holds several windows. A longer window gives only its start."""
 WINDOWS_PER_LINE = 8
 """A batch has room for this many windows for each of its lines."""
-_TOKENS_PER_TEXT = 256
-"""A longer text gives windows at random up to this many tokens. More labels teach more than longer texts do."""
+TOKENS_PER_TEXT = 256
+"""A longer text gives windows at random up to this many tokens. That leaves time for more texts."""
 _WINDOWS_PER_TEXT = 32
 """Nor does it give more windows than this, so that any text fits in an empty batch."""
+_LINES_PER_REPLAYED = 5
+"""Beside the opinion reader, one line in this many holds its own sentences."""
 
 
 class PlacedWindow(NamedTuple):
@@ -31,17 +33,26 @@ class PlacedWindow(NamedTuple):
 
 
 class PlannedBatch(NamedTuple):
-    """The places of some training `rows`, and their `windows`."""
+    """The places of some training `rows`, and their `windows`.
+
+    Any sentences that are `replayed` for the opinion reader lie in further lines, and have these `kinds`.
+    """
 
     rows: list[int]
     windows: list[PlacedWindow]
+    kinds: Sequence[int] = ()
+    replayed: Sequence[PlacedWindow] = ()
+
+    @property
+    def all_windows(self) -> list[PlacedWindow]:
+        return [*self.windows, *self.replayed]
 
 
 def _some_windows(windows: list[list[int]], rng: np.random.Generator) -> list[list[int]]:
     """Take as many of a text's windows as it may give, the longest first."""
     shuffled = [windows[at] for at in rng.permutation(len(windows))[:_WINDOWS_PER_TEXT]]
     totals = np.cumsum([min(len(window), LENGTH) for window in shuffled])
-    return sorted(shuffled[: np.searchsorted(totals, _TOKENS_PER_TEXT, "right")], key=len, reverse=True)
+    return sorted(shuffled[: np.searchsorted(totals, TOKENS_PER_TEXT, "right")], key=len, reverse=True)
 
 
 def tokenise_rows(
@@ -88,3 +99,14 @@ def plan_batches(texts: Iterable[tuple[int, list[list[int]]]], n_lines: int) -> 
         batch.windows.extend(placed)
     if batch.rows:
         yield batch
+
+
+def plan_with_replay(
+    texts: Iterable[tuple[int, list[list[int]]]], sentences: Iterable[tuple[int, list[list[int]]]], n_lines: int
+) -> Iterator[PlannedBatch]:
+    """Fill most lines of each batch with the next `texts`, and its last ones with the next `sentences`."""
+    n_replayed = n_lines // _LINES_PER_REPLAYED
+    n_own = n_lines - n_replayed
+    for own, replay in zip(plan_batches(texts, n_own), plan_batches(sentences, n_replayed), strict=False):
+        replayed = [window._replace(line=n_own + window.line) for window in replay.windows]
+        yield own._replace(kinds=replay.rows, replayed=replayed)

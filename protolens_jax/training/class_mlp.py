@@ -111,13 +111,12 @@ def _text_loss(logs: jax.Array, batch: WindowBatch, targets: Targets, fixed: Fix
 
 
 def batch_loss(params: Params, batch: WindowBatch, targets: Targets, fixed: Fixed, noise: Any = 0.0) -> jax.Array:
-    """Give the mean loss of a batch under the class MLP's `params`. No gradient passes through a reader's verdicts."""
+    """Give the mean loss of a batch under the class MLP's `params`."""
     embeddings = batch.embeddings.astype("float32")
     module = ClassMlp(len(fixed.prior_logits))
     logs: Any = module.apply({"params": params}, unit(embeddings - fixed.centre) + noise)
     if fixed.reader is not None:
-        verdicts = reader_verdicts(jax.lax.stop_gradient(embeddings), fixed.reader)
-        logs = guide_log_leaning(logs, verdicts, fixed.reader)
+        logs = guide_log_leaning(logs, reader_verdicts(embeddings, fixed.reader), fixed.reader)
     return _text_loss(logs, batch, targets, fixed) @ batch.weights / batch.weights.sum()
 
 

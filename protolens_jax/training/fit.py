@@ -13,9 +13,16 @@ from protolens_jax.training.setup import Setup
 from protolens_jax.training.task import encode_task
 
 
+def _tune_encoder(recipe: Recipe, setup: Setup, monitor: Monitor) -> Setup:
+    tuned = recipe.tune_encoder(setup, progress=monitor.verbose)
+    if tuned is not setup:
+        monitor.save_encoder(tuned)
+    return tuned
+
+
 def fit(recipe: Recipe, setup: Setup, monitor: Monitor) -> Fitted:
     """Train, or go on from where `monitor` says that an attempt stopped."""
-    setup = recipe.tune_encoder(setup, progress=monitor.verbose)
+    setup = monitor.restore_encoder(setup) or _tune_encoder(recipe, setup, monitor)
     encoder = setup.make_encoder(progress=monitor.verbose)
     setup, folds = guess_and_fold(setup, encoder)
     task = encode_task(setup, encoder, recipe.network, verbose=monitor.verbose)

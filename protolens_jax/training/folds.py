@@ -1,21 +1,18 @@
 """The folds that judge a model, and the labels that each fold guesses for unlabelled texts."""
 
 import dataclasses
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from protolens_jax.data.devices import Devices
 from protolens_jax.data.splits import Examples, Origin, Subset, folds_of, stratified_order
 from protolens_jax.encoders.base import Encoder
-from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.errors import notify
 from protolens_jax.text.copies import text_keys
 from protolens_jax.training.guesser import Guesser, guessed_weight
 from protolens_jax.training.setup import Setup
-from protolens_jax.training.windows import embeddings_of
+from protolens_jax.training.windows import text_vectors
 
 _FOLDS = 5
 """Few rows are judged by cross-validation in this many folds."""
@@ -51,16 +48,6 @@ def _held_places(setup: Setup) -> list[np.ndarray]:
     return [labelled[numbers == number] for number in np.unique(numbers)]
 
 
-def _text_vectors(setup: Setup, encoder: Encoder, texts: Sequence[str]) -> np.ndarray:
-    """The mean of each text's windows."""
-    rows = encoder.read(texts)
-    embeddings = embeddings_of(encoder, rows, Devices(everywhere=setup.config.distributed.enabled))
-    owners = np.repeat(np.arange(len(texts)), rows.sizes[:, 0])
-    windows = np.arange(len(owners))
-    members = sparse.csr_array((np.ones(len(owners), "f4"), (owners, windows)), (len(texts), len(owners)))
-    return normalised(members @ embeddings.astype(np.float32))
-
-
 def _guess_rows(setup: Setup, encoder: Encoder, places: list[np.ndarray]) -> list[Examples]:
     """The guessed rows for the whole model, and then the same texts as each fold guesses them from its own rows."""
     if len(setup.unlabelled) > _MOST_UNLABELLED:
@@ -74,7 +61,8 @@ def _guess_rows(setup: Setup, encoder: Encoder, places: list[np.ndarray]) -> lis
     validation = setup.validation.take(np.arange(min(len(setup.validation), _MOST_LABELLED)))
     labelled = setup.train.take(given).then(validation)
     is_typed = np.append(labelled.of_origin(Origin.TYPED), np.zeros(len(unlabelled), bool))
-    vectors = _text_vectors(setup, encoder, [*labelled.texts, *unlabelled])
+    devices = Devices(everywhere=setup.config.distributed.enabled)
+    vectors = text_vectors(encoder, [*labelled.texts, *unlabelled], devices)
     guesser = Guesser(vectors, is_typed, several=setup.targets.several)
     truth = setup.targets.indicators(labelled.labels, len(setup.classes))
 

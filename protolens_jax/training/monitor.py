@@ -9,6 +9,7 @@ from typing import Any
 from tqdm import tqdm
 
 from protolens_jax.training.progress import Progress
+from protolens_jax.training.setup import Setup
 
 
 class Monitor:
@@ -25,6 +26,13 @@ class Monitor:
 
     def save(self, progress: Progress) -> None:
         """Keep `progress` for `restore`."""
+
+    def restore_encoder(self, setup: Setup) -> Setup | None:
+        """Give the setup with the encoder that an earlier attempt tuned."""
+        return None
+
+    def save_encoder(self, tuned: Setup) -> None:
+        """Keep a tuned encoder for `restore_encoder`."""
 
     def stop_requested(self) -> bool:
         return False

@@ -105,8 +105,12 @@ class Recipe(abc.ABC):
         """Choose the number of epochs, where the user has not."""
 
     def tune_encoder(self, setup: Setup, *, progress: bool) -> Setup:
-        """Change the transformer before the texts are encoded."""
+        """Change the transformer's top layers before the texts are encoded, through `Setup.with_tuned_layers`."""
         return setup
+
+    def tuning_flops(self, config: Config, encoder: Pretrained, texts: Sequence[str]) -> float:
+        """Estimate the work of `tune_encoder` on a CPU, if it can take more than a few minutes."""
+        return 0.0
 
     @abc.abstractmethod
     def start(self, task: Task) -> Progress:

@@ -10,6 +10,7 @@ from protolens_jax.data.splits import Examples
 from protolens_jax.encoders.base import Encoder
 from protolens_jax.encoders.building import training_encoder
 from protolens_jax.encoders.own import fitted_encoder
+from protolens_jax.encoders.top_layers import can_be_split, with_top_layers
 from protolens_jax.encoders.vectors import VectorEncoder
 from protolens_jax.inference.extensions import Extensions
 from protolens_jax.runtime.model import Model
@@ -52,6 +53,20 @@ class Setup:
     @property
     def cutter(self) -> Cutter:
         return self.extensions.cutter(self.config)
+
+    @property
+    def can_tune_layers(self) -> bool:
+        """Say whether the transformer's top layers may be tuned: not in an update, nor beside other training of it."""
+        encoder = self.config.encoder
+        is_a_plain_run = not (self.earlier or encoder.kind == "light" or encoder.fine_tune)
+        return is_a_plain_run and self.pretrained is not None and can_be_split(self.pretrained)
+
+    def with_tuned_layers(self, layers: Sequence[Params]) -> "Setup":
+        """Put `layers` in place of the transformer's top ones, and record how many they are."""
+        assert self.pretrained is not None
+        pretrained = with_top_layers(self.pretrained, layers) if layers else self.pretrained
+        config = self.config.updated({"encoder.tuned_layers": len(layers)})
+        return dataclasses.replace(self, pretrained=pretrained, config=config)
 
     def make_encoder(self, *, progress: bool) -> Encoder:
         if self.pretrained is not None:

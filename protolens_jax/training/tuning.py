@@ -1,6 +1,5 @@
 """Tune a transformer's top layers on short requests. The states below them are worked out once, so it is affordable."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,6 @@ from tqdm import tqdm
 from protolens_jax.data.devices import COMPILER_OPTIONS
 from protolens_jax.data.splits import Examples, sample_texts
 from protolens_jax.encoders.top_layers import (
-    can_be_split,
     entering_states,
     lower_layers,
     run_top_layers,
@@ -112,7 +110,7 @@ def _fit_probe(train: np.ndarray, rows: Examples) -> tuple[LogisticRegression, n
 
 def _train_layers(
     setup: Setup, source: Pretrained, tokens: Tokens, first: Params, count: int, progress: bool
-) -> Pretrained:
+) -> list[Params]:
     """Train the top `count` layers of `source` under a cosine classifier that starts as `first`."""
     states = entering_states(lower_layers(source, count), tokens, _LENGTH)
     params = jax.tree.map(jnp.array, first | {"layers": top_layers(source, count)})
@@ -127,7 +125,7 @@ def _train_layers(
         rate = np.float32(cosine_rate((done + 0.5) / steps))
         state = jax.block_until_ready(_step(source.architecture, state, batch, rate))
 
-    return with_top_layers(source, state[0]["layers"])
+    return list(state[0]["layers"])
 
 
 def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
@@ -135,10 +133,7 @@ def _count_layers_to_tune(setup: Setup, source: Pretrained) -> int:
     config = setup.config
     architecture = source.architecture
     suits_the_rows = config.windows.whole and not setup.targets.several and len(setup.validation) >= _FEWEST_HELD_OUT
-    is_a_plain_run = not (
-        setup.earlier or config.encoder.kind == "light" or config.encoder.fine_tune or config.distributed.enabled
-    )
-    if not (suits_the_rows and can_be_split(source) and is_a_plain_run):
+    if config.distributed.enabled or not (suits_the_rows and setup.can_tune_layers):
         return 0
     count = min(config.encoder.tuned_layers, architecture.layers - 1)
     sample = source.tokenizer(list(sample_texts(setup.train.texts)))
@@ -169,8 +164,6 @@ def tune_top_layers(setup: Setup, *, progress: bool) -> Setup:
         return score, {"centre": centre, "classes": normalised(classes)}
 
     score_before, classifier = try_encoder(source)
-    tuned = _train_layers(setup, source, Tokens.of(source.tokenizer(train)), classifier, count, progress)
-    score_after, _ = try_encoder(tuned)
-    if score_after <= score_before:
-        return dataclasses.replace(setup, config=setup.config.updated({"encoder.tuned_layers": 0}))
-    return dataclasses.replace(setup, pretrained=tuned, config=setup.config.updated({"encoder.tuned_layers": count}))
+    layers = _train_layers(setup, source, Tokens.of(source.tokenizer(train)), classifier, count, progress)
+    score_after, _ = try_encoder(with_top_layers(source, layers))
+    return setup.with_tuned_layers(layers if score_after > score_before else [])

@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from protolens_jax.config.settings import ModelConfig
 from protolens_jax.data.devices import Devices
@@ -57,3 +59,13 @@ def embeddings_of(encoder: Encoder, rows: Rows, devices: Devices) -> np.ndarray:
         by_text = Scorer(bare, devices.replicate(params), devices).embed_windows(rows)
         parts = [vectors.astype(np.float16) for vectors in by_text]
     return np.concatenate([np.empty((0, encoder.dim), np.float16), *parts])
+
+
+def text_vectors(encoder: Encoder, texts: Sequence[str], devices: Devices) -> np.ndarray:
+    """Give the direction of the mean of each text's windows. That of a blank text is zero."""
+    rows = encoder.read(texts)
+    embeddings = embeddings_of(encoder, rows, devices)
+    owners = np.repeat(np.arange(len(texts)), rows.sizes[:, 0])
+    windows = np.arange(len(owners))
+    members = sparse.csr_array((np.ones(len(owners), "f4"), (owners, windows)), (len(texts), len(owners)))
+    return normalised(members @ embeddings.astype(np.float32))
