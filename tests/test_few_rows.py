@@ -27,6 +27,11 @@ def few():
     return make().fit(*FEW, unlabelled=[*MORE[0], *map(str.upper, FEW[0]), " "], descriptions={"odd": PHRASES["odd"]})
 
 
+def test_a_setting_of_the_epochs_gets_a_notice_where_there_are_none():
+    with pytest.warns(ProtoLensWarning, match="train.learning_rate has no effect with so few rows"):
+        make().set_params(learning_rate=0.1).fit(*FEW)
+
+
 def test_every_row_is_learned_and_scored_out_of_fold(few):
     rows, scores = few.info()["rows"], few.validation_
     assert (rows["training"], rows["validation"], scores["rows"], scores["folds"]) == (15, 0, 15, 5)

@@ -1,5 +1,6 @@
 """Reckon how long the experiments will take, before any encoder is downloaded."""
 
+import functools
 import statistics
 import time
 from collections.abc import Iterable
@@ -31,19 +32,24 @@ class ModelCost(NamedTuple):
     start_seconds: float
 
 
-_MPNET = 170e6
+_BASE = 170e6
+"""The work of MPNet or E5-base for one token."""
 _COSTS = {
     "bag of words": ModelCost("none", 0, 0.4e6, 0),
-    "mpnet": ModelCost("texts", _MPNET, 1e6, 5),
-    "prosenet": ModelCost("texts", _MPNET, 5e6, 15),
-    "protorynet": ModelCost("sentences", _MPNET, 20e6, 25),
-    "paper": ModelCost("n-grams", _MPNET, 35e6, 25),
+    "mpnet": ModelCost("texts", _BASE, 1e6, 5),
+    "prosenet": ModelCost("texts", _BASE, 5e6, 15),
+    "protorynet": ModelCost("sentences", _BASE, 20e6, 25),
+    "paper": ModelCost("n-grams", _BASE, 35e6, 25),
     "default": ModelCost("clauses", 42e6, 3e6, 15),
-    "large": ModelCost("long clauses", 604e6, 5e6, 30),
+    "large": ModelCost("long clauses", _BASE, 5e6, 30),
 }
 """The last two figures of each are rough estimates."""
 _TOKENS_PER_WORD = 1.45
 """This includes the two tokens that mark the ends of each window of usual length."""
+_ADAPTER_FLOP = 520e6
+"""The work that takes as long as tuning the large recipe's adapter does, for each token that it learns from."""
+_ADAPTER_TOKENS_OF_A_TEXT = 230
+_MOST_ADAPTER_TOKENS_ON_CPU = 2.1e6
 _SPEED_OF_INT8 = {True: 2.6, False: 1.4}
 """Encoding's speed on a CPU, over that of a product in float32, by whether the CPU has VNNI."""
 _SHARE_OF_AN_ACCELERATOR = 0.25
@@ -75,6 +81,12 @@ def _tokens_per_word(experiment: Experiment) -> float:
     return float(of_windows + _TOKENS_PER_WORD)
 
 
+def _adapter_flop(n_rows: int, mean_words: float) -> float:
+    tokens = n_rows * min(mean_words * _TOKENS_PER_WORD, _ADAPTER_TOKENS_OF_A_TEXT)
+    most_tokens = _MOST_ADAPTER_TOKENS_ON_CPU * (1 if on_cpu() else 10)
+    return min(tokens, most_tokens) * _ADAPTER_FLOP
+
+
 def _reading_of(experiment: Experiment) -> tuple[object, ...]:
     length = dict(experiment.settings).get("windows.length")
     return experiment.data, experiment.sampled, _COSTS[experiment.model].reading, length
@@ -86,24 +98,28 @@ def estimate_seconds(
     """Reckon each experiment's time. Only the first that reads some rows in one way pays for encoding them."""
     if on_cpu():
         encoding_flops = flops * _SPEED_OF_INT8[has_vnni()]
-        training_flops = flops
+        training_flops = tuning_flops = flops
     else:
-        encoding_flops = flops * _SHARE_OF_AN_ACCELERATOR * jax.local_device_count()
+        encoding_flops = tuning_flops = flops * _SHARE_OF_AN_ACCELERATOR * jax.local_device_count()
         training_flops = _CPU_FLOPS * _FASTEST_TRAINING
 
+    @functools.cache
+    def measure_rows(data: str, sampled: bool) -> tuple[int, int, float]:
+        rows = sets.rows(data, sampled=sampled)
+        mean_words = statistics.mean(len(text.split()) for text in sample_texts(rows.train.texts))
+        return len(rows.train), len(rows.test), mean_words
+
     cached = set(map(_reading_of, done))
-    words: dict[tuple[str, bool], float] = {}
     seconds = {}
     for experiment in waiting:
-        name = experiment.data, experiment.sampled
-        if name not in words:
-            rows = sets.rows(experiment.data, sampled=experiment.sampled)
-            mean_words = statistics.mean(len(text.split()) for text in sample_texts(rows.train.texts))
-            words[name] = mean_words * (len(rows.train) + len(rows.test))
+        n_train, n_test, mean_words = measure_rows(experiment.data, experiment.sampled)
+        n_words = (n_train + n_test) * mean_words
         cost = _COSTS[experiment.model]
-        seconds[experiment] = cost.start_seconds + words[name] * cost.word_flop / training_flops
+        seconds[experiment] = cost.start_seconds + n_words * cost.word_flop / training_flops
+        if experiment.model == "large":
+            seconds[experiment] += _adapter_flop(n_train, mean_words) / tuning_flops
         if _reading_of(experiment) not in cached:
-            seconds[experiment] += words[name] * _tokens_per_word(experiment) * cost.token_flop / encoding_flops
+            seconds[experiment] += n_words * _tokens_per_word(experiment) * cost.token_flop / encoding_flops
             cached.add(_reading_of(experiment))
     return seconds
 

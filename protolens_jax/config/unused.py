@@ -17,6 +17,7 @@ OUTSIDE_A_RUN: UnusedSettings = {
     )
 }  # fmt: skip
 _OF_THE_ALIGNMENT = ["align.top", "align.threshold", "align.sharpness", "align.every"]
+_OF_THE_EPOCHS = ("loss.", "align.", "train.learning_rate", "train.schedule", "train.weight_decay", "train.accumulate")
 
 
 def unused_settings(config: Config, *others: UnusedSettings) -> dict[str, str]:
@@ -58,3 +59,13 @@ def warn_of_unused(layers: Sequence[Mapping[str, Any]], reasons: Mapping[str, st
     for name in _changed_settings(layers):
         if name in reasons:
             warnings.warn(f"The setting {name} has no effect {reasons[name]}.", ProtoLensWarning, stacklevel=5)
+
+
+def skipped_epoch_notices(config: Config) -> list[str]:
+    """Name each changed setting that only the epochs read, for a model of too few rows to have any."""
+    of_the_epochs = {name: value for name, value in config.flat().items() if name.startswith(_OF_THE_EPOCHS)}
+    return [
+        f"The setting {name} has no effect with so few rows, unless you also set train.epochs."
+        for name, value in of_the_epochs.items()
+        if value != DEFAULTS[name]
+    ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from protolens_jax.config.config import Config
+from protolens_jax.config.unused import skipped_epoch_notices
 from protolens_jax.data.classes import weigh_classes
 from protolens_jax.data.hints import NO_HINTS, Hints, class_name_phrases, description_phrases
 from protolens_jax.data.splits import Examples, Subset
@@ -138,6 +139,8 @@ def prepare(
     if not are_few:
         config = fill_in_epochs(recipe, config, cutter, train)
         notices += [] if earlier is None else leak_notices(earlier.provenance.split, validation)
+    elif earlier is None:
+        notices += skipped_epoch_notices(config)
     train, typed = _add_phrases(train, typed, classes, targets, earlier, are_few=are_few)
     if class_weight is None:
         class_weight = config.train.class_weight
