@@ -12,7 +12,7 @@ from protolens_jax import ProtoLensClassifier
 from protolens_jax.cli.train_script import train_main
 from protolens_jax.encoders.hub import load_pretrained
 from protolens_jax.reader.kinds import Kind
-from protolens_jax.reader.sentences import SHIPPED, Part, read_written_opinions
+from protolens_jax.reader.sentences import SHIPPED, Part, Sentence, read_written_opinions
 from protolens_jax.reader.windows import WindowReader
 from protolens_jax.recipes.choosing import configure
 from protolens_jax.runtime.targets import ONE_LABEL, SeveralLabels
@@ -21,6 +21,7 @@ from protolens_jax.training.adapter_batches import LENGTH, WINDOWS_PER_LINE, _so
 
 TRAIN = planted(240)
 TEXTS, LABELS = planted(40, seed=1)
+FACT = "The guest was old."
 
 
 @pytest.fixture
@@ -86,7 +87,24 @@ def test_no_validation_row_reaches_the_adapter(steps, tmp_path, monkeypatch):
     assert model._model.provenance.trained_on(read, validated=True).all()
 
 
-def test_a_work_folder_keeps_the_encoder_that_its_checkpoints_belong_to(steps, flags, tmp_path):
+@pytest.fixture
+def with_a_reader(monkeypatch):
+    """Give the tiny encoder a random head as its reader, with one request and one fact about a person to replay."""
+
+    def choose_reader(config, encoder, *_):
+        dim = encoder.architecture.dim
+        kernel = np.random.default_rng(0).standard_normal((dim, len(Kind)), np.float32)
+        head = {"kernel": kernel, "bias": np.zeros(len(Kind), np.float32)}
+        reader = WindowReader(encoder, head, np.eye(dim, 2, dtype=np.float32))
+        return encoder, moods._as_params(reader, np.array([0, 2]), 240)
+
+    people = [Sentence((Part(FACT, Kind.NEUTRAL),), "people")]
+    others = [Sentence((Part("Please add a road.", Kind.REQUEST),), "fields")]
+    monkeypatch.setattr(moods, "choose_reader", choose_reader)
+    monkeypatch.setattr(replay, "_read_sentences", lambda: (people, others))
+
+
+def test_a_work_folder_keeps_the_encoder_that_its_checkpoints_belong_to(steps, with_a_reader, flags, tmp_path):
     def train(cache):
         arguments = flags(tmp_path / "run", preset="hotel.py:large", encoder__cache_dir=tmp_path / cache)
         assert train_main(arguments) == 0
@@ -100,26 +118,18 @@ def test_a_work_folder_keeps_the_encoder_that_its_checkpoints_belong_to(steps, f
     assert not steps
 
 
-def test_the_readers_sentences_are_replayed_with_their_kinds_and_count_for_no_text(steps, tmp_path, monkeypatch):
-    def choose_reader(config, encoder, *_):
-        dim = encoder.architecture.dim
-        kernel = np.random.default_rng(0).standard_normal((dim, len(Kind)), np.float32)
-        head = {"kernel": kernel, "bias": np.zeros(len(Kind), np.float32)}
-        reader = WindowReader(encoder, head, np.eye(dim, 2, dtype=np.float32))
-        return encoder, moods._as_params(reader, np.array([0, 2]), 240)
-
+def test_the_readers_sentences_are_replayed_and_count_for_no_text(steps, with_a_reader, tmp_path, monkeypatch):
     batches = []
     step = adapter._step
     monkeypatch.setattr(adapter, "_step", lambda *arguments: batches.append(arguments[5]) or step(*arguments))
-    monkeypatch.setattr(moods, "choose_reader", choose_reader)
-    monkeypatch.setattr(replay, "_read_parts", lambda: [Part("Please add a road.", Kind.REQUEST)])
-    make(tmp_path).fit(*TRAIN)
+    model = make(tmp_path).fit(*TRAIN)
     assert np.isfinite(steps).all()
     for batch in jax.device_get(batches):
         is_replayed = batch.kinds >= 0
-        assert set(batch.kinds[is_replayed]) == {Kind.REQUEST}
+        assert set(batch.kinds[is_replayed]) == {Kind.NEUTRAL, Kind.REQUEST}
         assert (batch.texts.texts[is_replayed] == len(batch.kinds)).all()
         assert set(np.flatnonzero(is_replayed)) == set(batch.owners[-4:].ravel()) - {len(batch.kinds)}
+    assert not model.explain([FACT])[0].reasons
 
 
 def test_no_sentence_that_measures_the_reader_is_replayed():

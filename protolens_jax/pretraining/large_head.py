@@ -10,13 +10,12 @@ import numpy as np
 
 from protolens_jax.pretraining.reader_examples import target_of
 from protolens_jax.pretraining.validation import f1_by_source
-from protolens_jax.pretraining.window_head import encode_windows, fit_head
-from protolens_jax.pretraining.window_reader import as_windows
 from protolens_jax.reader.kinds import MOODS, Kind
 from protolens_jax.reader.sentences import Sentence
 from protolens_jax.reader.windows import WindowReader
 from protolens_jax.runtime.moods import reader_verdicts
 from protolens_jax.runtime.pretrained import Pretrained
+from protolens_jax.training.reader_head import as_windows, encode_windows, fit_head
 
 
 def fit_large_reader(

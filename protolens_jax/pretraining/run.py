@@ -18,7 +18,6 @@ from protolens_jax.pretraining.topic_sentences import read_points, read_topic_se
 from protolens_jax.pretraining.topic_teacher import teach_vectors
 from protolens_jax.pretraining.topics import train_topic_heads, validate_topic_heads
 from protolens_jax.pretraining.validation import validate_reader, validate_tagger
-from protolens_jax.pretraining.window_head import refit_head
 from protolens_jax.pretraining.window_reader import train_window_reader
 from protolens_jax.reader.adapter import dequantise_adapter, merge_adapter, quantise_adapter
 from protolens_jax.reader.people import read_people
@@ -29,6 +28,7 @@ from protolens_jax.runtime.tensors import read_tensors
 from protolens_jax.tagger.tagger import Tagger
 from protolens_jax.topics.heads import Reach
 from protolens_jax.topics.reader import WordEncoder
+from protolens_jax.training.reader_head import refit_head
 from protolens_jax.training.resuming import file_for, save_arrays
 
 _E5_LARGE = "intfloat/e5-large-v2@f169b11e22de13617baa190a028a32f3493550b6"

@@ -7,7 +7,6 @@ A head learns to read the kind of clause from the result.
 """
 
 import functools
-import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +32,7 @@ from protolens_jax.reader.tokens import WordTokenizer
 from protolens_jax.runtime.arithmetic import normalised
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.tensors import Params, tensor_bytes
+from protolens_jax.training.reader_head import as_windows
 from protolens_jax.training.resuming import file_for, train_resumably
 
 SCHEDULE = Schedule(rows=16, optimiser="adamw", learning_rate=1e-2)
@@ -97,17 +97,6 @@ def first_weights(adapter: Params, dim: int) -> Params:
         mixing[name] = np.tile(_STRENGTH * np.eye(rank, dtype=np.float32), (layers, 1, 1))
     head = {"kernel": np.zeros((dim, len(Kind)), np.float32), "bias": np.zeros(len(Kind), np.float32)}
     return {"mixing": mixing, "head": head}
-
-
-def as_windows(sentences: Sequence[Sentence]) -> list[Sentence]:
-    """Make each part a sentence of its own, spelled as the classifier gives a window to its encoder."""
-    windows = [
-        Sentence((part._replace(text=CUTTER.phrase(part.text)),), sentence.source)
-        for sentence in sentences
-        for part in sentence.parts
-    ]
-    random.Random(0).shuffle(windows)
-    return [window for window in windows if window.text]
 
 
 def _wanted_vectors(plain: Pretrained, weakened: Pretrained, texts: Sequence[str], cache: Path) -> Any:

@@ -12,6 +12,7 @@ from protolens_jax.recipes.default import DefaultRecipe
 from protolens_jax.runtime.pretrained import Pretrained
 from protolens_jax.runtime.targets import Targets
 from protolens_jax.training.adapter import adapter_flops, tune_adapter
+from protolens_jax.training.replay import refit_reader
 from protolens_jax.training.setup import Setup
 
 _LONG_CLAUSE = 40
@@ -38,7 +39,8 @@ class LargeRecipe(DefaultRecipe):
         return chosen.updated({"windows.length": _LONG_CLAUSE})
 
     def tune_encoder(self, setup: Setup, *, progress: bool) -> Setup:
-        return tune_adapter(setup, progress=progress)
+        tuned = tune_adapter(setup, progress=progress)
+        return setup if tuned is setup else refit_reader(tuned)
 
     def tuning_flops(self, config: Config, encoder: Pretrained, texts: Sequence[str]) -> float:
         return adapter_flops(config, encoder, texts)

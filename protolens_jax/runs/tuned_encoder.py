@@ -3,6 +3,7 @@
 Tuning again after an upgrade, or on another CPU, would put another encoder under the run's checkpoints.
 """
 
+import dataclasses
 from pathlib import Path
 
 import jax
@@ -17,11 +18,15 @@ TUNED = "tuned_layers.safetensors"
 
 
 def save_tuned_layers(setup: Setup, workdir: Path) -> None:
-    """Write the top `encoder.tuned_layers`. There are none if tuning was tried, and did not help."""
+    """Write the top `encoder.tuned_layers`, and any reader that goes with them.
+
+    There are no layers if tuning was tried, and did not help.
+    """
     assert setup.pretrained is not None
     layers = top_layers(setup.pretrained, setup.config.encoder.tuned_layers)
     in_half_precision = jax.tree.map(lambda array: array.astype(np.float16), layers)
-    save_arrays({str(number): layer for number, layer in enumerate(in_half_precision)}, workdir / TUNED)
+    numbered = {str(number): layer for number, layer in enumerate(in_half_precision)}
+    save_arrays({"layers": numbered, "reader": setup.reader or {}}, workdir / TUNED)
 
 
 def restore_tuned_layers(setup: Setup, workdir: Path) -> Setup | None:
@@ -29,5 +34,6 @@ def restore_tuned_layers(setup: Setup, workdir: Path) -> Setup | None:
     if setup.pretrained is None or not (workdir / TUNED).exists():
         return None
     stored = read_tensors((workdir / TUNED).read_bytes())
-    layers = [stored[str(number)] for number in range(len(stored))]
-    return setup.with_tuned_layers(layers)
+    numbered = stored.get("layers", {})
+    layers = [numbered[str(number)] for number in range(len(numbered))]
+    return dataclasses.replace(setup.with_tuned_layers(layers), reader=stored.get("reader"))

@@ -4,6 +4,7 @@ Among all the other sentences, it only learns to call such a fact neutral by a s
 window unless the head is sure, so the doubt would be enough to make one word for a person a complaint.
 """
 
+import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ import numpy as np
 import optax
 
 from protolens_jax.encoders.vectors import VectorEncoder
-from protolens_jax.pretraining.window_reader import as_windows
 from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.reader import CUTTER
 from protolens_jax.reader.sentences import Sentence
@@ -27,6 +27,17 @@ _PEOPLE_WEIGHT = 7.0
 """The sentences about people weigh this much beside all the others. With more, mild complaints stop counting."""
 _STEPS = 300
 _OPTIMISER = optax.adam(optax.cosine_decay_schedule(0.1, _STEPS))
+
+
+def as_windows(sentences: Sequence[Sentence]) -> list[Sentence]:
+    """Make each part a sentence of its own, spelled as the classifier gives a window to its encoder."""
+    windows = [
+        Sentence((part._replace(text=CUTTER.phrase(part.text)),), sentence.source)
+        for sentence in sentences
+        for part in sentence.parts
+    ]
+    random.Random(0).shuffle(windows)
+    return [window for window in windows if window.text]
 
 
 def encode_windows(source: Pretrained, windows: Sequence[Sentence], cache: Path) -> np.ndarray:
@@ -60,7 +71,14 @@ def fit_head(head: Params, vectors: np.ndarray, targets: np.ndarray, weights: np
     return {"kernel": head["kernel"] + kernel, "bias": head["bias"] + bias}
 
 
-def refit_head(reader: WindowReader, people: Sequence[Sentence], others: Sequence[Sentence], cache: Path) -> Params:
+def refit_head(
+    reader: WindowReader,
+    people: Sequence[Sentence],
+    others: Sequence[Sentence],
+    cache: Path,
+    *,
+    people_weight: float = _PEOPLE_WEIGHT,
+) -> Params:
     """Give a head that calls the plain facts among `people` neutral, and keeps the reader's verdicts on all else."""
     of_people = as_windows(people)
     of_others = as_windows(others)
@@ -71,5 +89,5 @@ def refit_head(reader: WindowReader, people: Sequence[Sentence], others: Sequenc
     targets[facts] = np.eye(len(Kind))[Kind.NEUTRAL]
 
     counts = np.array([len(of_people), len(of_others)])
-    weights = np.repeat(np.array([_PEOPLE_WEIGHT, 1]) / counts, counts)
+    weights = np.repeat(np.array([people_weight, 1]) / counts, counts)
     return fit_head(reader.head, vectors, targets, weights.astype(np.float32))
