@@ -47,7 +47,7 @@ def make_up_requests(days: Sequence[str]) -> tuple[list[str], list[str]]:
         "billing": ["Can I pay for the {} by card?", "Please send the {}'s invoice.", "What does the {} cost?"],
         "delivery": ["Where is my {} now?", "Please leave the {} next door.", "Has the {} been sent?"],
     }
-    openings = ["I ordered on {day}.", "I bought a {thing}.", "We chose a new {thing} last {day}."]
+    openings = ["I ordered on {day}.", "I bought a {thing} on {day}.", "We chose a new {thing} last {day}."]
     things = ["lamp", "desk", "kettle", "rug"]
     texts = []
     labels = []

@@ -129,7 +129,7 @@ def test_the_readers_sentences_are_replayed_and_count_for_no_text(steps, with_a_
         assert set(batch.kinds[is_replayed]) == {Kind.NEUTRAL, Kind.REQUEST}
         assert (batch.texts.texts[is_replayed] == len(batch.kinds)).all()
         assert set(np.flatnonzero(is_replayed)) == set(batch.owners[-4:].ravel()) - {len(batch.kinds)}
-    assert not model.explain([FACT])[0].reasons
+    assert [explanation.reasons for explanation in model.explain([FACT, "!" * 30])] == [[], []]
 
 
 def test_no_sentence_that_measures_the_reader_is_replayed():

@@ -6,12 +6,14 @@ Labels alone move the vectors from under the reader's head, and twice as many pl
 import dataclasses
 import itertools
 import random
+import string
 from collections.abc import Iterator
 
 import numpy as np
 
 from protolens_jax.data.devices import Devices
 from protolens_jax.encoders.cache_location import cache_folder
+from protolens_jax.reader.kinds import Kind
 from protolens_jax.reader.people import read_people
 from protolens_jax.reader.sentences import SHIPPED, Part, Sentence, read_written_opinions
 from protolens_jax.reader.windows import WindowReader
@@ -23,6 +25,8 @@ from protolens_jax.training.setup import Setup
 _PEOPLE_REPEATS = 2
 """The sentences about people are then about a quarter of all. A word for a person must stay no evidence."""
 _OTHERS_TO_REFIT_ON = 4000
+_LONGEST_RUN = 8
+"""The cutter takes a longer run of signs for several words."""
 _PEOPLE_WEIGHT = 1.0
 """In the head's last fit, they weigh this much beside all the others. More costs accuracy."""
 
@@ -51,6 +55,12 @@ def replay_sentences(
         yield int(part.kind), tokenizer([cutter.phrase(part.text)])
 
 
+def _runs_of_signs() -> list[Sentence]:
+    """A row of one sign can be a window of its own. It is no opinion, but no written sentence says so."""
+    runs = [sign * length for sign in string.punctuation for length in range(1, _LONGEST_RUN + 1)]
+    return [Sentence((Part(run, Kind.NEUTRAL),), "signs") for run in runs]
+
+
 def refit_reader(setup: Setup) -> Setup:
     """Fit the reader's head to the tuned encoder, so that it is sure again that a fact about a person is no opinion."""
     if setup.reader is None or setup.pretrained is None:
@@ -60,7 +70,7 @@ def refit_reader(setup: Setup) -> Setup:
     head = {name: setup.reader[name] for name in ("kernel", "bias")}
     reader = WindowReader(setup.pretrained, head, setup.reader["mood_axes"])
     cache = cache_folder(setup.config.encoder.cache_dir)
-    refitted = refit_head(reader, people, some_others, cache, people_weight=_PEOPLE_WEIGHT)
+    refitted = refit_head(reader, people + _runs_of_signs(), some_others, cache, people_weight=_PEOPLE_WEIGHT)
     everyone = Devices(everywhere=setup.config.distributed.enabled)
     everyone.wait_for_all()
     return dataclasses.replace(setup, reader=setup.reader | everyone.from_process_0(refitted))
