@@ -1,4 +1,4 @@
-"""A cheap stand-in for the paper's training of its whole encoder."""
+"""A cheap stand-in for training the whole encoder."""
 
 import flax.linen as nn
 from jaxtyping import Array, Float
@@ -8,7 +8,7 @@ _ADAPTER_WIDTH = 256
 
 
 class Adapter(nn.Module):
-    """A cheap stand-in for training the whole encoder: x + MLP(x), for each window alone. It starts as the identity."""
+    """x + MLP(x), for each window alone. It starts as the identity."""
 
     dropout: float
 

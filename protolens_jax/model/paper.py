@@ -369,7 +369,7 @@ class PaperNetwork(BaseNetwork):
         return super().embed(inputs.inputs if isinstance(inputs, WithContext) else inputs, training=training)
 
     def place(self, embeddings: Float[Array, "B N D"], *, training: bool) -> Float[Array, "B N D"]:
-        """Apply the adapter, which stands in for the paper's training of its whole encoder."""
+        """Apply the adapter of `model.adapter`. The paper has none, so its recipe turns that off."""
         return unit(self.adapter(unit(embeddings - self.centre), training=training))
 
     def span_rule(
