@@ -107,10 +107,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     flags.add_argument("--only", nargs="+", choices=SETS, metavar="SET", help="take only these data sets")
     flags.add_argument("--all-rows", action="store_true", help="take no samples, as on an accelerator")
     flags.add_argument("--estimate", action="store_true", help="only say how long it would take")
-    flags.add_argument(
-        "--show", nargs="?", type=Path, const=RECORDED, metavar="FILE",
-        help="run nothing, and print the figures in this file (default: those that we measured)",
-    )  # fmt: skip
+    shown = flags.add_mutually_exclusive_group()
+    shown.add_argument("--show", action="store_const", const=RECORDED, help="run nothing, and print what we measured")
+    shown.add_argument("--show-file", dest="show", type=Path, metavar="FILE", help="the same, from a file of figures")
     flags.add_argument(
         "--out", type=Path, default=ROOT / "runs" / "reproduce", metavar="DIR", help="where the figures are kept"
     )

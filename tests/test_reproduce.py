@@ -73,6 +73,21 @@ def test_it_goes_on_after_a_stop_and_repeats_only_what_other_code_or_data_gave(d
     assert len(ran) == 1 + 9 + 9
 
 
+def test_it_shows_a_part_of_our_figures_or_of_a_file_and_runs_nothing(data, ran, capsys):
+    assert reproduce.main(["--show", "all-rows"]) == 0
+    ours = capsys.readouterr().out
+    assert re.search(r"\| Bag of words( \| 0\.\d{3}){5} \|", ours)
+    assert "Table 1" not in ours
+    assert not ran
+
+    assert command(data, "table2") == 0
+    measured = capsys.readouterr().out
+    ran.clear()
+    assert command(data, f"--show-file={data.parent / 'out' / 'figures.jsonl'}", "table2") == 0
+    assert capsys.readouterr().out == measured
+    assert not ran
+
+
 def test_an_accelerator_takes_all_the_rows(data, ran, monkeypatch):
     (data / "hotel").rename(data / "steam")
     monkeypatch.setattr(reproduce, "on_cpu", lambda: False)
