@@ -35,8 +35,8 @@ from protolens_jax.training.sampled_phrases import sample_phrases
 from protolens_jax.training.sizing import check_prototype_count, windows_per_text
 from protolens_jax.training.task import HEAD_SAMPLE, Task
 
-PROTOTYPES: Mapping[str, int] = {"imdb": 40, "amazon": 50, "yelp": 50, "hotel": 20, "steam": 50}
-"""K for each `data.name`, from the paper's section 4.5. It gives none for Steam, which takes its commonest."""
+PROTOTYPES: Mapping[str, int] = {"imdb": 40, "amazon": 50, "yelp": 50, "hotel": 20, "steam": 100}
+"""K for each `data.name`, from the paper's section 4.5. It gives none for Steam, whose validation rows chose."""
 _WINDOWS_TO_TRAIN_ON = 500_000
 """With `train.epochs=0`, it trains on about this many windows over all its epochs."""
 _FEWEST_EPOCHS = 3
